@@ -1,0 +1,68 @@
+// Builds tensor IR. The builder infers dtypes and shapes, and trusts its caller: rules are
+// enforced on users' programs by the checker, and on the IR by `function_verify`.
+#pragma once
+
+#include "ir/ir.h"
+
+// Callers set the fields directly. New instructions take `span`, `facts` and `interior`.
+typedef struct Builder {
+    Arena *arena;
+    Function *function;
+    Block *block;
+    Inst *before; // Insert before this instruction of `block`; NULL appends.
+    Span span;
+    const Facts *facts;
+    bool interior;
+} Builder;
+
+// An empty function with a symbol table of its own.
+Function *function_new(Arena *arena, const char *name, Span span);
+
+// A builder that inserts just before `inst`, with its span and facts.
+Builder builder_before(Function *function, Inst *inst);
+
+// Inserts a copy of `inst`, with a new id and its own copy of the operand array.
+Inst *build_inst(Builder *builder, const Inst *inst);
+
+Inst *build_constant(Builder *builder, DType dtype, Constant value); // Converts `value`.
+Inst *build_sym(Builder *builder, Sym sym);
+Inst *build_parameter(Builder *builder, int index, DType dtype);
+Inst *build_iota(Builder *builder, Sym extent);
+Inst *build_load(Builder *builder, const View *view);
+
+// Each returns `value` itself where it would change nothing.
+Inst *build_reindex(Builder *builder, Inst *value, const IndexMap *map);
+Inst *build_reshape(Builder *builder, Inst *value, const Shape *shape);
+// By NumPy's rule: axes align at the end, and one whose extent is the constant 1 stretches.
+Inst *build_broadcast(Builder *builder, Inst *value, const Shape *shape);
+Inst *build_convert(Builder *builder, Inst *value, DType dtype);
+Inst *build_bitcast(Builder *builder, Inst *value, DType dtype);
+
+Inst *build_gather(Builder *builder, Inst *value, int axis, int count, Inst *const *indices);
+
+Inst *build_elementwise(Builder *builder, Op op, Inst *const *operands);
+#define BUILD(builder, op, ...) build_elementwise(builder, op, (Inst *[]){__VA_ARGS__})
+
+Inst *build_reduce(Builder *builder, Op combine, Inst *value, unsigned axes);
+Inst *build_dot(Builder *builder, Inst *a, Inst *b, unsigned axes);
+Inst *build_along(Builder *builder, Op op, Inst *value, int axis); // argmax, argmin, cumsum
+
+// Returns a new variable with the value of an i64 scalar that is known to lie in a range.
+Sym build_bind(Builder *builder, Inst *value, const char *name, int64_t low, int64_t high);
+
+// Makes a local storage and allocates it here.
+const Storage *build_allocate(Builder *builder, const char *name, DType dtype, const Shape *shape);
+Inst *build_store(Builder *builder, const View *view, Inst *value);
+Inst *build_scatter(Builder *builder, const View *view, int axis, int count, Inst *const *indices,
+                    Op combine, Inst *value);
+
+// `texts` has one more entry than `values`.
+Inst *build_check(Builder *builder, Inst *condition, ErrorClass error, const char *const *texts,
+                  int value_count, Inst *const *values);
+Inst *build_print(Builder *builder, int count, const PrintItem *items);
+
+// These make the instruction and its empty blocks, and leave the builder where it is.
+Inst *build_for(Builder *builder, const char *name, Sym count, bool parallel);
+Inst *build_loop(Builder *builder);
+Inst *build_if(Builder *builder, Inst *condition);
+Inst *build_jump(Builder *builder, Op op); // break, continue

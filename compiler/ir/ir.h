@@ -1,0 +1,147 @@
+// The tensor IR: structured blocks of instructions in single-assignment form. A value is a pure
+// tensor (a scalar has rank 0), visible to the end of its block. Only statements have effects, and
+// only `check` can fail: every other instruction relies on the checks before it.
+#pragma once
+
+#include "ir/op.h"
+#include "ir/view.h"
+#include "support/diagnostic.h"
+
+typedef struct Inst Inst;
+
+typedef struct Block {
+    Inst *first, *last;
+    Inst *owner; // The `for`, `loop` or `if`; NULL at the top.
+} Block;
+
+#define BLOCK_EACH(inst, block) for (Inst *inst = (block)->first; inst; inst = inst->next)
+
+// One piece of a printed line: text, or the whole of a storage.
+typedef struct PrintItem {
+    const char *text;
+    const Storage *storage;
+} PrintItem;
+
+// What each operation uses, besides its operands (a0, a1, ...):
+//
+//   constant   `constant`, exactly an element of the dtype. Rank 0.
+//   sym        `sym` as an i64. Rank 0.
+//   parameter  The scalar parameter or size numbered `index`. Rank 0.
+//   iota       0, 1, 2, ... as i64. Rank 1.
+//   load       The contents of `view` at this point.
+//   reindex    a0 read through `map`.
+//   reshape    a0's elements in row-major order, in another shape.
+//   gather     a0 with the adjacent axes from `axis` on indexed by a1, a2, ..., which are i64, in
+//              range, and of one shape. That shape takes the place of those axes.
+//   (elementwise)  Each operand has the result's shape, or rank 0. f16 and bf16 appear only in
+//              `convert`, `bitcast` and `where`.
+//   reduce     a0 combined by `combine` (add, mul, minimum, maximum, and, or) along the axes in the
+//              bit set `axes`, which the result lacks.
+//   dot        The sum of a0 * a1 along `axes`. Both have one shape; a product broadcasts them to
+//              it, and the shape need not fit in memory.
+//   argmax, argmin  As i64, along `axis`, which is not empty.
+//   cumsum     Along `axis`.
+//   bind       Gives the variable `sym` the value of a0, an i64 scalar.
+//   allocate   `storage` exists, uninitialized, from here to the end of the block.
+//   store      Writes a0 to `view`. a0 has the view's dtype, and its shape or rank 0.
+//   scatter    Writes a0 to the elements of `view` that `gather` would read with the indices a1,
+//              a2, ..., in row-major order. With a `combine` it writes `combine(old, a0)` instead,
+//              computed in a0's dtype. a0 has the gathered shape, or rank 0.
+//   check      Unless the bool scalar a0 holds, fails with `error` and the message texts[0], a1,
+//              texts[1], a2, ..., where the operands are real scalars other than f16 and bf16.
+//   print      Prints `items` as one line, with spaces between.
+//   for        Runs `body` with the variable `sym` at 0, 1, ..., `count` - 1. `count` may be
+//              negative. If `parallel`, iterations are independent.
+//   loop       Runs `body` until a `break`.
+//   if         Runs `body` if the bool scalar a0 holds, else `otherwise`.
+//   break, continue  Of the innermost `for` or `loop`. Each ends its block.
+//
+// Shapes that must agree are equal at run time, but may be different polynomials.
+struct Inst {
+    Op op;
+    DType dtype;
+    int id; // Unique in its function, and below the function's `inst_count`.
+    int operand_count;
+    Inst **operands;
+    Shape shape;
+    Span span;
+    const Facts *facts; // What holds whenever this instruction is reached.
+    Block *block;
+    Inst *previous, *next;
+    bool interior; // A step inside an expanded operation, not a value that the program names.
+
+    union {
+        Constant constant;
+        int index;
+        const IndexMap *map;
+        const Storage *storage;
+        struct {
+            const View *view;
+            Op combine;
+            int axis;
+            unsigned axes;
+        };
+        struct {
+            ErrorClass error;
+            const char *const *texts; // As many as the operands.
+        };
+        struct {
+            const PrintItem *items;
+            int item_count;
+        };
+        struct {
+            Sym sym, count;
+            bool parallel;
+            Block *body, *otherwise;
+        };
+    };
+};
+
+typedef enum ParameterKind { PARAMETER_TENSOR, PARAMETER_SCALAR, PARAMETER_SIZE } ParameterKind;
+
+typedef struct Parameter {
+    ParameterKind kind;
+    const char *name;
+    Span span;
+    DType dtype;
+    const Storage *storage;  // Tensors: the direction and the shape.
+    const char *declaration; // As written: "out y: f32[H - 2, W]".
+    Sym variable;            // Sizes and integer scalars: the variable bound to it.
+} Parameter;
+
+// A kernel, or a scalar helper of the prelude.
+typedef struct Function {
+    const char *name;
+    Span span;
+    const char *comment;        // The comment lines just above it, without their `#`; or NULL.
+    const char *requirements;   // The text after `requires`, or NULL.
+    LIST(Parameter) parameters; // As declared, then the sizes: the order of the C arguments.
+    // `entry` has only scalar instructions: it binds the sizes and checks them, the parameters'
+    // extents and `requires`. `body` continues it, and sees its values.
+    Block *entry, *body;
+    LIST(Inst *) results;    // Helpers only.
+    struct MemoryPlan *plan; // Its on-chip allocations.
+    SymTable *syms;
+    int inst_count;
+} Function;
+
+typedef struct Module {
+    const Source *source;
+    LIST(const Source *) imports;
+    LIST(Function *) kernels;
+} Module;
+
+// Calls `visit` on each instruction in program order, an owner before its blocks. `visit` may
+// remove the instruction that it is given.
+void block_walk(Block *block, void (*visit)(Inst *inst, void *context), void *context);
+
+// Whether `inst` lies in `block`, at any depth.
+bool block_contains(const Block *block, const Inst *inst);
+
+void inst_remove(Inst *inst);
+
+// The text form, for `--dump`.
+void function_print(const Function *function, Text *out);
+
+// Returns a description of the first broken rule of this header, or NULL.
+const char *function_verify(const Function *function);

@@ -1,0 +1,89 @@
+// Shapes, storage and views. A view is a frame (an array laid over some storage's bytes) and an
+// index map into that frame. Indices stay apart, axis by axis, until lowering flattens them,
+// because disjointness is easy to prove for one axis and hard for `i * N + j`.
+#pragma once
+
+#include "ir/prover.h"
+#include "support/source.h"
+
+enum {
+    RANK_LIMIT = 8,            // What a program may use.
+    MAX_RANK = RANK_LIMIT + 2, // Products and complex numbers each add an axis.
+};
+
+// No size, extent or tensor's byte count reaches this.
+#define SIZE_LIMIT ((int64_t)1 << 47)
+
+typedef struct Shape {
+    int rank;
+    Sym extents[MAX_RANK];
+} Shape;
+
+Sym shape_size(SymTable *table, const Shape *shape);
+const char *shape_format(Arena *arena, const Shape *shape); // "[M, 2 * N]"
+
+// Where one axis of a source is read: at `start + step * i`, with `i` the result's index on
+// `axis`; or just at `start`, if `axis` is -1 (then `step` is 0).
+typedef struct AxisMap {
+    Sym start, step;
+    int axis;
+} AxisMap;
+
+// Any mix of slicing, indexing, transposing and broadcasting. No two source axes name the same
+// result axis, and a result axis that none names is broadcast.
+typedef struct IndexMap {
+    Shape shape; // Of the result.
+    int source_rank;
+    AxisMap source[MAX_RANK];
+} IndexMap;
+
+IndexMap index_map_identity(SymTable *table, const Shape *shape);
+// The map that applies `first`, then `second` to its result.
+IndexMap index_map_compose(const IndexMap *first, const IndexMap *second);
+
+typedef enum StorageKind { STORAGE_LOCAL, STORAGE_IN, STORAGE_OUT, STORAGE_INOUT } StorageKind;
+
+// Bytes that alias no other storage, except that inputs may alias each other.
+typedef struct Storage {
+    StorageKind kind;
+    const char *name;
+    Span span;
+    const struct Frame *frame; // Its own dtype and shape: dense and row-major, from byte 0.
+} Storage;
+
+// `get`, `view`, `reshape` and hand placement each lay a new frame over part of an older view.
+typedef struct Frame {
+    const Storage *storage;
+    const struct View *within; // Covers every byte of this frame; NULL for a storage's own frame.
+    DType dtype;
+    Shape shape;
+    Sym offset;            // In bytes from the start of the storage, at any alignment.
+    Sym strides[MAX_RANK]; // In bytes. Distinct indices give disjoint elements.
+} Frame;
+
+typedef struct View {
+    const Frame *frame;
+    IndexMap map;
+} View;
+
+Storage *storage_new(SymTable *table, StorageKind kind, const char *name, Span span, DType dtype,
+                     const Shape *shape);
+Sym storage_bytes(const Storage *storage);
+
+const View *view_whole(const Storage *storage);
+const View *view_reindex(const View *view, const IndexMap *map);
+// The whole of a new frame over the bytes of `within`, starting `offset` bytes after its first
+// element. NULL `strides` means dense and row-major.
+const View *view_reframe(const View *within, DType dtype, const Shape *shape, Sym offset,
+                         const Sym *strides);
+
+// In bytes: where the first element lies in the storage, and the step along one axis.
+Sym view_offset(const View *view);
+Sym view_stride(const View *view, int axis);
+
+// Whether two frames give every index the same bytes.
+bool frame_equal(const Frame *a, const Frame *b);
+// Whether two views have the same elements in the same order.
+bool view_equal(const View *a, const View *b);
+// Whether two views provably share no byte.
+bool view_disjoint(const Facts *facts, const View *a, const View *b);

@@ -1,0 +1,94 @@
+// The loop IR: structured loops over scalars and machine-width vectors, with explicit masks. Every
+// decision about speed is made before it, so a back end only translates it.
+//
+// A value is assigned once and is visible to the end of its block. What changes lives in memory:
+// a `slot` that is only loaded and stored whole, at constant offsets, becomes registers.
+#pragma once
+
+#include "ir/ir.h"
+
+typedef struct LoopInst LoopInst;
+
+// `lanes` is 1 for a scalar and 0 for no value. A bool is one bit in a value and is never loaded
+// or stored, except from and to a slot. No dtype is complex.
+typedef struct LoopType {
+    DType dtype;
+    int lanes;
+    bool pointer; // Always a scalar.
+} LoopType;
+
+// The operands are a0, a1, ...; those in brackets may be absent.
+typedef enum LoopOp {
+    LOOP_CONSTANT, // `constant` in every lane; as a pointer, null.
+    LOOP_STRING,   // A pointer to `text`.
+    LOOP_ARGUMENT, // The function's argument numbered `number`.
+    LOOP_LANES,    // 0, 1, 2, ... in an integer dtype.
+    LOOP_COMPUTE,  // The primitive `op` of the tensor IR, on operands with the result's lanes.
+    LOOP_SPLAT,    // The scalar a0 in every lane.
+    LOOP_SHUFFLE,  // Lane i is lane `picks[i]` of a0 [then a1], or anything for -1. May be a scalar.
+    LOOP_ADDRESS,  // The pointer a0 as a u64.
+    LOOP_OFFSET,   // The pointer a0 plus a1 bytes, which may lie outside its allocation.
+
+    // Addresses may have any alignment. Lanes whose mask is false touch no memory, and read as 0.
+    // Memory that was never written reads as some fixed value.
+    LOOP_LOAD,     // From a0 [under the mask a1].
+    LOOP_STORE,    // a1 to a0 [under the mask a2]. If `streaming`, a0 is aligned to the vector, and
+                   // the store bypasses the cache until a `fence`.
+    LOOP_GATHER,   // From a0 plus a1 (a vector of i32 or i64) times `number` [under the mask a2].
+    LOOP_SCATTER,  // a2 likewise [under the mask a3].
+    LOOP_PREFETCH, // The line at a0, which may be any address.
+    LOOP_FENCE,
+
+    LOOP_SLOT,      // A pointer to `number` bytes on the stack, until the end of the block.
+    LOOP_WORKSPACE, // A pointer to a0 bytes, aligned to 64, until the end of the block. If there are
+                    // none to be had, fails with `memory` and a message that starts with `text`.
+    LOOP_CALL,      // The runtime's function named `text`. If `number` > 0, the arguments from that
+                    // one on are variadic.
+
+    LOOP_FOR,      // `body` for each a0 <= i < a1 in steps of a2 > 0. The instruction's own value,
+                   // in its body, is i. i + a2 does not overflow.
+    LOOP_PARALLEL, // Likewise for 0 <= i < a0, on any threads; an iteration takes about a1 cycles.
+    LOOP_REPEAT,   // `body` until a break.
+    LOOP_IF,       // `body` if a0, else `otherwise`. If `unlikely`, a0 is rarely true.
+    LOOP_BREAK,    // These three end their block, and release the workspace of those they leave.
+    LOOP_CONTINUE,
+    LOOP_FAIL, // The function returns the status a0, an i32, from inside parallel loops too.
+} LoopOp;
+
+typedef struct LoopBlock {
+    LIST(LoopInst *) insts;
+} LoopBlock;
+
+struct LoopInst {
+    LoopOp kind;
+    LoopType type;
+    int id; // Unique in its function, and below the function's `inst_count`.
+    int operand_count;
+    LoopInst **operands;
+    Span span;
+    Op op;
+    Constant constant;
+    int64_t number;
+    const char *text;
+    const int *picks;
+    bool streaming, unlikely;
+    LoopBlock *body, *otherwise;
+};
+
+// A function returns an i32 status: 0 if it reaches the end of its body.
+typedef struct LoopFunction {
+    LIST(LoopType) arguments;
+    LoopBlock body;
+    int inst_count;
+} LoopFunction;
+
+typedef struct LoopKernel {
+    const Function *source; // For its name and parameters.
+    LoopFunction *run;      // Takes the C arguments.
+    // Takes the C arguments, ignoring the tensors, then a pointer to i64s. Checks the sizes and
+    // `requires`, and writes the extents of each tensor parameter in turn.
+    LoopFunction *extents;
+} LoopKernel;
+
+// The text form, for `--dump`.
+void loop_print(const LoopKernel *kernel, Text *out);

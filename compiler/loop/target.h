@@ -1,0 +1,18 @@
+// What the compiler knows about the machine that code will run on.
+#pragma once
+
+#include <stdbool.h>
+
+typedef enum Architecture { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64 } Architecture;
+
+typedef struct Target {
+    Architecture architecture;
+    const char *triple, *cpu, *features; // As LLVM spells them.
+    int vector_bits;
+    int vector_registers;
+    int masked_bytes; // The narrowest element that has cheap masked loads and stores; 0 for none.
+    bool has_fma;
+    bool has_rounding; // floor and its kin are instructions.
+    bool has_f16;      // Conversions between f16 and f32 are instructions.
+    int l1_bytes, l2_bytes;
+} Target;
