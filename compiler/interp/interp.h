@@ -1,0 +1,21 @@
+// The reference interpreter: runs a kernel's tensor IR as the checker made it, one instruction at a
+// time. It shares nothing with the code generator, takes its math from libm, checks every access
+// itself, and knows which bytes have been written.
+//
+// The two functions mirror those of a compiled kernel's descriptor. `arguments` is in C order: for
+// a tensor its data, for a scalar or a size a pointer to the value. A failure's message is left for
+// `kdsl_last_error`. Tensors live on the heap, and only for the call.
+#pragma once
+
+#include "ir/ir.h"
+
+#include <kdsl/runtime.h>
+
+// Runs the kernel. Besides its own checks, it fails with `uninit` at the first read of an element
+// that was never written, or if an element of an `out` is left unwritten.
+kdsl_status interp_call(Arena *arena, const Function *kernel, void *const *arguments);
+
+// Runs only the entry block, which reads no tensor, and writes the extents of all the tensor
+// parameters to `extents`, one tensor after another.
+kdsl_status interp_extents(Arena *arena, const Function *kernel, void *const *arguments,
+                           int64_t *extents);
