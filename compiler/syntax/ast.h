@@ -1,0 +1,126 @@
+// The syntax tree: what was written, with no names resolved. It is never changed once parsed.
+#pragma once
+
+#include "ir/op.h"
+#include "support/list.h"
+#include "support/source.h"
+
+typedef struct Name {
+    const char *text; // Not interned; NULL where a name is optional and absent.
+    Span span;
+} Name;
+
+typedef struct Expr Expr;
+typedef struct Stmt Stmt;
+typedef LIST(Name) NameList;
+typedef LIST(Expr *) ExprList;
+typedef LIST(Stmt *) StmtList;
+
+typedef struct Argument {
+    Name keyword; // Positional arguments have none, and come first. No keyword is repeated.
+    Expr *value;
+} Argument;
+
+typedef LIST(Argument) ArgumentList;
+
+typedef enum ExprKind {
+    EXPR_NUMBER,    // constant, which may be `True` or `False`
+    EXPR_STRING,    // string
+    EXPR_NONE,      // `None`
+    EXPR_ELLIPSIS,  // `...`
+    EXPR_NAME,      // name
+    EXPR_TUPLE,     // (items)
+    EXPR_LIST,      // [items]
+    EXPR_UNARY,     // op left: OP_NEG, OP_NOT for `~`, or OP_NONE for `+`
+    EXPR_BINARY,    // left op right: OP_DOT is `@`, and OP_AND and OP_OR are `&` and `|`
+    EXPR_NOT,       // not left
+    EXPR_AND,       // left and right
+    EXPR_OR,        // left or right
+    EXPR_CALL,      // name(arguments); `x.f(a)` is stored as `f(x, a)`, with `is_method` set
+    EXPR_ATTRIBUTE, // left.name
+    EXPR_INDEX,     // left[items], with at least one item
+    EXPR_SLICE,     // left:right:step, each NULL if left out; only as an item of EXPR_INDEX
+} ExprKind;
+
+struct Expr {
+    ExprKind kind;
+    Span span; // All of it, with any parentheses around its operands but not those around itself.
+    Op op;
+    bool reversed; // `a > b` and `a >= b` are OP_LT and OP_LE with this set: apply `op` to (b, a).
+    bool is_method;
+    Name name; // For a unary or binary operator, its spelling and place.
+    Expr *left, *right, *step;
+    union {
+        Constant constant;
+        const char *string; // UTF-8 with its escapes decoded. It holds no NUL.
+        ExprList items;
+        ArgumentList arguments;
+    };
+    int depth;  // The longest chain of operators below, which the parser limits.
+    Span outer; // `span` with any parentheses around it.
+};
+
+typedef enum StmtKind {
+    STMT_LET,   // let target = value; the target is an EXPR_NAME, or an EXPR_TUPLE of such targets
+    STMT_VAR,   // var target = value; the target is an EXPR_NAME
+    STMT_STORE, // target = value, or target op= value; the target is any expression
+    STMT_CALL,  // value, an EXPR_CALL; `print(...)` is one
+    STMT_FOR,   // for target in value { body }: an EXPR_NAME, and a call of `range` with 1 to 3
+                // positional arguments
+    STMT_WHILE, // while value { body }
+    STMT_IF,    // if value { body } else { otherwise }; `else if` is a lone STMT_IF in `otherwise`
+    STMT_BREAK, // The checker sees to it that this
+    STMT_CONTINUE, // and this are inside a loop.
+    STMT_ASSERT,   // assert value, message; the message is any expression, or NULL
+    STMT_RETURN,   // return value, which may be NULL; only as the last statement of a `fn`'s body
+} StmtKind;
+
+struct Stmt {
+    StmtKind kind;
+    Span span; // Up to the `{`, where there is a body.
+    Op op;     // OP_NONE for a plain `=`.
+    bool is_parallel;
+    Expr *target, *value, *message;
+    StmtList body, otherwise;
+    Span end; // The `}` that closes `body`.
+};
+
+typedef enum Passing { PASSING_IN, PASSING_OUT, PASSING_INOUT } Passing;
+
+// A kernel's has a `dtype`; a helper's has only a name and perhaps a `fallback`.
+typedef struct Formal {
+    Name name;
+    Span span;
+    Passing passing;
+    Expr *dtype;    // An EXPR_NAME.
+    bool is_tensor; // It has brackets, even empty ones.
+    ExprList extents;
+    Expr *fallback; // The default value.
+} Formal;
+
+typedef LIST(Formal) FormalList;
+
+typedef enum DeclKind { DECL_CONST, DECL_FN, DECL_KERNEL, DECL_IMPORT } DeclKind;
+
+typedef struct Decl {
+    DeclKind kind;
+    Name name; // For an import, the path.
+    // A syntax error in it has been reported, and only `kind` and `name` may be read. Its uses
+    // should give no further message.
+    bool is_broken;
+    Expr *value; // A const's.
+    bool lists_sizes;
+    NameList sizes; // kernel name[sizes]
+    FormalList formals;
+    ExprList requirements;
+    StmtList body;
+    Span end;            // The `}` that closes `body`.
+    const char *comment; // The comment lines right above, without `# `, joined by "\n"; or NULL.
+} Decl;
+
+typedef struct Ast {
+    const Source *source;
+    LIST(Decl *) decls;
+    // A syntax error hid a declaration's name, so an unknown name may be no further mistake.
+    bool is_partial;
+} Ast;
