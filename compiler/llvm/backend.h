@@ -1,0 +1,49 @@
+// The back end: chooses targets, turns the loop IR into machine code, and loads that code.
+//
+// A function that can fail for a reason the user should hear returns that reason, a lower-case
+// phrase on the arena, and NULL when all is well.
+#pragma once
+
+#include "loop/loop.h"
+#include "loop/target.h"
+
+// What the command line asked for. Zeroes mean the defaults.
+typedef struct TargetRequest {
+    const char *triple; // This machine's by default.
+    const char *cpus;   // `native` by default, or the baseline of another architecture.
+    int vector_bits;
+} TargetRequest;
+
+// The variants of one object. A call runs the first that its CPU supports.
+typedef struct Targets {
+    const Target *items;
+    int count;
+    bool foreign; // Whether they are for another architecture or system than this machine's.
+} Targets;
+
+const char *backend_resolve(Arena *arena, const TargetRequest *request, Targets *targets);
+
+typedef enum BackendFormat { BACKEND_OBJECT, BACKEND_ASSEMBLY, BACKEND_LLVM } BackendFormat;
+
+typedef struct BackendOptions {
+    BackendFormat format;
+    const char *prefix; // Put before every exported name; may be NULL.
+    bool debug_lines;   // -g
+    Text *llvm_dump;    // Where to print the LLVM IR before LLVM's own passes, or NULL.
+} BackendOptions;
+
+// Appends the whole output file to `out`. Kernel `k` as lowered for `targets->items[t]` is
+// `kernels[k * targets->count + t]`. Each kernel exports a C function and a descriptor.
+void backend_compile(Arena *arena, const Targets *targets, const LoopKernel *kernels,
+                     int kernel_count, const BackendOptions *options, Text *out);
+
+// An object from `backend_compile`, linked into this process against its own copy of the runtime.
+typedef struct Jit Jit;
+
+const char *backend_load(Arena *arena, const Text *object, Jit **jit);
+// Finds the `kdsl_kernel` descriptor of the kernel exported as `name`, prefix included.
+const char *backend_find(Jit *jit, const char *name, const void **descriptor);
+void backend_unload(Jit *jit);
+
+// The version of LLVM in use, for `--version`: "19.1.7".
+const char *backend_version(void);
