@@ -34,4 +34,34 @@ typedef struct kdsl_rt_item {
 } kdsl_rt_item;
 void kdsl_rt_print(const kdsl_rt_item *items, int64_t count);
 
+/* Does nothing. Its name ends in KDSL_ABI_VERSION and each kernel's first call reaches it, so an
+   object made for another version fails to link. */
+void kdsl_rt_abi_1(void);
+
+/* The optional instructions that an object may use. The levels are those of the x86-64 psABI. */
+enum {
+    KDSL_RT_CPU_V2 = 1,
+    KDSL_RT_CPU_V3 = 2,
+    KDSL_RT_CPU_V4 = 4,
+    KDSL_RT_CPU_AVX512_VNNI = 8,
+    KDSL_RT_CPU_AVX_VNNI = 16,
+    KDSL_RT_CPU_AVX512_VBMI = 32,
+
+    KDSL_RT_CPU_DOTPROD = 1 /* AArch64 */
+};
+
+/* Those that this CPU and its operating system support. */
+uint64_t kdsl_rt_cpu(void);
+
+/* Fails with `cpu` and a message that starts with `prefix` and names the features in `needed` that
+   are missing. */
+kdsl_status kdsl_rt_fail_cpu(const char *prefix, uint64_t needed);
+
+/* Every function above, for a compiler that loads kernels into its own process. */
+#define KDSL_RT_FUNCTIONS(X)                                                                       \
+    X(kdsl_rt_fail)                                                                                \
+    X(kdsl_rt_acquire)                                                                             \
+    X(kdsl_rt_allocate) X(kdsl_rt_rewind) X(kdsl_rt_release) X(kdsl_rt_parallel)                   \
+        X(kdsl_rt_threads) X(kdsl_rt_print) X(kdsl_rt_abi_1) X(kdsl_rt_cpu) X(kdsl_rt_fail_cpu)
+
 #endif

@@ -1,0 +1,35 @@
+subdir('support')
+subdir('syntax')
+subdir('ir')
+subdir('check')
+subdir('analysis')
+subdir('transform')
+subdir('prelude')
+subdir('interp')
+subdir('loop')
+subdir('lower')
+subdir('llvm')
+subdir('driver')
+
+# Includes are rooted at this folder, and at the top for the headers generated from grammar/.
+compiler_includes = include_directories('.', '..')
+compiler_args = ['-D_GNU_SOURCE', '-DKDSL_VERSION="@0@"'.format(meson.project_version())]
+compiler_dependencies = [runtime, llvm, libm, threads]
+
+compiler = declare_dependency(
+  link_with: static_library(
+    'kdslc',
+    compiler_sources,
+    c_args: compiler_args,
+    include_directories: compiler_includes,
+    dependencies: compiler_dependencies,
+  ),
+  compile_args: compiler_args,
+  include_directories: compiler_includes,
+  dependencies: compiler_dependencies,
+)
+
+kdsl = []
+if fs.exists('driver/main.c')
+  kdsl = executable('kdsl', 'driver/main.c', dependencies: compiler, install: true)
+endif

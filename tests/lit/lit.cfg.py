@@ -1,0 +1,104 @@
+"""How lit runs the tests in this folder.
+
+`kdsl` and LLVM's tools (FileCheck, not, count, split-file, llvm-nm, ...) are on the PATH.
+Folders named Inputs hold no tests.
+
+    %cc, %cxx    C and C++ compilers that find the runtime's headers and reject warnings
+    %runtime     what to link after a kernel's object
+    %python      a Python with NumPy
+    %root        the top of the source tree
+    %build       the top of the build tree
+    %exits N     runs the command after it, and fails unless its exit status is N
+
+A test that needs a heavy tool names it in a `REQUIRES:` line, and is skipped without it. With
+KDSL_TEST_ALL=1, as in CI, a missing tool is an error instead.
+"""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import lit.formats
+
+# Each feature, and the programs that it needs.
+HEAVY_TOOLS = {
+    "cmake": ["cmake", "make"],
+    "make": ["make", "pkg-config"],
+    "gdb": ["gdb"],
+    "qemu-x86_64": ["qemu-x86_64"],
+    "qemu-aarch64": ["qemu-aarch64", "aarch64-linux-gnu-gcc"],
+}
+CPU_FEATURES = {"avx2", "avx512f"}
+INHERITED = ["HOME", "CCACHE_DIR", "KDSL_TEST_ALL"]
+
+
+def find_python(root):
+    for python in [root / ".venv/bin/python", sys.executable, "/usr/bin/python3"]:
+        probe = [python, "-c", "import importlib.util as u; exit(not u.find_spec('numpy'))"]
+        if Path(python).exists() and subprocess.run(probe, check=False).returncode == 0:
+            return python
+    return lit_config.fatal("no Python with NumPy was found: run ./dev test")
+
+
+def add_features():
+    features = config.available_features
+    features.add(platform.machine())
+    features.add("llvm-" + config.llvm_version.split(".")[0])
+    if config.sanitizers != "none":
+        features.add("sanitizers")
+    cpuinfo = Path("/proc/cpuinfo")
+    if cpuinfo.exists():
+        features.update(CPU_FEATURES.intersection(cpuinfo.read_text().split()))
+    for feature, programs in HEAVY_TOOLS.items():
+        if all(map(shutil.which, programs)):
+            features.add(feature)
+        elif os.environ.get("KDSL_TEST_ALL"):
+            lit_config.fatal(f"KDSL_TEST_ALL is set, but {' or '.join(programs)} is missing")
+
+
+def configure():
+    root, build = Path(config.source_root), Path(config.build_root)
+    config.name = "kdsl"
+    config.test_format = lit.formats.ShTest(execute_external=True)
+    config.suffixes = [".kdsl", ".test", ".c", ".cpp"]
+    config.excludes = ["Inputs"]
+    config.test_source_root = str(root / "tests/lit")
+    config.test_exec_root = str(build / "tests/lit")
+
+    environment = config.environment
+    environment.update({name: os.environ[name] for name in INHERITED if name in os.environ})
+    path = [str(build / "compiler"), config.llvm_bindir, os.environ["PATH"]]
+    environment["PATH"] = os.pathsep.join(path)
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"
+    # A sanitizer's report must not pass for the failure that a test expects.
+    environment["ASAN_OPTIONS"] = "abort_on_error=1:allocator_may_return_null=1"
+    environment["UBSAN_OPTIONS"] = "abort_on_error=1:halt_on_error=1:print_stacktrace=1"
+
+    def quote(path):
+        return shlex.quote(str(path))
+
+    flags = f"-Wall -Wextra -Werror -I{quote(root / 'runtime/include')}"
+    if config.sanitizers != "none":
+        flags += f" -fsanitize={config.sanitizers}"
+    config.substitutions += [
+        (r"%cc\b", f"{config.cc} {flags}"),
+        (r"%cxx\b", f"{os.environ.get('CXX', 'c++')} {flags}"),
+        (r"%runtime\b", f"{quote(build / 'runtime/libkdslrt.a')} -lm -pthread"),
+        (r"%python\b", quote(find_python(root))),
+        (r"%root\b", quote(root)),
+        (r"%build\b", quote(build)),
+        (r"%exits\b", quote(root / "tests/lit/Inputs/exits")),
+    ]
+    add_features()
+
+
+if hasattr(config, "build_root"):
+    configure()
+else:
+    # lit was given a path in the source tree. The build's own file loads this one again.
+    default = Path(__file__).parents[2] / "build/tests/lit/lit.site.cfg.py"
+    lit_config.load_config(config, lit_config.params.get("site", str(default)))

@@ -1,0 +1,7 @@
+# Each name is a program, NAME.c, that links the compiler and passes by returning 0.
+unit_tests = [
+]
+
+foreach name : unit_tests
+  test(name, executable(name, name + '.c', dependencies: compiler), suite: 'unit', timeout: 300)
+endforeach
