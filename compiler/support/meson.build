@@ -1,2 +1,1 @@
-compiler_sources += files(
-)
+compiler_sources += files('arena.c', 'diagnostic.c', 'list.c', 'map.c', 'source.c', 'text.c')

@@ -15,3 +15,16 @@ void text_vprint(Text *text, const char *format, va_list arguments) PRINTF_LIKE(
 
 // The contents, ending in a NUL; "" when nothing was written.
 const char *text_string(const Text *text);
+
+// Appends what may be any bytes as one line that a terminal only shows: a tab becomes a space, and
+// other control characters and bytes that are not UTF-8 become U+FFFD.
+void text_append_printable(Text *text, const char *bytes, size_t length);
+
+// Appends a string as a JSON string, quotes included.
+void text_append_json(Text *text, const char *string);
+
+// The length of the UTF-8 character at `bytes`, which ends in a NUL, and its code point. A byte
+// that starts no character is one of length 1 with the code TEXT_INVALID.
+enum { TEXT_INVALID = 0x110000 };
+int text_decode(const char *bytes, uint32_t *code);
+void text_append_character(Text *text, uint32_t code);
