@@ -23,5 +23,5 @@ void *list_make_room(Arena *arena, void *items, int count, int *capacity, size_t
 
 // Loops with `item` pointing at each element. The body must not push to the same list.
 #define LIST_EACH(item, list)                                                                      \
-    for (__typeof__((list).items) item = (list).items; item && item < (list).items + (list).count; \
-         item++)
+    for (__typeof__(&*(list).items) item = (list).items;                                           \
+         item && item < (list).items + (list).count; item++)
