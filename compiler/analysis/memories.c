@@ -1,0 +1,124 @@
+// The tables of memories, regions and profiles, and the options that change them.
+#include "analysis/memories.h"
+
+#include "ir/view.h"
+#include "support/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define KIB INT64_C(1024)
+
+static const MemoryInfo memory_table[MEMORY_COUNT] = {
+    [MEMORY_HBM] = {"hbm", false, 0, 1},
+    [MEMORY_SBUF] = {"sbuf", true, 224 * KIB, 32},
+    [MEMORY_PSUM] = {"psum", true, 16 * KIB, 2 * KIB},
+    [MEMORY_UB] = {"ub", false, 192 * KIB, 32},
+    [MEMORY_L1] = {"l1", false, 512 * KIB, 32},
+    [MEMORY_L0A] = {"l0a", false, 64 * KIB, 512},
+    [MEMORY_L0B] = {"l0b", false, 64 * KIB, 512},
+    [MEMORY_L0C] = {"l0c", false, 128 * KIB, 64},
+};
+
+static const struct {
+    const char *names[4]; // The first is the one that messages use.
+    Memory memory;
+} region_table[REGION_COUNT] = {
+    [REGION_HBM] = {{"hbm", "private_hbm", "shared_hbm", "gm"}, MEMORY_HBM},
+    [REGION_SBUF] = {{"sbuf"}, MEMORY_SBUF},
+    [REGION_PSUM] = {{"psum"}, MEMORY_PSUM},
+    [REGION_VECIN] = {{"vecin"}, MEMORY_UB},
+    [REGION_VECOUT] = {{"vecout"}, MEMORY_UB},
+    [REGION_VECCALC] = {{"veccalc"}, MEMORY_UB},
+    [REGION_A1] = {{"a1"}, MEMORY_L1},
+    [REGION_B1] = {{"b1"}, MEMORY_L1},
+    [REGION_A2] = {{"a2"}, MEMORY_L0A},
+    [REGION_B2] = {{"b2"}, MEMORY_L0B},
+    [REGION_CO1] = {{"co1"}, MEMORY_L0C},
+};
+
+// A profile lists the capacities in which it differs from `memory_table`.
+static const struct {
+    const char *name;
+    int64_t capacities[MEMORY_COUNT];
+} profile_table[] = {
+    {"trn1", {[MEMORY_SBUF] = 192 * KIB}},
+    {"trn2", {0}},
+    {"trn3", {[MEMORY_SBUF] = 256 * KIB}},
+};
+
+const MemoryInfo *memory_info(Memory memory) { return &memory_table[memory]; }
+
+const char *region_name(Region region) { return region_table[region].names[0]; }
+
+Memory region_memory(Region region) { return region_table[region].memory; }
+
+bool region_from_name(const char *name, Region *region) {
+    for (int row = 0; row < REGION_COUNT; row++) {
+        const char *const *names = region_table[row].names;
+        for (int i = 0; i < COUNT_OF(region_table[row].names) && names[i]; i++) {
+            if (strcmp(name, names[i]) != 0) continue;
+            *region = (Region)row;
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *memories_set_profile(Arena *arena, Memories *memories, const char *name) {
+    Text known = {.arena = arena};
+    for (int row = 0; row < COUNT_OF(profile_table); row++) {
+        if (strcmp(name, profile_table[row].name) == 0) {
+            memories->profile = profile_table[row].name;
+            return NULL;
+        }
+        text_print(&known, "%s%s", row ? ", " : "", profile_table[row].name);
+    }
+    return arena_format(arena, "there is no profile `%s`; the profiles are %s", name,
+                        text_string(&known));
+}
+
+// The on-chip memory that has this name, or has a region of this name; else MEMORY_HBM.
+static Memory find_memory(const char *name) {
+    for (int row = 0; row < MEMORY_COUNT; row++)
+        if (strcmp(name, memory_table[row].name) == 0) return (Memory)row;
+    Region region;
+    return region_from_name(name, &region) ? region_memory(region) : MEMORY_HBM;
+}
+
+const char *memories_set_capacity(Arena *arena, Memories *memories, const char *setting) {
+    const char *equals = strchr(setting, '=');
+    if (!equals) return arena_format(arena, "`--capacity` takes MEMORY=BYTES, not `%s`", setting);
+
+    const char *name = arena_string(arena, setting, (size_t)(equals - setting));
+    Memory memory = find_memory(name);
+    if (memory == MEMORY_HBM) {
+        Text known = {.arena = arena};
+        for (int row = MEMORY_HBM + 1; row < MEMORY_COUNT; row++)
+            text_print(&known, "%s%s", known.length ? ", " : "", memory_table[row].name);
+        return arena_format(arena, "`%s` is not a memory with a capacity; those are %s", name,
+                            text_string(&known));
+    }
+
+    char *end;
+    long long bytes = strtoll(equals + 1, &end, 10);
+    if (*end || bytes <= 0 || bytes >= SIZE_LIMIT)
+        return arena_format(arena, "a capacity is a count of bytes from 1 to 2**47 - 1, not `%s`",
+                            equals + 1);
+    memories->chosen[memory] = bytes;
+    return NULL;
+}
+
+const char *memories_profile(const Memories *memories) {
+    return memories && memories->profile ? memories->profile : "trn2";
+}
+
+int64_t memories_capacity(const Memories *memories, Memory memory) {
+    if (memories && memories->chosen[memory]) return memories->chosen[memory];
+    for (int row = 0; row < COUNT_OF(profile_table); row++) {
+        int64_t capacity = profile_table[row].capacities[memory];
+        if (capacity && strcmp(profile_table[row].name, memories_profile(memories)) == 0)
+            return capacity;
+    }
+    return memory_table[memory].capacity;
+}

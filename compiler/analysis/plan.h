@@ -1,0 +1,44 @@
+// The memory plan: where and when each of a kernel's on-chip allocations would lie on the
+// accelerator. It decides which programs fit. It does not decide where compiled code keeps them.
+#pragma once
+
+#include "analysis/memories.h"
+#include "ir/ir.h"
+
+typedef struct Allocation {
+    const char *name;     // In the source; NULL if it is never bound to one.
+    const char *label;    // Its `name` argument, or NULL.
+    const char *contents; // "f32[128, 512]"
+    Span span;
+    Region region;
+    bool by_hand;
+    int first_partition, partitions; // 0 and 1 in a flat memory.
+    int64_t offset;                  // Given if `by_hand`, else found by `plan_place`.
+    int64_t bytes;                   // Exact, at the upper bounds of its extents.
+    int born, dead; // It is live from the first moment until just before the second.
+    Span last;      // Ends where its life does.
+} Allocation;
+
+typedef struct MemoryPlan {
+    const Memories *memories;
+    LIST(Allocation *) allocations; // In order of birth.
+    int64_t peak[MEMORY_COUNT];     // The most bytes that are live at once.
+} MemoryPlan;
+
+// Finds the peaks and the offsets of automatic allocations, and reports what does not fit.
+void plan_place(MemoryPlan *plan, Diagnostics *diagnostics);
+
+// The bytes from `start` up to `end`.
+typedef struct ByteRange {
+    int64_t start, end;
+} ByteRange;
+
+// What an allocation keeps from others: its bytes, rounded out to its memory's granule.
+ByteRange plan_footprint(const MemoryPlan *plan, const Allocation *allocation);
+// What to call it: "acc", or `acc ("partial sums")` if it has a label too.
+const char *plan_name(Arena *arena, const Allocation *allocation);
+
+// `kdsl plan`: each of these renders the plans of all the kernels of a module that has no errors.
+void plan_render_text(const Module *module, Text *out, bool color);
+void plan_render_json(const Module *module, Text *out);
+void plan_render_svg(const Module *module, Text *out);
