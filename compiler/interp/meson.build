@@ -1,2 +1,6 @@
 compiler_sources += files(
+  'element.c',
+  'interp.c',
+  'machine.c',
+  'value.c',
 )

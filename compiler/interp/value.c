@@ -1,0 +1,271 @@
+// Computes the instructions that have a value, each one whole and element by element.
+//
+// A load copies unwritten bytes along with the rest, and the error waits until one is used: a
+// gather loads all of its table, but reads only the elements that its indices select.
+#include "interp/element.h"
+#include "interp/machine.h"
+
+#include <math.h>
+#include <string.h>
+
+static void allocate(Machine *machine, Tensor *tensor, unsigned repeated) {
+    tensor->data = machine_allocate(machine, tensor_lay_out(machine, tensor, repeated));
+}
+
+static Tensor result_of(Machine *machine, const Inst *inst, unsigned repeated) {
+    Tensor result = tensor_shaped(machine, inst->dtype, &inst->shape);
+    allocate(machine, &result, repeated);
+    return result;
+}
+
+static Tensor scalar(Machine *machine, const Inst *inst, Constant value) {
+    Tensor result = result_of(machine, inst, 0);
+    element_write(result.dtype, result.data, value);
+    return result;
+}
+
+static Constant read_at(const Tensor *tensor, const int64_t *index) {
+    return element_read(tensor->dtype, tensor_at(tensor, index));
+}
+
+// Fails, at the load that it came from, if a value's element at `offset` was never written.
+static void require_written(Machine *machine, const Tensor *value, int64_t offset) {
+    if (tensor_is_written(value, offset)) return;
+    const Tensor *loaded = &machine->values[value->load->id];
+    Index index = {0};
+    for (int axis = 0; axis < loaded->rank; axis++)
+        if (loaded->strides[axis])
+            index.at[axis] = offset / loaded->strides[axis] % loaded->extents[axis];
+    machine->span = value->load->span;
+    machine_fail(machine, ERROR_UNINIT, "%s is read before it is written",
+                 machine_describe(machine, value->load->view, index.at));
+}
+
+const Tensor *value_read(Machine *machine, const Inst *inst) {
+    const Tensor *value = &machine->values[inst->id];
+    if (!value->written) return value;
+    Tensor distinct = tensor_distinct(value);
+    for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct))
+        require_written(machine, value, tensor_offset(value, i.at));
+    return value;
+}
+
+void value_match(Machine *machine, const Tensor *operand, const Tensor *shape) {
+    size_t bytes = sizeof(int64_t) * (size_t)shape->rank;
+    if (operand->rank == 0) return;
+    if (operand->rank != shape->rank || memcmp(operand->extents, shape->extents, bytes) != 0)
+        machine_fault(machine, ERROR_SHAPE, "two shapes differ");
+}
+
+static Tensor load(Machine *machine, const Inst *inst) {
+    Tensor place = tensor_of_view(machine, inst->view);
+    if (inst->view->frame->storage->kind == STORAGE_IN) return place; // It never changes.
+
+    Tensor result = place, distinct = tensor_distinct(&place);
+    int64_t total = tensor_lay_out(machine, &result, tensor_repeated(&place));
+    size_t bytes = (size_t)dtype_bytes(place.dtype);
+    result.data = machine_allocate(machine, total);
+    result.written = NULL;
+    result.load = inst;
+    for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct)) {
+        int64_t from = tensor_offset(&place, i.at), to = tensor_offset(&result, i.at);
+        memcpy(result.data + to, place.data + from, bytes);
+        if (tensor_is_written(&place, from)) continue;
+        if (!result.written)
+            result.written = memset(machine_allocate(machine, total), true, (size_t)total);
+        result.written[to] = false;
+    }
+    return result;
+}
+
+static Tensor iota(Machine *machine, const Inst *inst) {
+    Tensor result = result_of(machine, inst, 0);
+    for (int64_t i = 0; i < result.extents[0]; i++) memcpy(tensor_at(&result, &i), &i, sizeof i);
+    return result;
+}
+
+static Tensor reshape(Machine *machine, const Inst *inst) {
+    const Tensor *source = value_read(machine, inst->operands[0]);
+    Tensor result = result_of(machine, inst, 0);
+    size_t bytes = (size_t)dtype_bytes(result.dtype);
+    Index from = index_first(source), to = index_first(&result);
+    for (; from.valid && to.valid; index_next(&from, source), index_next(&to, &result))
+        memcpy(tensor_at(&result, to.at), tensor_at(source, from.at), bytes);
+    if (from.valid || to.valid) machine_fault(machine, ERROR_SHAPE, "`reshape` changes the size");
+    return result;
+}
+
+Tensor value_selection(Machine *machine, const Inst *inst, const Tensor *source) {
+    const Tensor *first = &machine->values[inst->operands[1]->id];
+    for (int i = 1; i < inst->operand_count; i++)
+        value_match(machine, value_read(machine, inst->operands[i]), first);
+    Tensor shape = {.dtype = source->dtype};
+    for (int axis = 0; axis < inst->axis; axis++)
+        shape.extents[shape.rank++] = source->extents[axis];
+    for (int axis = 0; axis < first->rank; axis++)
+        shape.extents[shape.rank++] = first->extents[axis];
+    for (int axis = inst->axis + inst->operand_count - 1; axis < source->rank; axis++)
+        shape.extents[shape.rank++] = source->extents[axis];
+    return shape;
+}
+
+Index value_select(Machine *machine, const Inst *inst, const Tensor *source,
+                   const Tensor *selection, const int64_t *index) {
+    Index selected = {.valid = true};
+    int axis = 0;
+    for (; axis < inst->axis; axis++) selected.at[axis] = index[axis];
+    for (int i = 1; i < inst->operand_count; i++, axis++) {
+        const Tensor *indices = &machine->values[inst->operands[i]->id];
+        memcpy(&selected.at[axis], tensor_at(indices, index + inst->axis), sizeof(int64_t));
+        if (selected.at[axis] < 0 || selected.at[axis] >= source->extents[axis])
+            machine_fault(machine, ERROR_BOUNDS, "an index is out of bounds");
+    }
+    for (; axis < source->rank; axis++)
+        selected.at[axis] = index[axis - source->rank + selection->rank];
+    return selected;
+}
+
+static Tensor gather(Machine *machine, const Inst *inst) {
+    const Tensor *source = &machine->values[inst->operands[0]->id];
+    Tensor result = value_selection(machine, inst, source);
+    allocate(machine, &result, 0);
+    size_t bytes = (size_t)dtype_bytes(result.dtype);
+    for (Index i = index_first(&result); i.valid; index_next(&i, &result)) {
+        Index selected = value_select(machine, inst, source, &result, i.at);
+        int64_t offset = tensor_offset(source, selected.at);
+        require_written(machine, source, offset);
+        memcpy(tensor_at(&result, i.at), source->data + offset, bytes);
+    }
+    return result;
+}
+
+// Where every operand repeats along an axis, so does the result.
+static Tensor elementwise(Machine *machine, const Inst *inst) {
+    const Tensor *operands[3];
+    int count = inst->operand_count;
+    Tensor result = tensor_shaped(machine, inst->dtype, &inst->shape);
+    unsigned repeated = ~0U;
+    for (int k = 0; k < count; k++) {
+        operands[k] = value_read(machine, inst->operands[k]);
+        value_match(machine, operands[k], &result);
+        repeated &= tensor_repeated(operands[k]);
+    }
+    allocate(machine, &result, repeated);
+
+    Tensor distinct = tensor_distinct(&result);
+    size_t bytes = (size_t)dtype_bytes(result.dtype);
+    Constant elements[3] = {0}, value;
+    for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct)) {
+        char *to = tensor_at(&result, i.at);
+        if (inst->op == OP_BITCAST) {
+            memcpy(to, tensor_at(operands[0], i.at), bytes);
+        } else if (inst->op == OP_WHERE) {
+            memcpy(to, tensor_at(operands[*tensor_at(operands[0], i.at) ? 1 : 2], i.at), bytes);
+        } else {
+            for (int k = 0; k < count; k++) elements[k] = read_at(operands[k], i.at);
+            if (!element_apply(inst->op, operands[0]->dtype, elements, &value))
+                machine_fault(machine, ERROR_TYPE, "an operation has the wrong dtype");
+            element_write(result.dtype, to, value);
+        }
+    }
+    return result;
+}
+
+// The elements along `axes` at one index on the other axes.
+static Tensor lane(const Tensor *tensor, unsigned axes, const int64_t *index) {
+    Tensor others = tensor_keep(tensor, ~axes), result = tensor_keep(tensor, axes);
+    result.start = tensor_offset(&others, index);
+    return result;
+}
+
+static Constant lane_reduce(Op combine, const Tensor *a) {
+    Total total = total_start(combine, a->dtype);
+    for (Index i = index_first(a); i.valid; index_next(&i, a))
+        total_include(&total, read_at(a, i.at));
+    return total_value(&total);
+}
+
+static Constant lane_dot(const Tensor *a, const Tensor *b) {
+    Total total = total_start(OP_ADD, a->dtype);
+    Constant factors[3] = {0}, product;
+    for (Index i = index_first(a); i.valid; index_next(&i, a)) {
+        factors[0] = read_at(a, i.at);
+        factors[1] = read_at(b, i.at);
+        element_apply(OP_MUL, a->dtype, factors, &product);
+        total_include(&total, product);
+    }
+    return total_value(&total);
+}
+
+// The position of the first NaN, else of the first extreme.
+static Constant lane_extreme(Op op, const Tensor *a) {
+    int64_t best = 0;
+    for (int64_t i = 0; i < a->extents[0]; i++) {
+        Constant element = read_at(a, &i), pair[3] = {0}, better;
+        if (element.kind == KIND_FLOAT && isnan(element.real)) return constant_integer(i);
+        pair[op == OP_ARGMAX] = element;
+        pair[op != OP_ARGMAX] = read_at(a, &best);
+        element_apply(OP_LT, a->dtype, pair, &better);
+        if (better.integer) best = i;
+    }
+    return constant_integer(best);
+}
+
+static Tensor reduction(Machine *machine, const Inst *inst) {
+    const Tensor *a = value_read(machine, inst->operands[0]);
+    const Tensor *b = inst->op == OP_DOT ? value_read(machine, inst->operands[1]) : a;
+    unsigned axes = inst->op == OP_REDUCE || inst->op == OP_DOT ? inst->axes : 1U << inst->axis;
+    Tensor result = result_of(machine, inst, 0), others = tensor_keep(a, ~axes);
+    value_match(machine, b, a);
+    value_match(machine, &others, &result);
+    for (Index i = index_first(&result); i.valid; index_next(&i, &result)) {
+        Tensor left = lane(a, axes, i.at), right = lane(b, axes, i.at);
+        Constant value = inst->op == OP_REDUCE ? lane_reduce(inst->combine, &left)
+                         : inst->op == OP_DOT  ? lane_dot(&left, &right)
+                                               : lane_extreme(inst->op, &left);
+        element_write(result.dtype, tensor_at(&result, i.at), value);
+    }
+    return result;
+}
+
+static Tensor cumsum(Machine *machine, const Inst *inst) {
+    const Tensor *a = value_read(machine, inst->operands[0]);
+    unsigned axes = 1U << inst->axis;
+    Tensor result = result_of(machine, inst, 0), others = tensor_keep(&result, ~axes);
+    value_match(machine, a, &result);
+    for (Index i = index_first(&others); i.valid; index_next(&i, &others)) {
+        Tensor from = lane(a, axes, i.at), to = lane(&result, axes, i.at);
+        Total total = total_start(OP_ADD, a->dtype);
+        for (int64_t k = 0; k < to.extents[0]; k++) {
+            total_include(&total, read_at(&from, &k));
+            element_write(to.dtype, tensor_at(&to, &k), total_value(&total));
+        }
+    }
+    return result;
+}
+
+static Tensor compute(Machine *machine, const Inst *inst) {
+    switch (inst->op) {
+    case OP_CONSTANT: return scalar(machine, inst, inst->constant);
+    case OP_SYM:
+        return scalar(machine, inst, constant_integer(machine_evaluate(machine, inst->sym)));
+    case OP_PARAMETER:
+        return (Tensor){.dtype = inst->dtype, .data = machine->arguments[inst->index]};
+    case OP_IOTA: return iota(machine, inst);
+    case OP_LOAD: return load(machine, inst);
+    case OP_REINDEX:
+        return tensor_reindex(machine, &machine->values[inst->operands[0]->id], inst->map);
+    case OP_RESHAPE: return reshape(machine, inst);
+    case OP_GATHER: return gather(machine, inst);
+    case OP_REDUCE:
+    case OP_DOT:
+    case OP_ARGMAX:
+    case OP_ARGMIN: return reduction(machine, inst);
+    case OP_CUMSUM: return cumsum(machine, inst);
+    default: return elementwise(machine, inst);
+    }
+}
+
+void value_compute(Machine *machine, const Inst *inst) {
+    machine->values[inst->id] = compute(machine, inst);
+}
