@@ -14,5 +14,7 @@ typedef struct Target {
     bool has_fma;
     bool has_rounding; // floor and its kin are instructions.
     bool has_f16;      // Conversions between f16 and f32 are instructions.
+    bool has_scale;    // So is multiplying by a power of two, given its exponent.
+    bool has_lookup;   // So is picking each lane from a table of 32 floats.
     int l1_bytes, l2_bytes;
 } Target;
