@@ -35,7 +35,7 @@ typedef struct ByteRange {
 
 // What an allocation keeps from others: its bytes, rounded out to its memory's granule.
 ByteRange plan_footprint(const MemoryPlan *plan, const Allocation *allocation);
-// What to call it: "acc", or `acc ("partial sums")` if it has a label too.
+// What to call it: `acc`, or `acc "partial sums"` if it has a label too.
 const char *plan_name(Arena *arena, const Allocation *allocation);
 
 // `kdsl plan`: each of these renders the plans of all the kernels of a module that has no errors.

@@ -1,0 +1,144 @@
+// Lays a plan out in rows and bars, and makes users' text fit to draw.
+#include "analysis/chart.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CODE_LIMIT = 72, NAME_LIMIT = 48 };
+
+int chart_character_bytes(const char *text) {
+    const unsigned char *bytes = (const unsigned char *)text;
+    if (bytes[0] < 0x80) return 1;
+    if (bytes[0] < 0xC2 || bytes[0] > 0xF4) return 0;
+    int length = 2 + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
+    uint32_t code = bytes[0] & (0x7FU >> length);
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xC0) != 0x80) return 0;
+        code = code << 6 | (bytes[i] & 0x3FU);
+    }
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    bool is_character = code <= 0x10FFFF && code >> 11 != 0x1B && code >> 1 != 0x7FFF;
+    return code >= least[length] && is_character ? length : 0;
+}
+
+const char *chart_printable(Arena *arena, const char *text, int limit) {
+    Text out = {.arena = arena};
+    for (int width = 0; *text; width++) {
+        int length = chart_character_bytes(text);
+        if (width == limit - 1 && text[length ? length : 1]) {
+            text_print(&out, "…");
+            break;
+        }
+        unsigned char first = (unsigned char)text[0];
+        bool control = first < ' ' || first == 0x7F ||
+                       (length == 2 && first == 0xC2 && (unsigned char)text[1] < 0xA0);
+        if (length && !control)
+            text_append(&out, text, (size_t)length);
+        else
+            text_print(&out, "%s", first == '\t' || first == '\n' ? " " : "\uFFFD");
+        text += length ? length : 1;
+    }
+    return text_string(&out);
+}
+
+int chart_width(const char *printable) {
+    int width = 0;
+    for (; *printable; printable++) width += (*printable & 0xC0) != 0x80;
+    return width;
+}
+
+const char *chart_usage(Arena *arena, const Chart *chart, Memory memory) {
+    const MemoryPlan *plan = chart->kernel->plan;
+    int64_t capacity = memories_capacity(plan->memories, memory);
+    int64_t tenths = plan->peak[memory] * 1000 / capacity; // Rounded down: 100% means full.
+    return arena_format(arena, "%" PRId64 " of %" PRId64 " bytes%s (%" PRId64 ".%" PRId64 "%%)",
+                        plan->peak[memory], capacity,
+                        memory_info(memory)->partitioned ? " per partition" : "", tenths / 10,
+                        tenths % 10);
+}
+
+const char *chart_partitions(Arena *arena, const ChartBar *bar) {
+    const Allocation *allocation = bar->allocation;
+    if (!memory_info(bar->memory)->partitioned) return "";
+    if (allocation->partitions == 0) return "none";
+    return arena_format(arena, "%d-%d", allocation->first_partition,
+                        allocation->first_partition + allocation->partitions - 1);
+}
+
+// What happens inside a helper happens, for the chart, at the kernel's call.
+static int kernel_line(Span span, bool at_end) {
+    while (span.caller) span = *span.caller;
+    if (at_end && span.end > span.start) span.start = span.end - 1;
+    return span_position(span).line;
+}
+
+// A line of the source, with its leading tabs as four spaces each.
+static const char *line_text(Arena *arena, const Source *source, int line) {
+    const char *text = source->text + source->line_starts[line - 1];
+    Text out = {.arena = arena};
+    for (; *text == '\t'; text++) text_print(&out, "    ");
+    text_append(&out, text, strcspn(text, "\n"));
+    return text_string(&out);
+}
+
+// Adds the rows of the lines up to `line`.
+static void advance(Arena *arena, Chart *chart, int line) {
+    int next = chart->rows.count ? chart->rows.items[chart->rows.count - 1].line + 1 : line;
+    for (; next <= line; next++) {
+        const char *code = line_text(arena, chart->kernel->span.source, next);
+        LIST_PUSH(arena, chart->rows, (ChartRow){next, chart_printable(arena, code, CODE_LIMIT)});
+    }
+}
+
+typedef struct Event {
+    int moment;
+    bool is_birth;
+    ChartBar *bar;
+} Event;
+
+static int earliest_first(const void *a, const void *b) {
+    const Event *x = a, *y = b;
+    return x->moment != y->moment ? x->moment - y->moment : x->is_birth - y->is_birth;
+}
+
+static void assign_rows(Arena *arena, Chart *chart) {
+    LIST(Event) events = {0};
+    LIST_EACH (bar, chart->bars) {
+        LIST_PUSH(arena, events, (Event){bar->allocation->born, true, bar});
+        LIST_PUSH(arena, events, (Event){bar->allocation->dead, false, bar});
+    }
+    if (events.count == 0) return;
+    qsort(events.items, (size_t)events.count, sizeof(Event), earliest_first);
+
+    advance(arena, chart, kernel_line(chart->kernel->span, false));
+    int row_of_death = -1;
+    LIST_EACH (event, events) {
+        const Allocation *allocation = event->bar->allocation;
+        Span span = event->is_birth ? allocation->span : allocation->last;
+        advance(arena, chart, kernel_line(span, !event->is_birth));
+        int row = chart->rows.count - 1;
+        if (!event->is_birth) {
+            event->bar->last_row = row_of_death = row;
+            continue;
+        }
+        if (row == row_of_death)
+            LIST_PUSH(arena, chart->rows, (ChartRow){chart->rows.items[row].line, NULL});
+        event->bar->first_row = chart->rows.count - 1;
+    }
+}
+
+Chart chart_of(Arena *arena, const Function *kernel) {
+    Chart chart = {.kernel = kernel};
+    LIST_EACH (each, kernel->plan->allocations) {
+        ChartBar bar = {.allocation = *each,
+                        .name = chart_printable(arena, plan_name(arena, *each), NAME_LIMIT),
+                        .memory = region_memory((*each)->region),
+                        .range = plan_footprint(kernel->plan, *each)};
+        chart.used[bar.memory] = true;
+        if (bar.range.end > chart.top[bar.memory]) chart.top[bar.memory] = bar.range.end;
+        LIST_PUSH(arena, chart.bars, bar);
+    }
+    assign_rows(arena, &chart);
+    return chart;
+}
