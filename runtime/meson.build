@@ -1,12 +1,12 @@
-runtime_sources = files(
-)
+runtime_sources = files('call.c', 'cpu.c', 'error.c', 'parallel.c', 'pool.c', 'print.c', 'process.c', 'workspace.c')
 runtime_includes = include_directories('include')
 
 runtime_library = static_library(
   'kdslrt',
   runtime_sources,
   include_directories: runtime_includes,
-  dependencies: threads,
+  dependencies: [libm, threads],
+  override_options: ['c_std=c11', 'warning_level=3', 'optimization=2'],
   pic: true,
   install: true,
 )
@@ -15,3 +15,6 @@ runtime = declare_dependency(
   include_directories: runtime_includes,
   dependencies: [libm, threads],
 )
+
+install_subdir('include/kdsl', install_dir: get_option('includedir'))
+install_data(runtime_sources, install_dir: get_option('datadir') / 'kdsl/runtime')

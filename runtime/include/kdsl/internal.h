@@ -1,0 +1,44 @@
+/* What the runtime's own files share. Each includes it first, for the feature macros. */
+#ifndef KDSL_INTERNAL_H
+#define KDSL_INTERNAL_H
+
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
+#include <kdsl/abi.h>
+
+#ifdef __GNUC__
+#define KDSL_PRIVATE __attribute__((visibility("hidden")))
+#define KDSL_COLD __attribute__((cold, noinline))
+#define KDSL_NOINLINE __attribute__((noinline))
+#else
+#define KDSL_PRIVATE
+#define KDSL_COLD
+#define KDSL_NOINLINE
+#endif
+
+enum {
+    KDSL_CACHE_LINE = 64,
+    KDSL_MAX_THREADS = 512,
+    KDSL_MESSAGE_BYTES = 2048,
+};
+
+/* Calls `task(closure, i)` for i = 0 on this thread, and for each other i < count on a worker that
+   turns up before that call returns. Fails only if a worker cannot be started. */
+KDSL_PRIVATE kdsl_status kdsl_pool_run(kdsl_task task, void *closure, int count);
+
+/* Stops the workers, unless they are in use. */
+KDSL_PRIVATE void kdsl_pool_stop(void);
+
+/* Arranges for the runtime to survive `fork`, and to clean up when its code is unloaded. */
+KDSL_PRIVATE void kdsl_watch_process(void);
+
+/* In a new child, forgets the workers, which `fork` did not copy. */
+KDSL_PRIVATE void kdsl_pool_forget(void);
+
+/* Frees the chunks of every arena that is not in use. */
+KDSL_PRIVATE void kdsl_workspace_free(void);
+KDSL_PRIVATE bool kdsl_workspace_is_from_host(void);
+
+#endif

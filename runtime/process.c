@@ -1,0 +1,95 @@
+// The runtime's place in its process: how many CPUs it has, `fork`, unloading and shutdown.
+#include <kdsl/internal.h>
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+// Each is 0 until it is known.
+static atomic_int chosen_threads, default_threads;
+
+// The file's first number, and in `rest` the one after it; 0 for any that is not there.
+static long read_number(const char *path, long *rest) {
+    char line[64] = "", *end;
+    FILE *file = fopen(path, "r");
+    if (file && !fgets(line, sizeof line, file)) line[0] = '\0';
+    if (file) fclose(file);
+    long number = strtol(line, &end, 10);
+    if (rest) *rest = strtol(end, NULL, 10);
+    return number;
+}
+
+// How many CPUs' worth of time a Linux container allows, or 0 if there is no limit.
+static long cpu_quota(void) {
+    long period, quota = read_number("/sys/fs/cgroup/cpu.max", &period);
+    if (quota <= 0) {
+        quota = read_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", NULL);
+        period = read_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", NULL);
+    }
+    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : 0;
+}
+
+static long usable_cpus(void) {
+    long count = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef CPU_COUNT
+    cpu_set_t set;
+    if (sched_getaffinity(getpid(), sizeof set, &set) == 0) count = CPU_COUNT(&set);
+#endif
+    long quota = cpu_quota();
+    return quota > 0 && quota < count ? quota : count;
+}
+
+static int clamp(long count) {
+    return count < 1 ? 1 : count > KDSL_MAX_THREADS ? KDSL_MAX_THREADS : (int)count;
+}
+
+KDSL_COLD static int find_default_threads(void) {
+    const char *text = getenv("KDSL_NUM_THREADS");
+    char *end;
+    long count = strtol(text ? text : "", &end, 10);
+    int threads = clamp(count > 0 && !*end ? count : usable_cpus());
+    atomic_store(&default_threads, threads);
+    return threads;
+}
+
+int kdsl_get_num_threads(void) {
+    int count = atomic_load(&chosen_threads);
+    if (!count) count = atomic_load(&default_threads);
+    return count ? count : find_default_threads();
+}
+
+void kdsl_set_num_threads(int count) {
+    atomic_store(&default_threads, 0);
+    atomic_store(&chosen_threads, count < 1 ? 0 : clamp(count));
+}
+
+void kdsl_shutdown(void) {
+    kdsl_pool_stop();
+    kdsl_workspace_free();
+}
+
+// A child is often given its own CPUs or environment.
+static void after_fork(void) {
+    kdsl_pool_forget();
+    atomic_store(&default_threads, 0);
+}
+
+// This runs at `dlclose` too, after which a worker would have no code to run. A host's allocator
+// may be gone by now, so its memory is left alone.
+static void before_unload(void) {
+    kdsl_pool_stop();
+    if (!kdsl_workspace_is_from_host()) kdsl_workspace_free();
+}
+
+static void install_handlers(void) {
+    pthread_atfork(NULL, NULL, after_fork);
+    atexit(before_unload);
+}
+
+void kdsl_watch_process(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_handlers);
+}
