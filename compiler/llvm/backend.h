@@ -32,8 +32,11 @@ typedef struct BackendOptions {
     Text *llvm_dump;    // Where to print the LLVM IR before LLVM's own passes, or NULL.
 } BackendOptions;
 
+// A kernel exports a C function, PREFIX NAME, and a `kdsl_kernel` whose name adds this to that.
+#define BACKEND_DESCRIPTOR_SUFFIX "_descriptor"
+
 // Appends the whole output file to `out`. Kernel `k` as lowered for `targets->items[t]` is
-// `kernels[k * targets->count + t]`. Each kernel exports a C function and a descriptor.
+// `kernels[k * targets->count + t]`.
 void backend_compile(Arena *arena, const Targets *targets, const LoopKernel *kernels,
                      int kernel_count, const BackendOptions *options, Text *out);
 

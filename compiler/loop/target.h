@@ -7,7 +7,9 @@ typedef enum Architecture { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64 } Architec
 
 typedef struct Target {
     Architecture architecture;
-    const char *triple, *cpu, *features; // As LLVM spells them.
+    // As LLVM spells them. Code is tuned for `cpu`, but uses only the instructions of `features`.
+    const char *triple, *cpu, *features;
+    unsigned needs; // The same instructions, as the runtime's `KDSL_RT_CPU_` bits.
     int vector_bits;
     int vector_registers;
     int masked_bytes; // The narrowest element that has cheap masked loads and stores; 0 for none.
