@@ -1,0 +1,272 @@
+"""Fits the prelude's polynomials and writes fitted.kdsl beside this file. Needs mpmath.
+
+Each polynomial has the least greatest weighted error on a grid (Remez's exchange). Coefficients are
+rounded to the dtype one at a time, and the rest are fitted again to make up for it.
+"""
+
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mpmath import mp  # type: ignore[import-untyped, import-not-found, unused-ignore]
+
+Real = Any  # An mpmath number.
+Function = Callable[[Real], Real]
+
+mp.prec = 240
+PRECISION = {"f32": 24, "f64": 53}
+GRID = 240
+
+TANH_LIMIT = 9.25
+TANH_SHIFT = 0.625
+ERF_LIMIT = 4.0
+PIECE_DEGREE = 4
+
+
+def rounded(value: Real, precision: int) -> Real:
+    with mp.workprec(precision):
+        return +value
+
+
+def alternating_peaks(errors: Sequence[Real], count: int) -> list[int]:
+    """The places of `count` large errors of alternating sign, the largest among them."""
+    peaks: list[int] = []
+    for i, error in enumerate(errors):
+        if not peaks or (error > 0) != (errors[peaks[-1]] > 0):
+            peaks.append(i)
+        elif abs(error) > abs(errors[peaks[-1]]):
+            peaks[-1] = i
+    while len(peaks) > count:
+        peaks.pop(0 if abs(errors[peaks[0]]) < abs(errors[peaks[-1]]) else -1)
+    return peaks
+
+
+def remez(basis: Sequence[Sequence[Real]], targets: Sequence[Real]) -> list[Real]:
+    """The combination of the columns of `basis` whose greatest distance from `targets` is least."""
+    count = len(basis[0]) + 1
+    peaks = [round(i * (len(targets) - 1) / (count - 1)) for i in range(count)]
+    for _ in range(30):
+        system = mp.matrix([[*basis[i], (-1) ** row] for row, i in enumerate(peaks)])
+        *solution, level = mp.lu_solve(system, mp.matrix([targets[i] for i in peaks]))
+        errors = [mp.fdot(row, solution) - goal for row, goal in zip(basis, targets, strict=True)]
+        peaks = alternating_peaks(errors, count)
+        if max(map(abs, errors)) <= 1.02 * abs(level) or len(peaks) < count:
+            break
+    return list(solution)
+
+
+def fit(
+    function: Function, weight: Function, ends: tuple[Real, Real], order: Sequence[int], dtype: str
+) -> tuple[dict[int, Real], Real]:
+    """The coefficients of the powers in `order`, rounded in that order, and the weighted error."""
+    middle, radius = (mp.mpf(ends[1]) + ends[0]) / 2, (mp.mpf(ends[1]) - ends[0]) / 2
+    grid = [middle - radius * mp.cospi((i + mp.mpf(0.5)) / GRID) for i in range(GRID)]
+    weights = [abs(weight(x)) for x in grid]
+    rest = [w * function(x) for x, w in zip(grid, weights, strict=True)]
+    basis = [[w * x**power for power in order] for x, w in zip(grid, weights, strict=True)]
+    best = remez(basis, rest)
+    coefficients = {}
+    for column, power in enumerate(order):
+        coefficients[power] = value = rounded(best[0], PRECISION[dtype])
+        rest = [goal - value * row[column] for goal, row in zip(rest, basis, strict=True)]
+        best = best[1:]
+        if best:
+            # With some powers fixed the exchange can go astray, so the earlier fit may stand.
+            free = [row[column + 1 :] for row in basis]
+            best = min(best, remez(free, rest), key=lambda c: distance(free, c, rest))  # noqa: B023
+    return coefficients, max(map(abs, rest)) * 2 ** PRECISION[dtype]
+
+
+def distance(basis: Sequence[Sequence[Real]], mix: Sequence[Real], targets: Sequence[Real]) -> Real:
+    return max(abs(mp.fdot(row, mix) - goal) for row, goal in zip(basis, targets, strict=True))
+
+
+@dataclass
+class Series:
+    """`weight` turns an error in `function` into a relative error in the final result."""
+
+    name: str
+    meaning: str
+    function: Function
+    weight: Function
+    ends: tuple[Real, Real]
+    degrees: dict[str, int]
+
+
+def odds(y: Real) -> Real:
+    return y / (1 - y)
+
+
+def odds_weight(y: Real) -> Real:
+    return (1 - y) ** 2 / y
+
+
+SERIES = [
+    Series(
+        "exp_series",
+        "(exp(t) - 1 - t) / t**2",
+        lambda t: (mp.expm1(t) - t) / t**2,
+        lambda t: t**2 / mp.exp(t),
+        (-0.3467, 0.3467),
+        {"f32": 4, "f64": 10},
+    ),
+    Series(
+        "expm1_series",
+        "The same, with an error that is small beside exp(t) - 1",
+        lambda t: (mp.expm1(t) - t) / t**2,
+        lambda t: t**2 / mp.expm1(t),
+        (-0.3475, 0.3475),
+        {"f32": 5, "f64": 10},
+    ),
+    Series(
+        "exp2_series",
+        "(2**t - 1) / t",
+        lambda t: (2**t - 1) / t,
+        lambda t: t / 2**t,
+        (-0.5, 0.5),
+        {"f32": 5, "f64": 11},
+    ),
+    Series(
+        "log_series",
+        "(log(1 + t) - t) / t**2",
+        lambda t: (mp.log1p(t) - t) / t**2,
+        lambda t: t**2 / mp.log1p(t),
+        (-0.2929, 0.4143),
+        {"f32": 8, "f64": 20},
+    ),
+    Series(
+        "atanh_series",
+        "(2 * atanh(s) - 2 * s - 2/3 * s**3) / s**5, where t = s**2",
+        lambda t: (2 * mp.atanh(mp.sqrt(t)) / mp.sqrt(t) - 2 - 2 * t / 3) / t**2,
+        lambda t: t**2 / 2,
+        (0, 0.0295),
+        {"f32": 2, "f64": 7},
+    ),
+    Series(
+        "sin_series",
+        "(sin(r) - r) / r**3, where t = r**2",
+        lambda t: (mp.sinc(mp.sqrt(t)) - 1) / t,
+        lambda t: t / mp.sinc(mp.sqrt(t)),
+        (0, 0.635),
+        {"f32": 2, "f64": 5},
+    ),
+    Series(
+        "cos_series",
+        "(cos(r) - 1) / r**2, where t = r**2",
+        lambda t: (mp.cos(mp.sqrt(t)) - 1) / t,
+        lambda t: t / mp.cos(mp.sqrt(t)),
+        (0, 0.635),
+        {"f32": 3, "f64": 6},
+    ),
+    Series(
+        "atan_series",
+        "(atan(r) - r) / r**3, where t = r**2",
+        lambda t: (mp.atan(mp.sqrt(t)) / mp.sqrt(t) - 1) / t,
+        lambda t: t,
+        (0, 1),
+        {"f64": 18},
+    ),
+    Series(
+        "tanh_odds_series",
+        "(tanh(t) / (1 - tanh(t)) - t) / t**2",
+        lambda t: (odds(mp.tanh(t)) - t) / t**2,
+        lambda t: t**2 * odds_weight(mp.tanh(t)),
+        (0, TANH_LIMIT),
+        {"f32": 10},
+    ),
+    Series(
+        "erf_odds_series",
+        "(erf(t) / erfc(t) - t) / t",
+        lambda t: odds(mp.erf(t)) / t - 1,
+        lambda t: t * odds_weight(mp.erf(t)),
+        (0, ERF_LIMIT),
+        {"f32": 12},
+    ),
+    Series(
+        "erf_exponent_series",
+        "(-log(erfc(t)) - t) / t",
+        lambda t: -mp.log(mp.erfc(t)) / t - 1,
+        lambda t: t * mp.erfc(t) / mp.erf(t),
+        (0, 6),
+        {"f64": 20},
+    ),
+]
+
+
+def literal(value: Real, dtype: str) -> str:
+    return repr(float(value)) if dtype == "f64" else repr(float(f"{float(value):.9g}"))
+
+
+def horner(series: Series, dtype: str) -> list[str]:
+    order = range(series.degrees[dtype] + 1)
+    coefficients, error = fit(series.function, series.weight, series.ends, order, dtype)
+    print(f"{series.name} {dtype}: {float(error):.3f} half-units", file=sys.stderr)
+    first, *others = [literal(coefficients[power], dtype) for power in reversed(order)]
+    return [f"p = fma({'p' if i else first}, t, {c})" for i, c in enumerate(others)]
+
+
+def series_text(series: Series) -> str:
+    lines = ["var p = t"]
+    for dtype in series.degrees:
+        steps = horner(series, dtype)
+        if len(series.degrees) > 1:
+            steps = [f"if t.dtype == {dtype} {{", *(f"    {step}" for step in steps), "}"]
+        lines += steps
+    body = textwrap.indent("\n".join([*lines, "return copy(p)"]), "    ")
+    return f"# {series.meaning}\nfn {series.name}(t) {{\n{body}\n}}\n"
+
+
+def fit_piece(function: Function, ends: tuple[Real, Real]) -> tuple[dict[int, Real], Real]:
+    """The first piece has no constant term, so that it is right however small t is."""
+    order = range(1, PIECE_DEGREE + 1) if ends[0] == 0 else range(PIECE_DEGREE, -1, -1)
+    return fit(function, lambda t: 1 / function(t), ends, order, "f32")
+
+
+def pieces_text(name: str, function: Function, edges: Sequence[Real], first_index: int) -> str:
+    """One polynomial between each two edges, and past the last the constant 1."""
+    fits = [fit_piece(function, (edges[i], edges[i + 1])) for i in range(31)]
+    print(f"{name}: {float(max(error for _, error in fits)):.3f} half-units", file=sys.stderr)
+    pieces = [coefficients for coefficients, _ in fits] + [{0: 1}]
+    pieces = pieces[-first_index:] + pieces[:-first_index]
+    text = f"# The piece that the low bits of `index` number, at t.\nfn {name}(index, t) {{\n"
+    for power in range(PIECE_DEGREE + 1):
+        table = ", ".join(literal(piece.get(power, 0), "f32") for piece in pieces)
+        line = f"let c{power} = __lookup(index, {table})"
+        text += textwrap.fill(line, 100, initial_indent=" " * 4, subsequent_indent=" " * 8) + "\n"
+    value = f"c{PIECE_DEGREE}"
+    for power in reversed(range(PIECE_DEGREE)):
+        value = f"fma({value}, t, c{power})"
+    return f"{text}    return {value}\n}}\n"
+
+
+def half_pi_text(name: str, widths: Sequence[int]) -> str:
+    parts: list[Real] = []
+    for width in widths:
+        parts.append(rounded(mp.pi / 2 - sum(parts), width))
+    return f"const {name} = (\n" + "".join(f"    {float(part)!r},\n" for part in parts) + ")\n"
+
+
+def main() -> None:
+    # TANH_SHIFT is 2**-1 * (1 + 2/8), and each piece starts an eighth of a binade further on.
+    first_index = (126 * 8 + 2) % 32
+    tanh_edges = [2.0 ** (i // 8 - 1) * (1 + i % 8 / 8) - TANH_SHIFT for i in range(2, 34)]
+    erf_edges = [max(i - 0.5, 0) * ERF_LIMIT / 31 for i in range(32)]
+    sections = [
+        "# Written by fit.py: change that and run it, rather than editing this.\n",
+        f"const {TANH_LIMIT = }\nconst {TANH_SHIFT = }\nconst {ERF_LIMIT = }\n",
+        half_pi_text("HALF_PI_F32", [24, 24, 24]),
+        half_pi_text("HALF_PI_F64", [53, 53, 53]),
+        half_pi_text("SHORT_HALF_PI_F32", [12, 12, 12, 24]),
+        half_pi_text("SHORT_HALF_PI_F64", [30, 30, 30, 53]),
+        *map(series_text, SERIES),
+        pieces_text("tanh_pieces", mp.tanh, tanh_edges, first_index),
+        pieces_text("erf_pieces", mp.erf, erf_edges, 0),
+    ]
+    Path(__file__).with_name("fitted.kdsl").write_text("\n".join(sections), encoding="ascii")
+
+
+if __name__ == "__main__":
+    main()

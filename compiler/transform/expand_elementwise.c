@@ -1,0 +1,181 @@
+// Expands elementwise operations and conversions on real dtypes: decides what the target does by
+// itself, turns whole powers into multiplications, and leaves the rest to the prelude.
+#include "transform/expand.h"
+
+#include <math.h>
+
+// The greatest constant exponents that become multiplications. Real powers past these would exceed
+// their error bound; the complex limit is NumPy's.
+enum { REAL_POWER_LIMIT = 4, RECIPROCAL_POWER_LIMIT = 2, COMPLEX_POWER_LIMIT = 99 };
+
+static bool is_half(DType dtype) { return dtype == DTYPE_F16 || dtype == DTYPE_BF16; }
+
+bool expand_is_native(const Target *target, Op op, DType dtype) {
+    Kind kind = dtype_kind(dtype);
+    if (kind == KIND_COMPLEX || op_info(op)->op_class == CLASS_FUNCTION) return false;
+    switch (op) {
+    case OP_FLOOR_DIV:
+    case OP_MOD: return kind != KIND_FLOAT;
+    case OP_FLOOR:
+    case OP_CEIL:
+    case OP_ROUND:
+    case OP_TRUNC: return kind == KIND_FLOAT && target->has_rounding;
+    // With no instruction for it, f64 has no wider dtype to work in, and calls the C library.
+    case OP_FMA: return kind == KIND_FLOAT && (target->has_fma || dtype == DTYPE_F64);
+    default: return true;
+    }
+}
+
+bool expand_is_native_conversion(const Target *target, DType from, DType to) {
+    if (dtype_kind(from) == KIND_COMPLEX || dtype_kind(to) == KIND_COMPLEX) return false;
+    if (from == to || (!is_half(from) && !is_half(to))) return true;
+    return target->has_f16 &&
+           ((from == DTYPE_F16 && to == DTYPE_F32) || (from == DTYPE_F32 && to == DTYPE_F16));
+}
+
+Inst *expand_constant(Expander *expander, DType dtype, Constant value) {
+    Builder *builder = &expander->builder;
+    if (dtype_kind(dtype) != KIND_COMPLEX) return build_constant(builder, dtype, value);
+    value = constant_convert(value, dtype);
+    Inst *real = build_constant(builder, dtype_component(dtype), constant_float(value.real));
+    return expand_pair(expander, real,
+                       build_constant(builder, real->dtype, constant_float(value.imaginary)));
+}
+
+// An f32 that rounds to `half` as `value` itself would. What f32 cannot hold exactly is rounded to
+// odd, which a later rounding to at least two bits fewer cannot tell from the exact value.
+static Inst *single_for_half(Expander *expander, Inst *value, DType half) {
+    // An integer that f32 cannot hold overflows f16 however it is rounded.
+    bool is_wide_integer = dtype_kind(value->dtype) == KIND_INTEGER &&
+                           dtype_bytes(value->dtype) >= 4 && half == DTYPE_BF16;
+    if (is_wide_integer && dtype_bytes(value->dtype) == 8)
+        value = expand_helper(expander, "integer_to_odd_f64", 1, &value);
+    else if (is_wide_integer)
+        value = expand_convert(expander, value, DTYPE_F64);
+    if (value->dtype == DTYPE_F64) return expand_helper(expander, "f64_to_odd_f32", 1, &value);
+    return expand_convert(expander, value, DTYPE_F32);
+}
+
+Inst *expand_convert(Expander *expander, Inst *value, DType dtype) {
+    DType from = value->dtype;
+    if (from == dtype) return value;
+    if (value->op == OP_CONSTANT)
+        return expand_constant(expander, dtype, constant_convert(value->constant, dtype));
+    if (expand_is_native_conversion(expander->target, from, dtype))
+        return build_convert(&expander->builder, value, dtype);
+    if (dtype_kind(from) == KIND_COMPLEX || dtype_kind(dtype) == KIND_COMPLEX)
+        return expand_complex_convert(expander, value, dtype);
+    if (from == DTYPE_F32 || dtype == DTYPE_F32) {
+        const char *name =
+            arena_format(expander->builder.arena, "%s_to_%s", dtype_name(from), dtype_name(dtype));
+        return expand_helper(expander, name, 1, &value);
+    }
+    Inst *single = is_half(from) ? expand_convert(expander, value, DTYPE_F32)
+                                 : single_for_half(expander, value, dtype);
+    return expand_convert(expander, single, dtype);
+}
+
+// Whether every element of `value` is one real constant.
+static bool is_real_constant(const Inst *value, Constant *constant) {
+    while (value->op == OP_REINDEX || value->op == OP_RESHAPE) value = value->operands[0];
+    if (expand_is_pair(value))
+        return is_real_constant(value->operands[1], constant) && constant->real == 0 &&
+               is_real_constant(value->operands[0], constant);
+    if (value->op == OP_CONSTANT) *constant = value->constant;
+    return value->op == OP_CONSTANT;
+}
+
+static Inst *power_by_squaring(Expander *expander, Inst *base, uint64_t exponent) {
+    if (exponent == 0) return expand_constant(expander, base->dtype, constant_integer(1));
+    if (exponent == 1) return base;
+    Inst *half = power_by_squaring(expander, base, exponent / 2);
+    Inst *square = EXPAND(expander, OP_MUL, half, half);
+    return exponent % 2 ? EXPAND(expander, OP_MUL, square, base) : square;
+}
+
+// Squares and multiplies once for each bit that the exponent can have.
+static Inst *power_of_integers(Expander *expander, Inst *base, Inst *exponent) {
+    Builder *builder = &expander->builder;
+    Inst *result = build_constant(builder, base->dtype, constant_integer(1));
+    int bits = 8 * dtype_bytes(base->dtype) - dtype_is_signed(base->dtype);
+    for (int bit = 0; bit < bits; bit++) {
+        Inst *mask = build_constant(builder, base->dtype, constant_integer((Int128)1 << bit));
+        Inst *is_set = BUILD(builder, OP_EQ, BUILD(builder, OP_AND, exponent, mask), mask);
+        result = BUILD(builder, OP_WHERE, is_set, BUILD(builder, OP_MUL, result, base), result);
+        base = BUILD(builder, OP_MUL, base, base);
+    }
+    return result;
+}
+
+static Inst *expand_power(Expander *expander, Inst *const *operands) {
+    Inst *base = operands[0];
+    Constant exponent;
+    bool is_constant = is_real_constant(operands[1], &exponent);
+    if (dtype_kind(base->dtype) < KIND_FLOAT)
+        return is_constant ? power_by_squaring(expander, base, (uint64_t)exponent.integer)
+                           : power_of_integers(expander, base, operands[1]);
+    bool is_pair = expand_is_pair(base);
+    if (is_constant && exponent.real == 0.5 && !is_pair)
+        return expand_helper(expander, "pow_half", 1, &base);
+    if (is_constant && exponent.real == trunc(exponent.real) &&
+        exponent.real <= (is_pair ? COMPLEX_POWER_LIMIT : REAL_POWER_LIMIT) &&
+        -exponent.real <= (is_pair ? COMPLEX_POWER_LIMIT : RECIPROCAL_POWER_LIMIT)) {
+        if (exponent.real < 0)
+            base = EXPAND(expander, OP_DIV,
+                          expand_constant(expander, base->dtype, constant_integer(1)), base);
+        return power_by_squaring(expander, base, (uint64_t)fabs(exponent.real));
+    }
+    return expand_helper(expander, is_pair ? "complex_pow" : "pow", 2, operands);
+}
+
+// In the prelude `fma` is fused only where the target can; in a program it always rounds once.
+static Inst *expand_fma(Expander *expander, Inst *const *operands) {
+    if (dtype_kind(operands[0]->dtype) == KIND_FLOAT && expander->depth == 0)
+        return expand_helper(expander, "soft_fma", 3, operands);
+    Inst *product = EXPAND(expander, OP_MUL, operands[0], operands[1]);
+    return EXPAND(expander, OP_ADD, product, operands[2]);
+}
+
+static Inst *expand_real(Expander *expander, Op op, Inst *const *operands) {
+    Inst *value = operands[0];
+    bool is_float = dtype_kind(value->dtype) == KIND_FLOAT;
+    const char *name = op_info(op)->name;
+    switch (op) {
+    case OP_COMPLEX: return expand_pair(expander, value, operands[1]);
+    case OP_REAL:
+    case OP_CONJ: return value;
+    case OP_IMAG: return expand_constant(expander, value->dtype, constant_integer(0));
+    case OP_ISNAN:
+    case OP_ISINF:
+        if (!is_float) return expand_constant(expander, DTYPE_BOOL, constant_bool(false));
+        break;
+    case OP_SIGN:
+        if (value->dtype == DTYPE_BOOL) return value;
+        break;
+    case OP_FLOOR:
+    case OP_CEIL:
+    case OP_ROUND:
+    case OP_TRUNC:
+        if (!is_float) return value;
+        name = arena_format(expander->builder.arena, "soft_%s", name);
+        break;
+    default: break;
+    }
+    return expand_helper(expander, name, op_info(op)->operands, operands);
+}
+
+Inst *expand_elementwise(Expander *expander, Op op, Inst *const *operands) {
+    DType dtype = operands[op_info(op)->operands - 1]->dtype;
+    bool is_unfused = op == OP_FMA && expander->depth > 0 && !expander->target->has_fma;
+    if (expand_is_native(expander->target, op, dtype) && !is_unfused) {
+        Inst *result = build_elementwise(&expander->builder, op, operands);
+        if (expander->depth > 0 && (op == OP_MUL || op == OP_ADD || op == OP_SUB))
+            map_put(expander->builder.arena, &expander->exact, result, result);
+        return result;
+    }
+    if (op == OP_POW) return expand_power(expander, operands);
+    if (op == OP_FMA) return expand_fma(expander, operands);
+    if (dtype_kind(dtype) == KIND_COMPLEX)
+        return expand_complex_elementwise(expander, op, operands);
+    return expand_real(expander, op, operands);
+}
