@@ -13,7 +13,13 @@ subdir('driver')
 
 # Includes are rooted at this folder, and at the top for the headers generated from grammar/.
 compiler_includes = include_directories('.', '..')
-compiler_args = ['-D_GNU_SOURCE', '-DKDSL_VERSION="@0@"'.format(meson.project_version())]
+compiler_args = [
+  '-D_GNU_SOURCE',
+  '-DKDSL_VERSION="@0@"'.format(meson.project_version()),
+  '-DKDSL_BINDIR_TO_LIBDIR="@0@"'.format(relative['bindir_to_libdir']),
+  '-DKDSL_BINDIR_TO_INCLUDEDIR="@0@"'.format(relative['bindir_to_includedir']),
+  '-DKDSL_BINDIR_TO_DATADIR="@0@"'.format(relative['bindir_to_datadir']),
+]
 compiler_dependencies = [runtime, llvm, libm, threads]
 
 compiler = declare_dependency(

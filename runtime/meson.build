@@ -1,4 +1,13 @@
-runtime_sources = files('call.c', 'cpu.c', 'error.c', 'parallel.c', 'pool.c', 'print.c', 'process.c', 'workspace.c')
+runtime_sources = files(
+  'call.c',
+  'cpu.c',
+  'error.c',
+  'parallel.c',
+  'pool.c',
+  'print.c',
+  'process.c',
+  'workspace.c',
+)
 runtime_includes = include_directories('include')
 
 runtime_library = static_library(
@@ -18,3 +27,24 @@ runtime = declare_dependency(
 
 install_subdir('include/kdsl', install_dir: get_option('includedir'))
 install_data(runtime_sources, install_dir: get_option('datadir') / 'kdsl/runtime')
+
+import('pkgconfig').generate(
+  runtime_library,
+  name: 'kdsl-runtime',
+  filebase: 'kdsl-runtime',
+  description: 'The runtime of kernels compiled by kdsl',
+  variables: {
+    'kdsl': '${libdir}' / relative['libdir_to_bindir'] / 'kdsl',
+    'sources': '${libdir}' / relative['libdir_to_datadir'] / 'kdsl/runtime',
+  },
+)
+
+foreach name : ['kdsl-config.cmake', 'kdsl-config-version.cmake']
+  configure_file(
+    input: 'cmake' / name + '.in',
+    output: name,
+    format: 'cmake@',
+    configuration: relative + {'version': meson.project_version()},
+    install_dir: get_option('libdir') / 'cmake/kdsl',
+  )
+endforeach

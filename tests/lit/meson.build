@@ -27,6 +27,7 @@ if lit.found()
     args: ['--verbose', '--output', meson.current_build_dir() / 'results.json', meson.current_build_dir()],
     depends: [kdsl, runtime_library],
     is_parallel: false,
+    verbose: true,
     timeout: 3600,
   )
 else
