@@ -47,7 +47,7 @@ static ShapeText shape_text(const int64_t *shape, int rank) {
     return result;
 }
 
-KDSL_COLD static kdsl_status refuse(const Call *call, kdsl_status status, const char *format, ...) {
+KDSL_COLD static void describe(const Call *call, kdsl_status status, const char *format, ...) {
     char text[KDSL_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
@@ -55,8 +55,9 @@ KDSL_COLD static kdsl_status refuse(const Call *call, kdsl_status status, const 
     va_end(arguments);
     kdsl_rt_fail(status, "%s: error[%s]: %s", call->kernel->location, kdsl_status_name(status),
                  text);
-    return status;
 }
+
+#define REFUSE(call, status, ...) (describe(call, status, __VA_ARGS__), status)
 
 static bool is_tensor(const kdsl_parameter *parameter) { return parameter->role <= KDSL_INOUT; }
 
@@ -75,14 +76,14 @@ static kdsl_status check_type(const Call *call, const kdsl_parameter *parameter,
                               const kdsl_tensor *tensor) {
     const char *dtype = kdsl_dtype_name((kdsl_dtype)parameter->dtype);
     if (tensor->dtype != (kdsl_dtype)parameter->dtype)
-        return refuse(call, KDSL_ERROR_TYPE, "`%s` must be `%s`, but it is `%s`", parameter->name,
+        return REFUSE(call, KDSL_ERROR_TYPE, "`%s` must be `%s`, but it is `%s`", parameter->name,
                       dtype, kdsl_dtype_name(tensor->dtype));
     if (tensor->rank != parameter->rank)
-        return refuse(call, KDSL_ERROR_SHAPE, "`%s: %s%s` must have rank %d, but it has rank %d",
+        return REFUSE(call, KDSL_ERROR_SHAPE, "`%s: %s%s` must have rank %d, but it has rank %d",
                       parameter->name, dtype, parameter->shape, parameter->rank, tensor->rank);
     for (int axis = 0; axis < tensor->rank; axis++)
         if (tensor->shape[axis] < 0)
-            return refuse(call, KDSL_ERROR_ARGUMENT, "`%s` has a negative extent in its shape %s",
+            return REFUSE(call, KDSL_ERROR_ARGUMENT, "`%s` has a negative extent in its shape %s",
                           parameter->name, shape_text(tensor->shape, tensor->rank).text);
     return KDSL_OK;
 }
@@ -93,12 +94,12 @@ static kdsl_status check_layout(const Call *call, const kdsl_parameter *paramete
     if (is_empty(tensor)) return KDSL_OK;
     int alignment = dtypes[parameter->dtype].alignment;
     if ((uintptr_t)tensor->data & (uintptr_t)(alignment - 1))
-        return refuse(call, KDSL_ERROR_ARGUMENT, "the data of `%s` is not aligned to %d bytes",
+        return REFUSE(call, KDSL_ERROR_ARGUMENT, "the data of `%s` is not aligned to %d bytes",
                       parameter->name, alignment);
     uint64_t dense = 1;
     for (int axis = tensor->rank - 1; tensor->strides && axis >= 0; axis--) {
         if (tensor->shape[axis] != 1 && (uint64_t)tensor->strides[axis] != dense)
-            return refuse(call, KDSL_ERROR_ARGUMENT,
+            return REFUSE(call, KDSL_ERROR_ARGUMENT,
                           "`%s` must be contiguous and row-major, but has shape %s and strides %s",
                           parameter->name, shape_text(tensor->shape, tensor->rank).text,
                           shape_text(tensor->strides, tensor->rank).text);
@@ -118,7 +119,7 @@ static kdsl_status take_arguments(Call *call) {
         bool needs_value =
             parameter->role == KDSL_SCALAR || (parameter->role == KDSL_SIZE && tensor);
         if (needs_value && !call->pointers[i])
-            return refuse(call, KDSL_ERROR_ARGUMENT, "`%s` has no value", parameter->name);
+            return REFUSE(call, KDSL_ERROR_ARGUMENT, "`%s` has no value", parameter->name);
     }
     return KDSL_OK;
 }
@@ -142,7 +143,7 @@ static kdsl_status check_shapes(Call *call) {
     const kdsl_kernel *kernel = call->kernel;
     for (int64_t i = 0; i < kernel->parameter_count; i++)
         if (kernel->parameters[i].role == KDSL_SIZE && !call->pointers[i])
-            return refuse(call, KDSL_ERROR_ARGUMENT,
+            return REFUSE(call, KDSL_ERROR_ARGUMENT,
                           "no argument gives the size `%s`, so it must be given by name",
                           kernel->parameters[i].name);
     kdsl_status status = kernel->extents(call->pointers, call->extents);
@@ -151,7 +152,7 @@ static kdsl_status check_shapes(Call *call) {
         const kdsl_parameter *parameter = &kernel->parameters[i];
         const kdsl_tensor *tensor = given(call, i);
         if (tensor && memcmp(tensor->shape, shape, (size_t)tensor->rank * sizeof *shape) != 0)
-            return refuse(call, KDSL_ERROR_SHAPE, "`%s` has shape %s, but its shape %s is %s here",
+            return REFUSE(call, KDSL_ERROR_SHAPE, "`%s` has shape %s, but its shape %s is %s here",
                           parameter->name, shape_text(tensor->shape, tensor->rank).text,
                           parameter->shape, shape_text(shape, tensor->rank).text);
         shape += parameter->rank;
@@ -165,19 +166,19 @@ static kdsl_status prepare(Call *call) {
     int64_t total = kernel->parameter_count, declared = total;
     while (declared > 0 && kernel->parameters[declared - 1].role == KDSL_SIZE) declared--;
     if (call->count < declared || call->count > total)
-        return refuse(call, KDSL_ERROR_ARGUMENT,
+        return REFUSE(call, KDSL_ERROR_ARGUMENT,
                       "`%s` takes %" PRId64 " arguments and %" PRId64
                       " optional sizes, but got %" PRId64,
                       kernel->name, declared, total - declared, call->count);
     if (call->count > 0 && !call->arguments)
-        return refuse(call, KDSL_ERROR_ARGUMENT, "the array of arguments is a null pointer");
+        return REFUSE(call, KDSL_ERROR_ARGUMENT, "the array of arguments is a null pointer");
 
     call->arena = kdsl_rt_acquire();
     call->pointers = kdsl_rt_allocate(call->arena, total * (int64_t)sizeof(void *));
     call->sizes =
         kdsl_rt_allocate(call->arena, total * (int64_t)sizeof(int64_t[1 + KDSL_MAX_RANK]));
     if (!call->pointers || !call->sizes)
-        return refuse(call, KDSL_ERROR_MEMORY, "no memory is left to call `%s`", kernel->name);
+        return REFUSE(call, KDSL_ERROR_MEMORY, "no memory is left to call `%s`", kernel->name);
     call->extents = call->sizes + total;
 
     kdsl_status status = take_arguments(call);
@@ -193,7 +194,7 @@ kdsl_status kdsl_call(const kdsl_kernel *kernel, const kdsl_tensor *arguments, i
     for (int64_t i = 0; status == KDSL_OK && i < count; i++)
         if (is_tensor(&kernel->parameters[i]) && !given(&call, i))
             status =
-                refuse(&call, KDSL_ERROR_ARGUMENT, "`%s` is not given", kernel->parameters[i].name);
+                REFUSE(&call, KDSL_ERROR_ARGUMENT, "`%s` is not given", kernel->parameters[i].name);
     if (status == KDSL_OK) status = kernel->run(call.pointers);
     kdsl_rt_release(call.arena);
     return status;
