@@ -7,38 +7,16 @@
 
 enum { CODE_LIMIT = 72, NAME_LIMIT = 48 };
 
-int chart_character_bytes(const char *text) {
-    const unsigned char *bytes = (const unsigned char *)text;
-    if (bytes[0] < 0x80) return 1;
-    if (bytes[0] < 0xC2 || bytes[0] > 0xF4) return 0;
-    int length = 2 + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
-    uint32_t code = bytes[0] & (0x7FU >> length);
-    for (int i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80) return 0;
-        code = code << 6 | (bytes[i] & 0x3FU);
-    }
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    bool is_character = code <= 0x10FFFF && code >> 11 != 0x1B && code >> 1 != 0x7FFF;
-    return code >= least[length] && is_character ? length : 0;
-}
-
 const char *chart_printable(Arena *arena, const char *text, int limit) {
-    Text out = {.arena = arena};
-    for (int width = 0; *text; width++) {
-        int length = chart_character_bytes(text);
-        if (width == limit - 1 && text[length ? length : 1]) {
-            text_print(&out, "…");
-            break;
-        }
-        unsigned char first = (unsigned char)text[0];
-        bool control = first < ' ' || first == 0x7F ||
-                       (length == 2 && first == 0xC2 && (unsigned char)text[1] < 0xA0);
-        if (length && !control)
-            text_append(&out, text, (size_t)length);
-        else
-            text_print(&out, "%s", first == '\t' || first == '\n' ? " " : "\uFFFD");
-        text += length ? length : 1;
+    size_t length = 0, cut = 0;
+    int width = 0;
+    for (uint32_t code; text[length] && width <= limit; width++) {
+        if (width == limit - 1) cut = length;
+        length += (size_t)text_decode(text + length, &code);
     }
+    Text out = {.arena = arena};
+    text_append_printable(&out, text, width > limit ? cut : length);
+    if (width > limit) text_print(&out, "…");
     return text_string(&out);
 }
 
@@ -133,7 +111,7 @@ Chart chart_of(Arena *arena, const Function *kernel) {
     LIST_EACH (each, kernel->plan->allocations) {
         ChartBar bar = {.allocation = *each,
                         .name = chart_printable(arena, plan_name(arena, *each), NAME_LIMIT),
-                        .memory = region_memory((*each)->region),
+                        .memory = (*each)->region->memory,
                         .range = plan_footprint(kernel->plan, *each)};
         chart.used[bar.memory] = true;
         if (bar.range.end > chart.top[bar.memory]) chart.top[bar.memory] = bar.range.end;

@@ -34,8 +34,6 @@ const char *chart_usage(Arena *arena, const Chart *chart, Memory memory);
 // "0-63", or "" in a flat memory.
 const char *chart_partitions(Arena *arena, const ChartBar *bar);
 
-// The length of the UTF-8 character that starts `text`; 0 if it is malformed.
-int chart_character_bytes(const char *text);
 // `text` as valid UTF-8 without control characters, cut to `limit` characters.
 const char *chart_printable(Arena *arena, const char *text, int limit);
 int chart_width(const char *printable);

@@ -20,21 +20,12 @@ static const MemoryInfo memory_table[MEMORY_COUNT] = {
     [MEMORY_L0C] = {"l0c", false, 128 * KIB, 64},
 };
 
-static const struct {
-    const char *names[4]; // The first is the one that messages use.
-    Memory memory;
-} region_table[REGION_COUNT] = {
-    [REGION_HBM] = {{"hbm", "private_hbm", "shared_hbm", "gm"}, MEMORY_HBM},
-    [REGION_SBUF] = {{"sbuf"}, MEMORY_SBUF},
-    [REGION_PSUM] = {{"psum"}, MEMORY_PSUM},
-    [REGION_VECIN] = {{"vecin"}, MEMORY_UB},
-    [REGION_VECOUT] = {{"vecout"}, MEMORY_UB},
-    [REGION_VECCALC] = {{"veccalc"}, MEMORY_UB},
-    [REGION_A1] = {{"a1"}, MEMORY_L1},
-    [REGION_B1] = {{"b1"}, MEMORY_L1},
-    [REGION_A2] = {{"a2"}, MEMORY_L0A},
-    [REGION_B2] = {{"b2"}, MEMORY_L0B},
-    [REGION_CO1] = {{"co1"}, MEMORY_L0C},
+static const Region region_table[] = {
+    {"hbm", MEMORY_HBM},  {"private_hbm", MEMORY_HBM}, {"shared_hbm", MEMORY_HBM},
+    {"gm", MEMORY_HBM},   {"sbuf", MEMORY_SBUF},       {"psum", MEMORY_PSUM},
+    {"vecin", MEMORY_UB}, {"vecout", MEMORY_UB},       {"veccalc", MEMORY_UB},
+    {"a1", MEMORY_L1},    {"b1", MEMORY_L1},           {"a2", MEMORY_L0A},
+    {"b2", MEMORY_L0B},   {"co1", MEMORY_L0C},
 };
 
 // A profile lists the capacities in which it differs from `memory_table`.
@@ -49,20 +40,14 @@ static const struct {
 
 const MemoryInfo *memory_info(Memory memory) { return &memory_table[memory]; }
 
-const char *region_name(Region region) { return region_table[region].names[0]; }
+const Region *region_at(int index) {
+    return index < COUNT_OF(region_table) ? &region_table[index] : NULL;
+}
 
-Memory region_memory(Region region) { return region_table[region].memory; }
-
-bool region_from_name(const char *name, Region *region) {
-    for (int row = 0; row < REGION_COUNT; row++) {
-        const char *const *names = region_table[row].names;
-        for (int i = 0; i < COUNT_OF(region_table[row].names) && names[i]; i++) {
-            if (strcmp(name, names[i]) != 0) continue;
-            *region = (Region)row;
-            return true;
-        }
-    }
-    return false;
+const Region *region_named(const char *name) {
+    for (int row = 0; row < COUNT_OF(region_table); row++)
+        if (strcmp(name, region_table[row].name) == 0) return &region_table[row];
+    return NULL;
 }
 
 const char *memories_set_profile(Arena *arena, Memories *memories, const char *name) {
@@ -82,8 +67,7 @@ const char *memories_set_profile(Arena *arena, Memories *memories, const char *n
 static Memory find_memory(const char *name) {
     for (int row = 0; row < MEMORY_COUNT; row++)
         if (strcmp(name, memory_table[row].name) == 0) return (Memory)row;
-    Region region;
-    return region_from_name(name, &region) ? region_memory(region) : MEMORY_HBM;
+    return region_named(name) ? region_named(name)->memory : MEMORY_HBM;
 }
 
 const char *memories_set_capacity(Arena *arena, Memories *memories, const char *setting) {

@@ -27,24 +27,14 @@ typedef struct MemoryInfo {
 
 const MemoryInfo *memory_info(Memory memory);
 
-typedef enum Region {
-    REGION_HBM,
-    REGION_SBUF,
-    REGION_PSUM,
-    REGION_VECIN,
-    REGION_VECOUT,
-    REGION_VECCALC,
-    REGION_A1,
-    REGION_B1,
-    REGION_A2,
-    REGION_B2,
-    REGION_CO1,
-    REGION_COUNT
+typedef struct Region {
+    const char *name;
+    Memory memory;
 } Region;
 
-const char *region_name(Region region);
-Memory region_memory(Region region);
-bool region_from_name(const char *name, Region *region); // Knows `hbm`'s other names too.
+// The regions, counting from 0; NULL past the last. `hbm` has one for each of its names.
+const Region *region_at(int index);
+const Region *region_named(const char *name); // NULL if there is none.
 
 typedef struct Memories {
     const char *profile;

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { LISTED_LIMIT = 24 }; // How many live allocations an error names.
 
@@ -24,7 +25,7 @@ typedef struct Planner {
 } Planner;
 
 ByteRange plan_footprint(const MemoryPlan *plan, const Allocation *allocation) {
-    Memory memory = region_memory(allocation->region);
+    Memory memory = allocation->region->memory;
     int64_t granule = memory_info(memory)->granule;
     int64_t start = allocation->offset / granule * granule;
     if (allocation->bytes == 0) return (ByteRange){start, start};
@@ -35,10 +36,12 @@ ByteRange plan_footprint(const MemoryPlan *plan, const Allocation *allocation) {
 }
 
 const char *plan_name(Arena *arena, const Allocation *allocation) {
-    if (allocation->name && allocation->label)
-        return arena_format(arena, "%s \"%s\"", allocation->name, allocation->label);
-    if (allocation->label) return allocation->label;
-    return allocation->name ? allocation->name : "(unnamed)";
+    Text name = {.arena = arena};
+    if (allocation->name) text_print(&name, "%s%s", allocation->name, allocation->label ? " " : "");
+    if (allocation->label) text_append_json(&name, allocation->label);
+    if (name.length) return text_string(&name);
+    const char *call = span_text(arena, allocation->span);
+    return arena_format(arena, "%.*s(...)", (int)strcspn(call, "(\n"), call);
 }
 
 static int64_t size_of(const Tenant *tenant) { return tenant->range.end - tenant->range.start; }
@@ -115,10 +118,12 @@ static void list_found(Planner *planner, Diagnostic *diagnostic) {
     for (int i = 0; i < listed; i++) {
         const Tenant *tenant = planner->found.items[i];
         const Allocation *live = tenant->allocation;
-        const char *where =
-            live->by_hand ? arena_format(arena, ", placed at %" PRId64, live->offset) : "";
-        diagnostic_note(diagnostic, live->span, "`%s` is live: %" PRId64 " bytes%s",
-                        plan_name(arena, live), size_of(tenant), where);
+        Text note = {.arena = arena};
+        text_print(&note, "`%s` is live: %" PRId64 " bytes", plan_name(arena, live),
+                   size_of(tenant));
+        if (live->by_hand) text_print(&note, ", placed at %" PRId64, live->offset);
+        if (live->inner_name) text_print(&note, ", made here as `%s`", live->inner_name);
+        diagnostic_note(diagnostic, live->span, "%s", text_string(&note));
     }
     if (listed < count)
         diagnostic_note(diagnostic, (Span){0}, "%d more are live, none larger", count - listed);
@@ -211,7 +216,7 @@ static void plan_memory(MemoryPlan *plan, Diagnostics *diagnostics, Memory memor
                        .info = memory_info(memory),
                        .capacity = memories_capacity(plan->memories, memory)};
     LIST_EACH (each, plan->allocations) {
-        if (region_memory((*each)->region) != memory) continue;
+        if ((*each)->region->memory != memory) continue;
         Tenant tenant = {.allocation = *each, .range = plan_footprint(plan, *each)};
         LIST_PUSH(diagnostics->arena, planner.tenants, tenant);
     }

@@ -6,11 +6,12 @@
 #include "ir/ir.h"
 
 typedef struct Allocation {
-    const char *name;     // In the source; NULL if it is never bound to one.
-    const char *label;    // Its `name` argument, or NULL.
-    const char *contents; // "f32[128, 512]"
+    const char *name;       // In the source; NULL if it is never bound to one.
+    const char *inner_name; // What the helper that returned it called it, or NULL.
+    const char *label;      // Its `name` argument, or NULL.
+    const char *contents;   // "f32[128, 512]"
     Span span;
-    Region region;
+    const Region *region;
     bool by_hand;
     int first_partition, partitions; // 0 and 1 in a flat memory.
     int64_t offset;                  // Given if `by_hand`, else found by `plan_place`.
@@ -35,7 +36,7 @@ typedef struct ByteRange {
 
 // What an allocation keeps from others: its bytes, rounded out to its memory's granule.
 ByteRange plan_footprint(const MemoryPlan *plan, const Allocation *allocation);
-// What to call it: `acc`, or `acc "partial sums"` if it has a label too.
+// What to call it: `acc`, or `acc "sums"` if it has a label too, or else `zeros(...)`.
 const char *plan_name(Arena *arena, const Allocation *allocation);
 
 // `kdsl plan`: each of these renders the plans of all the kernels of a module that has no errors.

@@ -6,19 +6,8 @@
 static const char *quoted(Arena *arena, const char *text) {
     if (!text) return "null";
     Text out = {.arena = arena};
-    while (*text) {
-        int length = chart_character_bytes(text);
-        if (length == 0)
-            text_print(&out, "\\ufffd");
-        else if (*text == '"' || *text == '\\')
-            text_print(&out, "\\%c", *text);
-        else if ((unsigned char)*text < ' ')
-            text_print(&out, "\\u%04x", (unsigned)*text);
-        else
-            text_append(&out, text, (size_t)length);
-        text += length ? length : 1;
-    }
-    return arena_format(arena, "\"%s\"", text_string(&out));
+    text_append_json(&out, text);
+    return text_string(&out);
 }
 
 static void print_allocation(Text *out, const Chart *chart, const ChartBar *bar) {
@@ -26,7 +15,7 @@ static void print_allocation(Text *out, const Chart *chart, const ChartBar *bar)
     const Allocation *allocation = bar->allocation;
     text_print(out, "{\"name\": %s, \"label\": %s, \"region\": \"%s\", \"contents\": %s, ",
                quoted(arena, allocation->name), quoted(arena, allocation->label),
-               region_name(allocation->region), quoted(arena, allocation->contents));
+               allocation->region->name, quoted(arena, allocation->contents));
     text_print(out, "\"file\": %s, \"line\": %d, \"live\": [%d, %d], ",
                quoted(arena, allocation->span.source->path), span_position(allocation->span).line,
                chart->rows.items[bar->first_row].line, chart->rows.items[bar->last_row].line);

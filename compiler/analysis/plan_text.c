@@ -52,7 +52,7 @@ static TableRow table_row(const Printer *printer, const ChartBar *bar) {
         bar->name,
         arena_format(arena, "%d", rows[bar->first_row].line),
         arena_format(arena, "%d", rows[bar->last_row].line),
-        region_name(allocation->region),
+        allocation->region->name,
         arena_format(arena, "%" PRId64, allocation->offset),
         arena_format(arena, "%" PRId64, bar->range.end - bar->range.start),
         chart_partitions(arena, bar),

@@ -246,7 +246,8 @@ const char *memory_region_name(const struct Region *region);
 
 // Around each kernel, and anything else that is evaluated: a `const`, a helper of a library.
 void memory_begin(Checker *c);
-void memory_end(Checker *c);
+// `memory_end` gives true to have the kernel checked again, with `memory` carried over.
+bool memory_end(Checker *c);
 
 // Around each block of the source, a kernel's body and an inlined helper's included; they need not
 // be blocks of the IR. `end` is the closing brace. What `kept` refers to, if it is not NULL, is a
@@ -269,3 +270,5 @@ const Value *memory_attribute(Checker *c, const Value *value, const char *name);
 // the place for a store.
 const Value *grid_index(Checker *c, const Value *grid, int count, const Value *const *indices);
 bool grid_store(Checker *c, const Value *grid, const Value *value);
+// A new grid with the contents that this one has now. May fail.
+const Value *grid_snapshot(Checker *c, const Value *grid);

@@ -1,0 +1,256 @@
+// Making grids, and storing into them: `tiles`, `blocks`, their allocating forms, and copies.
+#include "check/memory.h"
+
+// ---- Making grids
+
+// Reads `tile_shape` or `block_shape`, and returns its length, or 0 after an error.
+static int read_nominal(Checker *c, const Value *value, const char *what, int64_t *extents) {
+    bool is_sequence = value->kind == VALUE_TUPLE || value->kind == VALUE_LIST;
+    if (!is_sequence && !value_is_numeric(value)) {
+        expect_failed(c, value, what, "a tuple of integers");
+        return 0;
+    }
+    int count = is_sequence ? value->count : 1;
+    if (count < 1 || count > RANK_LIMIT) {
+        REPORT(c, VALUE, "%s must have from 1 to %d extents, not %d", what, RANK_LIMIT, count);
+        return 0;
+    }
+    for (int i = 0; i < count; i++) {
+        const Value *item = is_sequence ? value->items[i] : value;
+        if (item->kind != VALUE_CONSTANT || item->constant.kind != KIND_INTEGER) {
+            REPORT(c, VALUE, "%s must be positive constant integers, but it has %s", what,
+                   value_describe(c, item));
+            return 0;
+        }
+        if (item->constant.integer < 1 || item->constant.integer > SIZE_LIMIT) {
+            REPORT(c, VALUE, "%s must be positive constants up to 2**47, but it has %s", what,
+                   constant_format(c->arena, item->constant));
+            return 0;
+        }
+        extents[i] = (int64_t)item->constant.integer;
+    }
+    return count;
+}
+
+// Gives `grid` all but its base. `block_shape` is NULL for a grid of tiles.
+static bool cut_into_cells(Checker *c, const Shape *shape, const Value *tile_shape,
+                           const Value *block_shape, Grid *grid) {
+    int64_t tile[RANK_LIMIT], block[RANK_LIMIT];
+    int count = read_nominal(c, tile_shape, "`tile_shape`", tile);
+    int block_count =
+        count && block_shape ? read_nominal(c, block_shape, "`block_shape`", block) : count;
+    if (!block_count) return false;
+    if (count > shape->rank) {
+        REPORT(c, VALUE, "`tile_shape` has %d extents, but `%s` has only %d", count,
+               shape_format(c->arena, shape), shape->rank);
+        return false;
+    }
+    if (block_count != count) {
+        REPORT(c, VALUE, "`block_shape` must have as many extents as `tile_shape`: %d, not %d",
+               count, block_count);
+        return false;
+    }
+    *grid = (Grid){
+        .has_blocks = block_shape != NULL, .rank = shape->rank, .leading = shape->rank - count};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int i = axis - grid->leading;
+        int64_t elements = i < 0 ? 1 : tile[i], tiles = i < 0 || !block_shape ? 1 : block[i];
+        if (tiles > SIZE_LIMIT / elements) {
+            REPORT(c, VALUE, "a block of %" PRId64 " tiles of %" PRId64 " is longer than 2**47",
+                   tiles, elements);
+            return false;
+        }
+        grid->axes[axis] = grid_axis_new(shape->extents[axis], elements, tiles);
+    }
+    return true;
+}
+
+// Both `tiles` and `blocks`. Given a grid and new tiles, they cut its `data` afresh.
+static const Value *check_cut(Checker *c, const Call *call) {
+    const Value *base = call->arguments[0], *tile_shape = call->arguments[1];
+    if (base->kind == VALUE_GRID) {
+        if (!tile_shape) return grid_of_tiles(c, base->grid);
+        base = grid_data(c, base->grid);
+        if (!base) return NULL;
+    }
+    if (base->kind != VALUE_VIEW && base->kind != VALUE_COMPUTED) {
+        expect_failed(c, base, "`x`", "a tensor or a grid");
+        return NULL;
+    }
+    if (!tile_shape) {
+        REPORT(c, TYPE, "`tiles` of a tensor needs a `tile_shape`");
+        return NULL;
+    }
+    Grid grid;
+    if (!cut_into_cells(c, value_shape(base), tile_shape, call->arguments[2], &grid)) return NULL;
+    grid.base = base;
+    return grid_value(c, &grid);
+}
+
+const Value *grid_allocate(Checker *c, const Grid *like, Request *request) {
+    Grid grid = *like;
+    request->shape = grid_element_shape(like);
+    request->tile_rank = grid.rank - grid.leading;
+    for (int i = 0; i < grid.rank; i++) {
+        GridAxis *axis = &grid.axes[i];
+        if (i >= grid.leading) request->tile[i - grid.leading] = axis->tile;
+        axis->first = sym_constant(c->syms, 0);
+        axis->stride = sym_constant(c->syms, axis->block);
+        axis->run = 0;
+    }
+    grid.base = allocate_request(c, request);
+    if (!grid.base) return NULL;
+    grid.layout = !request->region                            ? LAYOUT_TENSOR
+                  : value_shape(grid.base)->rank == grid.rank ? LAYOUT_CHIP
+                                                              : LAYOUT_SLOTS;
+    Value *value = grid_value(c, &grid);
+    value->born = grid.base->born;
+    return value;
+}
+
+// Both `alloc_tiles` and `alloc_blocks`, whose variant is 1 for its one more argument.
+static const Value *check_alloc(Checker *c, const Call *call) {
+    const Value *block_shape = call->builtin->variant ? call->arguments[1] : NULL;
+    const Value *const *rest = &call->arguments[1 + call->builtin->variant];
+    Request request = {.region = region_named("sbuf")};
+    Shape shape;
+    Grid grid;
+    if (!integer_shape(c, rest[0], "`element_shape`", &shape) ||
+        !expect_dtype(c, rest[1], "`dtype`", &request.dtype) ||
+        !allocate_options(c, rest[2], rest[3], rest[4], &request) ||
+        !cut_into_cells(c, &shape, call->arguments[0], block_shape, &grid))
+        return NULL;
+    return grid_allocate(c, &grid, &request);
+}
+
+const Builtin grid_builtins[] = {
+    {"tiles", "x, tile_shape?", check_cut, 0},
+    {"blocks", "x, tile_shape, block_shape", check_cut, 0},
+    {"alloc_tiles", "tile_shape, element_shape, dtype, buffer?, name?, address?", check_alloc, 0},
+    {"alloc_blocks", "tile_shape, block_shape, element_shape, dtype, buffer?, name?, address?",
+     check_alloc, 1},
+    {0},
+};
+
+// ---- Copying
+
+// What is stored in a grid: another of the same geometry, or else one scalar.
+typedef struct Transfer {
+    Grid to, from;
+    Inst *fill;
+} Transfer;
+
+// The first axis along which the transfer must go cell by cell, or -1.
+static int broken_axis(const Transfer *transfer) {
+    for (int axis = 0; axis < transfer->to.rank; axis++) {
+        if (!grid_is_solid(&transfer->to, axis)) return axis;
+        if (!transfer->fill && !grid_is_solid(&transfer->from, axis)) return axis;
+    }
+    return -1;
+}
+
+static bool transfer_whole(Checker *c, const Transfer *transfer) {
+    const Value *place = grid_cover(c, &transfer->to);
+    if (!place) return false;
+    Inst *contents = transfer->fill;
+    if (!contents) {
+        const Value *source = grid_cover(c, &transfer->from);
+        contents = source ? store_convert(c, place, source) : NULL;
+    }
+    if (contents) store_emit(c, place->view, contents);
+    return contents != NULL;
+}
+
+// Loops over the axes with gaps, and moves all that lies along the others in one store.
+static bool transfer_cells(Checker *c, Transfer transfer) {
+    int axis = broken_axis(&transfer);
+    if (axis < 0) return transfer_whole(c, &transfer);
+    GridAxis *to = &transfer.to.axes[axis], *from = &transfer.from.axes[axis];
+    if (sym_is(to->cells, 1) && sym_is(from->cells, 1)) {
+        grid_axis_split(to);
+        grid_axis_split(from);
+        return transfer_cells(c, transfer);
+    }
+    Builder outside = c->builder;
+    const Inst *loop = build_for(&c->builder, "cell", to->cells, false);
+    c->builder.block = loop->body;
+    c->builder.facts = facts_add_le(outside.facts, sym_add_int(loop->sym, 1), to->cells);
+    grid_axis_narrow(to, loop->sym);
+    grid_axis_narrow(from, loop->sym);
+    bool done = transfer_cells(c, transfer);
+    c->builder = outside;
+    return done;
+}
+
+static const char *describe_grid(Checker *c, const Grid *grid) {
+    Shape elements = grid_element_shape(grid), tile = grid_nominal_shape(c, grid, false);
+    Shape block = grid_nominal_shape(c, grid, true);
+    return arena_format(c->arena, "`%s` in tiles of %s%s%s", shape_format(c->arena, &elements),
+                        shape_format(c->arena, &tile), grid->has_blocks ? " and blocks of " : "",
+                        grid->has_blocks ? shape_format(c->arena, &block) : "");
+}
+
+// Requires one geometry, and then describes both grids in the same terms.
+static bool match_geometry(Checker *c, const Grid *to, Grid *from) {
+    const char *what = arena_format(c->arena, "cannot copy %s into %s", describe_grid(c, from),
+                                    describe_grid(c, to));
+    bool alike = to->rank == from->rank && to->leading == from->leading &&
+                 to->has_blocks == from->has_blocks;
+    for (int axis = 0; alike && axis < to->rank; axis++)
+        alike = to->axes[axis].tile == from->axes[axis].tile &&
+                to->axes[axis].block == from->axes[axis].block;
+    if (!alike) {
+        diagnostic_help(
+            REPORT(c, SHAPE, "%s", what),
+            "the grids must have one geometry; `dst.data = src.data` copies the tensors "
+            "that they cover");
+        return false;
+    }
+    for (int axis = 0; axis < to->rank; axis++) {
+        GridAxis *other = &from->axes[axis];
+        if (!require_same_extent(c, other->elements, to->axes[axis].elements, what)) return false;
+        other->elements = to->axes[axis].elements;
+        other->cells = to->axes[axis].cells;
+        other->even = to->axes[axis].even;
+    }
+    return true;
+}
+
+const Value *grid_snapshot(Checker *c, const Value *grid) {
+    Request request = {.dtype = value_dtype(c, grid->grid->base)};
+    const Value *copy = grid_allocate(c, grid->grid, &request);
+    return copy && transfer_cells(c, (Transfer){*copy->grid, *grid->grid, NULL}) ? copy : NULL;
+}
+
+static bool share_storage(const Value *a, const Value *b) {
+    return a->kind == VALUE_VIEW && b->kind == VALUE_VIEW &&
+           a->view->frame->storage == b->view->frame->storage;
+}
+
+bool grid_store(Checker *c, const Value *grid, const Value *value) {
+    Transfer transfer = {*grid->grid, *grid->grid, NULL};
+    if (!store_allowed(c, transfer.to.base)) return false;
+    if (value->kind != VALUE_GRID) {
+        if (!value_is_numeric(value) || value_shape(value)->rank > 0) {
+            Diagnostic *error =
+                expect_failed(c, value, "what is stored in a grid", "a grid or a scalar");
+            if (value_is_numeric(value))
+                diagnostic_help(
+                    error,
+                    "cut it into the same tiles with `tiles`, or store it in the grid's `data`");
+            return false;
+        }
+        transfer.fill = store_convert(c, transfer.to.base, value);
+        return transfer.fill && transfer_cells(c, transfer);
+    }
+
+    transfer.from = *value->grid;
+    if (!match_geometry(c, &transfer.to, &transfer.from)) return false;
+    // A loop could overwrite a cell before reading it.
+    if (broken_axis(&transfer) >= 0 && share_storage(transfer.to.base, transfer.from.base)) {
+        const Value *copy = grid_snapshot(c, grid_value(c, &transfer.from));
+        if (!copy) return false;
+        transfer.from = *copy->grid;
+    }
+    return transfer_cells(c, transfer);
+}
