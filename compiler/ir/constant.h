@@ -5,6 +5,22 @@
 #include "support/arena.h"
 
 __extension__ typedef __int128 Int128;
+__extension__ typedef unsigned __int128 UInt128;
+
+// Rounds down. `b` is not 0, and the quotient fits.
+static inline Int128 integer_floor_div(Int128 a, Int128 b) {
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+// The greatest common divisor, which is not negative.
+static inline Int128 integer_gcd(Int128 a, Int128 b) {
+    while (b) {
+        Int128 rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a < 0 ? -a : a;
+}
 
 typedef struct Constant {
     Kind kind;
@@ -28,7 +44,11 @@ Constant constant_highest(DType dtype);
 // Whether an integer is among the values of an integer dtype.
 bool constant_fits(Int128 value, DType dtype);
 
-// What `astype` gives: floats round once, integers wrap, floats truncate and saturate into integers.
+// Whether two constants have the same kind and bits: 0.0 is not -0.0, and a NaN is itself.
+bool constant_identical(Constant a, Constant b);
+
+// What `astype` gives: floats round once, integers wrap, floats truncate and saturate into
+// integers.
 Constant constant_convert(Constant value, DType dtype);
 
 // Between a constant and the `dtype_bytes(dtype)` bytes of an element. Encoding converts first.

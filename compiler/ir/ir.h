@@ -138,7 +138,15 @@ void block_walk(Block *block, void (*visit)(Inst *inst, void *context), void *co
 // Whether `inst` lies in `block`, at any depth.
 bool block_contains(const Block *block, const Inst *inst);
 
+// Whether it is a `for`, `loop` or `if`.
+bool inst_owns_blocks(const Inst *inst);
+
+// Calls `visit` on each Sym that `inst` uses: in its shape, view, map or count.
+void inst_each_sym(const Inst *inst, void (*visit)(Sym sym, void *context), void *context);
+
+// A removed instruction keeps its own links. `before` is in `block`, or NULL for its end.
 void inst_remove(Inst *inst);
+void inst_insert(Inst *inst, Block *block, Inst *before);
 
 // The text form, for `--dump`.
 void function_print(const Function *function, Text *out);

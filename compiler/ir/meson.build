@@ -1,2 +1,17 @@
 compiler_sources += files(
+  'build.c',
+  'constant.c',
+  'dtype.c',
+  'facts.c',
+  'interval.c',
+  'key.c',
+  'linear.c',
+  'op.c',
+  'overlap.c',
+  'print.c',
+  'prover.c',
+  'sym.c',
+  'sym_format.c',
+  'verify.c',
+  'view.c',
 )

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ir/sym.h"
+#include "support/map.h"
 
 // What is known at a point in a kernel. Facts are immutable and share their tails; NULL is none.
 typedef struct Facts Facts;
@@ -10,8 +11,13 @@ typedef struct Facts Facts;
 const Facts *facts_add_le(const Facts *facts, Sym a, Sym b);
 const Facts *facts_add_eq(const Facts *facts, Sym a, Sym b);
 const Facts *facts_add_ne(const Facts *facts, Sym a, Sym b);
-// `facts`, and a copy of each one that mentions a variable in `from`, restated with `to`.
-const Facts *facts_add_renamed(const Facts *facts, int count, const Sym *from, const Sym *to);
+
+// Both sets at once, in constant time. Neither may itself come from a join.
+const Facts *facts_join(Arena *arena, const Facts *a, const Facts *b);
+// `facts`, with those that were added after `base` passed through `sym_rewrite`. `done` remembers
+// results, so calls that share it take time in proportion to the number of distinct facts.
+const Facts *facts_rewrite(const Facts *facts, const Facts *base, Map *done,
+                           Sym (*replace)(const Atom *atom, void *context), void *context);
 
 // YES: true for all values that the facts allow. NO: false for all of them.
 typedef enum Answer { ANSWER_UNKNOWN, ANSWER_YES, ANSWER_NO } Answer;
@@ -20,12 +26,10 @@ Answer prove_le(const Facts *facts, Sym a, Sym b);
 Answer prove_lt(const Facts *facts, Sym a, Sym b);
 Answer prove_eq(const Facts *facts, Sym a, Sym b);
 
-// Constant bounds, inclusive. One that is not known is -INTERVAL_INFINITY or INTERVAL_INFINITY.
-#define INTERVAL_INFINITY ((Int128)1 << 126)
-typedef struct Interval {
-    Int128 low, high;
-} Interval;
+// Whether the facts rule out that all of `terms` are 0 or more at once.
+bool prove_impossible(const Facts *facts, int count, const Sym *terms);
 
+// Never empty. `sym_range` is much cheaper, and often enough.
 Interval prove_bounds(const Facts *facts, Sym a);
 
 // `a` without the `min`, `max` and division atoms that the facts decide.

@@ -6,7 +6,7 @@
 // this stays true, the constructors never make an atom's operand out of part of a polynomial.
 #pragma once
 
-#include "ir/constant.h"
+#include "ir/interval.h"
 
 typedef struct SymTable SymTable;
 typedef const struct Polynomial *Sym;
@@ -68,16 +68,29 @@ bool sym_is(Sym a, int64_t value);
 // The atom that `a` consists of, or NULL.
 const Atom *sym_atom(Sym a);
 
+// The values that `a` can take, by the ranges of its variables alone. Takes constant time.
+Interval sym_range(Sym a);
+// The same, with the range of each atom narrowed to what `limit` returns for it. Only the first few
+// dozen atoms are asked about.
+Interval sym_range_within(Sym a, Interval (*limit)(const Atom *atom, const void *context),
+                          const void *context);
+
 // Whether `atom` (as a Sym) occurs in `a` at any depth.
 bool sym_mentions(Sym a, Sym atom);
 // Calls `visit` on the atoms of `a` at every depth, operands first, each at least once.
 void sym_visit(Sym a, void (*visit)(const Atom *atom, void *context), void *context);
 // Replaces each atom `from[i]` (of any kind) by `to[i]`, all at once, and folds the result.
 Sym sym_substitute(Sym a, int count, const Sym *from, const Sym *to);
+// The same, for the atoms for which `replace` does not return NULL.
+Sym sym_rewrite(Sym a, Sym (*replace)(const Atom *atom, void *context), void *context);
+// An atom of this kind, other than a variable, or what it folds to.
+Sym sym_apply(AtomKind kind, Sym left, Sym right);
 
 // The `c` in `a == c * variable + rest`, where neither `c` nor `rest` mentions the variable; NULL
 // if `a` has no such form.
 Sym sym_coefficient(Sym a, Sym variable);
+// Long division: returns `q` and sets `rest` so that `a == q * b + rest`.
+Sym sym_divide(Sym a, Sym b, Sym *rest);
 // The polynomial `q` with `a == q * b`, or NULL if none is found.
 Sym sym_exact_quotient(Sym a, Sym b);
 

@@ -21,6 +21,8 @@ typedef struct Shape {
 
 Sym shape_size(SymTable *table, const Shape *shape);
 const char *shape_format(Arena *arena, const Shape *shape); // "[M, 2 * N]"
+// Whether the extents are the same polynomials.
+bool shape_identical(const Shape *a, const Shape *b);
 
 // Where one axis of a source is read: at `start + step * i`, with `i` the result's index on
 // `axis`; or just at `start`, if `axis` is -1 (then `step` is 0).
@@ -40,6 +42,9 @@ typedef struct IndexMap {
 IndexMap index_map_identity(SymTable *table, const Shape *shape);
 // The map that applies `first`, then `second` to its result.
 IndexMap index_map_compose(const IndexMap *first, const IndexMap *second);
+// Whether the map reads all of a source of this shape, as it is.
+bool index_map_is_identity(const IndexMap *map, const Shape *source);
+const char *index_map_format(Arena *arena, const IndexMap *map, const Shape *source); // "[i, 2:]"
 
 typedef enum StorageKind { STORAGE_LOCAL, STORAGE_IN, STORAGE_OUT, STORAGE_INOUT } StorageKind;
 
@@ -76,6 +81,9 @@ const View *view_reindex(const View *view, const IndexMap *map);
 // element. NULL `strides` means dense and row-major.
 const View *view_reframe(const View *within, DType dtype, const Shape *shape, Sym offset,
                          const Sym *strides);
+// Applies `sym_rewrite` to all but the storage's own frame.
+const View *view_rewrite(const View *view, Sym (*replace)(const Atom *atom, void *context),
+                         void *context);
 
 // In bytes: where the first element lies in the storage, and the step along one axis.
 Sym view_offset(const View *view);

@@ -1,0 +1,303 @@
+// Makes, links and unlinks instructions.
+#include "ir/build.h"
+
+void block_walk(Block *block, void (*visit)(Inst *inst, void *context), void *context) {
+    for (Inst *inst = block->first, *next; inst; inst = next) {
+        next = inst->next;
+        visit(inst, context);
+        if (!inst_owns_blocks(inst)) continue;
+        block_walk(inst->body, visit, context);
+        if (inst->op == OP_IF) block_walk(inst->otherwise, visit, context);
+    }
+}
+
+bool block_contains(const Block *block, const Inst *inst) {
+    while (inst && inst->block != block) inst = inst->block->owner;
+    return inst != NULL;
+}
+
+bool inst_owns_blocks(const Inst *inst) {
+    return inst->op == OP_FOR || inst->op == OP_LOOP || inst->op == OP_IF;
+}
+
+void inst_remove(Inst *inst) {
+    *(inst->previous ? &inst->previous->next : &inst->block->first) = inst->next;
+    *(inst->next ? &inst->next->previous : &inst->block->last) = inst->previous;
+}
+
+void inst_insert(Inst *inst, Block *block, Inst *before) {
+    inst->block = block;
+    inst->next = before;
+    inst->previous = before ? before->previous : block->last;
+    *(inst->previous ? &inst->previous->next : &block->first) = inst;
+    *(before ? &before->previous : &block->last) = inst;
+}
+
+static void visit_shape(const Shape *shape, void (*visit)(Sym, void *), void *context) {
+    for (int i = 0; i < shape->rank; i++) visit(shape->extents[i], context);
+}
+
+static void visit_map(const IndexMap *map, void (*visit)(Sym, void *), void *context) {
+    visit_shape(&map->shape, visit, context);
+    for (int i = 0; i < map->source_rank; i++) {
+        visit(map->source[i].start, context);
+        visit(map->source[i].step, context);
+    }
+}
+
+void inst_each_sym(const Inst *inst, void (*visit)(Sym sym, void *context), void *context) {
+    visit_shape(&inst->shape, visit, context);
+    switch (inst->op) {
+    case OP_SYM: visit(inst->sym, context); break;
+    case OP_FOR: visit(inst->count, context); break;
+    case OP_REINDEX: visit_map(inst->map, visit, context); break;
+    case OP_ALLOCATE: visit_shape(&inst->storage->frame->shape, visit, context); break;
+    case OP_LOAD:
+    case OP_STORE:
+    case OP_SCATTER:
+        for (const View *view = inst->view; view; view = view->frame->within) {
+            const Frame *frame = view->frame;
+            visit_map(&view->map, visit, context);
+            visit_shape(&frame->shape, visit, context);
+            visit(frame->offset, context);
+            for (int i = 0; i < frame->shape.rank; i++) visit(frame->strides[i], context);
+        }
+        break;
+    default: break;
+    }
+}
+
+Function *function_new(Arena *arena, const char *name, Span span) {
+    return MAKE(arena, Function, .name = name, .span = span, .entry = NEW(arena, Block),
+                .body = NEW(arena, Block), .syms = sym_table_new(arena));
+}
+
+Builder builder_before(Function *function, Inst *inst) {
+    return (Builder){sym_arena(function->syms),
+                     function,
+                     inst->block,
+                     inst,
+                     inst->span,
+                     inst->facts,
+                     inst->interior};
+}
+
+static void *copy_array(Builder *builder, const void *items, int count, size_t item_bytes) {
+    return count ? arena_copy(builder->arena, items, item_bytes * (size_t)count) : NULL;
+}
+
+Inst *build_inst(Builder *builder, const Inst *inst) {
+    Inst *copy = arena_copy(builder->arena, inst, sizeof *inst);
+    copy->id = builder->function->inst_count++;
+    copy->operands = (Inst **)copy_array(builder, (const void *)inst->operands, inst->operand_count,
+                                         sizeof(Inst *));
+    copy->span = builder->span;
+    copy->facts = builder->facts;
+    copy->interior = builder->interior;
+    inst_insert(copy, builder->block, builder->before);
+    return copy;
+}
+
+// An instruction whose operands are `first` and then `rest`, with the dtype and shape of `first`.
+static Inst *build_on(Builder *builder, Op op, Inst *first, int count, Inst *const *rest) {
+    Inst *inst = build_inst(builder, &(Inst){.op = op});
+    inst->operand_count = count + 1;
+    inst->operands = NEW_ARRAY(builder->arena, Inst *, count + 1);
+    inst->operands[0] = first;
+    for (int i = 0; i < count; i++) inst->operands[i + 1] = rest[i];
+    if (op_info(op)->op_class == CLASS_STATEMENT) return inst;
+    inst->dtype = first->dtype;
+    inst->shape = first->shape;
+    return inst;
+}
+
+Inst *build_constant(Builder *builder, DType dtype, Constant value) {
+    value = constant_convert(value, dtype);
+    return build_inst(builder, &(Inst){.op = OP_CONSTANT, .dtype = dtype, .constant = value});
+}
+
+Inst *build_sym(Builder *builder, Sym sym) {
+    return build_inst(builder, &(Inst){.op = OP_SYM, .dtype = DTYPE_I64, .sym = sym});
+}
+
+Inst *build_parameter(Builder *builder, int index, DType dtype) {
+    return build_inst(builder, &(Inst){.op = OP_PARAMETER, .dtype = dtype, .index = index});
+}
+
+Inst *build_iota(Builder *builder, Sym extent) {
+    return build_inst(builder, &(Inst){.op = OP_IOTA, .dtype = DTYPE_I64, .shape = {1, {extent}}});
+}
+
+Inst *build_load(Builder *builder, const View *view) {
+    return build_inst(builder, &(Inst){.op = OP_LOAD,
+                                       .dtype = view->frame->dtype,
+                                       .shape = view->map.shape,
+                                       .view = view});
+}
+
+Inst *build_reindex(Builder *builder, Inst *value, const IndexMap *map) {
+    if (index_map_is_identity(map, &value->shape)) return value;
+    Inst *inst = build_on(builder, OP_REINDEX, value, 0, NULL);
+    inst->shape = map->shape;
+    inst->map = arena_copy(builder->arena, map, sizeof *map);
+    return inst;
+}
+
+Inst *build_reshape(Builder *builder, Inst *value, const Shape *shape) {
+    if (shape_identical(&value->shape, shape)) return value;
+    Inst *inst = build_on(builder, OP_RESHAPE, value, 0, NULL);
+    inst->shape = *shape;
+    return inst;
+}
+
+Inst *build_broadcast(Builder *builder, Inst *value, const Shape *shape) {
+    IndexMap map = index_map_identity(builder->function->syms, &value->shape);
+    map.shape = *shape;
+    for (int i = 0; i < map.source_rank; i++) {
+        AxisMap *axis = &map.source[i];
+        axis->axis += shape->rank - map.source_rank;
+        if (axis->axis >= 0 &&
+            (!sym_is(value->shape.extents[i], 1) || sym_is(shape->extents[axis->axis], 1)))
+            continue;
+        *axis = (AxisMap){axis->start, axis->start, -1};
+    }
+    return build_reindex(builder, value, &map);
+}
+
+static Inst *build_retype(Builder *builder, Op op, Inst *value, DType dtype) {
+    if (value->dtype == dtype) return value;
+    Inst *inst = build_on(builder, op, value, 0, NULL);
+    inst->dtype = dtype;
+    return inst;
+}
+
+Inst *build_convert(Builder *builder, Inst *value, DType dtype) {
+    return build_retype(builder, OP_CONVERT, value, dtype);
+}
+
+Inst *build_bitcast(Builder *builder, Inst *value, DType dtype) {
+    return build_retype(builder, OP_BITCAST, value, dtype);
+}
+
+// The shape of the first value that is not a scalar.
+static const Shape *common_shape(int count, Inst *const *values) {
+    int i = 0;
+    while (i < count - 1 && values[i]->shape.rank == 0) i++;
+    return &values[i]->shape;
+}
+
+Inst *build_gather(Builder *builder, Inst *value, int axis, int count, Inst *const *indices) {
+    Inst *inst = build_on(builder, OP_GATHER, value, count, indices);
+    const Shape *index = common_shape(count, indices);
+    Shape *shape = &inst->shape;
+    inst->axis = shape->rank = axis;
+    for (int i = 0; i < index->rank; i++) shape->extents[shape->rank++] = index->extents[i];
+    for (int i = axis + count; i < value->shape.rank; i++)
+        shape->extents[shape->rank++] = value->shape.extents[i];
+    return inst;
+}
+
+Inst *build_elementwise(Builder *builder, Op op, Inst *const *operands) {
+    int count = op_info(op)->operands;
+    Inst *inst = build_on(builder, op, operands[0], count - 1, operands + 1);
+    inst->dtype = op_result(op, operands[count - 1]->dtype);
+    inst->shape = *common_shape(count, operands);
+    return inst;
+}
+
+static Inst *drop_axes(Inst *inst, unsigned axes) {
+    Shape kept = {0};
+    for (int i = 0; i < inst->shape.rank; i++)
+        if (!(axes >> i & 1)) kept.extents[kept.rank++] = inst->shape.extents[i];
+    inst->shape = kept;
+    inst->axes = axes;
+    return inst;
+}
+
+Inst *build_reduce(Builder *builder, Op combine, Inst *value, unsigned axes) {
+    Inst *inst = build_on(builder, OP_REDUCE, value, 0, NULL);
+    inst->combine = combine;
+    return drop_axes(inst, axes);
+}
+
+Inst *build_dot(Builder *builder, Inst *a, Inst *b, unsigned axes) {
+    Inst *inst = build_on(builder, OP_DOT, a, 1, &b);
+    inst->combine = OP_ADD;
+    return drop_axes(inst, axes);
+}
+
+Inst *build_along(Builder *builder, Op op, Inst *value, int axis) {
+    Inst *inst = build_on(builder, op, value, 0, NULL);
+    inst->axis = axis;
+    if (op == OP_CUMSUM) return inst;
+    inst->dtype = DTYPE_I64;
+    return drop_axes(inst, 1U << axis);
+}
+
+Sym build_bind(Builder *builder, Inst *value, const char *name, int64_t low, int64_t high) {
+    Inst *inst = build_on(builder, OP_BIND, value, 0, NULL);
+    inst->sym = sym_variable(builder->function->syms, name, low, high, inst);
+    return inst->sym;
+}
+
+const Storage *build_allocate(Builder *builder, const char *name, DType dtype, const Shape *shape) {
+    const Storage *storage =
+        storage_new(builder->function->syms, STORAGE_LOCAL, name, builder->span, dtype, shape);
+    build_inst(builder, &(Inst){.op = OP_ALLOCATE, .storage = storage});
+    return storage;
+}
+
+Inst *build_store(Builder *builder, const View *view, Inst *value) {
+    Inst *inst = build_on(builder, OP_STORE, value, 0, NULL);
+    inst->view = view;
+    return inst;
+}
+
+Inst *build_scatter(Builder *builder, const View *view, int axis, int count, Inst *const *indices,
+                    Op combine, Inst *value) {
+    Inst *inst = build_on(builder, OP_SCATTER, value, count, indices);
+    inst->view = view;
+    inst->axis = axis;
+    inst->combine = combine;
+    return inst;
+}
+
+Inst *build_check(Builder *builder, Inst *condition, ErrorClass error, const char *const *texts,
+                  int value_count, Inst *const *values) {
+    Inst *inst = build_on(builder, OP_CHECK, condition, value_count, values);
+    inst->error = error;
+    inst->texts = (const char *const *)copy_array(builder, (const void *)texts, value_count + 1,
+                                                  sizeof *texts);
+    return inst;
+}
+
+Inst *build_print(Builder *builder, int count, const PrintItem *items) {
+    items = copy_array(builder, items, count, sizeof *items);
+    return build_inst(builder, &(Inst){.op = OP_PRINT, .items = items, .item_count = count});
+}
+
+Inst *build_for(Builder *builder, const char *name, Sym count, bool parallel) {
+    Inst *inst = build_loop(builder);
+    Int128 most = sym_range(count).high;
+    if (most > INT64_MAX) most = INT64_MAX;
+    inst->op = OP_FOR;
+    inst->sym = sym_variable(count->table, name, 0, most > 0 ? (int64_t)most - 1 : 0, inst);
+    inst->count = count;
+    inst->parallel = parallel;
+    return inst;
+}
+
+Inst *build_loop(Builder *builder) {
+    Inst *inst = build_inst(builder, &(Inst){.op = OP_LOOP});
+    inst->body = MAKE(builder->arena, Block, .owner = inst);
+    return inst;
+}
+
+Inst *build_if(Builder *builder, Inst *condition) {
+    Inst *inst = build_on(builder, OP_IF, condition, 0, NULL);
+    inst->body = MAKE(builder->arena, Block, .owner = inst);
+    inst->otherwise = MAKE(builder->arena, Block, .owner = inst);
+    return inst;
+}
+
+Inst *build_jump(Builder *builder, Op op) { return build_inst(builder, &(Inst){.op = op}); }

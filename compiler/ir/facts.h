@@ -1,0 +1,24 @@
+// How the prover looks up facts. Other modules use `prover.h`.
+#pragma once
+
+#include "ir/prover.h"
+
+typedef enum Relation { RELATION_NONNEGATIVE, RELATION_ZERO, RELATION_NONZERO } Relation;
+
+typedef struct Fact {
+    Sym sym;
+    Relation relation;
+} Fact;
+
+// The constant bounds that facts about `atom` alone give it.
+Interval facts_range(const Facts *facts, const Atom *atom);
+
+// A fact is `own` to the newest atom in it. Such facts usually say what the atom is (a loop's
+// bounds, an index's check), while an old atom such as a size turns up in many that do not matter.
+typedef enum Bearing { BEARING_OWN, BEARING_OTHER } Bearing;
+
+enum { FACTS_PER_ATOM = 24 };
+
+// Finds the latest few and the earliest few other facts that mention `atom`, and returns how many.
+int facts_about(const Facts *facts, const Atom *atom, Bearing bearing,
+                const Fact *found[FACTS_PER_ATOM]);

@@ -1,0 +1,16 @@
+// What a value or a `bind` computes, as a key for a map. Instructions with equal keys give equal
+// results, provided that loads among them see the same contents.
+#pragma once
+
+#include "ir/ir.h"
+
+// There is always room for a caller to append a word.
+typedef struct InstKey {
+    int count;
+    uint64_t words[5 * MAX_RANK];
+} InstKey;
+
+void inst_key(const Inst *inst, InstKey *key);
+
+// As `map_slot`.
+void **inst_key_slot(Arena *arena, Map *map, const InstKey *key);

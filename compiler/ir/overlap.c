@@ -1,0 +1,131 @@
+// Proves that two views share no byte: axis by axis where they have a frame in common, and
+// otherwise by the ranges of bytes that they span.
+#include "ir/view.h"
+
+// How many of the views that enclose a view are tried, besides the outermost.
+enum { MAX_LEVELS = 4 };
+
+// The indices `start + step * i` for `i` below `count`.
+typedef struct Run {
+    Sym start, step, count;
+} Run;
+
+static Run run_of(const View *view, int frame_axis) {
+    AxisMap axis = view->map.source[frame_axis];
+    Sym count =
+        axis.axis < 0 ? sym_constant(axis.start->table, 1) : view->map.shape.extents[axis.axis];
+    return (Run){axis.start, sym_is(count, 1) ? sym_mul_int(count, 0) : axis.step, count};
+}
+
+// Widens `[low, high]` by the distance that `count` steps cover. A step that is not constant is
+// usually positive, but need not be proved so.
+static void extend(const Facts *facts, Sym step, Sym count, Sym *low, Sym *high) {
+    Sym zero = sym_constant(step->table, 0), reach = sym_mul(step, sym_add_int(count, -1));
+    if (prove_le(facts, zero, step) == ANSWER_YES) {
+        *high = sym_add(*high, reach);
+    } else if (prove_le(facts, step, zero) == ANSWER_YES) {
+        *low = sym_add(*low, reach);
+    } else {
+        *high = sym_add(*high, sym_max(reach, zero));
+        *low = sym_add(*low, sym_min(reach, zero));
+    }
+}
+
+// Conditions, each `>= 0`, that all hold if two views overlap.
+typedef struct Conditions {
+    Sym terms[2 * MAX_RANK + 2];
+    int count;
+} Conditions;
+
+static void require(Conditions *conditions, Sym term) {
+    if (sym_range(term).low < 0) conditions->terms[conditions->count++] = term;
+}
+
+static bool ruled_out(const Facts *facts, const Conditions *conditions) {
+    return conditions->count && prove_impossible(facts, conditions->count, conditions->terms);
+}
+
+// Two runs meet only if their starts differ by a multiple of each common factor of their steps.
+static bool interleaved(const Facts *facts, Run a, Run b) {
+    SymTable *table = a.start->table;
+    Sym modulus = sym_is(a.step, 0) ? b.step : a.step;
+    if (a.step->term_count == 0 && b.step->term_count == 0)
+        modulus = sym_constant(table, integer_gcd(a.step->constant, b.step->constant));
+    else if (!sym_exact_quotient(b.step, modulus))
+        return false;
+    if (sym_is(modulus, 0) || sym_is(modulus, 1)) return false;
+    Sym rest, zero = sym_constant(table, 0);
+    (void)sym_divide(sym_sub(a.start, b.start), modulus, &rest);
+    if (sym_is(rest, 0)) return false;
+    if (modulus->term_count == 0) return prove_eq(facts, sym_mod(rest, modulus), zero) == ANSWER_NO;
+    return prove_eq(facts, rest, zero) == ANSWER_NO &&
+           prove_lt(facts, rest, modulus) == ANSWER_YES &&
+           prove_lt(facts, zero, sym_add(rest, modulus)) == ANSWER_YES;
+}
+
+static bool runs_disjoint(const Facts *facts, Run a, Run b) {
+    if (a.start == b.start) return false;
+    Sym a_low = a.start, a_high = a.start, b_low = b.start, b_high = b.start;
+    extend(facts, a.step, a.count, &a_low, &a_high);
+    extend(facts, b.step, b.count, &b_low, &b_high);
+    Conditions overlap = {0};
+    require(&overlap, sym_sub(a_high, b_low));
+    require(&overlap, sym_sub(b_high, a_low));
+    require(&overlap, sym_add_int(a.count, -1));
+    require(&overlap, sym_add_int(b.count, -1));
+    return ruled_out(facts, &overlap) || interleaved(facts, a, b);
+}
+
+static bool axes_disjoint(const Facts *facts, const View *a, const View *b) {
+    for (int axis = 0; axis < a->map.source_rank; axis++)
+        if (runs_disjoint(facts, run_of(a, axis), run_of(b, axis))) return true;
+    return false;
+}
+
+static bool bytes_disjoint(const Facts *facts, const View *a, const View *b) {
+    const View *views[] = {a, b};
+    Sym first[2], last[2];
+    Conditions overlap = {0};
+    for (int i = 0; i < 2; i++) {
+        first[i] = view_offset(views[i]);
+        last[i] = sym_add_int(first[i], dtype_bytes(views[i]->frame->dtype) - 1);
+        const Shape *shape = &views[i]->map.shape;
+        for (int axis = 0; axis < shape->rank; axis++) {
+            extend(facts, view_stride(views[i], axis), shape->extents[axis], &first[i], &last[i]);
+            require(&overlap, sym_add_int(shape->extents[axis], -1));
+        }
+    }
+    if (first[0] == first[1]) return false;
+    require(&overlap, sym_sub(last[0], first[1]));
+    require(&overlap, sym_sub(last[1], first[0]));
+    return ruled_out(facts, &overlap);
+}
+
+static bool is_empty(const View *view) {
+    for (int axis = 0; axis < view->map.shape.rank; axis++)
+        if (sym_range(view->map.shape.extents[axis]).high <= 0) return true;
+    return false;
+}
+
+// The next view outward that is worth trying, after `level` others.
+static const View *enclosing(const View *view, int level) {
+    view = view->frame->within;
+    while (view && level >= MAX_LEVELS && view->frame->within) view = view->frame->within;
+    return view;
+}
+
+bool view_disjoint(const Facts *facts, const View *a, const View *b) {
+    const Storage *first = a->frame->storage, *second = b->frame->storage;
+    if (first != second && (first->kind != STORAGE_IN || second->kind != STORAGE_IN)) return true;
+    if (is_empty(a) || is_empty(b)) return true;
+    if (first != second) return false;
+    int i = 0;
+    for (const View *p = a; p; p = enclosing(p, ++i)) {
+        int j = 0;
+        for (const View *q = b; q; q = enclosing(q, ++j))
+            if (frame_equal(p->frame, q->frame) ? axes_disjoint(facts, p, q)
+                                                : bytes_disjoint(facts, p, q))
+                return true;
+    }
+    return false;
+}

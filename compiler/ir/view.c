@@ -1,0 +1,181 @@
+// Making and comparing views. Whether two of them overlap is the business of `overlap.c`.
+#include "ir/view.h"
+
+#include "support/text.h"
+
+Sym shape_size(SymTable *table, const Shape *shape) {
+    Sym size = sym_constant(table, 1);
+    for (int i = 0; i < shape->rank; i++) size = sym_mul(size, shape->extents[i]);
+    return size;
+}
+
+const char *shape_format(Arena *arena, const Shape *shape) {
+    Text out = {.arena = arena};
+    text_print(&out, "[");
+    for (int i = 0; i < shape->rank; i++)
+        text_print(&out, "%s%s", i ? ", " : "", sym_format(shape->extents[i]));
+    text_print(&out, "]");
+    return text_string(&out);
+}
+
+bool shape_identical(const Shape *a, const Shape *b) {
+    if (a->rank != b->rank) return false;
+    for (int i = 0; i < a->rank; i++)
+        if (a->extents[i] != b->extents[i]) return false;
+    return true;
+}
+
+IndexMap index_map_identity(SymTable *table, const Shape *shape) {
+    IndexMap map = {.shape = *shape, .source_rank = shape->rank};
+    AxisMap whole = {sym_constant(table, 0), sym_constant(table, 1), 0};
+    for (; whole.axis < shape->rank; whole.axis++) map.source[whole.axis] = whole;
+    return map;
+}
+
+IndexMap index_map_compose(const IndexMap *first, const IndexMap *second) {
+    IndexMap map = {.shape = second->shape, .source_rank = first->source_rank};
+    for (int i = 0; i < map.source_rank; i++) {
+        AxisMap outer = map.source[i] = first->source[i];
+        if (outer.axis < 0) continue;
+        AxisMap inner = second->source[outer.axis];
+        map.source[i] = (AxisMap){sym_add(outer.start, sym_mul(outer.step, inner.start)),
+                                  sym_mul(outer.step, inner.step), inner.axis};
+    }
+    return map;
+}
+
+bool index_map_is_identity(const IndexMap *map, const Shape *source) {
+    if (!shape_identical(&map->shape, source)) return false;
+    for (int i = 0; i < map->source_rank; i++) {
+        AxisMap axis = map->source[i];
+        if (!sym_is(axis.start, 0)) return false;
+        bool single = sym_is(source->extents[i], 1);
+        if (!single && (axis.axis != i || !sym_is(axis.step, 1))) return false;
+    }
+    return true;
+}
+
+static SymTable *table_of(const View *view) { return view->frame->offset->table; }
+
+// NULL `strides` means dense and row-major.
+static const Frame *frame_new(Frame frame, const Sym *strides) {
+    SymTable *table = frame.offset->table;
+    Sym dense = sym_constant(table, dtype_bytes(frame.dtype));
+    for (int i = frame.shape.rank - 1; i >= 0; i--) {
+        frame.strides[i] = strides ? strides[i] : dense;
+        dense = sym_mul(dense, frame.shape.extents[i]);
+    }
+    return arena_copy(sym_arena(table), &frame, sizeof frame);
+}
+
+static const View *view_of_frame(const Frame *frame) {
+    SymTable *table = frame->offset->table;
+    return MAKE(sym_arena(table), View, frame, index_map_identity(table, &frame->shape));
+}
+
+Storage *storage_new(SymTable *table, StorageKind kind, const char *name, Span span, DType dtype,
+                     const Shape *shape) {
+    Storage *storage = MAKE(sym_arena(table), Storage, .kind = kind, .name = name, .span = span);
+    Frame frame = {storage, .dtype = dtype, .shape = *shape, .offset = sym_constant(table, 0)};
+    storage->frame = frame_new(frame, NULL);
+    return storage;
+}
+
+Sym storage_bytes(const Storage *storage) {
+    const Frame *frame = storage->frame;
+    return sym_mul_int(shape_size(frame->offset->table, &frame->shape), dtype_bytes(frame->dtype));
+}
+
+const View *view_whole(const Storage *storage) { return view_of_frame(storage->frame); }
+
+const View *view_reindex(const View *view, const IndexMap *map) {
+    return MAKE(sym_arena(table_of(view)), View, view->frame, index_map_compose(&view->map, map));
+}
+
+const View *view_reframe(const View *within, DType dtype, const Shape *shape, Sym offset,
+                         const Sym *strides) {
+    Frame frame = {within->frame->storage, within, dtype, *shape,
+                   .offset = sym_add(view_offset(within), offset)};
+    return view_of_frame(frame_new(frame, strides));
+}
+
+const View *view_rewrite(const View *view, Sym (*replace)(const Atom *atom, void *context),
+                         void *context) {
+    Arena *arena = sym_arena(table_of(view));
+    View *copy = arena_copy(arena, view, sizeof *view);
+    for (int i = 0; i < copy->map.shape.rank; i++)
+        copy->map.shape.extents[i] = sym_rewrite(view->map.shape.extents[i], replace, context);
+    for (AxisMap *axis = copy->map.source; axis < copy->map.source + view->map.source_rank;
+         axis++) {
+        axis->start = sym_rewrite(axis->start, replace, context);
+        axis->step = sym_rewrite(axis->step, replace, context);
+    }
+    if (!view->frame->within) return copy;
+    Frame *frame = arena_copy(arena, view->frame, sizeof *frame);
+    frame->within = view_rewrite(frame->within, replace, context);
+    frame->offset = sym_rewrite(frame->offset, replace, context);
+    for (int i = 0; i < frame->shape.rank; i++) {
+        frame->shape.extents[i] = sym_rewrite(frame->shape.extents[i], replace, context);
+        frame->strides[i] = sym_rewrite(frame->strides[i], replace, context);
+    }
+    copy->frame = frame;
+    return copy;
+}
+
+Sym view_offset(const View *view) {
+    Sym offset = view->frame->offset;
+    for (int i = 0; i < view->map.source_rank; i++)
+        offset = sym_add(offset, sym_mul(view->map.source[i].start, view->frame->strides[i]));
+    return offset;
+}
+
+Sym view_stride(const View *view, int axis) {
+    for (int i = 0; i < view->map.source_rank; i++)
+        if (view->map.source[i].axis == axis)
+            return sym_mul(view->map.source[i].step, view->frame->strides[i]);
+    return sym_constant(table_of(view), 0);
+}
+
+bool frame_equal(const Frame *a, const Frame *b) {
+    if (a == b) return true;
+    if (a->storage != b->storage || dtype_bytes(a->dtype) != dtype_bytes(b->dtype) ||
+        a->offset != b->offset || !shape_identical(&a->shape, &b->shape))
+        return false;
+    for (int i = 0; i < a->shape.rank; i++)
+        if (a->strides[i] != b->strides[i]) return false;
+    return true;
+}
+
+bool view_equal(const View *a, const View *b) {
+    if (a == b) return true;
+    if (a->frame->storage != b->frame->storage || a->frame->dtype != b->frame->dtype ||
+        !shape_identical(&a->map.shape, &b->map.shape) || view_offset(a) != view_offset(b))
+        return false;
+    for (int i = 0; i < a->map.shape.rank; i++)
+        if (!sym_is(a->map.shape.extents[i], 1) && view_stride(a, i) != view_stride(b, i))
+            return false;
+    return true;
+}
+
+// One axis, as an index or a slice.
+static void format_axis(Text *out, AxisMap axis, const IndexMap *map, Sym whole) {
+    if (axis.axis < 0) {
+        text_print(out, "%s", sym_format(axis.start));
+        return;
+    }
+    Sym stop = sym_add(axis.start, sym_mul(axis.step, map->shape.extents[axis.axis]));
+    text_print(out, "%s:%s", sym_is(axis.start, 0) ? "" : sym_format(axis.start),
+               stop == whole || sym_is(stop, -1) ? "" : sym_format(stop));
+    if (!sym_is(axis.step, 1)) text_print(out, ":%s", sym_format(axis.step));
+}
+
+const char *index_map_format(Arena *arena, const IndexMap *map, const Shape *source) {
+    Text out = {.arena = arena};
+    text_print(&out, "[");
+    for (int i = 0; i < map->source_rank; i++) {
+        if (i) text_print(&out, ", ");
+        format_axis(&out, map->source[i], map, source->extents[i]);
+    }
+    text_print(&out, "]");
+    return text_string(&out);
+}
