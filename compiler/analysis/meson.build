@@ -5,4 +5,8 @@ compiler_sources += files(
   'plan_text.c',
   'plan_json.c',
   'plan_svg.c',
+  'analysis.c',
+  'races.c',
+  'twins.c',
+  'uninitialized.c',
 )

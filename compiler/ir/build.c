@@ -20,6 +20,12 @@ bool inst_owns_blocks(const Inst *inst) {
     return inst->op == OP_FOR || inst->op == OP_LOOP || inst->op == OP_IF;
 }
 
+Inst *inst_loop(const Inst *inst) {
+    Inst *owner = inst->block->owner;
+    while (owner && owner->op == OP_IF) owner = owner->block->owner;
+    return owner;
+}
+
 void inst_remove(Inst *inst) {
     *(inst->previous ? &inst->previous->next : &inst->block->first) = inst->next;
     *(inst->next ? &inst->next->previous : &inst->block->last) = inst->previous;

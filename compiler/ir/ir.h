@@ -141,6 +141,9 @@ bool block_contains(const Block *block, const Inst *inst);
 // Whether it is a `for`, `loop` or `if`.
 bool inst_owns_blocks(const Inst *inst);
 
+// The innermost `for` or `loop` around `inst`, or NULL.
+Inst *inst_loop(const Inst *inst);
+
 // Calls `visit` on each Sym that `inst` uses: in its shape, view, map or count.
 void inst_each_sym(const Inst *inst, void (*visit)(Sym sym, void *context), void *context);
 

@@ -1,5 +1,5 @@
 // Proves that two views share no byte: axis by axis where they have a frame in common, and
-// otherwise by the ranges of bytes that they span.
+// otherwise by the ranges of bytes that they span. Also proves that one view lies in another.
 #include "ir/view.h"
 
 // How many of the views that enclose a view are tried, besides the outermost.
@@ -128,4 +128,42 @@ bool view_disjoint(const Facts *facts, const View *a, const View *b) {
                 return true;
     }
     return false;
+}
+
+static bool run_inside(const Facts *facts, Run inner, Run outer) {
+    Sym low = inner.start, high = inner.start;
+    extend(facts, inner.step, inner.count, &low, &high);
+    return prove_le(facts, outer.start, low) == ANSWER_YES &&
+           prove_lt(facts, high, sym_add(outer.start, outer.count)) == ANSWER_YES;
+}
+
+bool view_covers(const Facts *facts, const View *outer, const View *inner, IndexMap *map) {
+    SymTable *table = outer->frame->offset->table;
+    *map = index_map_identity(table, &outer->map.shape);
+    if (view_equal(outer, inner)) return true;
+    if (!frame_equal(outer->frame, inner->frame) || outer->frame->dtype != inner->frame->dtype)
+        return false;
+    Sym zero = sym_constant(table, 0);
+    map->shape = inner->map.shape;
+    unsigned placed = 0;
+    for (int i = 0; i < outer->map.source_rank; i++) {
+        AxisMap from = outer->map.source[i], to = inner->map.source[i];
+        Run big = run_of(outer, i), small = run_of(inner, i);
+        if (big.start == small.start && big.step == small.step && big.count == small.count) {
+            to = (AxisMap){zero, sym_constant(table, to.axis >= 0), to.axis};
+        } else {
+            bool whole = sym_is(big.start, 0) && big.count == outer->frame->shape.extents[i];
+            if (!sym_is(from.step, 1) || !(whole || run_inside(facts, small, big))) return false;
+            to.start = sym_sub(to.start, from.start);
+        }
+        if (from.axis < 0) continue;
+        map->source[from.axis] = to;
+        placed |= 1U << from.axis;
+    }
+    for (int axis = 0; axis < map->source_rank; axis++) {
+        if (placed >> axis & 1) continue;
+        if (!sym_is(outer->map.shape.extents[axis], 1)) return false;
+        map->source[axis] = (AxisMap){zero, zero, -1};
+    }
+    return true;
 }

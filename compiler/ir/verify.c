@@ -146,8 +146,7 @@ static void verify_reduction(Verifier *verifier, const Inst *inst) {
 }
 
 static void verify_jump(Verifier *verifier, const Inst *inst) {
-    const Inst *loop = inst->block->owner;
-    while (loop && loop->op == OP_IF) loop = loop->block->owner;
+    const Inst *loop = inst_loop(inst);
     expect(verifier, loop && !(loop->op == OP_FOR && loop->parallel), "it is in no serial loop");
     expect(verifier, !inst->next, "it does not end its block");
 }

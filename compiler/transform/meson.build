@@ -5,4 +5,9 @@ compiler_sources += files(
   'expand_elementwise.c',
   'expand_helper.c',
   'expand_reduction.c',
+  'simplify.c',
+  'simplify_hoist.c',
+  'simplify_memory.c',
+  'simplify_merge.c',
+  'simplify_prune.c',
 )

@@ -1,0 +1,54 @@
+// Numbers the scalar values of a kernel, without changing it.
+#include "analysis/twins.h"
+
+#include "ir/key.h"
+
+typedef struct Numbering {
+    Arena *arena;
+    Map twins;
+    Map first;    // By key: the first instruction that computes it.
+    Map versions; // By storage: a token that changes whenever its contents may have.
+    Inst **same;  // By id: the first instruction with the same value.
+} Numbering;
+
+Sym twins_replace(const Atom *atom, void *twins) { return map_get(twins, atom); }
+
+static void note_write(Inst *inst, void *context) {
+    Numbering *numbering = context;
+    if (inst->op == OP_STORE || inst->op == OP_SCATTER)
+        map_put(numbering->arena, &numbering->versions, inst->view->frame->storage,
+                NEW(numbering->arena, char));
+}
+
+static void number(Inst *inst, void *context) {
+    Numbering *numbering = context;
+    note_write(inst, numbering);
+    if (inst->op == OP_FOR || inst->op == OP_LOOP) block_walk(inst->body, note_write, numbering);
+    numbering->same[inst->id] = inst;
+    bool is_value = op_info(inst->op)->op_class != CLASS_STATEMENT;
+    Inst copy = *inst, *operands[MAX_RANK + 1];
+    if (inst->op != OP_BIND && (!is_value || inst->shape.rank)) return;
+
+    copy.operands = operands;
+    for (int i = 0; i < inst->operand_count; i++)
+        operands[i] = numbering->same[inst->operands[i]->id];
+    if (inst->op == OP_SYM) copy.sym = sym_rewrite(inst->sym, twins_replace, &numbering->twins);
+    if (inst->op == OP_LOAD) copy.view = view_rewrite(inst->view, twins_replace, &numbering->twins);
+    InstKey key;
+    inst_key(&copy, &key);
+    if (inst->op == OP_LOAD)
+        key.words[key.count++] =
+            (uintptr_t)map_get(&numbering->versions, inst->view->frame->storage);
+    void **slot = inst_key_slot(numbering->arena, &numbering->first, &key);
+    if (!*slot) *slot = inst;
+    Inst *first = numbering->same[inst->id] = *slot;
+    if (inst->op == OP_BIND && first != inst)
+        map_put(numbering->arena, &numbering->twins, sym_atom(inst->sym), first->sym);
+}
+
+Map twins_find(Arena *arena, const Function *kernel) {
+    Numbering numbering = {arena, .same = NEW_ARRAY(arena, Inst *, kernel->inst_count + 1)};
+    block_walk(kernel->entry, number, &numbering);
+    block_walk(kernel->body, number, &numbering);
+    return numbering.twins;
+}

@@ -1,0 +1,22 @@
+// The steps of `transform_simplify`. Each takes about linear time, and leaves valid IR.
+#pragma once
+
+#include "ir/build.h"
+
+// Folds constants and identities, and merges repeated values, checks and loads of inputs.
+void simplify_merge(Arena *arena, Function *kernel);
+
+// Replaces loads with what was stored or loaded before. Returns whether anything changed.
+bool simplify_forward(Arena *arena, Function *kernel);
+
+// Removes stores that are wholly overwritten before anything reads them.
+void simplify_overwritten(Arena *arena, Function *kernel);
+
+// Removes whatever no output, check or `print` depends on.
+void simplify_prune(Arena *arena, Function *kernel);
+
+// Moves checks out of loops.
+void simplify_hoist(Function *kernel);
+
+// The scalar that every element of `value` is a copy of, or NULL.
+Inst *simplify_splat(Inst *value);

@@ -1,0 +1,157 @@
+// Folds each value to its simplest form, then looks for an equal one in scope. Every rule is exact:
+// `x + 0.0` stays, because it turns -0.0 into 0.0.
+#include "ir/key.h"
+#include "transform/simplify.h"
+
+typedef struct Merger {
+    Function *kernel;
+    Builder builder;
+    Map known;           // By key: the latest instruction that computes it.
+    Inst **replacements; // By id. New instructions are never replaced once they are in use.
+} Merger;
+
+// `op(x, neutral) == x`, and the other way round if it commutes.
+static const struct {
+    bool exists, commutes;
+    double neutral;
+} identities[OP_COUNT] = {
+    [OP_ADD] = {true, true, -0.0}, [OP_SUB] = {true, false, 0},       [OP_MUL] = {true, true, 1},
+    [OP_DIV] = {true, false, 1},   [OP_FLOOR_DIV] = {true, false, 1}, [OP_AND] = {true, true, -1},
+    [OP_OR] = {true, true, 0},     [OP_XOR] = {true, true, 0},        [OP_SHL] = {true, false, 0},
+    [OP_SHR] = {true, false, 0},
+};
+
+static Inst *settle(Merger *merger, Inst *inst);
+
+Inst *simplify_splat(Inst *value) {
+    if (value->shape.rank == 0) return value;
+    bool moves = value->op == OP_REINDEX || value->op == OP_RESHAPE;
+    return moves && value->operands[0]->shape.rank == 0 ? value->operands[0] : NULL;
+}
+
+static Inst *spread(Merger *merger, Inst *value, const Shape *shape) {
+    if (value->shape.rank == shape->rank) return value;
+    return settle(merger, build_broadcast(&merger->builder, value, shape));
+}
+
+static bool is_neutral(const Inst *inst, const Inst *operand) {
+    Kind kind = dtype_kind(inst->dtype);
+    if (!identities[inst->op].exists || operand->op != OP_CONSTANT) return false;
+    if (kind == KIND_COMPLEX || (kind == KIND_FLOAT && inst->op == OP_FLOOR_DIV)) return false;
+    double neutral = identities[inst->op].neutral;
+    Constant value = kind == KIND_FLOAT ? constant_float(neutral) : constant_integer((int)neutral);
+    return constant_identical(operand->constant, constant_convert(value, inst->dtype));
+}
+
+// Folds conversions, and primitives on integers, where exact arithmetic then wraps to the same.
+static Inst *fold_constants(Merger *merger, const Inst *inst) {
+    Constant operands[3], result;
+    if (inst->operand_count > COUNT_OF(operands)) return NULL;
+    for (int i = 0; i < inst->operand_count; i++) {
+        if (inst->operands[i]->op != OP_CONSTANT) return NULL;
+        operands[i] = inst->operands[i]->constant;
+    }
+    if (inst->op == OP_CONVERT)
+        result = inst->operands[0]->constant;
+    else if (dtype_kind(inst->operands[0]->dtype) >= KIND_FLOAT ||
+             op_fold(inst->op, operands, &result) != FOLD_OK ||
+             result.kind != dtype_kind(inst->dtype))
+        return NULL;
+    return settle(merger, build_constant(&merger->builder, inst->dtype, result));
+}
+
+static Inst *fold_elementwise(Merger *merger, Inst *inst) {
+    Inst **operands = inst->operands;
+    bool all_scalars = true;
+    for (int i = 0; i < inst->operand_count; i++) {
+        if (simplify_splat(operands[i])) operands[i] = simplify_splat(operands[i]);
+        all_scalars &= operands[i]->shape.rank == 0;
+    }
+    if (all_scalars && inst->shape.rank) {
+        Inst *scalar = build_inst(&merger->builder, inst);
+        scalar->shape.rank = 0;
+        return spread(merger, settle(merger, scalar), &inst->shape);
+    }
+    if (inst->op == OP_WHERE && operands[0]->op == OP_CONSTANT)
+        return spread(merger, operands[operands[0]->constant.integer ? 1 : 2], &inst->shape);
+    if ((inst->op == OP_NEG || inst->op == OP_NOT) && operands[0]->op == inst->op)
+        return operands[0]->operands[0];
+    if (inst->operand_count == 2) {
+        if (is_neutral(inst, operands[1])) return operands[0];
+        if (identities[inst->op].commutes && is_neutral(inst, operands[0])) return operands[1];
+    }
+    return fold_constants(merger, inst);
+}
+
+static Inst *fold_move(Merger *merger, Inst *inst) {
+    Inst *source = inst->operands[0], *scalar = simplify_splat(source);
+    if (scalar && (scalar != source || inst->op != OP_REINDEX || inst->shape.rank == 0))
+        return spread(merger, scalar, &inst->shape);
+    if (inst->op == OP_GATHER) return NULL;
+    if (source->op == inst->op) {
+        if (inst->op == OP_REINDEX) {
+            IndexMap map = index_map_compose(source->map, inst->map);
+            inst->map = arena_copy(merger->builder.arena, &map, sizeof map);
+        }
+        source = inst->operands[0] = source->operands[0];
+    }
+    bool same = inst->op == OP_REINDEX ? index_map_is_identity(inst->map, &source->shape)
+                                       : shape_identical(&inst->shape, &source->shape);
+    return same ? source : NULL;
+}
+
+// The first instruction in scope with this key, which may be `inst`.
+static Inst *find_equal(Merger *merger, Inst *inst, const InstKey *key) {
+    void **slot = inst_key_slot(merger->builder.arena, &merger->known, key);
+    const Inst *known = *slot;
+    if (!known || !block_contains(known->block, inst)) *slot = inst;
+    return *slot;
+}
+
+// What to use for a value whose operands are settled.
+static Inst *settle(Merger *merger, Inst *inst) {
+    if (inst->op == OP_LOAD && inst->view->frame->storage->kind != STORAGE_IN) return inst;
+    Inst *folded = NULL;
+    int64_t value;
+    if (inst->op == OP_SYM && sym_is_constant(inst->sym, &value))
+        folded =
+            settle(merger, build_constant(&merger->builder, DTYPE_I64, constant_integer(value)));
+    if (op_is_elementwise(inst->op)) folded = fold_elementwise(merger, inst);
+    if (op_info(inst->op)->op_class == CLASS_MOVE) folded = fold_move(merger, inst);
+    InstKey key;
+    if (!folded) {
+        inst_key(inst, &key);
+        folded = find_equal(merger, inst, &key);
+    }
+    return folded;
+}
+
+static bool cannot_fail(Merger *merger, Inst *check) {
+    const Inst *condition = check->operands[0];
+    if (condition->op == OP_CONSTANT) return condition->constant.integer;
+    return find_equal(merger, check, &(InstKey){2, {OP_CHECK, (uintptr_t)condition}}) != check;
+}
+
+static void visit(Inst *inst, void *context) {
+    Merger *merger = context;
+    for (int i = 0; i < inst->operand_count; i++) {
+        Inst *replacement = merger->replacements[inst->operands[i]->id];
+        if (replacement) inst->operands[i] = replacement;
+    }
+    merger->builder = builder_before(merger->kernel, inst);
+    if (op_info(inst->op)->op_class != CLASS_STATEMENT) {
+        Inst *settled = settle(merger, inst);
+        if (settled == inst) return;
+        merger->replacements[inst->id] = settled;
+        inst_remove(inst);
+    } else if (inst->op == OP_STORE && simplify_splat(inst->operands[0])) {
+        inst->operands[0] = simplify_splat(inst->operands[0]);
+    } else if (inst->op == OP_CHECK && cannot_fail(merger, inst)) {
+        inst_remove(inst);
+    }
+}
+
+void simplify_merge(Arena *arena, Function *kernel) {
+    Merger merger = {kernel, .replacements = NEW_ARRAY(arena, Inst *, kernel->inst_count + 1)};
+    block_walk(kernel->body, visit, &merger);
+}
