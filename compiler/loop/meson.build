@@ -1,2 +1,3 @@
 compiler_sources += files(
+    'build.c',
 )

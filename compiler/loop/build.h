@@ -1,0 +1,76 @@
+// Builds loop IR. A pure instruction is made once, and placed outside every loop that does not
+// change its operands, so callers ask for each value where they need it and never hoist by hand.
+#pragma once
+
+#include "loop/loop.h"
+#include "support/map.h"
+
+enum { MAX_LANES = 64, MAX_OPERANDS = 40 };
+
+typedef struct LoopBuilder {
+    Arena *arena;
+    LoopFunction *function;
+    Span span; // For new instructions.
+    LIST(struct OpenBlock) open;
+    LIST(struct Home) homes; // Where each instruction lies, by its id.
+    Map known;
+    int stable_depth, stable_epoch;
+} LoopBuilder;
+
+#define LOOP_POINTER ((LoopType){DTYPE_U64, 1, true})
+#define LOOP_VOID ((LoopType){DTYPE_BOOL, 0, false})
+
+static inline LoopType loop_type(DType dtype, int lanes) { return (LoopType){dtype, lanes, false}; }
+
+// Starts a function that has no arguments yet.
+LoopBuilder loop_begin(Arena *arena, Span span);
+LoopInst *loop_argument(LoopBuilder *builder, LoopType type);
+
+// How many blocks enclose the place where `value` is computed.
+int loop_depth(const LoopBuilder *builder, const LoopInst *value);
+
+// Appends an instruction that has an effect, or must stay where it is. NULL operands are left out.
+LoopInst *loop_append(LoopBuilder *builder, LoopOp kind, LoopType type, int count,
+                      LoopInst *const *operands);
+#define LOOP_APPEND(builder, kind, type, ...)                                                      \
+    loop_append(builder, kind, type, COUNT_OF(((LoopInst *[]){__VA_ARGS__})),                      \
+                (LoopInst *[]){__VA_ARGS__})
+
+LoopInst *loop_constant(LoopBuilder *builder, LoopType type, Constant value);
+LoopInst *loop_integer(LoopBuilder *builder, int64_t value);
+LoopInst *loop_string(LoopBuilder *builder, const char *text);
+LoopInst *loop_lanes(LoopBuilder *builder, LoopType type);
+// `value` itself if it already has that many lanes.
+LoopInst *loop_splat(LoopBuilder *builder, LoopInst *value, int lanes);
+// `second` may be NULL.
+LoopInst *loop_shuffle(LoopBuilder *builder, LoopInst *first, LoopInst *second, int lanes,
+                       const int *picks);
+LoopInst *loop_address(LoopBuilder *builder, LoopInst *pointer);
+LoopInst *loop_offset(LoopBuilder *builder, LoopInst *pointer, LoopInst *bytes);
+LoopInst *loop_advance(LoopBuilder *builder, LoopInst *pointer, int64_t bytes);
+
+// Scalar operands are splat to match vector ones.
+LoopInst *loop_compute(LoopBuilder *builder, Op op, DType dtype, int count,
+                       LoopInst *const *operands);
+LoopInst *loop_binary(LoopBuilder *builder, Op op, LoopInst *a, LoopInst *b);
+LoopInst *loop_where(LoopBuilder *builder, LoopInst *condition, LoopInst *a, LoopInst *b);
+LoopInst *loop_convert(LoopBuilder *builder, LoopInst *value, DType dtype);
+
+// `mask` may be NULL. A `stable` load reads memory that has not changed since `loop_stabilize`, and
+// may move up as far as that.
+LoopInst *loop_load(LoopBuilder *builder, LoopType type, LoopInst *pointer, LoopInst *mask,
+                    bool stable);
+void loop_stabilize(LoopBuilder *builder);
+LoopInst *loop_store(LoopBuilder *builder, LoopInst *pointer, LoopInst *value, LoopInst *mask);
+LoopInst *loop_slot(LoopBuilder *builder, int64_t bytes);
+LoopInst *loop_call(LoopBuilder *builder, const char *name, LoopType type, int count,
+                    LoopInst *const *arguments);
+
+// Each opens a block, which `loop_close` ends. The loops return their counter.
+LoopInst *loop_open_for(LoopBuilder *builder, LoopInst *from, LoopInst *to, LoopInst *step);
+LoopInst *loop_open_parallel(LoopBuilder *builder, LoopInst *count, LoopInst *cycles);
+void loop_open_repeat(LoopBuilder *builder);
+LoopInst *loop_open_if(LoopBuilder *builder, LoopInst *condition);
+void loop_open_else(LoopBuilder *builder);  // Ends the first block of an `if`, and opens the other.
+void loop_open_scope(LoopBuilder *builder); // Just a block, to bound the life of what it allocates.
+void loop_close(LoopBuilder *builder);

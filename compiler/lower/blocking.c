@@ -1,0 +1,191 @@
+// Puts tile loops around one stage, for the caches and for threads. Every size that affects the
+// order of a sum depends on shapes alone, so results are the same for any number of threads.
+#include "lower/plan.h"
+
+enum {
+    FEW_ROWS = 8,          // Up to this many rows of a product do not repay packing.
+    TASK_POINTS = 1 << 15, // The least work worth handing out.
+    MAX_PARTIALS = 256,    // Of a reduction that is split for threads.
+    TRANSPOSE_TILE = 64,
+    STREAM_WIDTH = 4096, // Accumulators that a sweep keeps in the cache.
+};
+
+static Sym number(const Planner *planner, int64_t value) {
+    return sym_constant(planner->graph->syms, value);
+}
+
+static Sym round_up(Planner *planner, Sym value, int64_t multiple) {
+    return sym_mul_int(sym_ceil_div(value, number(planner, multiple)), multiple);
+}
+
+// The steps along an axis that make up `points`, when each step has `inner` of them.
+static Sym steps_for(Planner *planner, int64_t points, Sym inner, int64_t multiple) {
+    Sym one = planner->graph->one;
+    return round_up(planner, sym_max(sym_div(number(planner, points), sym_max(inner, one)), one),
+                    multiple);
+}
+
+static AxisSet output_axes(const Stage *stage) {
+    return stage_axes(stage) & ~stage->reduced & ~stage->ordered;
+}
+
+// Cuts the output axes in `axes` into tasks, taking whole inner axes before any of an outer one.
+static void plan_tasks(Planner *planner, const Stage *whole, Schedule schedule, AxisSet axes,
+                       bool parallel, Plans *out) {
+    Stage *stage = stage_copy(planner->graph, whole);
+    int order[MAX_AXES], count = 0;
+    for (int a = 0; a < stage->rank; a++)
+        if (axes & AXIS(a) && a != schedule.vector) order[count++] = a;
+    if (schedule.vector >= 0 && axes & AXIS(schedule.vector)) order[count++] = schedule.vector;
+
+    Sym sizes[MAX_AXES], inner = stage_points(planner->graph, stage, ~axes);
+    int64_t points = stage->cost > 16 ? TASK_POINTS / 4 : TASK_POINTS;
+    for (int i = count - 1; i >= 0; i--) {
+        int a = order[i];
+        int64_t step = (int64_t)schedule.unroll[a] * (a == schedule.vector ? schedule.lanes : 1);
+        sizes[i] = parallel ? steps_for(planner, points, inner, step) : NULL;
+        if (schedule.transposed >= 0 && (a == schedule.transposed || a == schedule.vector))
+            sizes[i] = number(planner, TRANSPOSE_TILE);
+        inner = sym_mul(inner, stage->ranges[a].nominal);
+    }
+    for (int i = 0; i < count; i++)
+        if (sizes[i]) plan_cut(planner, stage, order[i], sizes[i], parallel, &out);
+    plan_nest(planner, stage, schedule, out);
+}
+
+static const Storage *scratch_for(Planner *planner, const Stage *stage, const char *name,
+                                  DType dtype, const Shape *shape, Plans *out) {
+    const Storage *storage =
+        storage_new(planner->graph->syms, STORAGE_LOCAL, name, stage->span, dtype, shape);
+    plan_scratch(planner, storage, stage->facts, out);
+    return storage;
+}
+
+// A reduction to scalars becomes one partial result for each block, and a reduction of those.
+static bool plan_split_reduction(Planner *planner, const Stage *whole, int vector, Plans *out) {
+    Graph *graph = planner->graph;
+    AxisSet axes = stage_axes(whole);
+    if (!axes || whole->running || axes & ~whole->reduced ||
+        prove_bounds(whole->facts, stage_points(graph, whole, axes)).high <=
+            (Int128)4 * TASK_POINTS)
+        return false;
+    int axis = __builtin_ctz(axes);
+    Sym total = whole->ranges[axis].extent;
+    Sym size = steps_for(planner, TASK_POINTS, stage_points(graph, whole, ~AXIS(axis)), 1);
+    size = sym_max(size, sym_ceil_div(total, number(planner, MAX_PARTIALS)));
+    if (axis == vector) size = round_up(planner, size, 256);
+
+    Stage first = *stage_copy(graph, whole);
+    Sym blocks = sym_max(sym_ceil_div(total, size), graph->one);
+    Stage second = {.rank = 1, .reduced = AXIS(0), .span = whole->span, .facts = whole->facts};
+    blocks = sym_min(blocks, number(planner, MAX_PARTIALS));
+    second.ranges[0] = (Range){graph->zero, blocks, blocks, TILING_NONE};
+    const Storage *partials[MAX_OUTPUTS];
+    for (int i = 0; i < whole->outputs.count; i++) {
+        Output output = whole->outputs.items[i];
+        if (!output.combine) continue;
+        Shape shape = {1, {number(planner, MAX_PARTIALS)}};
+        partials[i] = scratch_for(planner, whole, "partials", output.value->dtype, &shape, out);
+        output.value = expr_element(graph, partials[i], graph->axes);
+        LIST_PUSH(graph->arena, second.outputs, output);
+    }
+    Plans *inside = out;
+    const Plan *tiles = plan_cut(planner, &first, axis, size, true, &inside);
+    Sym block = tiles ? sym_div(tiles->offset, size) : graph->zero;
+    first.outputs.count = first.outputs.capacity = 0;
+    for (int i = 0; i < whole->outputs.count; i++) {
+        Output output = whole->outputs.items[i];
+        if (output.combine)
+            output.place = expr_element(graph, partials[i], &block), output.resume = NULL;
+        LIST_PUSH(graph->arena, first.outputs, output);
+    }
+    const Stage *part = stage_finish(graph, first), *rest = stage_finish(graph, second);
+    plan_nest(planner, part, schedule_around(planner, part, vector, false), inside);
+    plan_nest(planner, rest, schedule_around(planner, rest, -1, false), out);
+    return true;
+}
+
+// Moves a float sum's accumulators to f64 scratch, and returns the stage that brings them back.
+static const Stage *widen_sum(Planner *planner, const Stage *stage, Output *output, Plans *out) {
+    Graph *graph = planner->graph;
+    Shape shape = {0};
+    Sym index[MAX_AXES];
+    for (int a = 0; a < stage->rank; a++) {
+        if (!(output_axes(stage) & AXIS(a))) continue;
+        index[shape.rank] = sym_sub(graph->axes[a], stage->ranges[a].start);
+        shape.extents[shape.rank++] = stage->ranges[a].extent;
+    }
+    const Expr *place = output->place;
+    output->place =
+        expr_element(graph, scratch_for(planner, stage, "sums", DTYPE_F64, &shape, out), index);
+    return stage_map(graph, stage, ~stage->reduced, place,
+                     EXPR(graph, OP_CONVERT, place->dtype, output->place));
+}
+
+// With vectors along an output axis, a register tile would walk down the reduced axis and use a
+// sliver of each row. Sweeping a few rows at a time across the whole width reads memory in order.
+static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule, AxisSet rows,
+                        bool parallel, Plans *out) {
+    Graph *graph = planner->graph;
+    int vector = schedule.vector;
+    AxisSet reduced = stage_axes(whole) & whole->reduced;
+    if (vector < 0 || !reduced || reduced & AXIS(vector) || whole->running) return false;
+    int depth = __builtin_ctz(reduced);
+    int64_t strip = (int64_t)schedule.lanes * schedule.unroll[vector];
+    if (stage_bound(whole, vector) <= strip || stage_bound(whole, depth) <= 64) return false;
+
+    Stage *stage = stage_copy(graph, whole);
+    Sym width = stage->ranges[vector].extent;
+    Sym height = sym_min(steps_for(planner, STREAM_WIDTH, width, 16), number(planner, 256));
+    Sym most = number(planner, rows ? STREAM_WIDTH / 2 : STREAM_WIDTH);
+    if (parallel)
+        most = sym_min(most, sym_ceil_div(sym_max(width, graph->one), plan_threads(planner, out)));
+    for (int a = 0; a < stage->rank; a++)
+        if (output_axes(whole) & ~rows & ~AXIS(vector) & AXIS(a))
+            plan_cut(planner, stage, a, graph->one, parallel, &out);
+    plan_cut(planner, stage, vector, tile_size_even(width, most, strip), parallel, &out);
+
+    Stages closing = {0};
+    LIST_EACH (output, stage->outputs)
+        if (output->combine == OP_ADD && output->value->dtype == DTYPE_F32 && !output->resume &&
+            !rows)
+            LIST_PUSH(graph->arena, closing, widen_sum(planner, stage, output, out));
+    Plans *inside = out;
+    plan_cut(planner, stage, depth, height, false, &inside);
+    plan_nest(planner, stage, schedule_around(planner, stage, vector, true), inside);
+    LIST_EACH (copy, closing)
+        plan_nest(planner, *copy, schedule_around(planner, *copy, vector, false), out);
+    return true;
+}
+
+// `rows` is the axis of a product's few rows, if it is one. They stay together.
+static void plan_direct(Planner *planner, const Stage *stage, AxisSet rows, Threading threading,
+                        Plans *out) {
+    int vector = schedule_vector_axis(planner, stage);
+    if (threading == THREADING_FREE && plan_split_reduction(planner, stage, vector, out)) return;
+    Schedule schedule = schedule_around(planner, stage, vector, rows);
+    bool parallel = threading == THREADING_FREE || (threading == THREADING_NESTED && rows);
+    if (planner->options->optimize && plan_sweeps(planner, stage, schedule, rows, parallel, out))
+        return;
+    plan_tasks(planner, stage, schedule, output_axes(stage) & ~rows, parallel, out);
+}
+
+void plan_stage(Planner *planner, const Stage *stage, Threading threading, Plans *out) {
+    stage = stage_collapse(planner, stage);
+    Product product;
+    if (!planner->options->optimize || !product_find(planner, stage, &product)) {
+        plan_direct(planner, stage, 0, threading, out);
+        return;
+    }
+    Sym rows = stage->ranges[product.rows].extent, few = number(planner, FEW_ROWS);
+    Answer is_few = prove_le(stage->facts, rows, few);
+    if (is_few == ANSWER_YES) {
+        plan_direct(planner, stage, AXIS(product.rows), threading, out);
+    } else if (is_few == ANSWER_NO) {
+        plan_packed(planner, stage, product, threading, out);
+    } else {
+        Plan *choice = plan_choice(planner, rows, few, out);
+        plan_direct(planner, stage, AXIS(product.rows), threading, &choice->body);
+        plan_packed(planner, stage, product, threading, &choice->otherwise);
+    }
+}

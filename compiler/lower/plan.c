@@ -1,0 +1,86 @@
+// Builders for the parts of a plan.
+#include "lower/plan.h"
+
+static Plan *append(Planner *planner, Plan model, Plans *out) {
+    Plan *plan = arena_copy(planner->graph->arena, &model, sizeof model);
+    LIST_PUSH(planner->graph->arena, *out, plan);
+    return plan;
+}
+
+void plan_nest(Planner *planner, const Stage *stage, Schedule schedule, Plans *out) {
+    append(planner, (Plan){PLAN_NEST, stage_copy(planner->graph, stage), .schedule = schedule},
+           out);
+}
+
+void plan_scratch(Planner *planner, const Storage *storage, const Facts *facts, Plans *out) {
+    append(planner, (Plan){PLAN_SCRATCH, .storage = storage, .facts = facts}, out);
+}
+
+Sym plan_threads(Planner *planner, Plans *out) {
+    Sym threads = sym_variable(planner->graph->syms, "threads", 1, INT32_MAX, NULL);
+    return append(planner, (Plan){PLAN_THREADS, .size = threads}, out)->size;
+}
+
+Plan *plan_choice(Planner *planner, Sym left, Sym right, Plans *out) {
+    return append(planner, (Plan){PLAN_CHOICE, .left = left, .right = right}, out);
+}
+
+static int64_t upper_bound(const Facts *facts, Sym sym) {
+    Int128 high = prove_bounds(facts, sym).high;
+    return high > INT64_MAX ? INT64_MAX : high < 1 ? 1 : (int64_t)high;
+}
+
+Plan *plan_tiles(Planner *planner, const Facts *facts, Sym total, Sym size, Plans *out) {
+    if (prove_le(facts, total, size) == ANSWER_YES) return NULL;
+    SymTable *syms = planner->graph->syms;
+    Plan *plan = append(planner, (Plan){PLAN_TILES, .total = total, .size = size}, out);
+    int64_t most = upper_bound(facts, total), widest = upper_bound(facts, size);
+    const char *name = arena_format(planner->graph->arena, "%d", ++planner->tile_count);
+    plan->offset = sym_variable(syms, arena_format(sym_arena(syms), "at%s", name), 0, most, NULL);
+    if (sym_is_constant(size, NULL) &&
+        prove_eq(facts, sym_mod(total, size), planner->graph->zero) == ANSWER_YES)
+        plan->extent = size;
+    else
+        plan->extent = sym_variable(syms, arena_format(sym_arena(syms), "n%s", name), 0,
+                                    widest < most ? widest : most, NULL);
+    return plan;
+}
+
+Plan *plan_cut(Planner *planner, Stage *stage, int axis, Sym size, bool parallel, Plans **out) {
+    Range *range = &stage->ranges[axis];
+    Plan *tiles = plan_tiles(planner, stage->facts, range->extent, size, *out);
+    if (!tiles) return NULL;
+    if (stage->reduced & AXIS(axis) &&
+        prove_le(stage->facts, planner->graph->one, range->extent) != ANSWER_YES) {
+        // A reduction over nothing still writes its results.
+        tiles->at_least_once = true;
+        if (!sym_atom(tiles->extent))
+            tiles->extent =
+                sym_variable(planner->graph->syms, "n", 0, upper_bound(NULL, size), NULL);
+    }
+    LIST_EACH (output, stage->outputs)
+        if (stage->reduced & AXIS(axis))
+            output->resume =
+                output->resume ? sym_add(output->resume, tiles->offset) : tiles->offset;
+    range->start = sym_add(range->start, tiles->offset);
+    range->extent = tiles->extent;
+    range->nominal = sym_min(range->nominal, size);
+    if (parallel) tiles->cycles = stage_cycles(planner, stage);
+    *out = &tiles->body;
+    return tiles;
+}
+
+Sym tile_size_even(Sym total, Sym most, int64_t multiple) {
+    Sym one = sym_constant(total->table, 1), unit = sym_constant(total->table, multiple);
+    total = sym_max(total, one);
+    Sym even = sym_ceil_div(total, sym_max(sym_ceil_div(total, most), one));
+    return sym_mul(sym_max(sym_ceil_div(even, unit), one), unit);
+}
+
+Sym stage_cycles(const Planner *planner, const Stage *stage) {
+    // Two instructions a cycle on vectors of f32; but memory takes its time too.
+    const Graph *graph = planner->graph;
+    int per_cycle = 2 * planner->options->target->vector_bits / 32;
+    Sym work = sym_mul_int(stage_points(graph, stage, ~0u), stage->cost + (stage->reduced ? 0 : 6));
+    return sym_div(work, sym_constant(graph->syms, per_cycle));
+}
