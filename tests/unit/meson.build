@@ -1,5 +1,9 @@
 # Each name is a program, NAME.c, that links the compiler and passes by returning 0.
 unit_tests = [
+  'constant',
+  'overlap',
+  'prover',
+  'prover_property',
 ]
 
 foreach name : unit_tests
