@@ -96,14 +96,6 @@ class Series:
     degrees: dict[str, int]
 
 
-def odds(y: Real) -> Real:
-    return y / (1 - y)
-
-
-def odds_weight(y: Real) -> Real:
-    return (1 - y) ** 2 / y
-
-
 SERIES = [
     Series(
         "exp_series",
@@ -143,7 +135,7 @@ SERIES = [
         lambda t: (2 * mp.atanh(mp.sqrt(t)) / mp.sqrt(t) - 2 - 2 * t / 3) / t**2,
         lambda t: t**2 / 2,
         (0, 0.0295),
-        {"f32": 2, "f64": 7},
+        {"f32": 2, "f64": 6},
     ),
     Series(
         "sin_series",
@@ -172,18 +164,18 @@ SERIES = [
     Series(
         "tanh_odds_series",
         "(tanh(t) / (1 - tanh(t)) - t) / t**2",
-        lambda t: (odds(mp.tanh(t)) - t) / t**2,
-        lambda t: t**2 * odds_weight(mp.tanh(t)),
+        lambda t: (mp.expm1(2 * t) / 2 - t) / t**2,
+        lambda t: t**2 * (1 - mp.tanh(t)) ** 2 / mp.tanh(t),
         (0, TANH_LIMIT),
-        {"f32": 10},
+        {"f32": 12},
     ),
     Series(
-        "erf_odds_series",
-        "(erf(t) / erfc(t) - t) / t",
-        lambda t: odds(mp.erf(t)) / t - 1,
-        lambda t: t * odds_weight(mp.erf(t)),
+        "erf_root_series",
+        "(w - t) / t, where (1 + w/4)**4 = 1 / erfc(t)",
+        lambda t: 4 * (mp.erfc(t) ** -0.25 - 1) / t - 1,
+        lambda t: t * mp.erfc(t) ** 1.25 / mp.erf(t),
         (0, ERF_LIMIT),
-        {"f32": 12},
+        {"f32": 10},
     ),
     Series(
         "erf_exponent_series",
@@ -191,7 +183,7 @@ SERIES = [
         lambda t: -mp.log(mp.erfc(t)) / t - 1,
         lambda t: t * mp.erfc(t) / mp.erf(t),
         (0, 6),
-        {"f64": 20},
+        {"f64": 23},
     ),
 ]
 
