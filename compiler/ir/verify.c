@@ -117,7 +117,8 @@ static void verify_elementwise(Verifier *verifier, const Inst *inst) {
     bool given = op_info(inst->op)->typing == TYPING_GIVEN, any_tensor = false;
     for (int i = 0; i < inst->operand_count; i++) {
         const Inst *operand = inst->operands[i];
-        expect(verifier, operand->dtype == (inst->op == OP_WHERE && i == 0 ? DTYPE_BOOL : dtype),
+        bool is_condition = op_info(inst->op)->typing == TYPING_SELECT && i == 0;
+        expect(verifier, operand->dtype == (is_condition ? DTYPE_BOOL : dtype),
                "its operands' dtypes differ");
         expect(verifier, fills(operand, &inst->shape), "an operand has another shape");
         any_tensor |= operand->shape.rank > 0;
