@@ -31,12 +31,12 @@ typedef struct Checker {
     const Inst *loop;   // What `break` would leave; NULL outside the loops of this helper.
     int operations;     // How many have been evaluated, which also serves as a clock.
     int64_t steps;      // The same for all work, however small.
-    bool exhausted;     // A limit was passed: nothing more is evaluated.
     bool scalar_only;   // A helper of a library, whose integers are never symbolic.
-    bool in_requires;   // Comparisons are of exact integers.
+    bool in_entry;      // In a kernel's signature, where comparisons are of exact integers.
     Inst *check_waived; // In `entry`, which has no `if`: new checks pass wherever this holds.
-    Map bound;          // The variable bound to each integer scalar that has needed one.
-    Map remembered;     // Checks and divisions that need not be made again.
+    Map ties;       // From each size to another that a `==` in `requires` ties it to, or to itself.
+    Map bound;      // The variable bound to each integer scalar that has needed one.
+    Map remembered; // Checks and divisions that need not be made again.
     LIST(const Value *) recent_loads; // Integer scalars that no store has changed since.
 } Checker;
 
@@ -104,7 +104,7 @@ struct Value {
         };
         struct {
             const Builtin *builtin; // One of the two is set.
-            const struct Global *helper;
+            struct Global *helper;
         };
         const char *string;
         DType dtype;
@@ -262,7 +262,7 @@ Value *memory_allocate(Checker *c, const struct Region *region, DType dtype, con
                        const char *name);
 
 // `let` or `var` gave `name` to a value of any kind. An allocation takes the first name it gets.
-void memory_name(Checker *c, const Value *value, const char *name, Span span);
+void memory_name(Checker *c, const Value *value, const char *name);
 
 // Each of these is given a buffer or a grid. `memory_attribute` reports a name that it lacks.
 const Value *memory_attribute(Checker *c, const Value *value, const char *name);

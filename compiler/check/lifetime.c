@@ -82,9 +82,9 @@ const Allocation *lifetime_allocation(Checker *c, const Value *value) {
     return record ? record->allocation : NULL;
 }
 
-void memory_name(Checker *c, const Value *value, const char *name, Span span) {
+void memory_name(Checker *c, const Value *value, const char *name) {
     if (value->kind == VALUE_TUPLE || value->kind == VALUE_LIST)
-        for (int i = 0; i < value->count; i++) memory_name(c, value->items[i], name, span);
+        for (int i = 0; i < value->count; i++) memory_name(c, value->items[i], name);
     Record *record = record_of(c, value);
     if (!record || !record->renamable) return;
     record->renamable = false;

@@ -1,0 +1,90 @@
+// The half of the checker that walks the syntax tree: files, names, expressions and statements.
+#pragma once
+
+#include "check/operation.h"
+#include "syntax/ast.h"
+
+enum {
+    LIMIT_CALL_DEPTH = 64,
+    LIMIT_OPERATIONS = 200000,
+    // What is not an operation still takes time and memory, so that has limits too.
+    LIMIT_STEPS = 20 * LIMIT_OPERATIONS,
+    LIMIT_INSTRUCTIONS = 10 * LIMIT_OPERATIONS,
+    LIMIT_INLINED_DEPTH = 50000,
+};
+
+// A `const` or a `fn`.
+typedef struct Global {
+    Name name;
+    const Decl *decl;       // NULL if only `-D` defines it.
+    const Expr *definition; // A const's, from `-D` or its declaration; NULL after a syntax error.
+    const Value *value;
+    bool evaluated;
+    bool active; // Being evaluated or inlined, so that meeting it again is a cycle.
+} Global;
+
+typedef struct File {
+    const Ast *ast;
+    int order; // Greater than that of each file that it imports.
+} File;
+
+struct Library {
+    Arena *arena;
+    Diagnostics *diagnostics;
+    const CheckOptions *options;
+    const File *root;
+    LIST(const Source *) imports;
+    Map paths; // The real path of each file read.
+    Map files; // From each Source to its File.
+    int file_count;
+    Map globals, predeclared; // From names to Globals, and to Values.
+    LIST(Global *) global_list;
+    LIST(const char *) predeclared_names;
+    DType default_float;
+    int depth;       // Of expressions being evaluated, through helpers and consts.
+    bool is_partial; // Some declarations could not be read, so unknown names are not reported.
+    bool exhausted;  // A limit was passed, and nothing more is evaluated.
+};
+
+// ---- library.c
+
+// Starts on a new function, building at the end of its body.
+Checker checker_new(Library *library, const char *name, Span span);
+// A place in the syntax tree, with the chain of calls that led there.
+Span checker_span(const Checker *c, Span span);
+
+Global *library_global(const Library *library, const char *name);
+const Value *library_value(Library *library, Global *global);
+
+// ---- scope.c
+
+// A helper's scope hides all those around it.
+void scope_enter(Checker *c, bool is_helper);
+void scope_leave(Checker *c);
+void scope_declare(Checker *c, Name name, const Value *value); // Takes poison.
+
+// What a name stands for. `is_method` passes over whatever is not a function.
+const Value *scope_find(Checker *c, Name name, bool is_method);
+// The same for the target of a store, which has better advice for an unknown name.
+const Value *scope_find_place(Checker *c, Name name);
+
+// ---- expression.c and call.c
+
+const Value *expression_evaluate(Checker *c, const Expr *expr);
+// The same, but a bare name of storage gives its contents now, inside tuples too.
+const Value *expression_snapshot(Checker *c, const Expr *expr);
+// The target of a store. An element is left as a view, and a gather is not carried out.
+bool expression_place(Checker *c, const Expr *expr, Selection *place);
+const Value *expression_condition(Checker *c, const Expr *expr, const char *what);
+
+const Value *call_evaluate(Checker *c, const Expr *call);
+// Inlines a helper. `keywords` is NULL, or has a name or no text for each argument.
+const Value *call_helper(Checker *c, Global *helper, int count, const Value *const *values,
+                         const Name *keywords);
+
+// ---- statement.c and kernel.c
+
+// Checks a block in a scope of its own. Gives what it returns, or `None`.
+const Value *statement_block(Checker *c, const StmtList *body, Span end);
+
+Function *kernel_check(Library *library, const Decl *decl);

@@ -1,0 +1,223 @@
+// Evaluates expressions. Operands are evaluated even after one is poisoned, so that independent
+// mistakes are all reported.
+#include "check/evaluate.h"
+
+typedef const Value *(*Evaluator)(Checker *c, const Expr *expr);
+
+static const Value *evaluate_sequence(Checker *c, const Expr *expr, Evaluator evaluate) {
+    const Value **items = NEW_ARRAY(c->arena, const Value *, expr->items.count);
+    for (int i = 0; i < expr->items.count; i++) items[i] = evaluate(c, expr->items.items[i]);
+    const Value *tuple = value_tuple(c, expr->items.count, items);
+    if (!tuple || expr->kind == EXPR_TUPLE) return tuple;
+    Value *list = value_new(c, tuple);
+    list->kind = VALUE_LIST;
+    return list;
+}
+
+static const Value *evaluate_unary(Checker *c, const Expr *expr) {
+    const Value *operand = expression_evaluate(c, expr->left);
+    if (expr->op != OP_NONE) return APPLY(c, expr->op, operand);
+    return operand && expect_numeric(c, operand, "an operand of `+`") ? value_read(c, operand)
+                                                                      : NULL;
+}
+
+static const Value *concatenate(Checker *c, const Value *left, const Value *right) {
+    const Value **items = NEW_ARRAY(c->arena, const Value *, left->count + right->count);
+    for (int i = 0; i < left->count; i++) items[i] = left->items[i];
+    for (int i = 0; i < right->count; i++) items[left->count + i] = right->items[i];
+    return value_tuple(c, left->count + right->count, items);
+}
+
+// A scalar is read before the operand to its right is evaluated, which might store into it.
+static const Value *evaluate_operand(Checker *c, const Expr *expr) {
+    const Value *value = expression_evaluate(c, expr);
+    return value && value_is_numeric(value) && !value_shape(value)->rank ? value_read(c, value)
+                                                                         : value;
+}
+
+static const Value *evaluate_binary(Checker *c, const Expr *expr) {
+    const Value *left = evaluate_operand(c, expr->left), *right = evaluate_operand(c, expr->right);
+    if (!left || !right) return NULL;
+    switch (expr->op) {
+    case OP_DOT: return reduction_product(c, left, right);
+    case OP_EQ:
+    case OP_NE:
+    case OP_LT:
+    case OP_LE:
+        return expr->reversed ? logic_compare(c, expr->op, right, left)
+                              : logic_compare(c, expr->op, left, right);
+    default:
+        if (expr->op == OP_ADD && left->kind == VALUE_TUPLE && right->kind == VALUE_TUPLE)
+            return concatenate(c, left, right);
+        return APPLY(c, expr->op, left, right);
+    }
+}
+
+const Value *expression_condition(Checker *c, const Expr *expr, const char *what) {
+    return logic_condition(c, expression_evaluate(c, expr), what);
+}
+
+static const char *logical_operand(const Expr *expr) {
+    return expr->kind == EXPR_AND  ? "an operand of `and`"
+           : expr->kind == EXPR_OR ? "an operand of `or`"
+                                   : "an operand of `not`";
+}
+
+static const Value *evaluate_right_side(Checker *c, const void *context) {
+    const Expr *expr = context;
+    return expression_condition(c, expr->right, logical_operand(expr));
+}
+
+static const Value *evaluate_logical(Checker *c, const Expr *expr) {
+    const Value *left = expression_condition(c, expr->left, logical_operand(expr));
+    if (!left) return NULL;
+    if (expr->kind == EXPR_NOT) return logic_not(c, left);
+    return logic_short_circuit(c, expr->kind == EXPR_AND ? OP_AND : OP_OR, left,
+                               evaluate_right_side, expr);
+}
+
+static const Value *evaluate_attribute(Checker *c, const Expr *expr) {
+    const Value *value = expression_evaluate(c, expr->left);
+    if (!value) return NULL;
+    if (value_is_numeric(value)) return view_attribute(c, value, expr->name.text);
+    if (value->kind == VALUE_BUFFER || value->kind == VALUE_GRID)
+        return memory_attribute(c, value, expr->name.text);
+    REPORT(c, TYPE, "%s has no attribute `%s`", value_describe(c, value), expr->name.text);
+    return NULL;
+}
+
+static const Value *evaluate_slice(Checker *c, const Expr *expr) {
+    const Expr *exprs[] = {expr->left, expr->right, expr->step};
+    const Value *parts[3] = {0};
+    bool is_poisoned = false;
+    for (int i = 0; i < 3; i++) {
+        if (!exprs[i]) continue;
+        parts[i] = evaluate_operand(c, exprs[i]);
+        is_poisoned |= !parts[i];
+        if (parts[i] && parts[i]->kind == VALUE_NONE) parts[i] = NULL;
+    }
+    if (is_poisoned) return NULL;
+    return VALUE(c, SLICE, .start = parts[0], .stop = parts[1], .step = parts[2]);
+}
+
+static const Value *index_sequence(Checker *c, const Value *sequence, const Value *index) {
+    bool is_slice = index->kind == VALUE_SLICE;
+    const Value *parts[] = {is_slice ? index->start : index, is_slice ? index->stop : NULL,
+                            is_slice ? index->step : NULL};
+    for (int i = 0; i < 3; i++) {
+        int64_t unused;
+        if (!expect_integer(c, parts[i], "an index of a tuple", &unused)) return NULL;
+    }
+    Sym length = sym_constant(c->syms, sequence->count);
+    const char *what = value_quote(c, sequence, "the tuple");
+    if (!is_slice) {
+        Sym position = index_position(c, index, length, what);
+        return position ? value_new(c, sequence->items[position->constant]) : NULL;
+    }
+    Range range;
+    if (!index_range(c, index, length, what, &range)) return NULL;
+    int count = (int)range.count->constant;
+    const Value **items = NEW_ARRAY(c->arena, const Value *, count);
+    for (int i = 0; i < count; i++)
+        items[i] = sequence->items[range.start->constant + i * range.step->constant];
+    return value_tuple(c, count, items);
+}
+
+static bool select_index(Checker *c, const Expr *expr, Selection *selection) {
+    const Value *base = expression_evaluate(c, expr->left);
+    int count = expr->items.count;
+    const Value **evaluated = NEW_ARRAY(c->arena, const Value *, count);
+    bool is_poisoned = !base;
+    for (int i = 0; i < count; i++) {
+        evaluated[i] = evaluate_operand(c, expr->items.items[i]);
+        is_poisoned |= !evaluated[i];
+    }
+    if (is_poisoned) return false;
+    const Value *const *indices = evaluated;
+    if (count == 1 && indices[0]->kind == VALUE_TUPLE) { // `x[(i, j)]` is `x[i, j]`.
+        count = indices[0]->count;
+        indices = indices[0]->items;
+    }
+
+    if (value_is_numeric(base)) return index_select(c, base, count, indices, selection);
+    *selection = (Selection){0};
+    if (base->kind == VALUE_GRID)
+        selection->base = grid_index(c, base, count, indices);
+    else if (!value_is_sequence(base))
+        expect_numeric(c, base, "what is indexed");
+    else if (count != 1)
+        REPORT(c, TYPE, "a tuple takes one index, not %d", count);
+    else
+        selection->base = index_sequence(c, base, indices[0]);
+    return selection->base != NULL;
+}
+
+static const Value *evaluate_index(Checker *c, const Expr *expr) {
+    Selection selection;
+    return select_index(c, expr, &selection) ? index_read(c, &selection) : NULL;
+}
+
+static const Value *dispatch(Checker *c, const Expr *expr) {
+    switch (expr->kind) {
+    case EXPR_NUMBER: return value_constant(c, expr->constant);
+    case EXPR_STRING: return VALUE(c, STRING, .string = expr->string);
+    case EXPR_NONE: return value_none(c);
+    case EXPR_ELLIPSIS: return value_new(c, &(Value){.kind = VALUE_ELLIPSIS});
+    case EXPR_NAME: return scope_find(c, expr->name, false);
+    case EXPR_TUPLE:
+    case EXPR_LIST: return evaluate_sequence(c, expr, expression_evaluate);
+    case EXPR_UNARY: return evaluate_unary(c, expr);
+    case EXPR_BINARY: return evaluate_binary(c, expr);
+    case EXPR_NOT:
+    case EXPR_AND:
+    case EXPR_OR: return evaluate_logical(c, expr);
+    case EXPR_CALL: return call_evaluate(c, expr);
+    case EXPR_ATTRIBUTE: return evaluate_attribute(c, expr);
+    case EXPR_INDEX: return evaluate_index(c, expr);
+    case EXPR_SLICE: break;
+    }
+    return evaluate_slice(c, expr);
+}
+
+// Runs `evaluate` with `expr` as the current span, within the limits.
+static const Value *evaluate_at(Checker *c, const Expr *expr, Evaluator evaluate) {
+    Span outer = c->builder.span;
+    c->builder.span = checker_span(c, expr->span);
+    c->library->depth++;
+    bool is_operation = expr->kind >= EXPR_UNARY && expr->kind <= EXPR_CALL;
+    const Value *value = checker_spend(c, is_operation, 1) ? evaluate(c, expr) : NULL;
+    c->library->depth--;
+    c->builder.span = outer;
+    return value;
+}
+
+const Value *expression_evaluate(Checker *c, const Expr *expr) {
+    return evaluate_at(c, expr, dispatch);
+}
+
+static const Value *snapshot(Checker *c, const Expr *expr) {
+    if (expr->kind == EXPR_TUPLE || expr->kind == EXPR_LIST)
+        return evaluate_sequence(c, expr, expression_snapshot);
+    const Value *value = dispatch(c, expr);
+    if (!value || expr->kind != EXPR_NAME || value->kind != VALUE_VIEW) return value;
+    // An input never changes, so it can stay a view.
+    return value->view->frame->storage->kind == STORAGE_IN ? value : value_read(c, value);
+}
+
+const Value *expression_snapshot(Checker *c, const Expr *expr) {
+    return evaluate_at(c, expr, snapshot);
+}
+
+bool expression_place(Checker *c, const Expr *expr, Selection *place) {
+    Span outer = c->builder.span;
+    c->builder.span = checker_span(c, expr->span);
+    *place = (Selection){0};
+    if (expr->kind == EXPR_NAME)
+        place->base = scope_find_place(c, expr->name);
+    else if (expr->kind != EXPR_INDEX)
+        place->base = expression_evaluate(c, expr);
+    else if (!select_index(c, expr, place))
+        place->base = NULL;
+    c->builder.span = outer;
+    return place->base != NULL;
+}

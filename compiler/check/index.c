@@ -1,0 +1,260 @@
+// Indexing tensors: integers, slices, `None` and `...` make an index map, and integer tensors
+// gather along the axes that it leaves for them.
+#include "check/operation.h"
+
+// A negative constant counts from the end.
+static bool is_from_end(const Value *value) {
+    return value && value->kind == VALUE_CONSTANT && value->constant.kind == KIND_INTEGER &&
+           value->constant.integer < 0;
+}
+
+Sym index_position(Checker *c, const Value *index, Sym extent, const char *what) {
+    Sym given = integer_exact(c, index, "an index", ERROR_BOUNDS);
+    if (!given) return NULL;
+    const char *text =
+        arena_format(c->arena, "index {} is out of bounds for %s, of extent {}", what);
+    const Failure *failure = FAILURE(BOUNDS, text, .values = {given, extent});
+    Sym zero = sym_constant(c->syms, 0);
+    if (is_from_end(index)) {
+        Sym position = sym_add(extent, given);
+        return require_le(c, zero, position, failure) ? position : NULL;
+    }
+    bool is_inside = require_le(c, zero, given, failure) &&
+                     require_le(c, given, sym_add_int(extent, -1), failure);
+    return is_inside ? given : NULL;
+}
+
+// One end of a slice, which is `fallback` if it was left out and otherwise lies in [low, high].
+static Sym slice_bound(Checker *c, const Value *bound, const char *end, Sym fallback, int low,
+                       Sym high, Sym extent, const char *what) {
+    if (!bound) return fallback;
+    Sym given = integer_exact(c, bound, "a bound of a slice", ERROR_BOUNDS);
+    if (!given) return NULL;
+    const char *text =
+        arena_format(c->arena, "slice %s {} is out of bounds for %s, of extent {}", end, what);
+    const Failure *failure = FAILURE(BOUNDS, text, .values = {given, extent});
+    Sym position = is_from_end(bound) ? sym_add(extent, given) : given;
+    int errors = c->diagnostics->error_count;
+    if (require_le(c, sym_constant(c->syms, low), position, failure))
+        require_le(c, position, high, failure);
+    return errors == c->diagnostics->error_count ? position : NULL;
+}
+
+bool index_range(Checker *c, const Value *slice, Sym extent, const char *what, Range *range) {
+    Sym step = integer_step(c, slice->step), last = sym_add_int(extent, -1);
+    if (!step) return false;
+    int64_t constant = 1;
+    if (sym_is_constant(step, &constant) && (constant > SIZE_LIMIT || constant < -SIZE_LIMIT))
+        step = sym_constant(c->syms, constant < 0 ? -SIZE_LIMIT : SIZE_LIMIT); // Strides must fit.
+
+    bool descends = constant < 0;
+    Sym zero = sym_constant(c->syms, 0), before = sym_constant(c->syms, -1);
+    Sym start = slice_bound(c, slice->start, "start", descends ? last : zero, 0,
+                            descends ? last : extent, extent, what);
+    if (!start) return false;
+    Sym stop = slice_bound(c, slice->stop, "stop", descends ? before : extent,
+                           descends && is_from_end(slice->stop) ? -1 : 0, extent, extent, what);
+    if (!stop) return false;
+
+    Sym low = descends ? stop : start, high = descends ? start : stop;
+    const char *text = arena_format(c->arena, "slice start {} is beyond its stop {}, on %s", what);
+    if (!require_le(c, low, high, FAILURE(BOUNDS, text, .values = {start, stop}))) return false;
+    Sym stride = descends ? sym_mul_int(step, -1) : step;
+    *range = (Range){start, step, integer_count_steps(c, sym_sub(high, low), stride)};
+    return true;
+}
+
+// Whether every element is known to be below `limit`.
+static bool is_below(Checker *c, const Inst *inst, Sym limit) {
+    const Facts *facts = c->builder.facts;
+    if (inst->op == OP_MINIMUM && inst->operands[1]->op == OP_SYM)
+        return prove_lt(facts, inst->operands[1]->sym, limit) == ANSWER_YES;
+    const Inst *source = inst->op == OP_REINDEX ? inst->operands[0] : inst;
+    if (source->op == OP_IOTA)
+        return prove_le(facts, source->shape.extents[0], limit) == ANSWER_YES;
+    return prove_lt(facts, sym_constant(c->syms, integer_bounds(inst).high), limit) == ANSWER_YES;
+}
+
+// Checks the least and the greatest of a tensor of indices, and returns it as i64.
+static Inst *check_indices(Checker *c, Inst *indices, Sym extent, const char *what) {
+    Builder *builder = &c->builder;
+    const char *text =
+        arena_format(c->arena, "index {} is out of bounds for %s, of extent {}", what);
+    Inst *wide = build_convert(builder, indices, DTYPE_I64), *limit = build_sym(builder, extent);
+    unsigned axes = (1U << indices->shape.rank) - 1;
+    // The greatest of no unsigned elements is 0, which an empty axis would refuse.
+    Inst *tested = dtype_is_signed(indices->dtype) ? indices : wide;
+    if (integer_bounds(wide).low < 0) {
+        Inst *least = build_reduce(builder, OP_MINIMUM, tested, axes);
+        Inst *zero = build_constant(builder, least->dtype, constant_integer(0));
+        Inst *shown = build_convert(builder, least, indices->dtype);
+        require_true(c, BUILD(builder, OP_LE, zero, least), ERROR_BOUNDS, text, 2,
+                     (Inst *[]){shown, limit});
+    }
+    if (!is_below(c, wide, extent)) {
+        Inst *greatest =
+            build_convert(builder, build_reduce(builder, OP_MAXIMUM, tested, axes), DTYPE_I64);
+        require_true(c, BUILD(builder, OP_LT, greatest, limit), ERROR_BOUNDS, text, 2,
+                     (Inst *[]){greatest, limit});
+    }
+    return wide;
+}
+
+// A list is a tensor whose items are indices one by one, so that a negative one counts back.
+static Inst *list_indices(Checker *c, const Value *list, Sym extent, const char *what) {
+    const Value **positions = NEW_ARRAY(c->arena, const Value *, list->count);
+    for (int i = 0; i < list->count; i++) {
+        Sym position = index_position(c, list->items[i], extent, what);
+        if (!position) return NULL;
+        positions[i] = value_from_sym(c, position);
+    }
+    const Value *items = value_tuple(c, list->count, positions);
+    const Value *array = items ? creation_array(c, items, &(DType){DTYPE_I64}) : NULL;
+    return array ? array->inst : NULL;
+}
+
+static bool is_gather(const Value *index) {
+    return value_is_sequence(index) || (value_is_numeric(index) && value_shape(index)->rank > 0);
+}
+
+static Inst *gather_indices(Checker *c, const Value *index, Sym extent, const char *what) {
+    if (value_is_sequence(index)) return list_indices(c, index, extent, what);
+    Kind kind = dtype_kind(value_dtype(c, index));
+    if (kind == KIND_INTEGER) return check_indices(c, value_inst(c, index), extent, what);
+    Diagnostic *error = expect_failed(c, index, "an index", "an integer or a tensor of integers");
+    if (kind == KIND_BOOL) diagnostic_help(error, "select by a mask with `where(mask, a, b)`");
+    return NULL;
+}
+
+// How a list of indices divides up the axes.
+typedef struct Layout {
+    int rest;    // How many axes no index names.
+    int gathers; // How many indices are tensors.
+    // As in NumPy, gathered axes go first if anything else stands between the tensors and integers.
+    bool gathers_first;
+} Layout;
+
+static bool find_layout(Checker *c, const Value *base, int count, const Value *const *indices,
+                        Layout *layout) {
+    int rank = value_shape(base)->rank, used = 0, ellipses = 0, kept = 0, runs = 0;
+    bool in_run = false;
+    *layout = (Layout){0};
+    for (int i = 0; i < count; i++) {
+        ValueKind kind = indices[i]->kind;
+        bool is_basic = kind == VALUE_NONE || kind == VALUE_SLICE || kind == VALUE_ELLIPSIS;
+        used += kind != VALUE_NONE && kind != VALUE_ELLIPSIS;
+        kept += kind == VALUE_NONE || kind == VALUE_SLICE;
+        ellipses += kind == VALUE_ELLIPSIS;
+        layout->gathers += is_gather(indices[i]);
+        runs += !is_basic && !in_run;
+        in_run = !is_basic;
+    }
+    if (ellipses > 1) {
+        REPORT(c, VALUE, "an index can have only one `...`");
+        return false;
+    }
+    if (used > rank) {
+        REPORT(c, SHAPE, "too many indices: %d for %s", used, value_describe(c, base));
+        return false;
+    }
+    layout->rest = rank - used;
+    layout->gathers_first = runs > 1;
+    return require_rank(c, kept + layout->rest + layout->gathers);
+}
+
+// Broadcasts the index tensors together, and puts their shape in place of the gathered axes.
+static bool finish_gather(Checker *c, Selection *selection) {
+    Shape together = {0}, *result = &selection->shape;
+    for (int i = 0; i < selection->count; i++)
+        if (!require_broadcast(c, &together, &selection->indices[i]->shape)) return false;
+    const Shape *base = value_shape(selection->base);
+    if (!require_rank(c, base->rank - selection->count + together.rank)) return false;
+    for (int i = 0; i < selection->count; i++)
+        selection->indices[i] = build_broadcast(&c->builder, selection->indices[i], &together);
+    for (int axis = 0; axis < selection->axis; axis++)
+        result->extents[result->rank++] = base->extents[axis];
+    for (int axis = 0; axis < together.rank; axis++)
+        result->extents[result->rank++] = together.extents[axis];
+    for (int axis = selection->axis + selection->count; axis < base->rank; axis++)
+        result->extents[result->rank++] = base->extents[axis];
+    return true;
+}
+
+// An index map in the making: `map.source_rank` and `map.shape.rank` count the axes done.
+typedef struct Indexer {
+    const Value *base;
+    Layout layout;
+    IndexMap map;
+    Selection *selection;
+} Indexer;
+
+static void keep_axis(Indexer *indexer, Range range, int axis) {
+    indexer->map.shape.extents[axis] = range.count;
+    indexer->map.source[indexer->map.source_rank++] = (AxisMap){range.start, range.step, axis};
+}
+
+static Range whole_axis(Checker *c, const Indexer *indexer) {
+    return (Range){sym_constant(c->syms, 0), sym_constant(c->syms, 1),
+                   value_shape(indexer->base)->extents[indexer->map.source_rank]};
+}
+
+static void keep_the_rest(Checker *c, Indexer *indexer) {
+    for (; indexer->layout.rest > 0; indexer->layout.rest--)
+        keep_axis(indexer, whole_axis(c, indexer), indexer->map.shape.rank++);
+}
+
+// Applies an index that uses up the next axis.
+static bool index_axis(Checker *c, Indexer *indexer, const Value *index) {
+    IndexMap *map = &indexer->map;
+    Selection *selection = indexer->selection;
+    Range range = whole_axis(c, indexer);
+    const char *what = arena_format(c->arena, "axis %d of %s", map->source_rank,
+                                    value_quote(c, indexer->base, "the tensor"));
+    if (index->kind == VALUE_SLICE) {
+        if (!index_range(c, index, range.count, what, &range)) return false;
+        keep_axis(indexer, range, map->shape.rank++);
+    } else if (is_gather(index)) {
+        int axis = indexer->layout.gathers_first ? selection->count : map->shape.rank++;
+        if (selection->count == 0) selection->axis = axis;
+        Inst *inst = gather_indices(c, index, range.count, what);
+        if (!inst) return false;
+        selection->indices[selection->count++] = inst;
+        keep_axis(indexer, range, axis);
+    } else {
+        Sym position = index_position(c, index, range.count, what);
+        if (!position) return false;
+        map->source[map->source_rank++] = (AxisMap){position, range.start, -1};
+    }
+    return true;
+}
+
+bool index_select(Checker *c, const Value *base, int count, const Value *const *indices,
+                  Selection *selection) {
+    *selection = (Selection){.is_element = true};
+    Indexer indexer = {.base = base, .selection = selection};
+    if (!find_layout(c, base, count, indices, &indexer.layout)) return false;
+    Shape *shape = &indexer.map.shape;
+    if (indexer.layout.gathers_first) shape->rank = indexer.layout.gathers;
+    for (int i = 0; i < count; i++) {
+        if (indices[i]->kind == VALUE_NONE) {
+            shape->extents[shape->rank++] = sym_constant(c->syms, 1);
+        } else if (indices[i]->kind == VALUE_ELLIPSIS) {
+            selection->is_element = false;
+            keep_the_rest(c, &indexer);
+        } else if (!index_axis(c, &indexer, indices[i])) {
+            return false;
+        }
+    }
+    keep_the_rest(c, &indexer);
+    selection->is_element &= shape->rank == 0;
+    selection->base = value_reindex(c, base, &indexer.map);
+    return selection->base && (selection->count == 0 || finish_gather(c, selection));
+}
+
+const Value *index_read(Checker *c, const Selection *selection) {
+    const Value *base = selection->base;
+    if (selection->count == 0) return selection->is_element ? value_read(c, base) : base;
+    Inst *gathered = build_gather(&c->builder, value_inst(c, base), selection->axis,
+                                  selection->count, selection->indices);
+    return value_derived(c, gathered, base);
+}

@@ -1,0 +1,319 @@
+// A kernel's signature: its parameters, the sizes that their shapes declare, and `requires`. All
+// of it is checked in the function's `entry` block, before the body.
+#include "check/evaluate.h"
+
+#include <string.h>
+
+typedef struct Size {
+    Name name;
+    bool stands_alone;
+    Sym variable;
+} Size;
+
+typedef struct Header {
+    Checker *c;
+    const Decl *decl;
+    Map formals, size_names;
+    LIST(Size *) sizes;
+    Sym tied;             // While tying sizes: one of those in the comparison at hand.
+    bool mentions_tensor; // While looking through a requirement.
+} Header;
+
+static void *find_name(const Map *map, const char *name) {
+    return map_find(map, name, strlen(name));
+}
+
+// Calls `visit` on `expr` and everything in it, from left to right.
+static void walk(Header *header, const Expr *expr, void (*visit)(Header *, const Expr *)) {
+    if (!expr) return;
+    visit(header, expr);
+    walk(header, expr->left, visit);
+    walk(header, expr->right, visit);
+    walk(header, expr->step, visit);
+    if (expr->kind == EXPR_CALL) {
+        LIST_EACH (argument, expr->arguments) walk(header, argument->value, visit);
+    } else if (expr->kind == EXPR_TUPLE || expr->kind == EXPR_LIST || expr->kind == EXPR_INDEX) {
+        LIST_EACH (item, expr->items) walk(header, *item, visit);
+    }
+}
+
+static void add_size(Header *header, Name name) {
+    Arena *arena = header->c->arena;
+    Size *size = MAKE(arena, Size, .name = name);
+    void **slot = map_slot(arena, &header->size_names, name.text, strlen(name.text));
+    size->stands_alone = *slot != NULL; // A repeat is reported when it is declared.
+    if (!*slot) *slot = size;
+    LIST_PUSH(arena, header->sizes, size);
+}
+
+static void discover_size(Header *header, const Expr *expr) {
+    if (expr->kind != EXPR_NAME) return;
+    const char *name = expr->name.text;
+    const Global *global = library_global(header->c->library, name);
+    bool is_const = global && !(global->decl && global->decl->kind == DECL_FN);
+    if (!is_const && !find_name(&header->formals, name) && !find_name(&header->size_names, name))
+        add_size(header, expr->name);
+}
+
+static void find_sizes(Header *header) {
+    const Decl *decl = header->decl;
+    LIST_EACH (name, decl->sizes) add_size(header, *name);
+    LIST_EACH (formal, decl->formals) {
+        LIST_EACH (extent, formal->extents) {
+            if (!decl->lists_sizes) walk(header, *extent, discover_size);
+            if ((*extent)->kind != EXPR_NAME) continue;
+            Size *size = find_name(&header->size_names, (*extent)->name.text);
+            if (size) size->stands_alone = true;
+        }
+    }
+}
+
+static void declare_size(Checker *c, Size *size, int index) {
+    Builder *builder = &c->builder;
+    const char *name = size->name.text;
+    builder->span = size->name.span;
+    Inst *given = build_parameter(builder, index, DTYPE_I64);
+    Inst *zero = build_constant(builder, DTYPE_I64, constant_integer(0));
+    Inst *limit = build_constant(builder, DTYPE_I64, constant_integer(SIZE_LIMIT));
+    Inst *is_valid = BUILD(builder, OP_AND, BUILD(builder, OP_LE, zero, given),
+                           BUILD(builder, OP_LT, given, limit));
+    require_true(c, is_valid, ERROR_ARGUMENT,
+                 arena_format(c->arena, "the size `%s` is {}, but must be from 0 to %lld", name,
+                              (long long)SIZE_LIMIT - 1),
+                 1, &given);
+    size->variable = build_bind(builder, given, name, 0, SIZE_LIMIT - 1);
+    map_put(c->arena, &c->ties, size->variable, size->variable);
+    builder->function->parameters.items[index] = (Parameter){.kind = PARAMETER_SIZE,
+                                                             .name = name,
+                                                             .span = size->name.span,
+                                                             .dtype = DTYPE_I64,
+                                                             .declaration = name,
+                                                             .variable = size->variable};
+    scope_declare(c, size->name, value_from_sym(c, size->variable));
+}
+
+static void report_undetermined(Checker *c, const Size *size) {
+    const char *name = size->name.text;
+    Diagnostic *error =
+        REPORT_AT(c, SHAPE, size->name.span, "the size `%s` never stands alone as an extent", name);
+    diagnostic_help(error, "use it as a whole extent, or make it a parameter: `%s: i64`", name);
+}
+
+// Fills in what every parameter has. False if its dtype is wrong.
+static bool begin_parameter(Checker *c, const Formal *formal, Parameter *parameter) {
+    c->builder.span = formal->span;
+    *parameter = (Parameter){.kind = formal->is_tensor ? PARAMETER_TENSOR : PARAMETER_SCALAR,
+                             .name = formal->name.text,
+                             .span = formal->span,
+                             .declaration = span_text(c->arena, formal->span)};
+    const Value *dtype = expression_evaluate(c, formal->dtype);
+    return dtype && expect_dtype(c, dtype, "the type of a parameter", &parameter->dtype);
+}
+
+static const Value *scalar_parameter(Checker *c, const Formal *formal, int index) {
+    Parameter *parameter = &c->builder.function->parameters.items[index];
+    DType dtype = parameter->dtype;
+    if (formal->passing != PASSING_IN || promotion_widen_float(dtype) != dtype ||
+        dtype_kind(dtype) == KIND_COMPLEX) {
+        Diagnostic *error =
+            formal->passing != PASSING_IN
+                ? REPORT(c, TYPE, "a scalar parameter is passed by value, so it cannot be written")
+                : REPORT(c, TYPE, "a scalar parameter must be a bool, an integer, `f32` or `f64`");
+        diagnostic_help(error, "make it a 0-d tensor: `%s[]`", dtype_name(dtype));
+        return NULL;
+    }
+    Value *value = VALUE(c, COMPUTED, .inst = build_parameter(&c->builder, index, dtype));
+    if (dtype_kind(dtype) == KIND_INTEGER) {
+        value->span = formal->name.span;
+        parameter->variable = integer_variable(c, value);
+        if (dtype != DTYPE_U64) value->sym = parameter->variable;
+    }
+    return value;
+}
+
+static const Value *tensor_parameter(Checker *c, const Formal *formal, Parameter *parameter) {
+    static const StorageKind kinds[] = {
+        [PASSING_IN] = STORAGE_IN, [PASSING_OUT] = STORAGE_OUT, [PASSING_INOUT] = STORAGE_INOUT};
+    if (!require_rank(c, formal->extents.count)) return NULL;
+    Shape shape = {.rank = formal->extents.count};
+    bool is_valid = true;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const Value *value = expression_evaluate(c, formal->extents.items[axis]);
+        Sym extent = value ? integer_exact(c, value, "an extent", ERROR_SHAPE) : NULL;
+        const char *text = arena_format(c->arena, "axis %d of `%s` has the negative extent {}",
+                                        axis, parameter->name);
+        is_valid &= extent && require_le(c, sym_constant(c->syms, 0), extent,
+                                         FAILURE(SHAPE, text, .values = {extent}));
+        shape.extents[axis] = extent;
+    }
+    if (!is_valid) return NULL;
+    require_size(c, &shape, parameter->dtype, ERROR_ARGUMENT);
+    parameter->storage = storage_new(c->syms, kinds[formal->passing], parameter->name, formal->span,
+                                     parameter->dtype, &shape);
+    return VALUE(c, VIEW, .view = view_whole(parameter->storage),
+                 .writable = formal->passing != PASSING_IN);
+}
+
+static void tie_size(Header *header, const Expr *expr) {
+    Checker *c = header->c;
+    const Size *size =
+        expr->kind == EXPR_NAME ? find_name(&header->size_names, expr->name.text) : NULL;
+    if (!size) return;
+    Sym root = require_tie_root(c, size->variable);
+    if (!header->tied) header->tied = root;
+    map_put(c->arena, &c->ties, root, header->tied);
+}
+
+static void tie_sizes(Header *header, const Expr *expr) {
+    if (expr->kind != EXPR_BINARY || expr->op != OP_EQ) return;
+    header->tied = NULL;
+    walk(header, expr, tie_size);
+}
+
+static void find_tensor(Header *header, const Expr *expr) {
+    const Formal *formal =
+        expr->kind == EXPR_NAME ? find_name(&header->formals, expr->name.text) : NULL;
+    header->mentions_tensor |= formal && formal->is_tensor;
+}
+
+// The message for a broken requirement, with the values of the sizes and integers in it.
+typedef struct Breach {
+    Header header; // First, so that a visitor can find the rest.
+    Text text;
+    Map seen;
+    LIST(Inst *) values;
+} Breach;
+
+static void add_witness(Header *header, const Expr *expr) {
+    Breach *breach = (Breach *)header;
+    Checker *c = header->c;
+    if (expr->kind != EXPR_NAME) return;
+    const char *name = expr->name.text;
+    const void *declared = find_name(&header->size_names, name);
+    if (!declared) declared = find_name(&header->formals, name);
+    if (!declared || map_get(&breach->seen, declared)) return;
+    map_put(c->arena, &breach->seen, declared, declared);
+    const Value *value = scope_find(c, expr->name, false);
+    if (!value || value->kind != VALUE_COMPUTED) return;
+    text_print(&breach->text, "%s %s = {}", breach->values.count ? "," : ":", name);
+    LIST_PUSH(c->arena, breach->values, value->inst);
+}
+
+static void check_requirement(Header *header, const Expr *expr) {
+    Checker *c = header->c;
+    c->builder.span = expr->span;
+    const Value *condition = expression_condition(c, expr, "a requirement");
+    if (!condition) return;
+    const char *source = span_text(c->arena, expr->span);
+    Breach breach = {.header = *header, .text = {.arena = c->arena}};
+    text_print(&breach.text, "`requires %s` does not hold", strchr(source, '{') ? "..." : source);
+    if (condition->kind == VALUE_CONSTANT) {
+        if (!condition->constant.integer) REPORT(c, SHAPE, "%s", text_string(&breach.text));
+        return;
+    }
+    walk(&breach.header, expr, add_witness);
+    require_true(c, condition->inst, ERROR_SHAPE, text_string(&breach.text), breach.values.count,
+                 breach.values.items);
+    logic_assume(c, condition, true);
+}
+
+// Requirements are checked before the tensors' extents, which they may simplify, as far as the
+// first that needs a tensor. Returns how many were checked.
+static int check_early_requirements(Header *header) {
+    const ExprList *requirements = &header->decl->requirements;
+    int count = 0;
+    for (; count < requirements->count; count++) {
+        walk(header, requirements->items[count], find_tensor);
+        if (header->mentions_tensor) break;
+        check_requirement(header, requirements->items[count]);
+    }
+    return count;
+}
+
+static void check_entry_is_scalar(Checker *c) {
+    BLOCK_EACH (inst, c->builder.function->entry) {
+        bool is_statement = op_info(inst->op)->op_class == CLASS_STATEMENT;
+        if (is_statement ? inst->op == OP_BIND || inst->op == OP_CHECK
+                         : inst->op != OP_LOAD && inst->shape.rank == 0)
+            continue;
+        Diagnostic *error = REPORT_AT(
+            c, TYPE, inst->span, "a kernel's signature can only compute with sizes and scalars");
+        diagnostic_help(error, "check the contents of a tensor with `assert`, in the body");
+        return;
+    }
+}
+
+static void check_header(Header *header) {
+    Checker *c = header->c;
+    const Decl *decl = header->decl;
+    Function *function = c->builder.function;
+    int count = decl->formals.count;
+    LIST_EACH (formal, decl->formals)
+        *map_slot(c->arena, &header->formals, formal->name.text, strlen(formal->name.text)) =
+            formal;
+    find_sizes(header);
+    for (int i = 0; i < count + header->sizes.count; i++)
+        LIST_PUSH(c->arena, function->parameters, (Parameter){0});
+
+    // Types come first, so that a parameter called `f32` or `T` does not hide the next one's.
+    int errors = c->diagnostics->error_count;
+    bool *has_dtype = NEW_ARRAY(c->arena, bool, count);
+    for (int i = 0; i < count; i++)
+        has_dtype[i] = begin_parameter(c, &decl->formals.items[i], &function->parameters.items[i]);
+    for (int i = 0; i < header->sizes.count; i++)
+        declare_size(c, header->sizes.items[i], count + i);
+    for (int i = 0; i < count; i++) {
+        const Formal *formal = &decl->formals.items[i];
+        c->builder.span = formal->span;
+        if (!formal->is_tensor)
+            scope_declare(c, formal->name, has_dtype[i] ? scalar_parameter(c, formal, i) : NULL);
+    }
+    LIST_EACH (requirement, decl->requirements) walk(header, *requirement, tie_sizes);
+    int checked = check_early_requirements(header);
+    for (int i = 0; i < count; i++) {
+        const Formal *formal = &decl->formals.items[i];
+        Parameter *parameter = &function->parameters.items[i];
+        c->builder.span = formal->span;
+        if (formal->is_tensor)
+            scope_declare(c, formal->name,
+                          has_dtype[i] ? tensor_parameter(c, formal, parameter) : NULL);
+    }
+    while (checked < decl->requirements.count)
+        check_requirement(header, decl->requirements.items[checked++]);
+
+    if (errors != c->diagnostics->error_count) return;
+    check_entry_is_scalar(c);
+    LIST_EACH (size, header->sizes) {
+        if (!(*size)->stands_alone && !c->library->is_partial) report_undetermined(c, *size);
+    }
+}
+
+static void check_once(Checker *c, const Decl *decl) {
+    Function *function = c->builder.function;
+    const ExprList *requirements = &decl->requirements;
+    function->comment = decl->comment;
+    if (requirements->count)
+        function->requirements =
+            span_text(c->arena, span_join(requirements->items[0]->outer,
+                                          requirements->items[requirements->count - 1]->outer));
+    memory_begin(c);
+    c->builder.block = function->entry;
+    c->in_entry = true;
+    check_header(&(Header){.c = c, .decl = decl});
+    c->in_entry = false;
+    c->builder.block = function->body;
+    statement_block(c, &decl->body, decl->end);
+    c->builder.span = decl->name.span;
+}
+
+Function *kernel_check(Library *library, const Decl *decl) {
+    // Hand-placed allocations that overlap share a storage, which only a second pass can know.
+    struct MemoryState *memory = NULL;
+    for (;;) {
+        Checker c = checker_new(library, decl->name.text, decl->name.span);
+        c.memory = memory;
+        check_once(&c, decl);
+        if (!memory_end(&c)) return c.builder.function;
+        memory = c.memory;
+    }
+}

@@ -1,0 +1,247 @@
+// Reductions, running sums and the matrix product.
+#include "check/operation.h"
+
+// The arguments that all reductions share.
+typedef struct Reduction {
+    const Value *source;
+    Inst *inst;
+    unsigned axes;
+    bool keeps_axes;
+} Reduction;
+
+static bool find_axes(Checker *c, const Value *value, int rank, unsigned *axes) {
+    *axes = value ? 0 : (1U << rank) - 1;
+    int count = !value ? 0 : value_is_sequence(value) ? value->count : 1;
+    for (int i = 0; i < count; i++) {
+        int axis;
+        if (!require_axis(c, value_is_sequence(value) ? value->items[i] : value, rank, &axis))
+            return false;
+        if (*axes & 1U << axis) {
+            REPORT_AT(c, VALUE, value->span, "axis %d is given twice", axis);
+            return false;
+        }
+        *axes |= 1U << axis;
+    }
+    return true;
+}
+
+// Starts a reduction whose first three parameters are `x`, `axis` and `keepdims`.
+static bool begin(Checker *c, const Call *call, Reduction *reduction) {
+    const Value *x = call->arguments[0];
+    *reduction = (Reduction){.source = x};
+    if (!expect_numeric(c, x, "`x`") ||
+        !find_axes(c, call->arguments[1], value_shape(x)->rank, &reduction->axes) ||
+        !expect_bool(c, call->arguments[2], "`keepdims`", &reduction->keeps_axes))
+        return false;
+    reduction->inst = value_inst(c, x);
+    return reduction->inst != NULL;
+}
+
+static Inst *reduce(Checker *c, const Reduction *reduction, Op op, DType dtype) {
+    Inst *inst = build_convert(&c->builder, reduction->inst, dtype);
+    return reduction->axes ? build_reduce(&c->builder, op, inst, reduction->axes) : inst;
+}
+
+// Puts the reduced axes back, with extent 1, if that was asked for.
+static Inst *restore_axes(Checker *c, const Reduction *reduction, Inst *inst) {
+    if (!reduction->keeps_axes) return inst;
+    Sym zero = sym_constant(c->syms, 0), one = sym_constant(c->syms, 1);
+    IndexMap map = {.shape = reduction->inst->shape};
+    for (int axis = 0; axis < map.shape.rank; axis++) {
+        if (reduction->axes & 1U << axis)
+            map.shape.extents[axis] = one;
+        else
+            map.source[map.source_rank++] = (AxisMap){zero, one, axis};
+    }
+    return build_reindex(&c->builder, inst, &map);
+}
+
+static const Value *finish(Checker *c, const Reduction *reduction, Inst *inst) {
+    return value_derived(c, restore_axes(c, reduction, inst), reduction->source);
+}
+
+static DType sum_dtype(DType dtype) {
+    if (dtype_kind(dtype) >= KIND_FLOAT) return promotion_widen_float(dtype);
+    return dtype == DTYPE_U64 ? dtype : DTYPE_I64;
+}
+
+static Op on_bools(Op op) { return op == OP_ADD || op == OP_MAXIMUM ? OP_OR : OP_AND; }
+
+static const Value *call_sum(Checker *c, const Call *call) {
+    Reduction reduction;
+    Op op = (Op)call->builtin->variant;
+    if (!begin(c, call, &reduction)) return NULL;
+    DType dtype = sum_dtype(reduction.inst->dtype);
+    if (!call->arguments[3]) return finish(c, &reduction, reduce(c, &reduction, op, dtype));
+
+    if (!expect_dtype(c, call->arguments[3], "`dtype`", &dtype)) return NULL;
+    reduction.inst = elementwise_astype(c, value_computed(c, reduction.inst), dtype)->inst;
+    Inst *total =
+        reduce(c, &reduction, dtype == DTYPE_BOOL ? on_bools(op) : op, promotion_widen(dtype));
+    return value_computed(c, restore_axes(c, &reduction, build_convert(&c->builder, total, dtype)));
+}
+
+static const Value *call_mean(Checker *c, const Call *call) {
+    Builder *builder = &c->builder;
+    Reduction reduction;
+    if (!begin(c, call, &reduction)) return NULL;
+    const Shape *shape = &reduction.inst->shape;
+    Inst *count = NULL;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (!(reduction.axes & 1U << axis)) continue;
+        Inst *extent = build_convert(builder, build_sym(builder, shape->extents[axis]), DTYPE_F64);
+        count = count ? BUILD(builder, OP_MUL, count, extent) : extent;
+    }
+
+    // Integers are summed in f64, as NumPy does, because their sum might wrap.
+    DType dtype = reduction.inst->dtype;
+    bool is_whole = dtype_kind(dtype) < KIND_FLOAT;
+    Inst *mean = reduce(c, &reduction, OP_ADD, is_whole ? DTYPE_F64 : sum_dtype(dtype));
+    if (count) mean = BUILD(builder, OP_DIV, mean, build_convert(builder, count, mean->dtype));
+    if (is_whole && mean->shape.rank == 0 && !reduction.keeps_axes)
+        return VALUE(c, COMPUTED, .inst = mean, .untyped = true);
+    return finish(c, &reduction, is_whole ? build_convert(builder, mean, c->default_float) : mean);
+}
+
+static bool check_ordered(Checker *c, const Call *call, const Reduction *reduction) {
+    if (dtype_kind(reduction->inst->dtype) != KIND_COMPLEX) return true;
+    REPORT(c, TYPE, "`%s` is not defined on complex numbers, which have no order",
+           call->builtin->name);
+    return false;
+}
+
+// Whether `max(a, b)` was written for `maximum(a, b)`.
+static bool has_two_operands(const Checker *c, const Call *call) {
+    const Value *x = call->arguments[0], *axis = call->arguments[1];
+    return axis && value_is_numeric(x) && value_is_numeric(axis) &&
+           (axis->kind != VALUE_CONSTANT || !value_is_integer(c, axis) ||
+            value_shape(x)->rank == 0);
+}
+
+static const Value *call_extreme(Checker *c, const Call *call) {
+    Op op = (Op)call->builtin->variant;
+    if (has_two_operands(c, call)) {
+        Diagnostic *error =
+            REPORT(c, TYPE, "`%s` reduces one tensor, and its second argument is an axis",
+                   call->builtin->name);
+        diagnostic_help(error, "to compare two values, write `%s(a, b)`", op_info(op)->name);
+        return NULL;
+    }
+    Reduction reduction;
+    if (!begin(c, call, &reduction) || !check_ordered(c, call, &reduction)) return NULL;
+    DType dtype = reduction.inst->dtype, wide = promotion_widen_float(dtype);
+    return finish(c, &reduction,
+                  reduce(c, &reduction, dtype == DTYPE_BOOL ? on_bools(op) : op, wide));
+}
+
+static const Value *call_any(Checker *c, const Call *call) {
+    Reduction reduction;
+    if (!begin(c, call, &reduction)) return NULL;
+    return finish(c, &reduction, reduce(c, &reduction, (Op)call->builtin->variant, DTYPE_BOOL));
+}
+
+// The one axis that `call` works along. With none given, `*inst` is flattened to have only one.
+static bool find_one_axis(Checker *c, const Call *call, Inst **inst, int *axis) {
+    const Shape *shape = &(*inst)->shape;
+    if (call->arguments[1]) return require_axis(c, call->arguments[1], shape->rank, axis);
+    *axis = 0;
+    if (shape->rank == 1) return true;
+    require_size(c, shape, DTYPE_U8, ERROR_MEMORY);
+    *inst = build_reshape(&c->builder, *inst, &(Shape){1, {shape_size(c->syms, shape)}});
+    return true;
+}
+
+static const Value *call_argmax(Checker *c, const Call *call) {
+    Reduction reduction;
+    if (!begin(c, call, &reduction) || !check_ordered(c, call, &reduction)) return NULL;
+    DType dtype = reduction.inst->dtype;
+    Inst *inst = build_convert(&c->builder, reduction.inst,
+                               dtype == DTYPE_BOOL ? DTYPE_U8 : promotion_widen_float(dtype));
+    int axis;
+    if (!find_one_axis(c, call, &inst, &axis)) return NULL;
+    const char *text = arena_format(c->arena, "`%s` of no elements", call->builtin->name);
+    if (!require_le(c, sym_constant(c->syms, 1), inst->shape.extents[axis], FAILURE(VALUE, text)))
+        return NULL;
+    return finish(c, &reduction, build_along(&c->builder, (Op)call->builtin->variant, inst, axis));
+}
+
+static const Value *call_cumsum(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0];
+    if (!expect_numeric(c, x, "`x`")) return NULL;
+    Inst *inst = value_convert(c, x, sum_dtype(value_dtype(c, x)));
+    int axis;
+    if (!inst || !find_one_axis(c, call, &inst, &axis)) return NULL;
+    return value_derived(c, build_along(&c->builder, OP_CUMSUM, inst, axis), x);
+}
+
+// Lays an operand of a product over `space`, whose axes are the batch, the rows, the columns and
+// the sum. `own` is the place there of the operand's rows or columns.
+static Inst *spread_operand(Checker *c, Inst *inst, const Shape *space, int batch_rank, int own,
+                            bool is_left) {
+    Sym zero = sym_constant(c->syms, 0), one = sym_constant(c->syms, 1);
+    int rank = inst->shape.rank, summed = is_left || rank == 1 ? rank - 1 : rank - 2;
+    IndexMap map = {.shape = *space, .source_rank = rank};
+    for (int axis = 0; axis < rank; axis++) {
+        int target = axis == summed     ? space->rank - 1
+                     : axis >= rank - 2 ? own
+                                        : axis + batch_rank - (rank - 2);
+        bool stretches =
+            axis < rank - 2 && inst->shape.extents[axis] == one && space->extents[target] != one;
+        map.source[axis] = stretches ? (AxisMap){zero, zero, -1} : (AxisMap){zero, one, target};
+    }
+    return build_reindex(&c->builder, inst, &map);
+}
+
+static Shape batch_of(const Shape *shape) {
+    Shape batch = *shape;
+    batch.rank = shape->rank > 2 ? shape->rank - 2 : 0;
+    return batch;
+}
+
+const Value *reduction_product(Checker *c, const Value *left, const Value *right) {
+    if (!expect_numeric(c, left, "an operand of `@`") ||
+        !expect_numeric(c, right, "an operand of `@`"))
+        return NULL;
+    const Shape *a = value_shape(left), *b = value_shape(right);
+    if (a->rank == 0 || b->rank == 0) {
+        diagnostic_help(REPORT(c, SHAPE, "`@` needs tensors of rank 1 or more, but got %s",
+                               value_describe(c, a->rank ? right : left)),
+                        "multiply by a scalar with `*`");
+        return NULL;
+    }
+    DType dtype;
+    if (!promotion_join(c, value_dtype(c, left), value_dtype(c, right), &dtype)) return NULL;
+    const char *what = arena_format(c->arena, "cannot multiply shape `%s` by shape `%s`",
+                                    shape_format(c->arena, a), shape_format(c->arena, b));
+    Sym depth = require_same_extent(c, a->extents[a->rank - 1],
+                                    b->extents[b->rank > 1 ? b->rank - 2 : 0], what);
+    Shape space = batch_of(a), other_batch = batch_of(b);
+    if (!depth || !require_broadcast(c, &space, &other_batch)) return NULL;
+
+    int batch_rank = space.rank;
+    if (a->rank > 1) space.extents[space.rank++] = a->extents[a->rank - 2];
+    if (b->rank > 1) space.extents[space.rank++] = b->extents[b->rank - 1];
+    space.extents[space.rank++] = depth;
+    DType wide = dtype == DTYPE_BOOL ? DTYPE_I64 : promotion_widen(dtype);
+    Inst *rows =
+        spread_operand(c, value_convert(c, left, wide), &space, batch_rank, batch_rank, true);
+    Inst *columns =
+        spread_operand(c, value_convert(c, right, wide), &space, batch_rank, space.rank - 2, false);
+    Inst *product = build_dot(&c->builder, rows, columns, 1U << (space.rank - 1));
+    if (dtype == DTYPE_BOOL) product = build_convert(&c->builder, product, dtype);
+    return value_derived(c, product, value_is_defaulted(c, left) ? right : left);
+}
+
+const Builtin reduction_builtins[] = {
+    {"sum", "x, axis?, keepdims?, dtype?", call_sum, OP_ADD},
+    {"prod", "x, axis?, keepdims?, dtype?", call_sum, OP_MUL},
+    {"mean", "x, axis?, keepdims?", call_mean},
+    {"max", "x, axis?, keepdims?", call_extreme, OP_MAXIMUM},
+    {"min", "x, axis?, keepdims?", call_extreme, OP_MINIMUM},
+    {"any", "x, axis?, keepdims?", call_any, OP_OR},
+    {"all", "x, axis?, keepdims?", call_any, OP_AND},
+    {"argmax", "x, axis?, keepdims?", call_argmax, OP_ARGMAX},
+    {"argmin", "x, axis?, keepdims?", call_argmax, OP_ARGMIN},
+    {"cumsum", "x, axis?", call_cumsum},
+    {0},
+};

@@ -1,0 +1,192 @@
+// Names. One hash map holds the newest local binding of each, which points to the one it shadows.
+// Behind the locals stand the `const`s and `fn`s of the files, and behind those the built-ins.
+#include "check/evaluate.h"
+
+#include <string.h>
+
+typedef struct Binding {
+    Name name;
+    const Value *value;
+    struct Binding *shadowed;
+    int level;
+    bool is_unknown; // It stands for a name that was reported, so that it is reported once.
+} Binding;
+
+typedef struct Scope {
+    int first_binding;
+    int first_visible_level;
+} Scope;
+
+struct Scopes {
+    Map newest;
+    LIST(Binding *) bindings;
+    LIST(Scope) open;
+};
+
+static void **slot_of(Checker *c, const char *name) {
+    return map_slot(c->arena, &c->scopes->newest, name, strlen(name));
+}
+
+static int first_visible_level(const struct Scopes *scopes) {
+    return scopes->open.items[scopes->open.count - 1].first_visible_level;
+}
+
+void scope_enter(Checker *c, bool is_helper) {
+    if (!c->scopes) c->scopes = NEW(c->arena, struct Scopes);
+    struct Scopes *scopes = c->scopes;
+    int level = scopes->open.count + 1;
+    int visible = is_helper || level == 1 ? level : first_visible_level(scopes);
+    LIST_PUSH(c->arena, scopes->open, (Scope){scopes->bindings.count, visible});
+}
+
+void scope_leave(Checker *c) {
+    struct Scopes *scopes = c->scopes;
+    int first = scopes->open.items[--scopes->open.count].first_binding;
+    while (scopes->bindings.count > first) {
+        const Binding *binding = scopes->bindings.items[--scopes->bindings.count];
+        *slot_of(c, binding->name.text) = binding->shadowed;
+    }
+}
+
+static Binding *bind(Checker *c, Name name, const Value *value) {
+    void **slot = slot_of(c, name.text);
+    Binding *binding = MAKE(c->arena, Binding, name, value, *slot, c->scopes->open.count);
+    *slot = binding;
+    LIST_PUSH(c->arena, c->scopes->bindings, binding);
+    return binding;
+}
+
+void scope_declare(Checker *c, Name name, const Value *value) {
+    Binding *binding = bind(c, name, value_named(c, value));
+    const Binding *earlier = binding->shadowed;
+    if (!earlier || earlier->level != binding->level || earlier->is_unknown) return;
+    Diagnostic *error = REPORT_AT(c, NAME, checker_span(c, name.span),
+                                  "`%s` is declared twice in one block", name.text);
+    diagnostic_note(error, earlier->name.span, "`%s` was first declared here", name.text);
+    diagnostic_help(error, "choose another name, or declare it with `var` and store into it");
+}
+
+// What people who know NumPy, Triton or C write first.
+static const struct {
+    const char *names, *advice;
+} habits[] = {
+    {" true ", "write `True`"},
+    {" false ", "write `False`"},
+    {" none null NULL nullptr ", "write `None`"},
+    {" np numpy jnp torch tl triton math nl nisa F ",
+     "built-in names need no prefix: write `exp(x)`, `zeros(n)`, `f32`"},
+    {" float ", "the float dtypes are `f16`, `bf16`, `f32` and `f64`"},
+    {" double ", "write `f64`"},
+    {" half ", "write `f16`"},
+    {" int long size_t ", "the integer dtypes are `i8` to `i64` and `u8` to `u64`"},
+    {" matmul dot mm ", "write `a @ b`"},
+    {" pow power powf ", "write `a ** b`"},
+    {" square ", "write `x * x`"},
+    {" relu ", "write `maximum(x, 0)`"},
+    {" clamp ", "write `clip(x, low, high)`"},
+    {" empty ", "write `ndarray(shape, dtype, hbm)` or `empty_like(x)`"},
+    {" to cast ", "write `x.astype(dtype)`"},
+    {" flatten ravel ", "write `x.reshape(-1)`"},
+    {" unsqueeze expand_dims newaxis ", "add an axis with `None`, as in `x[:, None]`"},
+    {" permute swapaxes ", "write `transpose(x, axes)`"},
+    {" concatenate cat ", "store each part into a slice of the result"},
+    {" load store ", "index a tensor to read it, and write `y[i] = value` to store"},
+    {" program_id threadIdx blockIdx ", "a kernel runs once: share out work with `parallel for`"},
+    {" printf ", "write `print(\"label\", x)`"},
+    {" range ", "`range` belongs to `for`; `arange` makes a tensor"},
+    {" INFINITY Infinity ", "write `inf`"},
+};
+
+static const char *find_habit(Checker *c, const char *name) {
+    const char *word = arena_format(c->arena, " %s ", name);
+    for (int i = 0; i < COUNT_OF(habits); i++)
+        if (strstr(habits[i].names, word)) return habits[i].advice;
+    return NULL;
+}
+
+// The cost of each suggestion is bounded, and so is their number.
+static const char *find_similar(Checker *c, const char *name) {
+    enum { CANDIDATE_LIMIT = 1000, SUGGESTION_LIMIT = 200 };
+    if (c->diagnostics->error_count > SUGGESTION_LIMIT) return NULL;
+    const Library *library = c->library;
+    const struct Scopes *scopes = c->scopes;
+    LIST(const char *) names = {0};
+    for (int i = scopes->bindings.count - 1; i >= 0 && names.count < CANDIDATE_LIMIT; i--) {
+        const Binding *binding = scopes->bindings.items[i];
+        if (binding->level >= first_visible_level(scopes) && !binding->is_unknown)
+            LIST_PUSH(c->arena, names, binding->name.text);
+    }
+    for (int i = 0; i < library->global_list.count && i < CANDIDATE_LIMIT; i++)
+        LIST_PUSH(c->arena, names, library->global_list.items[i]->name.text);
+    LIST_EACH (predeclared, library->predeclared_names) LIST_PUSH(c->arena, names, *predeclared);
+    return diagnostic_suggest(name, names.items, names.count);
+}
+
+static bool names_kernel(const Library *library, const char *name) {
+    LIST_EACH (decl, library->root->ast->decls) {
+        if ((*decl)->kind == DECL_KERNEL && !strcmp((*decl)->name.text, name)) return true;
+    }
+    return false;
+}
+
+static void report_unknown(Checker *c, Name name, bool is_place) {
+    bool is_hidden = *slot_of(c, name.text) != NULL;
+    bind(c, name, NULL)->is_unknown = true;
+    if (c->library->is_partial) return;
+    const char *similar = find_similar(c, name.text), *habit = find_habit(c, name.text);
+    Diagnostic *error =
+        REPORT_AT(c, NAME, checker_span(c, name.span), "unknown name `%s`", name.text);
+    if (is_hidden)
+        diagnostic_help(error, "a helper cannot see its caller's names: pass it as an argument");
+    else if (habit && !is_place)
+        diagnostic_help(error, "%s", habit);
+    else if (c->diagnostics->error_count == 1 && names_kernel(c->library, name.text))
+        diagnostic_help(error, "a kernel cannot be called: move the shared code into a `fn`");
+    else if (similar)
+        diagnostic_help(error, "did you mean `%s`?", similar);
+    if (is_place)
+        diagnostic_help(error,
+                        "`=` stores into what exists; declare a name with `let %s = ...` or "
+                        "`var %s = ...`",
+                        name.text, name.text);
+}
+
+// A file's own `sum` does not replace the built-in one in the files that it imports.
+static bool is_declared_downstream(const Library *library, const Global *global, Name use) {
+    const File *declarer = map_get(&library->files, global->name.span.source);
+    const File *user = map_get(&library->files, use.span.source);
+    return declarer && user && declarer->order > user->order &&
+           strcmp(use.text, "default_float") != 0;
+}
+
+static bool is_function(const Value *value) { return value && value->kind == VALUE_FUNCTION; }
+
+static const Value *find(Checker *c, Name name, bool is_method, bool is_place) {
+    Library *library = c->library;
+    size_t length = strlen(name.text);
+    const Binding *local = map_find(&c->scopes->newest, name.text, length);
+    if (local && local->level < first_visible_level(c->scopes)) local = NULL;
+    if (local && (!is_method || is_function(local->value))) return local->value;
+
+    Global *global = library_global(library, name.text);
+    const Value *predeclared = map_find(&library->predeclared, name.text, length);
+    if (global && predeclared &&
+        (is_declared_downstream(library, global, name) ||
+         (is_method && !(global->decl && global->decl->kind == DECL_FN))))
+        return predeclared;
+    if (global) return library_value(library, global);
+    if (predeclared) return predeclared;
+    if (local) return local->value;
+    report_unknown(c, name, is_place);
+    return NULL;
+}
+
+const Value *scope_find(Checker *c, Name name, bool is_method) {
+    const Value *value = find(c, name, is_method, false);
+    return value ? value_new(c, value) : NULL;
+}
+
+const Value *scope_find_place(Checker *c, Name name) {
+    const Value *value = find(c, name, false, true);
+    return value ? value_new(c, value) : NULL;
+}

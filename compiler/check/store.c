@@ -1,0 +1,129 @@
+// Stores and scatters: what may be written to, and which conversions happen on the way.
+#include "check/operation.h"
+
+bool store_allowed(Checker *c, const Value *place) {
+    if (place->kind == VALUE_VIEW && place->writable) return true;
+    const char *name = value_quote(c, place, "this");
+    if (!value_is_numeric(place)) {
+        Diagnostic *error = REPORT_AT(c, TYPE, place->span, "cannot store into %s, which is %s",
+                                      name, value_describe(c, place));
+        diagnostic_help(error, "`=` always stores into a tensor; `let` gives a new name");
+        return false;
+    }
+    Diagnostic *error =
+        REPORT_AT(c, TYPE, place->span, "cannot store into %s: it is read-only", name);
+    const Storage *storage = place->kind == VALUE_VIEW ? place->view->frame->storage : NULL;
+    if (storage && storage->kind == STORAGE_IN) {
+        diagnostic_note(error, storage->span, "`%s` is an input", storage->name);
+        diagnostic_help(error, "declare it `out %s` or `inout %s`", storage->name, storage->name);
+    } else {
+        diagnostic_help(error, "`var name = value` makes a copy that can be changed");
+    }
+    return false;
+}
+
+static void note_declaration(Diagnostic *error, const Value *place) {
+    const Storage *storage = place->view->frame->storage;
+    diagnostic_note(error, storage->span, "the storage is declared here");
+}
+
+// The rules for storing a typed value, or for an untyped one just that of its kind.
+static bool check_conversion(Checker *c, const Value *place, const Value *value, DType from) {
+    DType to = value_dtype(c, place);
+    if (dtype_kind(from) > dtype_kind(to)) {
+        Diagnostic *error = REPORT(c, TYPE, "cannot store %s into `%s` storage",
+                                   value_describe(c, value), dtype_name(to));
+        diagnostic_help(error, "a store never converts to a lower kind: use `astype(%s)`",
+                        dtype_name(to));
+        return false;
+    }
+    if (place->defaulted && !value_is_untyped(value) && dtype_component(from) == DTYPE_F64 &&
+        dtype_component(to) != DTYPE_F64) {
+        Diagnostic *error = REPORT(
+            c, TYPE, "storing `%s` would lose precision: the storage is `%s` only by default",
+            dtype_name(from), dtype_name(to));
+        note_declaration(error, place);
+        diagnostic_help(error, "give it a dtype, as in `zeros(shape, f64)` or `f64(0.0)`");
+        return false;
+    }
+    return true;
+}
+
+Inst *store_convert(Checker *c, const Value *place, const Value *value) {
+    if (!check_conversion(c, place, value, value_dtype(c, value))) return NULL;
+    return value_convert(c, value, value_dtype(c, place));
+}
+
+static void forget_loads(Checker *c, const View *view) {
+    int kept = 0;
+    LIST_EACH (recent, c->recent_loads) {
+        if ((*recent)->inst->view->frame->storage != view->frame->storage)
+            c->recent_loads.items[kept++] = *recent;
+    }
+    c->recent_loads.count = kept;
+}
+
+void store_emit(Checker *c, const View *view, Inst *value) {
+    forget_loads(c, view);
+    build_store(&c->builder, view, value);
+}
+
+// Broadcasts a value to the shape of its place. A scalar needs no broadcasting.
+static Inst *stretch(Checker *c, Inst *inst, const Shape *shape) {
+    if (!inst || inst->shape.rank == 0) return inst;
+    IndexMap map;
+    if (!require_stretch(c, &inst->shape, shape, "store", &map)) return NULL;
+    bool changes = inst->shape.rank != shape->rank;
+    for (int axis = 0; axis < map.source_rank; axis++) changes |= map.source[axis].axis != axis;
+    return changes ? build_reindex(&c->builder, inst, &map) : inst;
+}
+
+// The value of a plain store, converted. A tuple or list is a tensor of the place's dtype.
+static Inst *stored_value(Checker *c, const Value *place, const Value *value) {
+    if (value_is_sequence(value)) {
+        DType own, dtype = value_dtype(c, place);
+        bool defaulted;
+        if (!creation_array_dtype(c, value, &own, &defaulted) ||
+            (value->count && !check_conversion(c, place, value, own)))
+            return NULL;
+        value = creation_array(c, value, &dtype);
+    }
+    return value && expect_numeric(c, value, "a stored value") ? store_convert(c, place, value)
+                                                               : NULL;
+}
+
+bool store_value(Checker *c, const Value *place, const Value *value) {
+    if (place->kind == VALUE_GRID) return grid_store(c, place, value);
+    if (!store_allowed(c, place)) return false;
+    Inst *inst = stretch(c, stored_value(c, place, value), value_shape(place));
+    if (inst) store_emit(c, place->view, inst);
+    return inst != NULL;
+}
+
+static bool scatter(Checker *c, const Selection *place, Op op, const Value *value) {
+    const Value *base = place->base;
+    Inst *inst = NULL;
+    if (op == OP_NONE) {
+        inst = stored_value(c, base, value);
+    } else if (op == OP_DOT) {
+        REPORT(c, TYPE, "`@=` cannot scatter");
+    } else if (expect_numeric(c, value, "a stored value")) {
+        value = elementwise_update(c, &op, value_dtype(c, base), value);
+        if (value && check_conversion(c, base, value, value->inst->dtype)) inst = value->inst;
+    }
+    inst = stretch(c, inst, &place->shape);
+    if (!inst) return false;
+    forget_loads(c, base->view);
+    build_scatter(&c->builder, base->view, place->axis, place->count, place->indices, op, inst);
+    return true;
+}
+
+bool store_selection(Checker *c, const Selection *place, Op op, const Value *value) {
+    const Value *base = place->base;
+    if (op == OP_NONE && place->count == 0) return store_value(c, base, value);
+    if (base->kind == VALUE_GRID) return expect_numeric(c, base, "a place that is updated");
+    if (!store_allowed(c, base)) return false;
+    if (place->count) return scatter(c, place, op, value);
+    value = op == OP_DOT ? reduction_product(c, base, value) : APPLY(c, op, base, value);
+    return value && store_value(c, base, value);
+}

@@ -1,0 +1,268 @@
+// A tensor's attributes, and the built-ins that rearrange or reinterpret it without computing.
+#include "check/operation.h"
+
+#include <string.h>
+
+// `axes` is NULL to reverse them.
+static const Value *permute(Checker *c, const Value *x, const int *axes) {
+    const Shape *shape = value_shape(x);
+    IndexMap map = index_map_identity(c->syms, shape);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int source = axes ? axes[axis] : shape->rank - 1 - axis;
+        map.shape.extents[axis] = shape->extents[source];
+        map.source[source].axis = axis;
+    }
+    return value_reindex(c, x, &map);
+}
+
+// The number of elements, which is checked to be one that a tensor can have.
+static Sym checked_size(Checker *c, const Shape *shape, ErrorClass error) {
+    require_size(c, shape, DTYPE_U8, error);
+    Sym size = shape_size(c->syms, shape);
+    // The check above always fails for a constant this large.
+    return size->term_count || sym_is_constant(size, NULL) ? size
+                                                           : sym_constant(c->syms, SIZE_LIMIT);
+}
+
+const Value *view_attribute(Checker *c, const Value *value, const char *name) {
+    static const char *const names[] = {"shape", "dtype", "buffer", "ndim", "size",
+                                        "T",     "data",  "real",   "imag"};
+    const Shape *shape = value_shape(value);
+    if (!strcmp(name, "shape")) return value_from_syms(c, shape->rank, shape->extents);
+    if (!strcmp(name, "dtype")) return VALUE(c, DTYPE, .dtype = value_dtype(c, value));
+    if (!strcmp(name, "buffer")) return VALUE(c, REGION, .region = value->region);
+    if (!strcmp(name, "ndim")) return value_constant(c, constant_integer(shape->rank));
+    if (!strcmp(name, "size")) return value_from_sym(c, checked_size(c, shape, ERROR_MEMORY));
+    if (!strcmp(name, "T")) return permute(c, value, NULL);
+    if (!strcmp(name, "data")) return value_new(c, value);
+    if (!strcmp(name, "real")) return APPLY(c, OP_REAL, value);
+    if (!strcmp(name, "imag")) return APPLY(c, OP_IMAG, value);
+
+    Diagnostic *error = REPORT(c, NAME, "a tensor has no attribute `%s`", name);
+    const char *suggestion = diagnostic_suggest(name, names, COUNT_OF(names));
+    if (suggestion)
+        diagnostic_help(error, "did you mean `%s`?", suggestion);
+    else
+        diagnostic_help(error,
+                        "it has `shape`, `dtype`, `buffer`, `ndim`, `size` and `T`; a "
+                        "function is called as `x.%s()`",
+                        name);
+    return NULL;
+}
+
+// Integers may come as separate arguments, or as one tuple or list.
+static const Value *unwrap(const Value *arguments) {
+    bool is_wrapped = arguments->count == 1 && value_is_sequence(arguments->items[0]);
+    return is_wrapped ? arguments->items[0] : arguments;
+}
+
+static const Value *call_transpose(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0], *given = call->arguments[1];
+    if (!expect_numeric(c, x, "`x`")) return NULL;
+    if (given->count == 0 || (given->count == 1 && given->items[0]->kind == VALUE_NONE))
+        return permute(c, x, NULL);
+    given = unwrap(given);
+    int rank = value_shape(x)->rank, axes[RANK_LIMIT];
+    unsigned seen = 0;
+    for (int i = 0; i < rank && given->count == rank; i++) {
+        if (!require_axis(c, given->items[i], rank, &axes[i])) return NULL;
+        seen |= 1U << axes[i];
+    }
+    if (given->count == rank && seen == (1U << rank) - 1) return permute(c, x, axes);
+    REPORT(c, VALUE, "`axes` must name each of the %d axes of %s once", rank,
+           value_quote(c, x, "the tensor"));
+    return NULL;
+}
+
+static const Value *call_broadcast_to(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0];
+    Shape shape;
+    IndexMap map;
+    if (!expect_numeric(c, x, "`x`") || !integer_shape(c, call->arguments[1], "`shape`", &shape))
+        return NULL;
+    if (value_shape(x)->rank > shape.rank) {
+        REPORT(c, SHAPE, "cannot broadcast %s to shape `%s`, which has fewer axes",
+               value_describe(c, x), shape_format(c->arena, &shape));
+        return NULL;
+    }
+    if (!require_stretch(c, value_shape(x), &shape, "broadcast", &map)) return NULL;
+    require_size(c, &shape, DTYPE_U8, ERROR_MEMORY);
+    const Value *result = value_reindex(c, x, &map);
+    if (!result || result->kind != VALUE_VIEW) return result;
+    Value *read_only = value_new(c, result);
+    read_only->writable = false;
+    return read_only;
+}
+
+// Whether a view's elements lie side by side in row-major order, whatever the sizes are.
+static bool is_dense(Checker *c, const View *view) {
+    const Shape *shape = &view->map.shape;
+    Sym stride = sym_constant(c->syms, dtype_bytes(view->frame->dtype));
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        if (!sym_is(shape->extents[axis], 1) && view_stride(view, axis) != stride) return false;
+        stride = sym_mul(stride, shape->extents[axis]);
+    }
+    return true;
+}
+
+// The shape that `given` describes, with any `-1` worked out so that it has `size` elements.
+static bool find_new_shape(Checker *c, const Value *given, Sym size, Shape *shape) {
+    if (!require_rank(c, given->count)) return false;
+    *shape = (Shape){.rank = given->count};
+    int open = -1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const Value *item = given->items[axis];
+        Sym extent = integer_exact(c, item, "an extent", ERROR_SHAPE);
+        if (!extent) return false;
+        if (item->kind == VALUE_CONSTANT && sym_is(extent, -1) && open < 0) {
+            open = axis;
+            extent = sym_constant(c->syms, 1);
+        }
+        const char *text = "the extent {} is negative, and only one constant -1 may be";
+        if (!require_le(c, sym_constant(c->syms, 0), extent,
+                        FAILURE(VALUE, text, .values = {extent})))
+            return false;
+        shape->extents[axis] = extent;
+    }
+    Sym known = shape_size(c->syms, shape);
+    if (known != size && known->term_count) known = checked_size(c, shape, ERROR_SHAPE);
+    if (open < 0) return true;
+    if (sym_is(known, 0)) {
+        REPORT(c, VALUE, "-1 could stand for any extent, because another one is 0");
+        return false;
+    }
+    Sym quotient = sym_exact_quotient(size, known);
+    shape->extents[open] = quotient ? quotient : sym_div(size, known);
+    return true;
+}
+
+static const Value *call_reshape(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0];
+    if (!expect_numeric(c, x, "`x`")) return NULL;
+    if (call->arguments[1]->count == 0) {
+        REPORT(c, TYPE, "`reshape` needs a shape");
+        return NULL;
+    }
+    const Shape *old = value_shape(x);
+    Sym size = checked_size(c, old, ERROR_MEMORY);
+    Shape shape;
+    if (!find_new_shape(c, unwrap(call->arguments[1]), size, &shape)) return NULL;
+    const char *what = arena_format(c->arena, "cannot reshape `%s` to `%s`",
+                                    shape_format(c->arena, old), shape_format(c->arena, &shape));
+    if (!require_same_extent(c, size, shape_size(c->syms, &shape), what)) return NULL;
+    require_size(c, &shape, DTYPE_U8, ERROR_SHAPE);
+
+    if (x->kind == VALUE_VIEW && is_dense(c, x->view))
+        return value_subview(
+            c, x,
+            view_reframe(x->view, x->view->frame->dtype, &shape, sym_constant(c->syms, 0), NULL));
+    Inst *inst = value_inst(c, x);
+    return inst ? value_derived(c, build_reshape(&c->builder, inst, &shape), x) : NULL;
+}
+
+// Changes the last axis, which must be contiguous, from elements of `from` bytes to those of `to`.
+static bool resize_last_axis(Checker *c, int from, int to, Sym *extent, Sym *stride) {
+    if (!sym_is(*extent, 1) &&
+        !require_eq(c, *stride, sym_constant(c->syms, from),
+                    FAILURE(VALUE,
+                            "`view` to another element size needs a contiguous last axis, but this "
+                            "one has a stride of {} bytes",
+                            .values = {*stride})))
+        return false;
+    *stride = sym_constant(c->syms, to);
+    if (from > to) {
+        *extent = sym_mul_int(*extent, from / to);
+        return true;
+    }
+    Sym ratio = sym_constant(c->syms, to / from), bytes = sym_mul_int(*extent, from);
+    if (!require_eq(c, sym_mod(*extent, ratio), sym_constant(c->syms, 0),
+                    FAILURE(SHAPE, "the last axis has {} bytes, which is not a multiple of {}",
+                            .values = {bytes, *stride})))
+        return false;
+    *extent = sym_div(*extent, ratio);
+    return true;
+}
+
+static const Value *reinterpret_storage(Checker *c, const Value *x, DType dtype) {
+    Shape shape = *value_shape(x);
+    Sym strides[MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++) strides[axis] = view_stride(x->view, axis);
+    int from = dtype_bytes(value_dtype(c, x)), to = dtype_bytes(dtype), last = shape.rank - 1;
+    if (from != to && !resize_last_axis(c, from, to, &shape.extents[last], &strides[last]))
+        return NULL;
+    return value_subview(c, x,
+                         view_reframe(x->view, dtype, &shape, sym_constant(c->syms, 0), strides));
+}
+
+static bool repeats_elements(const View *view) {
+    const Shape *shape = &view->map.shape;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (sym_is(view_stride(view, axis), 0) && !sym_is(shape->extents[axis], 1)) return true;
+    return false;
+}
+
+static const Value *call_view(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0];
+    DType to;
+    if (!expect_numeric(c, x, "`x`") || !expect_dtype(c, call->arguments[1], "`dtype`", &to))
+        return NULL;
+    DType from = value_dtype(c, x);
+    bool same_size = dtype_bytes(from) == dtype_bytes(to);
+    if (!same_size && value_shape(x)->rank == 0) {
+        REPORT(c, VALUE, "a scalar keeps its size, but `%s` has %d bytes and `%s` has %d",
+               dtype_name(from), dtype_bytes(from), dtype_name(to), dtype_bytes(to));
+        return NULL;
+    }
+    if (x->kind == VALUE_VIEW && !c->scalar_only && (x->writable || !repeats_elements(x->view)))
+        return from == to ? value_subview(c, x, x->view) : reinterpret_storage(c, x, to);
+
+    Inst *inst = value_inst(c, x);
+    if (!inst) return NULL;
+    if (!same_size || (dtype_kind(from) == KIND_COMPLEX) != (dtype_kind(to) == KIND_COMPLEX))
+        return reinterpret_storage(c, value_as_view(c, value_computed(c, inst)), to);
+    bool has_bool = from == DTYPE_BOOL || to == DTYPE_BOOL;
+    return value_computed(c, (has_bool ? build_convert : build_bitcast)(&c->builder, inst, to));
+}
+
+static const Value *call_copy(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0];
+    return expect_numeric(c, x, "`x`") ? value_new(c, value_read(c, x)) : NULL;
+}
+
+static const Value *call_item(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0];
+    if (!expect_numeric(c, x, "`x`")) return NULL;
+    const Shape *shape = value_shape(x);
+    Sym zero = sym_constant(c->syms, 0);
+    IndexMap map = {.source_rank = shape->rank};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        Sym extent = shape->extents[axis];
+        const char *text = "`item` needs exactly one element, but an axis has extent {}";
+        if (!require_eq(c, extent, sym_constant(c->syms, 1),
+                        FAILURE(SHAPE, text, .values = {extent})))
+            return NULL;
+        map.source[axis] = (AxisMap){zero, zero, -1};
+    }
+    const Value *element = value_reindex(c, x, &map);
+    return element ? value_read(c, element) : NULL;
+}
+
+static const Value *call_len(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0];
+    if (value_is_sequence(x)) return value_constant(c, constant_integer(x->count));
+    if (value_is_numeric(x) && value_shape(x)->rank)
+        return value_from_sym(c, value_shape(x)->extents[0]);
+    expect_failed(c, x, "`x`", "a tuple, a list or a tensor with an axis");
+    return NULL;
+}
+
+const Builtin view_builtins[] = {
+    {"reshape", "x, *shape", call_reshape},
+    {"transpose", "x, *axes", call_transpose},
+    {"broadcast_to", "x, shape", call_broadcast_to},
+    {"view", "x, dtype", call_view},
+    {"copy", "x", call_copy},
+    {"item", "x", call_item},
+    {"len", "x", call_len},
+    {0},
+};
