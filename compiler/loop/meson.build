@@ -1,3 +1,4 @@
 compiler_sources += files(
     'build.c',
+  'print.c',
 )

@@ -1,0 +1,104 @@
+// The back end's pipeline: translate each kernel, tidy the result, and have LLVM make the code.
+#include "llvm/unit.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Config/llvm-config.h>
+#include <string.h>
+
+// Lowering has already fused, tiled and vectorized. What is left is to put slots in registers, and
+// to share and hoist index arithmetic. `memory.c` relies on there being one `sroa`, at the start.
+static const char passes[] =
+    "function(sroa,early-cse,simplifycfg,loop-mssa(licm),early-cse,instsimplify,adce)";
+
+const char *backend_version(void) { return LLVM_VERSION_STRING; }
+
+// Every problem from here on is a fault in the compiler, not in the program.
+static _Noreturn void give_up(Arena *arena, const char *message) {
+    arena_abandon(arena, arena_format(arena, "LLVM: %s", message));
+}
+
+// The machine has the baseline instructions; each variant's functions add their own.
+static LLVMTargetMachineRef make_machine(Arena *arena, const Target *target) {
+    unit_initialize(target->architecture);
+    LLVMTargetRef family;
+    char *message;
+    if (LLVMGetTargetFromTriple(target->triple, &family, &message)) give_up(arena, message);
+    const char *baseline = target->architecture == ARCHITECTURE_X86_64 ? "x86-64" : "generic";
+    return LLVMCreateTargetMachine(family, target->triple, baseline, "", LLVMCodeGenLevelDefault,
+                                   LLVMRelocPIC, LLVMCodeModelSmall);
+}
+
+static Unit make_unit(Arena *arena, LLVMTargetMachineRef machine, const char *triple) {
+    LLVMContextRef context = LLVMContextCreate();
+    Unit unit = {.arena = arena,
+                 .context = context,
+                 .module = LLVMModuleCreateWithNameInContext("kdsl", context),
+                 .builder = LLVMCreateBuilderInContext(context),
+                 .aside = LLVMCreateBuilderInContext(context),
+                 .nothing = LLVMVoidTypeInContext(context),
+                 .i1 = LLVMInt1TypeInContext(context),
+                 .i8 = LLVMInt8TypeInContext(context),
+                 .i32 = LLVMInt32TypeInContext(context),
+                 .i64 = LLVMInt64TypeInContext(context),
+                 .pointer = LLVMPointerTypeInContext(context, 0)};
+    LLVMSetTarget(unit.module, triple);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMSetModuleDataLayout(unit.module, layout);
+    LLVMDisposeTargetData(layout);
+    return unit;
+}
+
+static void print_module(const Unit *unit, Text *out) {
+    char *text = LLVMPrintModuleToString(unit->module);
+    text_append(out, text, strlen(text));
+    LLVMDisposeMessage(text);
+}
+
+static void optimize(const Unit *unit, LLVMTargetMachineRef machine) {
+    char *message;
+    if (LLVMVerifyModule(unit->module, LLVMReturnStatusAction, &message))
+        give_up(unit->arena, message);
+    LLVMDisposeMessage(message);
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef error = LLVMRunPasses(unit->module, passes, machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (error) give_up(unit->arena, LLVMGetErrorMessage(error));
+}
+
+static void emit(const Unit *unit, LLVMTargetMachineRef machine, LLVMCodeGenFileType type,
+                 Text *out) {
+    LLVMMemoryBufferRef buffer;
+    char *message;
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine, unit->module, type, &message, &buffer))
+        give_up(unit->arena, message);
+    text_append(out, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    LLVMDisposeMemoryBuffer(buffer);
+}
+
+void backend_compile(Arena *arena, const Targets *targets, const LoopKernel *kernels,
+                     int kernel_count, const BackendOptions *options, Text *out) {
+    LLVMTargetMachineRef machine = make_machine(arena, &targets->items[0]);
+    Unit unit = make_unit(arena, machine, targets->items[0].triple);
+    LLVMContextSetDiscardValueNames(unit.context,
+                                    options->format != BACKEND_LLVM && !options->llvm_dump);
+    if (options->debug_lines && kernel_count) debug_begin(&unit, kernels[0].source->span.source);
+    for (int k = 0; k < kernel_count; k++)
+        export_kernel(&unit, targets, &kernels[(ptrdiff_t)k * targets->count],
+                      options->prefix ? options->prefix : "");
+    debug_end(&unit);
+    LLVMDisposeBuilder(unit.builder);
+    LLVMDisposeBuilder(unit.aside);
+    if (options->llvm_dump) print_module(&unit, options->llvm_dump);
+
+    optimize(&unit, machine);
+    if (options->format == BACKEND_LLVM)
+        print_module(&unit, out);
+    else
+        emit(&unit, machine, options->format == BACKEND_OBJECT ? LLVMObjectFile : LLVMAssemblyFile,
+             out);
+    LLVMContextDispose(unit.context);
+    LLVMDisposeTargetMachine(machine);
+}

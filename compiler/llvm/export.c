@@ -1,0 +1,206 @@
+// What an object shows of each kernel: its C function and its descriptor.
+//
+// The C function jumps through a pointer. That starts at a function which tests the CPU, points it
+// at the best variant, and goes there. Threads that race to do so all store the same address.
+#include "llvm/unit.h"
+
+#include <kdsl/runtime.h>
+#include <string.h>
+
+#define PASTE(a, b) #a #b
+#define ABI_FUNCTION(version) PASTE(kdsl_rt_abi_, version)
+
+typedef struct Export {
+    Unit *unit;
+    const Function *kernel;
+    const char *name; // With its prefix.
+    Type type;        // Of the C function.
+    Value chosen;     // The global pointer.
+} Export;
+
+static const char *name_with(const Export *e, const char *suffix) {
+    char *name = arena_format(e->unit->arena, "%s.%s", e->name, suffix);
+    for (char *dash = name; (dash = strchr(dash, '-'));) *dash = '_';
+    return name;
+}
+
+// Starts a function that runs on any CPU.
+static Value begin(const Export *e, const char *name, Type type) {
+    Unit *unit = e->unit;
+    Value function = unit_function(unit, name, type, NULL);
+    LLVMPositionBuilderAtEnd(unit->builder,
+                             LLVMAppendBasicBlockInContext(unit->context, function, ""));
+    debug_function(unit, function, e->kernel->span);
+    debug_locate(unit, e->kernel->span);
+    return function;
+}
+
+static Value relaxed(Value access) {
+    LLVMSetOrdering(access, LLVMAtomicOrderingMonotonic);
+    return access;
+}
+
+static Value load_chosen(const Export *e) {
+    return relaxed(LLVMBuildLoad2(e->unit->builder, e->unit->pointer, e->chosen, ""));
+}
+
+static void return_call(Unit *unit, Type type, Value callee, Value *arguments) {
+    Value status =
+        LLVMBuildCall2(unit->builder, type, callee, arguments, LLVMCountParamTypes(type), "");
+    LLVMSetTailCall(status, true);
+    LLVMBuildRet(unit->builder, status);
+}
+
+static void forward(const Export *e, Value from, Value to) {
+    Value *arguments = NEW_ARRAY(e->unit->arena, Value, LLVMCountParams(from));
+    LLVMGetParams(from, arguments);
+    return_call(e->unit, e->type, to, arguments);
+}
+
+static Value first_call(const Export *e, const Targets *targets, const Value *variants) {
+    Unit *unit = e->unit;
+    LLVMBuilderRef builder = unit->builder;
+    Value function = begin(e, name_with(e, "first"), e->type);
+    unit_attribute(unit, function, LLVMAttributeFunctionIndex, "cold", 0);
+    unit_call(unit, ABI_FUNCTION(KDSL_ABI_VERSION), unit->nothing, 0, NULL, 0);
+    Value lacking =
+        LLVMBuildNot(builder, unit_call(unit, "kdsl_rt_cpu", unit->i64, 0, NULL, 0), "");
+    Value best = LLVMConstNull(unit->pointer);
+    for (int i = targets->count - 1; i >= 0; i--) {
+        Value needs = unit_integer(unit->i64, targets->items[i].needs);
+        Value runs = LLVMBuildIsNull(builder, LLVMBuildAnd(builder, lacking, needs, ""), "");
+        best = LLVMBuildSelect(builder, runs, variants[i], best, "");
+    }
+    Label none = unit_label(unit, "none"), found = unit_label(unit, "found");
+    LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, best, ""), none, found);
+
+    LLVMPositionBuilderAtEnd(builder, none);
+    Value prefix = unit_string(unit, diagnostic_prefix(unit->arena, ERROR_CPU, e->kernel->span));
+    Value least = unit_integer(unit->i64, targets->items[targets->count - 1].needs);
+    LLVMBuildRet(builder, unit_call(unit, "kdsl_rt_fail_cpu", unit->i32, 0, VALUES(prefix, least)));
+
+    LLVMPositionBuilderAtEnd(builder, found);
+    relaxed(LLVMBuildStore(builder, best, e->chosen));
+    forward(e, function, best);
+    return function;
+}
+
+// The descriptor's `run`, or given the function that writes extents, its `extents`.
+static Value unpacking_call(const Export *e, Value extents) {
+    Unit *unit = e->unit;
+    LLVMBuilderRef builder = unit->builder;
+    Type pointers[] = {unit->pointer, unit->pointer};
+    Value function = begin(e, name_with(e, extents ? "call_extents" : "call"),
+                           LLVMFunctionType(unit->i32, pointers, extents ? 2 : 1, false));
+    int count = e->kernel->parameters.count;
+    Value *arguments = NEW_ARRAY(unit->arena, Value, count + 1);
+    for (int i = 0; i < count; i++) {
+        const Parameter *parameter = &e->kernel->parameters.items[i];
+        Value place =
+            memory_offset(unit, LLVMGetParam(function, 0), unit_integer(unit->i64, 8L * i));
+        arguments[i] = LLVMBuildLoad2(builder, unit->pointer, place, "");
+        if (parameter->kind == PARAMETER_TENSOR) continue;
+        Type type = unit_type(unit, (LoopType){.dtype = parameter->dtype, .lanes = 1});
+        arguments[i] =
+            LLVMBuildLoad2(builder, type == unit->i1 ? unit->i8 : type, arguments[i], "");
+        if (type == unit->i1) arguments[i] = LLVMBuildIsNotNull(builder, arguments[i], "");
+    }
+    if (extents) {
+        arguments[count] = LLVMGetParam(function, 1);
+        return_call(unit, LLVMGlobalGetValueType(extents), extents, arguments);
+    } else {
+        return_call(unit, e->type, load_chosen(e), arguments);
+    }
+    return function;
+}
+
+static kdsl_role role_of(const Parameter *parameter) {
+    if (parameter->kind == PARAMETER_SIZE) return KDSL_SIZE;
+    if (parameter->kind == PARAMETER_SCALAR) return KDSL_SCALAR;
+    StorageKind kind = parameter->storage->kind;
+    return kind == STORAGE_IN ? KDSL_IN : kind == STORAGE_OUT ? KDSL_OUT : KDSL_INOUT;
+}
+
+static int size_index(const Function *kernel, Sym extent) {
+    LIST_EACH (parameter, kernel->parameters)
+        if (parameter->kind == PARAMETER_SIZE && parameter->variable == extent)
+            return (int)(parameter - kernel->parameters.items);
+    return -1;
+}
+
+// A `kdsl_parameter`.
+static Value describe_parameter(const Export *e, const Parameter *parameter) {
+    Unit *unit = e->unit;
+    bool tensor = parameter->kind == PARAMETER_TENSOR;
+    const Shape *shape = tensor ? &parameter->storage->frame->shape : &(Shape){0};
+    Value sizes[KDSL_MAX_RANK];
+    for (int axis = 0; axis < KDSL_MAX_RANK; axis++)
+        sizes[axis] = unit_integer(
+            unit->i32, axis < shape->rank ? size_index(e->kernel, shape->extents[axis]) : -1);
+    const char *written = tensor ? strchr(parameter->declaration, '[') : NULL;
+    Value fields[] = {unit_string(unit, parameter->name),
+                      unit_string(unit, written ? written : ""),
+                      unit_integer(unit->i32, role_of(parameter)),
+                      unit_integer(unit->i32, parameter->dtype),
+                      unit_integer(unit->i32, shape->rank),
+                      LLVMConstArray2(unit->i32, sizes, KDSL_MAX_RANK)};
+    return LLVMConstStructInContext(unit->context, fields, COUNT_OF(fields), false);
+}
+
+static Value constant_global(Unit *unit, const char *name, Value contents, LLVMLinkage linkage) {
+    Value global = LLVMAddGlobal(unit->module, LLVMTypeOf(contents), name);
+    LLVMSetInitializer(global, contents);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, linkage);
+    return global;
+}
+
+// A `kdsl_kernel`.
+static void describe_kernel(const Export *e, Value extents) {
+    Unit *unit = e->unit;
+    const Function *kernel = e->kernel;
+    int count = kernel->parameters.count;
+    Value parameters = LLVMConstNull(unit->pointer), *each = NEW_ARRAY(unit->arena, Value, count);
+    for (int i = 0; i < count; i++) each[i] = describe_parameter(e, &kernel->parameters.items[i]);
+    if (count)
+        parameters = constant_global(unit, name_with(e, "parameters"),
+                                     LLVMConstArray2(LLVMTypeOf(each[0]), each, (uint64_t)count),
+                                     LLVMPrivateLinkage);
+    Position position = span_position(kernel->span);
+    const char *location = arena_format(unit->arena, "%s:%d:%d", kernel->span.source->path,
+                                        position.line, position.column);
+    Value fields[8];
+    const char *texts[] = {kernel->name, location, kernel->comment, kernel->requirements};
+    for (int i = 0; i < COUNT_OF(texts); i++)
+        fields[i] = unit_string(unit, texts[i] ? texts[i] : "");
+    fields[4] = parameters;
+    fields[5] = unit_integer(unit->i64, count);
+    fields[6] = unpacking_call(e, NULL);
+    fields[7] = unpacking_call(e, extents);
+    constant_global(unit, arena_format(unit->arena, "%s" BACKEND_DESCRIPTOR_SUFFIX, e->name),
+                    LLVMConstStructInContext(unit->context, fields, COUNT_OF(fields), false),
+                    LLVMExternalLinkage);
+}
+
+void export_kernel(Unit *unit, const Targets *targets, const LoopKernel *variants,
+                   const char *prefix) {
+    const Function *kernel = variants[0].source;
+    Export e = {unit, kernel, arena_format(unit->arena, "%s%s", prefix, kernel->name)};
+    Value *functions = NEW_ARRAY(unit->arena, Value, targets->count);
+    for (int i = 0; i < targets->count; i++)
+        functions[i] =
+            function_translate(unit, variants[i].run, name_with(&e, targets->items[i].cpu),
+                               kernel->span, &targets->items[i], false);
+    e.type = LLVMGlobalGetValueType(functions[0]);
+    e.chosen = LLVMAddGlobal(unit->module, unit->pointer, name_with(&e, "chosen"));
+    LLVMSetLinkage(e.chosen, LLVMInternalLinkage);
+    LLVMSetInitializer(e.chosen, first_call(&e, targets, functions));
+
+    Value function = begin(&e, e.name, e.type);
+    LLVMSetLinkage(function, LLVMExternalLinkage);
+    forward(&e, function, load_chosen(&e));
+
+    int least = targets->count - 1;
+    describe_kernel(&e, function_translate(unit, variants[least].extents, name_with(&e, "extents"),
+                                           kernel->span, &targets->items[least], true));
+}

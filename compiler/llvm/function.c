@@ -1,0 +1,411 @@
+// Translates the structure of the loop IR: blocks, loops, workspace, and parallel loops, whose
+// bodies become functions of their own.
+#include "llvm/unit.h"
+
+#include <llvm-c/Target.h>
+
+// Parallel work under this many cycles is not worth even asking the runtime about.
+enum { TINY_CYCLES = 4096 };
+
+// A value that a parallel body takes from the function around it.
+typedef struct Capture {
+    Value outside;
+    uint64_t offset; // In the environment.
+} Capture;
+
+// An LLVM function under construction: the loop IR's own, or a parallel body within it.
+typedef struct Routine {
+    struct Routine *parent;
+    Value function;
+    Label entry, exit;
+    Value status;    // A phi in `exit`.
+    Value workspace; // A local that holds the arena, null until needed; NULL if it never is.
+    Map captured;    // From the value outside to the value inside.
+    LIST(Capture) captures;
+    uint64_t environment_bytes;
+} Routine;
+
+typedef struct Scope {
+    struct Scope *outer;
+    Label next, done; // For the body of a loop: where `continue` and `break` go.
+    Value allocation; // Its first piece of workspace.
+    LIST(Value) slots;
+} Scope;
+
+typedef struct Translator {
+    Unit *unit;
+    const Target *target;
+    const Target *tuning; // NULL in a function for any CPU.
+    const char *name;
+    Memory memory;
+    Value *values;    // By instruction id,
+    Routine **owners; // and the routine that each is in.
+    Routine *top, *routine;
+    Scope *scope;
+} Translator;
+
+static bool translate_block(Translator *t, const LoopBlock *block, Label next, Label done);
+
+static void continue_at(Unit *unit, Label label) {
+    LLVMMoveBasicBlockAfter(label, LLVMGetInsertBlock(unit->builder));
+    LLVMPositionBuilderAtEnd(unit->builder, label);
+}
+
+static void add_incoming(Unit *unit, Value phi, Value value) {
+    Label from = LLVMGetInsertBlock(unit->builder);
+    LLVMAddIncoming(phi, &value, &from, 1);
+}
+
+// Routines
+
+// The entry block holds locals and captures, and gets its branch when all of them are known.
+static void routine_begin(Translator *t, Routine *routine, const char *name, Type type, Span span) {
+    Unit *unit = t->unit;
+    *routine =
+        (Routine){.parent = t->routine, .function = unit_function(unit, name, type, t->tuning)};
+    t->routine = routine;
+    debug_function(unit, routine->function, span);
+    routine->entry = LLVMAppendBasicBlockInContext(unit->context, routine->function, "entry");
+    Label start = LLVMAppendBasicBlockInContext(unit->context, routine->function, "start");
+    routine->exit = LLVMAppendBasicBlockInContext(unit->context, routine->function, "exit");
+    LLVMPositionBuilderAtEnd(unit->builder, routine->exit);
+    debug_locate(unit, span);
+    routine->status = LLVMBuildPhi(unit->builder, unit->i32, "status");
+    LLVMPositionBuilderAtEnd(unit->builder, start);
+}
+
+static void routine_return(Translator *t, Value status) {
+    add_incoming(t->unit, t->routine->status, status);
+    LLVMBuildBr(t->unit->builder, t->routine->exit);
+}
+
+static void routine_end(Translator *t, Span span) {
+    Unit *unit = t->unit;
+    LLVMBuilderRef builder = unit->builder;
+    Routine *routine = t->routine;
+    debug_locate(unit, span);
+    LLVMPositionBuilderAtEnd(builder, routine->entry);
+    if (routine->workspace)
+        LLVMBuildStore(builder, LLVMConstNull(unit->pointer), routine->workspace);
+    LLVMBuildBr(builder, LLVMGetNextBasicBlock(routine->entry));
+
+    LLVMPositionBuilderAtEnd(builder, routine->exit);
+    if (routine->workspace) {
+        Label release = unit_label(unit, "release"), released = unit_label(unit, "released");
+        Value arena = LLVMBuildLoad2(builder, unit->pointer, routine->workspace, "");
+        LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, arena, ""), released, release);
+        continue_at(unit, release);
+        unit_call(unit, "kdsl_rt_release", unit->nothing, 0, VALUES(arena));
+        LLVMBuildBr(builder, released);
+        continue_at(unit, released);
+    }
+    LLVMBuildRet(builder, routine->status);
+    t->routine = routine->parent;
+}
+
+// `value`, which belongs to `owner`, as `routine` sees it.
+static Value capture(Unit *unit, Routine *routine, const Routine *owner, Value value) {
+    if (routine == owner || LLVMIsConstant(value)) return value;
+    Value inside = map_get(&routine->captured, value);
+    if (inside) return inside;
+
+    Type type = LLVMTypeOf(value);
+    uint64_t offset = routine->environment_bytes;
+    uint64_t bytes = LLVMABISizeOfType(LLVMGetModuleDataLayout(unit->module), type);
+    routine->environment_bytes += (bytes + 7) / 8 * 8;
+    LIST_PUSH(unit->arena, routine->captures,
+              (Capture){capture(unit, routine->parent, owner, value), offset});
+
+    LLVMPositionBuilderAtEnd(unit->aside, routine->entry);
+    LLVMSetCurrentDebugLocation2(unit->aside, NULL);
+    Value place = LLVMBuildGEP2(unit->aside, unit->i8, LLVMGetParam(routine->function, 0),
+                                VALUES(unit_integer(unit->i64, (int64_t)offset)), "");
+    inside = LLVMBuildLoad2(unit->aside, type, place, "");
+    LLVMSetAlignment(inside, 8);
+    map_put(unit->arena, &routine->captured, value, inside);
+    return inside;
+}
+
+static void define(Translator *t, const LoopInst *inst, Value value) {
+    t->values[inst->id] = value;
+    t->owners[inst->id] = inst->kind == LOOP_ARGUMENT ? t->top : t->routine;
+}
+
+// Workspace
+
+static Value allocate(Translator *t, const LoopInst *inst, Value bytes) {
+    Unit *unit = t->unit;
+    LLVMBuilderRef builder = unit->builder;
+    if (!t->routine->workspace) t->routine->workspace = memory_local(unit, unit->pointer, 8);
+    Value workspace = t->routine->workspace;
+
+    Label acquire = unit_label(unit, "acquire"), acquired = unit_label(unit, "acquired");
+    Value arena = LLVMBuildLoad2(builder, unit->pointer, workspace, "");
+    LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, arena, ""), acquire, acquired);
+    continue_at(unit, acquire);
+    LLVMBuildStore(builder, unit_call(unit, "kdsl_rt_acquire", unit->pointer, 0, NULL, 0),
+                   workspace);
+    LLVMBuildBr(builder, acquired);
+
+    continue_at(unit, acquired);
+    arena = LLVMBuildLoad2(builder, unit->pointer, workspace, "");
+    Value allocation = unit_call(unit, "kdsl_rt_allocate", unit->pointer, 0, VALUES(arena, bytes));
+    Label failed = unit_label(unit, "no_memory"), allocated = unit_label(unit, "allocated");
+    unit_branch_rarely(unit, LLVMBuildIsNull(builder, allocation, ""), failed, allocated);
+
+    continue_at(unit, failed);
+    Value arguments[] = {unit_integer(unit->i32, ERROR_MEMORY),
+                         unit_string(unit, "%scannot allocate %lld bytes of workspace"),
+                         unit_string(unit, inst->text), bytes};
+    routine_return(t,
+                   unit_call(unit, "kdsl_rt_fail", unit->i32, 2, arguments, COUNT_OF(arguments)));
+
+    continue_at(unit, allocated);
+    if (!t->scope->allocation) t->scope->allocation = allocation;
+    return allocation;
+}
+
+static void rewind_to(Translator *t, Value allocation) {
+    if (!allocation) return;
+    Unit *unit = t->unit;
+    Value arena = LLVMBuildLoad2(unit->builder, unit->pointer, t->routine->workspace, "");
+    unit_call(unit, "kdsl_rt_rewind", unit->nothing, 0, VALUES(arena, allocation));
+}
+
+// Control flow
+
+static void jump(Translator *t, bool is_break) {
+    Value allocation = NULL;
+    const Scope *scope = t->scope;
+    for (;; scope = scope->outer) {
+        if (scope->allocation) allocation = scope->allocation;
+        if (scope->done) break;
+    }
+    rewind_to(t, allocation);
+    LLVMBuildBr(t->unit->builder, is_break ? scope->done : scope->next);
+}
+
+// The test is made before the first iteration and after each, which is the form that LLVM can
+// hoist code out of.
+static void counted_loop(Translator *t, const LoopInst *inst, Value begin, Value end, Value step) {
+    Unit *unit = t->unit;
+    LLVMBuilderRef builder = unit->builder;
+    Label before = LLVMGetInsertBlock(builder), body = unit_label(unit, "for");
+    Label next = unit_label(unit, "next"), done = unit_label(unit, "done");
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, begin, end, ""), body, done);
+
+    continue_at(unit, body);
+    Value index = LLVMBuildPhi(builder, LLVMTypeOf(begin), "i");
+    LLVMAddIncoming(index, &begin, &before, 1);
+    define(t, inst, index);
+    if (translate_block(t, inst->body, next, done)) LLVMBuildBr(builder, next);
+
+    continue_at(unit, next);
+    debug_locate(unit, inst->span);
+    Value following = LLVMBuildNSWAdd(builder, index, step, "");
+    add_incoming(unit, index, following);
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, following, end, ""), body, done);
+    continue_at(unit, done);
+}
+
+static void repeat(Translator *t, const LoopInst *inst) {
+    Unit *unit = t->unit;
+    Label body = unit_label(unit, "repeat"), done = unit_label(unit, "done");
+    LLVMBuildBr(unit->builder, body);
+    continue_at(unit, body);
+    if (translate_block(t, inst->body, body, done)) LLVMBuildBr(unit->builder, body);
+    continue_at(unit, done);
+}
+
+static bool fails(const LoopBlock *block) {
+    return block && block->insts.count &&
+           block->insts.items[block->insts.count - 1]->kind == LOOP_FAIL;
+}
+
+static void branch(Translator *t, const LoopInst *inst, Value condition) {
+    Unit *unit = t->unit;
+    LLVMBuilderRef builder = unit->builder;
+    bool two_arms = inst->otherwise && inst->otherwise->insts.count;
+    Label then = unit_label(unit, "then"), joined = unit_label(unit, "joined");
+    Label otherwise = two_arms ? unit_label(unit, "else") : joined;
+    if (inst->unlikely || fails(inst->body))
+        unit_branch_rarely(unit, condition, then, otherwise);
+    else if (fails(inst->otherwise))
+        unit_branch_rarely(unit, LLVMBuildNot(builder, condition, ""), otherwise, then);
+    else
+        LLVMBuildCondBr(builder, condition, then, otherwise);
+
+    continue_at(unit, then);
+    if (translate_block(t, inst->body, NULL, NULL)) LLVMBuildBr(builder, joined);
+    if (two_arms) {
+        continue_at(unit, otherwise);
+        if (translate_block(t, inst->otherwise, NULL, NULL)) LLVMBuildBr(builder, joined);
+    }
+    continue_at(unit, joined);
+}
+
+// Parallel loops
+
+// Makes `body` a `kdsl_rt_body`, and returns its environment, filled in.
+static Value outline(Translator *t, const LoopInst *inst, Routine *body) {
+    Unit *unit = t->unit;
+    Label resume = LLVMGetInsertBlock(unit->builder);
+    Type type =
+        LLVMFunctionType(unit->i32, (Type[]){unit->pointer, unit->i64, unit->i64}, 3, false);
+    routine_begin(t, body, arena_format(unit->arena, "%s.parallel", t->name), type, inst->span);
+    counted_loop(t, inst, LLVMGetParam(body->function, 1), LLVMGetParam(body->function, 2),
+                 unit_integer(unit->i64, 1));
+    routine_return(t, unit_integer(unit->i32, 0));
+    routine_end(t, inst->span);
+
+    LLVMPositionBuilderAtEnd(unit->builder, resume);
+    debug_locate(unit, inst->span);
+    Value environment = memory_local(unit, LLVMArrayType2(unit->i8, body->environment_bytes), 8);
+    versions_lifetime(unit, true, environment);
+    LIST_EACH (captured, body->captures) {
+        Value offset = unit_integer(unit->i64, (int64_t)captured->offset);
+        Value place = memory_offset(unit, environment, offset);
+        LLVMSetAlignment(LLVMBuildStore(unit->builder, captured->outside, place), 8);
+    }
+    return environment;
+}
+
+// A constant, if the operands decide it.
+static Value is_tiny(Unit *unit, Value count, Value cycles) {
+    LLVMBuilderRef builder = unit->builder;
+    Value single = LLVMBuildICmp(builder, LLVMIntSLE, count, unit_integer(unit->i64, 1), "");
+    if (single == unit_integer(unit->i1, true)) return single;
+    // If the factors are small too, then the product did not overflow.
+    Value factors = LLVMBuildOr(builder, count, cycles, "");
+    Value all = LLVMBuildOr(builder, factors, LLVMBuildMul(builder, count, cycles, ""), "");
+    Value small = LLVMBuildICmp(builder, LLVMIntULT, all, unit_integer(unit->i64, TINY_CYCLES), "");
+    return LLVMBuildOr(builder, single, small, "");
+}
+
+static void parallel(Translator *t, const LoopInst *inst, Value count, Value cycles) {
+    Unit *unit = t->unit;
+    LLVMBuilderRef builder = unit->builder;
+    Value zero = unit_integer(unit->i64, 0), tiny = is_tiny(unit, count, cycles);
+    if (tiny == unit_integer(unit->i1, true)) {
+        counted_loop(t, inst, zero, count, unit_integer(unit->i64, 1));
+        return;
+    }
+    Routine *body = NEW(unit->arena, Routine);
+    Value environment = outline(t, inst, body);
+    Label ways[] = {unit_label(unit, "direct"), unit_label(unit, "threaded")};
+    Label joined = unit_label(unit, "joined"), passed = unit_label(unit, "passed");
+    Value statuses[2];
+    LLVMBuildCondBr(builder, tiny, ways[0], ways[1]);
+    continue_at(unit, ways[0]);
+    statuses[0] = LLVMBuildCall2(builder, LLVMGlobalGetValueType(body->function), body->function,
+                                 VALUES(environment, zero, count), "");
+    LLVMBuildBr(builder, joined);
+    continue_at(unit, ways[1]);
+    statuses[1] = unit_call(unit, "kdsl_rt_parallel", unit->i32, 0,
+                            VALUES(body->function, environment, count, cycles));
+    LLVMBuildBr(builder, joined);
+
+    continue_at(unit, joined);
+    Value status = LLVMBuildPhi(builder, unit->i32, "");
+    LLVMAddIncoming(status, statuses, ways, 2);
+    versions_lifetime(unit, false, environment);
+    add_incoming(unit, t->routine->status, status);
+    unit_branch_rarely(unit, LLVMBuildIsNotNull(builder, status, ""), t->routine->exit, passed);
+    continue_at(unit, passed);
+}
+
+// Instructions
+
+// Variadic arguments are passed as `long long`, `double` or a pointer.
+static Value call(Unit *unit, const LoopInst *inst, Value *operands) {
+    for (int i = (int)inst->number; i > 0 && i < inst->operand_count; i++) {
+        LoopType type = inst->operands[i]->type;
+        if (type.pointer) continue;
+        if (dtype_kind(type.dtype) == KIND_FLOAT)
+            operands[i] = LLVMBuildFPCast(unit->builder, operands[i],
+                                          LLVMDoubleTypeInContext(unit->context), "");
+        else
+            operands[i] = LLVMBuildIntCast2(unit->builder, operands[i], unit->i64,
+                                            dtype_is_signed(type.dtype), "");
+    }
+    return unit_call(unit, inst->text, unit_type(unit, inst->type), (int)inst->number, operands,
+                     inst->operand_count);
+}
+
+static Value translate_value(Translator *t, const LoopInst *inst, Value *operands) {
+    Unit *unit = t->unit;
+    switch (inst->kind) {
+    case LOOP_CONSTANT: return lanes_constant(unit, inst);
+    case LOOP_STRING: return unit_string(unit, inst->text);
+    case LOOP_ARGUMENT: return LLVMGetParam(t->top->function, (unsigned)inst->number);
+    case LOOP_LANES: return lanes_count_up(unit, inst);
+    case LOOP_COMPUTE: return primitive_translate(unit, t->target, inst, operands);
+    case LOOP_SPLAT: return lanes_splat(unit, operands[0], inst->type.lanes);
+    case LOOP_SHUFFLE: return lanes_shuffle(unit, inst, operands);
+    case LOOP_ADDRESS: return LLVMBuildPtrToInt(unit->builder, operands[0], unit->i64, "");
+    case LOOP_OFFSET: return memory_offset(unit, operands[0], operands[1]);
+    case LOOP_WORKSPACE: return allocate(t, inst, operands[0]);
+    case LOOP_CALL: return call(unit, inst, operands);
+    default: return memory_translate(&t->memory, inst, operands);
+    }
+}
+
+// Returns whether control goes on to the next instruction.
+static bool translate_inst(Translator *t, const LoopInst *inst) {
+    Unit *unit = t->unit;
+    Value *operands = NEW_ARRAY(unit->arena, Value, inst->operand_count);
+    for (int i = 0; i < inst->operand_count; i++) {
+        int id = inst->operands[i]->id;
+        if (!t->values[id]) arena_abandon(unit->arena, "a loop value is used before it is defined");
+        operands[i] = capture(unit, t->routine, t->owners[id], t->values[id]);
+    }
+    debug_locate(unit, inst->span);
+    switch (inst->kind) {
+    case LOOP_FOR: counted_loop(t, inst, operands[0], operands[1], operands[2]); break;
+    case LOOP_PARALLEL: parallel(t, inst, operands[0], operands[1]); break;
+    case LOOP_REPEAT: repeat(t, inst); break;
+    case LOOP_IF: branch(t, inst, operands[0]); break;
+    case LOOP_BREAK:
+    case LOOP_CONTINUE: jump(t, inst->kind == LOOP_BREAK); return false;
+    case LOOP_FAIL: routine_return(t, operands[0]); return false;
+    default: define(t, inst, translate_value(t, inst, operands));
+    }
+    if (inst->kind == LOOP_SLOT) LIST_PUSH(unit->arena, t->scope->slots, t->values[inst->id]);
+    return true;
+}
+
+// Returns whether control reaches the end of the block.
+static bool translate_block(Translator *t, const LoopBlock *block, Label next, Label done) {
+    Scope scope = {.outer = t->scope, .next = next, .done = done};
+    t->scope = &scope;
+    bool reached = true;
+    for (int i = 0; reached && i < block->insts.count; i++)
+        reached = translate_inst(t, block->insts.items[i]);
+    t->scope = scope.outer;
+    if (!reached || !scope.outer) return reached;
+    rewind_to(t, scope.allocation);
+    LIST_EACH (local, scope.slots) versions_lifetime(t->unit, false, *local);
+    return true;
+}
+
+Value function_translate(Unit *unit, const LoopFunction *function, const char *name, Span span,
+                         const Target *target, bool any_cpu) {
+    Routine top;
+    Translator t = {.unit = unit,
+                    .target = target,
+                    .tuning = any_cpu ? NULL : target,
+                    .name = name,
+                    .memory = {.unit = unit, .target = target},
+                    .values = NEW_ARRAY(unit->arena, Value, function->inst_count),
+                    .owners = NEW_ARRAY(unit->arena, Routine *, function->inst_count),
+                    .top = &top};
+    int count = function->arguments.count;
+    Type *types = NEW_ARRAY(unit->arena, Type, count);
+    for (int i = 0; i < count; i++) types[i] = unit_type(unit, function->arguments.items[i]);
+    routine_begin(&t, &top, name, LLVMFunctionType(unit->i32, types, (unsigned)count, false), span);
+    if (translate_block(&t, &function->body, NULL, NULL))
+        routine_return(&t, unit_integer(unit->i32, 0));
+    routine_end(&t, span);
+    memory_finish(&t.memory);
+    return top.function;
+}

@@ -1,0 +1,67 @@
+// Values that are made or rearranged without arithmetic: constants, splats and shuffles.
+#include "llvm/unit.h"
+
+Value lanes_constant(Unit *unit, const LoopInst *inst) {
+    Type type = unit_type(unit, inst->type);
+    if (inst->type.pointer) return LLVMConstNull(type);
+    // Going by the bits keeps a NaN's payload. Every supported machine is little-endian.
+    int64_t bits = 0;
+    constant_encode(inst->constant, inst->type.dtype, &bits);
+    if (dtype_kind(inst->type.dtype) != KIND_FLOAT) return unit_integer(type, bits);
+    Type integer = LLVMIntTypeInContext(unit->context, 8 * (unsigned)dtype_bytes(inst->type.dtype));
+    return LLVMConstBitCast(unit_integer(unit_lanes_of(type, integer), bits), type);
+}
+
+Value lanes_count_up(Unit *unit, const LoopInst *inst) {
+    int lanes = inst->type.lanes;
+    Type element = unit_type(unit, (LoopType){.dtype = inst->type.dtype, .lanes = 1});
+    Value *values = NEW_ARRAY(unit->arena, Value, lanes);
+    for (int i = 0; i < lanes; i++) values[i] = unit_integer(element, i);
+    return lanes == 1 ? values[0] : LLVMConstVector(values, (unsigned)lanes);
+}
+
+// A vector of `lanes` that starts with the `own` lanes of `value`, which may be a scalar.
+static Value widen(Unit *unit, Value value, int own, int lanes) {
+    Type type = LLVMTypeOf(value);
+    if (own == 1)
+        return LLVMBuildInsertElement(unit->builder,
+                                      LLVMGetPoison(LLVMVectorType(type, (unsigned)lanes)), value,
+                                      unit_integer(unit->i32, 0), "");
+    if (own == lanes) return value;
+    Value *picks = NEW_ARRAY(unit->arena, Value, lanes);
+    for (int i = 0; i < lanes; i++)
+        picks[i] = i < own ? unit_integer(unit->i32, i) : LLVMGetPoison(unit->i32);
+    return LLVMBuildShuffleVector(unit->builder, value, LLVMGetPoison(type),
+                                  LLVMConstVector(picks, (unsigned)lanes), "");
+}
+
+Value lanes_splat(Unit *unit, Value scalar, int lanes) {
+    if (lanes == 1) return scalar;
+    Value first = widen(unit, scalar, 1, lanes);
+    return LLVMBuildShuffleVector(unit->builder, first, LLVMGetPoison(LLVMTypeOf(first)),
+                                  LLVMConstNull(LLVMVectorType(unit->i32, (unsigned)lanes)), "");
+}
+
+Value lanes_shuffle(Unit *unit, const LoopInst *inst, Value *operands) {
+    int first = inst->operands[0]->type.lanes;
+    int second = inst->operand_count > 1 ? inst->operands[1]->type.lanes : 0;
+    if (inst->type.lanes == 1) {
+        int pick = inst->picks[0] < 0 ? 0 : inst->picks[0], side = pick >= first;
+        if (inst->operands[side]->type.lanes == 1) return operands[side];
+        return LLVMBuildExtractElement(unit->builder, operands[side],
+                                       unit_integer(unit->i32, pick - side * first), "");
+    }
+
+    // LLVM shuffles two vectors of one length.
+    int length = first > second ? first : second;
+    Value left = widen(unit, operands[0], first, length);
+    Value right =
+        second ? widen(unit, operands[1], second, length) : LLVMGetPoison(LLVMTypeOf(left));
+    Value *picks = NEW_ARRAY(unit->arena, Value, inst->type.lanes);
+    for (int i = 0; i < inst->type.lanes; i++) {
+        int pick = inst->picks[i] < first ? inst->picks[i] : inst->picks[i] - first + length;
+        picks[i] = pick < 0 ? LLVMGetPoison(unit->i32) : unit_integer(unit->i32, pick);
+    }
+    return LLVMBuildShuffleVector(unit->builder, left, right,
+                                  LLVMConstVector(picks, (unsigned)inst->type.lanes), "");
+}

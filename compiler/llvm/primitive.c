@@ -1,0 +1,260 @@
+// The primitives of `ir/ops.def`, on scalars and vectors. LLVM leaves overlong shifts, division by
+// zero and conversions out of range undefined; the language does not, so those are spelled out.
+#include "llvm/unit.h"
+
+#include <math.h>
+
+// One instruction's surroundings. `dtype` and `type` are those of its last operand.
+typedef struct Primitive {
+    Unit *unit;
+    LLVMBuilderRef builder;
+    const LoopInst *inst;
+    bool x86;
+    DType dtype;
+    Type type;
+} Primitive;
+
+// The operations that are one instruction or intrinsic of LLVM's, for each kind of number.
+typedef enum Number { NUMBER_FLOAT, NUMBER_SIGNED, NUMBER_UNSIGNED, NUMBER_COUNT } Number;
+
+static const struct {
+    LLVMOpcode opcode[NUMBER_COUNT];
+    const char *intrinsic[NUMBER_COUNT];
+    int predicate[NUMBER_COUNT];
+} plain[OP_COUNT] = {
+    [OP_ADD] = {.opcode = {LLVMFAdd, LLVMAdd, LLVMAdd}},
+    [OP_SUB] = {.opcode = {LLVMFSub, LLVMSub, LLVMSub}},
+    [OP_MUL] = {.opcode = {LLVMFMul, LLVMMul, LLVMMul}},
+    [OP_DIV] = {.opcode = {LLVMFDiv}},
+    [OP_AND] = {.opcode = {0, LLVMAnd, LLVMAnd}},
+    [OP_OR] = {.opcode = {0, LLVMOr, LLVMOr}},
+    [OP_XOR] = {.opcode = {0, LLVMXor, LLVMXor}},
+    [OP_ABS] = {.intrinsic = {"llvm.fabs"}},
+    [OP_MINIMUM] = {.intrinsic = {NULL, "llvm.smin", "llvm.umin"}},
+    [OP_MAXIMUM] = {.intrinsic = {NULL, "llvm.smax", "llvm.umax"}},
+    [OP_FMA] = {.intrinsic = {"llvm.fma"}},
+    [OP_SQRT] = {.intrinsic = {"llvm.sqrt"}},
+    [OP_FLOOR] = {.intrinsic = {"llvm.floor"}},
+    [OP_CEIL] = {.intrinsic = {"llvm.ceil"}},
+    [OP_ROUND] = {.intrinsic = {"llvm.roundeven"}},
+    [OP_TRUNC] = {.intrinsic = {"llvm.trunc"}},
+    [OP_EQ] = {.predicate = {LLVMRealOEQ, LLVMIntEQ, LLVMIntEQ}},
+    [OP_NE] = {.predicate = {LLVMRealUNE, LLVMIntNE, LLVMIntNE}},
+    [OP_LT] = {.predicate = {LLVMRealOLT, LLVMIntSLT, LLVMIntULT}},
+    [OP_LE] = {.predicate = {LLVMRealOLE, LLVMIntSLE, LLVMIntULE}},
+};
+
+static Number number_of(DType dtype) {
+    if (dtype_kind(dtype) == KIND_FLOAT) return NUMBER_FLOAT;
+    return dtype_is_signed(dtype) ? NUMBER_SIGNED : NUMBER_UNSIGNED;
+}
+
+static Type type_of(const Primitive *p, DType dtype) {
+    return unit_type(p->unit, (LoopType){.dtype = dtype, .lanes = p->inst->type.lanes});
+}
+
+static int width(const Primitive *p) { return 8 * dtype_bytes(p->dtype); }
+
+static Value integer(const Primitive *p, int64_t value) { return unit_integer(p->type, value); }
+
+static Value binary(const Primitive *p, LLVMOpcode opcode, Value a, Value b) {
+    return LLVMBuildBinOp(p->builder, opcode, a, b, "");
+}
+
+static Value compare(const Primitive *p, LLVMIntPredicate predicate, Value a, int64_t b) {
+    return LLVMBuildICmp(p->builder, predicate, a, integer(p, b), "");
+}
+
+static Value compare_floats(const Primitive *p, LLVMRealPredicate predicate, Value a, Value b) {
+    return LLVMBuildFCmp(p->builder, predicate, a, b, "");
+}
+
+static Value where(const Primitive *p, Value condition, Value a, Value b) {
+    return LLVMBuildSelect(p->builder, condition, a, b, "");
+}
+
+static Value intrinsic(const Primitive *p, const char *name, Value *arguments, int count) {
+    Type type = p->type;
+    return unit_intrinsic(p->unit, name, &type, 1, arguments, count);
+}
+
+static const Constant *constant_operand(const Primitive *p, int index) {
+    const LoopInst *operand = p->inst->operands[index];
+    if (operand->kind == LOOP_SPLAT) operand = operand->operands[0];
+    return operand->kind == LOOP_CONSTANT ? &operand->constant : NULL;
+}
+
+// x86's instruction gives its second operand if either is NaN, so only the first needs a test.
+// `llvm.maximum` would also order the two zeros, at more than twice the cost.
+static Value float_extreme(const Primitive *p, bool greatest, Value a, Value b) {
+    if (!p->x86) return intrinsic(p, greatest ? "llvm.maximum" : "llvm.minimum", VALUES(a, b));
+    const Constant *bound = constant_operand(p, 1);
+    if (bound && !isnan(constant_convert(*bound, p->dtype).real))
+        return where(p, compare_floats(p, greatest ? LLVMRealUGT : LLVMRealULT, a, b), a, b);
+    Value extreme = where(p, compare_floats(p, greatest ? LLVMRealOGT : LLVMRealOLT, a, b), a, b);
+    return where(p, compare_floats(p, LLVMRealUNO, a, a), a, extreme);
+}
+
+static Value shift(const Primitive *p, bool left, Value a, Value b) {
+    if (!left && dtype_is_signed(p->dtype))
+        return binary(p, LLVMAShr, a,
+                      intrinsic(p, "llvm.umin", VALUES(b, integer(p, width(p) - 1))));
+    return where(p, compare(p, LLVMIntULT, b, width(p)), binary(p, left ? LLVMShl : LLVMLShr, a, b),
+                 integer(p, 0));
+}
+
+// Rounds toward zero, and `b` neither is 0 nor overflows. No CPU divides vectors of integers, but
+// floats with enough digits give the exact quotient.
+static Value divide(const Primitive *p, Value a, Value b) {
+    bool is_signed = dtype_is_signed(p->dtype);
+    if (p->inst->type.lanes == 1 || width(p) == 64 || constant_operand(p, 1))
+        return binary(p, is_signed ? LLVMSDiv : LLVMUDiv, a, b);
+    Type real = type_of(p, width(p) == 32 ? DTYPE_F64 : DTYPE_F32);
+    LLVMOpcode to = is_signed ? LLVMSIToFP : LLVMUIToFP, back = is_signed ? LLVMFPToSI : LLVMFPToUI;
+    Value quotient = binary(p, LLVMFDiv, LLVMBuildCast(p->builder, to, a, real, ""),
+                            LLVMBuildCast(p->builder, to, b, real, ""));
+    return LLVMBuildCast(p->builder, back, quotient, p->type, "");
+}
+
+static Value divide_by_positive(const Primitive *p, bool remainder, Value a, uint64_t divisor) {
+    bool is_signed = dtype_is_signed(p->dtype);
+    if ((divisor & (divisor - 1)) == 0) {
+        if (remainder) return binary(p, LLVMAnd, a, integer(p, (int64_t)(divisor - 1)));
+        return binary(p, is_signed ? LLVMAShr : LLVMLShr, a, integer(p, __builtin_ctzll(divisor)));
+    }
+    // For a negative `a`, the floor of a / b is ~(~a / b).
+    Value b = integer(p, (int64_t)divisor);
+    Value sign = is_signed ? binary(p, LLVMAShr, a, integer(p, width(p) - 1)) : integer(p, 0);
+    Value quotient = binary(p, LLVMXor, binary(p, LLVMUDiv, binary(p, LLVMXor, a, sign), b), sign);
+    return remainder ? binary(p, LLVMSub, a, binary(p, LLVMMul, quotient, b)) : quotient;
+}
+
+static Value floor_divide(const Primitive *p, bool remainder, Value a, Value b) {
+    const Constant *constant = constant_operand(p, 1);
+    Int128 known = constant ? constant_convert(*constant, p->dtype).integer : 0;
+    if (known > 0) return divide_by_positive(p, remainder, a, (uint64_t)known);
+
+    // A lane that a shuffle left unspecified must not trap either.
+    if (!constant) {
+        a = LLVMBuildFreeze(p->builder, a, "");
+        b = LLVMBuildFreeze(p->builder, b, "");
+    }
+    // Dividing by 0 or -1 gives what multiplying does, and leaves what dividing by 1 does.
+    bool is_signed = dtype_is_signed(p->dtype);
+    Value special = is_signed ? compare(p, LLVMIntULE, binary(p, LLVMAdd, b, integer(p, 1)), 1)
+                              : compare(p, LLVMIntEQ, b, 0);
+    Value divisor = where(p, special, integer(p, 1), b);
+    Value quotient = divide(p, a, divisor);
+    Value rest = binary(p, LLVMSub, a, binary(p, LLVMMul, quotient, divisor));
+    if (is_signed) {
+        Value rounded_up = binary(p, LLVMAnd, compare(p, LLVMIntNE, rest, 0),
+                                  compare(p, LLVMIntSLT, binary(p, LLVMXor, rest, b), 0));
+        quotient = where(p, rounded_up, binary(p, LLVMSub, quotient, integer(p, 1)), quotient);
+        rest = where(p, rounded_up, binary(p, LLVMAdd, rest, b), rest);
+    }
+    return remainder ? rest : where(p, special, binary(p, LLVMMul, a, b), quotient);
+}
+
+static Value fits(const Primitive *p, const char *name, Value a, Value b) {
+    Value overflow = LLVMBuildExtractValue(p->builder, intrinsic(p, name, VALUES(a, b)), 1, "");
+    return LLVMBuildNot(p->builder, overflow, "");
+}
+
+// On x86, LLVM's saturating intrinsics take vectors apart lane by lane.
+static Value float_to_integer(const Primitive *p, Value a, DType to) {
+    bool is_signed = dtype_is_signed(to);
+    Type result = type_of(p, to);
+    if (!p->x86)
+        return unit_intrinsic(p->unit, is_signed ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
+                              (Type[]){result, p->type}, 2, VALUES(a));
+    int bits = 8 * dtype_bytes(to);
+    Type wide = bits < 32 ? type_of(p, DTYPE_I32) : result;
+    double limit = ldexp(1, bits - is_signed);
+    Value low = unit_float(p->type, is_signed ? -limit : 0);
+    Value raised = where(p, compare_floats(p, LLVMRealOGT, a, low), a, low);
+    Value value = LLVMBuildCast(p->builder, is_signed || bits < 32 ? LLVMFPToSI : LLVMFPToUI,
+                                raised, wide, "");
+    value = where(p, compare_floats(p, LLVMRealOGE, a, unit_float(p->type, limit)),
+                  unit_integer(wide, (int64_t)constant_highest(to).integer), value);
+    if (is_signed)
+        value = where(p, compare_floats(p, LLVMRealUNO, a, a), LLVMConstNull(wide), value);
+    return LLVMBuildTruncOrBitCast(p->builder, value, result, "");
+}
+
+static Value integer_to_float(const Primitive *p, Value a, DType to) {
+    LLVMOpcode opcode = dtype_is_signed(p->dtype) ? LLVMSIToFP : LLVMUIToFP;
+    Type result = type_of(p, to);
+    if (p->x86 || p->inst->type.lanes == 1 || width(p) < 64 || to != DTYPE_F32)
+        return LLVMBuildCast(p->builder, opcode, a, result, "");
+    // For NEON, LLVM 19 would go through f64, and round twice.
+    Value value = LLVMGetPoison(result);
+    for (int i = 0; i < p->inst->type.lanes; i++) {
+        Value lane = unit_integer(p->unit->i32, i);
+        Value element = LLVMBuildExtractElement(p->builder, a, lane, "");
+        element = LLVMBuildCast(p->builder, opcode, element, LLVMGetElementType(result), "");
+        value = LLVMBuildInsertElement(p->builder, value, element, lane, "");
+    }
+    return value;
+}
+
+static Value convert(const Primitive *p, Value a, DType to) {
+    Type result = type_of(p, to),
+         half = unit_lanes_of(result, LLVMHalfTypeInContext(p->unit->context));
+    bool from_float = dtype_kind(p->dtype) == KIND_FLOAT;
+    if (to == p->dtype) return a;
+    if (p->dtype == DTYPE_F16)
+        return LLVMBuildFPExt(p->builder, LLVMBuildBitCast(p->builder, a, half, ""), result, "");
+    if (to == DTYPE_F16)
+        return LLVMBuildBitCast(p->builder, LLVMBuildFPTrunc(p->builder, a, half, ""), result, "");
+    if (to == DTYPE_BOOL)
+        return from_float ? compare_floats(p, LLVMRealUNE, a, LLVMConstNull(p->type))
+                          : compare(p, LLVMIntNE, a, 0);
+    if (dtype_kind(to) == KIND_FLOAT)
+        return from_float ? LLVMBuildFPCast(p->builder, a, result, "") : integer_to_float(p, a, to);
+    if (from_float) return float_to_integer(p, a, to);
+    return LLVMBuildIntCast2(p->builder, a, result, dtype_is_signed(p->dtype), "");
+}
+
+Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst, Value *operands) {
+    int count = inst->operand_count;
+    LoopType last = inst->operands[count - 1]->type;
+    const Primitive *p = &(Primitive){.unit = unit,
+                                      .builder = unit->builder,
+                                      .inst = inst,
+                                      .x86 = target->architecture == ARCHITECTURE_X86_64,
+                                      .dtype = last.pointer ? DTYPE_U64 : last.dtype,
+                                      .type = unit_type(unit, last)};
+    Op op = inst->op;
+    Number number = number_of(p->dtype);
+    Value a = operands[0], b = count > 1 ? operands[1] : NULL;
+
+    int predicate = plain[op].predicate[number];
+    if (plain[op].opcode[number]) return binary(p, plain[op].opcode[number], a, b);
+    if (plain[op].intrinsic[number])
+        return intrinsic(p, plain[op].intrinsic[number], operands, count);
+    if (predicate && number == NUMBER_FLOAT) return compare_floats(p, predicate, a, b);
+    if (predicate) return LLVMBuildICmp(p->builder, predicate, a, b, "");
+
+    switch (op) {
+    case OP_NEG: return (number == NUMBER_FLOAT ? LLVMBuildFNeg : LLVMBuildNeg)(p->builder, a, "");
+    case OP_NOT: return LLVMBuildNot(p->builder, a, "");
+    case OP_ABS:
+        if (number == NUMBER_UNSIGNED) return a;
+        return intrinsic(p, "llvm.abs", VALUES(a, unit_integer(unit->i1, false)));
+    case OP_MINIMUM:
+    case OP_MAXIMUM: return float_extreme(p, op == OP_MAXIMUM, a, b);
+    case OP_FLOOR_DIV:
+    case OP_MOD: return floor_divide(p, op == OP_MOD, a, b);
+    case OP_SHL:
+    case OP_SHR: return shift(p, op == OP_SHL, a, b);
+    case OP_ADD_FITS: return fits(p, "llvm.sadd.with.overflow", a, b);
+    case OP_SUB_FITS: return fits(p, "llvm.ssub.with.overflow", a, b);
+    case OP_MUL_FITS: return fits(p, "llvm.smul.with.overflow", a, b);
+    case OP_WHERE: return where(p, a, b, operands[2]);
+    case OP_CONVERT: return convert(p, a, inst->type.dtype);
+    case OP_BITCAST: return LLVMBuildBitCast(p->builder, a, unit_type(unit, inst->type), "");
+    default:
+        arena_abandon(unit->arena, arena_format(unit->arena, "`%s` of `%s` reached the back end",
+                                                op_info(op)->name, dtype_name(p->dtype)));
+    }
+}

@@ -1,0 +1,261 @@
+// The table of CPUs, and how the command line's names become targets.
+//
+// A CPU is a set of instructions that the runtime can test for, and a name to tune for. Code never
+// uses the rest of what that CPU has, so the test at a kernel's first call is exact.
+#include "llvm/backend.h"
+
+#include <kdsl/abi.h>
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
+#include <string.h>
+
+enum {
+    V2 = KDSL_RT_CPU_V2,
+    V3 = V2 | KDSL_RT_CPU_V3,
+    V4 = V3 | KDSL_RT_CPU_V4,
+    V3_VNNI = V3 | KDSL_RT_CPU_AVX_VNNI,
+    V4_VNNI = V4 | KDSL_RT_CPU_AVX512_VNNI,
+    V4_VBMI = V4_VNNI | KDSL_RT_CPU_AVX512_VBMI,
+};
+
+static const struct {
+    unsigned bit;
+    const char *features;
+} x86_features[] = {
+    {KDSL_RT_CPU_V2, ",+cx16,+popcnt,+sahf,+sse4.2"},
+    {KDSL_RT_CPU_V3, ",+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe"},
+    {KDSL_RT_CPU_V4, ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"},
+    {KDSL_RT_CPU_AVX512_VNNI, ",+avx512vnni"},
+    {KDSL_RT_CPU_AVX_VNNI, ",+avxvnni"},
+    {KDSL_RT_CPU_AVX512_VBMI, ",+avx512vbmi"},
+};
+
+typedef struct Cpu {
+    const char *name;
+    unsigned needs;
+    int l1_kib, l2_kib; // A core's own data caches.
+} Cpu;
+
+// Each table starts with its architecture's levels, lowest first.
+static const Cpu x86_cpus[] = {
+    {"x86-64", 0, 32, 256},
+    {"x86-64-v2", V2, 32, 256},
+    {"x86-64-v3", V3, 32, 512},
+    {"x86-64-v4", V4, 32, 1024},
+    {"core2", 0, 32, 1024},
+    {"nehalem", V2, 32, 256},
+    {"westmere", V2, 32, 256},
+    {"sandybridge", V2, 32, 256},
+    {"ivybridge", V2, 32, 256},
+    {"haswell", V3, 32, 256},
+    {"broadwell", V3, 32, 256},
+    {"skylake", V3, 32, 256},
+    {"alderlake", V3_VNNI, 48, 1280},
+    {"raptorlake", V3_VNNI, 48, 2048},
+    {"meteorlake", V3_VNNI, 48, 2048},
+    {"arrowlake", V3_VNNI, 48, 3072},
+    {"lunarlake", V3_VNNI, 48, 2560},
+    {"sierraforest", V3_VNNI, 32, 1024},
+    {"skylake-avx512", V4, 32, 1024},
+    {"cascadelake", V4_VNNI, 32, 1024},
+    {"cooperlake", V4_VNNI, 32, 1024},
+    {"icelake-client", V4_VBMI, 48, 512},
+    {"icelake-server", V4_VBMI, 48, 1280},
+    {"tigerlake", V4_VBMI, 48, 1280},
+    {"rocketlake", V4_VBMI, 48, 512},
+    {"sapphirerapids", V4_VBMI, 48, 2048},
+    {"emeraldrapids", V4_VBMI, 48, 2048},
+    {"graniterapids", V4_VBMI, 48, 2048},
+    {"znver1", V3, 32, 512},
+    {"znver2", V3, 32, 512},
+    {"znver3", V3, 32, 512},
+    {"znver4", V4_VBMI, 32, 1024},
+    {"znver5", V4_VBMI, 48, 1024},
+};
+
+static const Cpu aarch64_cpus[] = {
+    {"generic", 0, 32, 512},      {"cortex-a53", 0, 32, 128},   {"cortex-a55", 0, 32, 128},
+    {"cortex-a72", 0, 32, 256},   {"cortex-a76", 0, 64, 512},   {"cortex-a78", 0, 32, 512},
+    {"cortex-x1", 0, 64, 1024},   {"neoverse-n1", 0, 64, 1024}, {"neoverse-n2", 0, 64, 1024},
+    {"neoverse-v1", 0, 64, 1024}, {"neoverse-v2", 0, 64, 1024}, {"ampere1", 0, 64, 2048},
+    {"apple-m1", 0, 128, 3072},   {"apple-m2", 0, 128, 4096},   {"apple-m3", 0, 128, 4096},
+    {"apple-m4", 0, 128, 4096},
+};
+
+typedef struct Family {
+    Architecture architecture;
+    const char *name, *other_name; // As a triple starts.
+    const Cpu *cpus;
+    int cpu_count, level_count;
+} Family;
+
+static const Family families[] = {
+    {ARCHITECTURE_X86_64, "x86_64", "amd64", x86_cpus, COUNT_OF(x86_cpus), 4},
+    {ARCHITECTURE_AARCH64, "aarch64", "arm64", aarch64_cpus, COUNT_OF(aarch64_cpus), 1},
+};
+
+static const char *take_message(Arena *arena, char *message) {
+    const char *copy = arena_format(arena, "%s", message);
+    LLVMDisposeMessage(message);
+    return copy;
+}
+
+static bool spells(const char *text, size_t length, const char *name) {
+    return strlen(name) == length && memcmp(text, name, length) == 0;
+}
+
+static const Family *family_of(const char *triple) {
+    size_t length = strcspn(triple, "-");
+    for (const Family *family = families; family < families + COUNT_OF(families); family++)
+        if (spells(triple, length, family->name) || spells(triple, length, family->other_name))
+            return family;
+    return NULL;
+}
+
+// Whether what follows a triple's architecture is [-VENDOR]-linux[-gnu|-musl], or nothing.
+static bool is_linux(const char *triple) {
+    const char *rest = triple + strcspn(triple, "-");
+    if (!*rest) return true;
+    if (strncmp(rest, "-linux", 6) != 0) rest += 1 + strcspn(rest + 1, "-");
+    return !strcmp(rest, "-linux") || !strcmp(rest, "-linux-gnu") || !strcmp(rest, "-linux-musl");
+}
+
+static const Cpu *cpu_named(const Family *family, const char *name) {
+    for (int i = 0; i < family->cpu_count; i++)
+        if (!strcmp(family->cpus[i].name, name)) return &family->cpus[i];
+    return NULL;
+}
+
+// This machine's row. A virtual machine may hide instructions, so those are the ones found; and a
+// CPU that the table lacks is tuned as the highest level that it reaches.
+static Cpu native_cpu(Arena *arena, const Family *family) {
+    unsigned found = (unsigned)kdsl_rt_cpu(), known = 0;
+    for (int i = 0; i < family->cpu_count; i++) known |= family->cpus[i].needs;
+    const Cpu *row = cpu_named(family, take_message(arena, LLVMGetHostCPUName()));
+    for (int level = family->level_count - 1; !row; level--)
+        if (!(family->cpus[level].needs & ~found)) row = &family->cpus[level];
+    Cpu cpu = *row;
+    cpu.needs = found & known;
+    return cpu;
+}
+
+static const char *unknown_cpu(Arena *arena, const Family *family, const char *name) {
+    Text text = {.arena = arena};
+    text_print(&text, "unknown CPU `%s` for %s; the choices are native, portable", name,
+               family->name);
+    for (int i = 0; i < family->cpu_count; i++) text_print(&text, ", %s", family->cpus[i].name);
+    return text_string(&text);
+}
+
+typedef LIST(Cpu) Cpus;
+
+// Keeps the list in order of preference. Of two CPUs with the same instructions, the second could
+// never be chosen.
+static void add_cpu(Arena *arena, Cpus *cpus, Cpu cpu) {
+    LIST_EACH (other, *cpus)
+        if (other->needs == cpu.needs) return;
+    LIST_PUSH(arena, *cpus, cpu);
+    for (Cpu *at = &cpus->items[cpus->count - 1]; at > cpus->items; at--) {
+        unsigned level = cpu.needs & V4, before = at[-1].needs & V4;
+        if (level < before || (level == before && cpu.needs < at[-1].needs)) break;
+        at[0] = at[-1];
+        at[-1] = cpu;
+    }
+}
+
+static const char *add_cpus_named(Arena *arena, Cpus *cpus, const Family *family, bool foreign,
+                                  const char *name) {
+    if (!strcmp(name, "portable")) {
+        for (int i = 0; i < family->level_count; i++) add_cpu(arena, cpus, family->cpus[i]);
+    } else if (!strcmp(name, "native")) {
+        if (foreign)
+            return arena_format(arena,
+                                "`native` is this machine's CPU, which is not %s; name a "
+                                "CPU, or use `portable`",
+                                family->name);
+        add_cpu(arena, cpus, native_cpu(arena, family));
+    } else {
+        const Cpu *cpu = cpu_named(family, name);
+        if (!cpu) return unknown_cpu(arena, family, name);
+        add_cpu(arena, cpus, *cpu);
+    }
+    return NULL;
+}
+
+static void describe_x86(Arena *arena, Target *target) {
+    bool v3 = target->needs & KDSL_RT_CPU_V3, v4 = target->needs & KDSL_RT_CPU_V4;
+    Text features = {.arena = arena};
+    text_print(&features, "+sse2");
+    for (int i = 0; i < COUNT_OF(x86_features); i++)
+        if (target->needs & x86_features[i].bit)
+            text_print(&features, "%s", x86_features[i].features);
+    target->features = text_string(&features);
+    target->vector_bits = v4 ? 512 : v3 ? 256 : 128;
+    target->vector_registers = v4 ? 32 : 16;
+    target->masked_bytes = v4 ? 1 : v3 ? 4 : 0;
+    target->has_fma = target->has_f16 = v3;
+    target->has_rounding = target->needs & KDSL_RT_CPU_V2;
+}
+
+static void describe_aarch64(Target *target) {
+    target->features = "+neon";
+    target->vector_bits = 128;
+    target->vector_registers = 32;
+    target->has_fma = target->has_f16 = target->has_rounding = true;
+}
+
+static Target target_of(Arena *arena, const Family *family, const char *triple, const Cpu *cpu,
+                        int vector_bits) {
+    Target target = {.architecture = family->architecture,
+                     .triple = triple,
+                     .cpu = cpu->name,
+                     .needs = cpu->needs,
+                     .l1_bytes = cpu->l1_kib * 1024,
+                     .l2_bytes = cpu->l2_kib * 1024};
+    if (family->architecture == ARCHITECTURE_X86_64)
+        describe_x86(arena, &target);
+    else
+        describe_aarch64(&target);
+    // A vector wider than the hardware's takes several registers.
+    if (vector_bits > target.vector_bits)
+        target.vector_registers /= vector_bits / target.vector_bits;
+    if (vector_bits) target.vector_bits = vector_bits;
+    return target;
+}
+
+const char *backend_resolve(Arena *arena, const TargetRequest *request, Targets *targets) {
+    int bits = request->vector_bits;
+    if (bits != 0 && bits != 128 && bits != 256 && bits != 512)
+        return arena_format(arena,
+                            "vectors of %d bits are not supported; the choices are 128, 256 "
+                            "and 512",
+                            bits);
+
+    const char *host = take_message(arena, LLVMGetDefaultTargetTriple());
+    const char *triple = request->triple ? request->triple : host;
+    const Family *family = family_of(triple);
+    if (!family || !is_linux(triple))
+        return arena_format(arena,
+                            "unknown target `%s`; the choices are x86_64-linux-gnu and "
+                            "aarch64-linux-gnu",
+                            triple);
+    // The code is the same for every vendor and C library.
+    triple = arena_format(arena, "%s-unknown-linux-gnu", family->name);
+    bool foreign = family != family_of(host);
+
+    Cpus cpus = {0};
+    const char *names = request->cpus ? request->cpus : foreign ? "portable" : "native";
+    do {
+        size_t length = strcspn(names, ",");
+        const char *problem =
+            add_cpus_named(arena, &cpus, family, foreign, arena_string(arena, names, length));
+        if (problem) return problem;
+        names += length;
+    } while (*names++);
+
+    Target *items = NEW_ARRAY(arena, Target, cpus.count);
+    for (int i = 0; i < cpus.count; i++)
+        items[i] = target_of(arena, family, triple, &cpus.items[i], bits);
+    *targets = (Targets){items, cpus.count, foreign};
+    return NULL;
+}

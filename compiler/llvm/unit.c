@@ -1,0 +1,131 @@
+// Small pieces of LLVM IR that the whole back end uses.
+#include "llvm/unit.h"
+
+#include <llvm-c/Target.h>
+#include <string.h>
+
+Type unit_type(Unit *unit, LoopType type) {
+    if (type.pointer) return unit->pointer;
+    if (type.lanes == 0) return unit->nothing;
+    Type element;
+    switch (type.dtype) {
+    case DTYPE_BOOL: element = unit->i1; break;
+    case DTYPE_F32: element = LLVMFloatTypeInContext(unit->context); break;
+    case DTYPE_F64: element = LLVMDoubleTypeInContext(unit->context); break;
+    default: element = LLVMIntTypeInContext(unit->context, 8 * (unsigned)dtype_bytes(type.dtype));
+    }
+    return type.lanes == 1 ? element : LLVMVectorType(element, (unsigned)type.lanes);
+}
+
+static bool is_vector(Type type) { return LLVMGetTypeKind(type) == LLVMVectorTypeKind; }
+
+static Type element_of(Type type) { return is_vector(type) ? LLVMGetElementType(type) : type; }
+
+Type unit_lanes_of(Type like, Type element) {
+    return is_vector(like) ? LLVMVectorType(element, LLVMGetVectorSize(like)) : element;
+}
+
+Value unit_spread(Type type, Value scalar) {
+    if (!is_vector(type)) return scalar;
+    Type i32 = LLVMInt32TypeInContext(LLVMGetTypeContext(type));
+    Value first = LLVMConstInsertElement(LLVMGetPoison(type), scalar, LLVMConstNull(i32));
+    return LLVMConstShuffleVector(first, first, LLVMConstNull(unit_lanes_of(type, i32)));
+}
+
+Value unit_integer(Type type, int64_t value) {
+    Type element = element_of(type);
+    uint64_t bits = (uint64_t)value & (UINT64_MAX >> (64 - LLVMGetIntTypeWidth(element)));
+    return unit_spread(type, LLVMConstInt(element, bits, false));
+}
+
+Value unit_float(Type type, double value) {
+    return unit_spread(type, LLVMConstReal(element_of(type), value));
+}
+
+Value unit_string(Unit *unit, const char *text) {
+    size_t length = strlen(text);
+    void **known = map_slot(unit->arena, &unit->strings, text, length + 1);
+    if (*known) return *known;
+    Value bytes = LLVMConstStringInContext2(unit->context, text, length, false);
+    Value global = LLVMAddGlobal(unit->module, LLVMTypeOf(bytes), "");
+    LLVMSetInitializer(global, bytes);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    LLVMSetUnnamedAddress(global, LLVMGlobalUnnamedAddr);
+    LLVMSetAlignment(global, 1);
+    *known = global;
+    return global;
+}
+
+void unit_attribute(Unit *unit, Value function, unsigned index, const char *name, uint64_t value) {
+    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+    LLVMAddAttributeAtIndex(function, index, LLVMCreateEnumAttribute(unit->context, kind, value));
+}
+
+Value unit_function(Unit *unit, const char *name, Type type, const Target *target) {
+    enum { ASYNCHRONOUS = 2 }; // Unwind tables that a profiler can use at any instruction.
+    Value function = LLVMAddFunction(unit->module, name, type);
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    unit_attribute(unit, function, LLVMAttributeFunctionIndex, "nounwind", 0);
+    unit_attribute(unit, function, LLVMAttributeFunctionIndex, "uwtable", ASYNCHRONOUS);
+    if (!target) return function;
+    LLVMAddTargetDependentFunctionAttr(function, "target-features", target->features);
+    LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", target->cpu);
+    // Intel's tunings would otherwise split 512-bit vectors in two.
+    const char *bits = arena_format(unit->arena, "%d", target->vector_bits);
+    LLVMAddTargetDependentFunctionAttr(function, "prefer-vector-width", bits);
+    LLVMAddTargetDependentFunctionAttr(function, "min-legal-vector-width", bits);
+    return function;
+}
+
+Label unit_label(Unit *unit, const char *name) {
+    Value function = LLVMGetBasicBlockParent(LLVMGetInsertBlock(unit->builder));
+    return LLVMAppendBasicBlockInContext(unit->context, function, name);
+}
+
+Value unit_call(Unit *unit, const char *name, Type result, int variadic, Value *arguments,
+                int count) {
+    int fixed = variadic ? variadic : count;
+    Type *types = NEW_ARRAY(unit->arena, Type, fixed);
+    for (int i = 0; i < fixed; i++) types[i] = LLVMTypeOf(arguments[i]);
+    Type type = LLVMFunctionType(result, types, (unsigned)fixed, variadic > 0);
+    Value function = LLVMGetNamedFunction(unit->module, name);
+    if (!function) {
+        function = LLVMAddFunction(unit->module, name, type);
+        unit_attribute(unit, function, LLVMAttributeFunctionIndex, "nounwind", 0);
+    }
+    return LLVMBuildCall2(unit->builder, type, function, arguments, (unsigned)count, "");
+}
+
+Value unit_intrinsic(Unit *unit, const char *name, Type *overloads, int overload_count,
+                     Value *arguments, int count) {
+    Value function = LLVMGetIntrinsicDeclaration(
+        unit->module, LLVMLookupIntrinsicID(name, strlen(name)), overloads, (size_t)overload_count);
+    return LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(function), function, arguments,
+                          (unsigned)count, "");
+}
+
+void unit_metadata(Unit *unit, Value instruction, const char *kind, LLVMMetadataRef node) {
+    unsigned id = LLVMGetMDKindIDInContext(unit->context, kind, (unsigned)strlen(kind));
+    LLVMSetMetadata(instruction, id, LLVMMetadataAsValue(unit->context, node));
+}
+
+void unit_branch_rarely(Unit *unit, Value condition, Label rare, Label usual) {
+    const char *name = "branch_weights";
+    LLVMMetadataRef weights[] = {LLVMMDStringInContext2(unit->context, name, strlen(name)),
+                                 LLVMValueAsMetadata(unit_integer(unit->i32, 1)),
+                                 LLVMValueAsMetadata(unit_integer(unit->i32, 2000))};
+    unit_metadata(unit, LLVMBuildCondBr(unit->builder, condition, rare, usual), "prof",
+                  LLVMMDNodeInContext2(unit->context, weights, COUNT_OF(weights)));
+}
+
+#define INITIALIZE(Name)                                                                           \
+    (LLVMInitialize##Name##TargetInfo(), LLVMInitialize##Name##Target(),                           \
+     LLVMInitialize##Name##TargetMC(), LLVMInitialize##Name##AsmPrinter())
+
+void unit_initialize(Architecture architecture) {
+    if (architecture == ARCHITECTURE_X86_64)
+        INITIALIZE(X86);
+    else
+        INITIALIZE(AArch64);
+}

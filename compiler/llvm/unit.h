@@ -1,0 +1,104 @@
+// What the files of the back end share: the LLVM module being built, and the function being
+// translated into it.
+#pragma once
+
+#include "support/map.h"
+#include "llvm/backend.h"
+
+#include <llvm-c/Core.h>
+
+typedef LLVMValueRef Value;
+typedef LLVMTypeRef Type;
+typedef LLVMBasicBlockRef Label;
+
+typedef struct Unit {
+    Arena *arena;
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+    LLVMBuilderRef aside; // For adding to a place that `builder` has passed.
+    Type nothing, i1, i8, i32, i64, pointer;
+    Map strings;
+    struct Debug *debug; // NULL without -g.
+} Unit;
+
+#define VALUES(...) (Value[]){__VA_ARGS__}, COUNT_OF(((Value[]){__VA_ARGS__}))
+
+// unit.c: types, constants, declarations and calls.
+
+// Sets up only the part of LLVM that is needed.
+void unit_initialize(Architecture architecture);
+
+// f16 and bf16 are their 16 bits, as integers, so LLVM never computes with them.
+Type unit_type(Unit *unit, LoopType type);
+// `element`, with as many lanes as `like` has.
+Type unit_lanes_of(Type like, Type element);
+// A constant in every lane of `type`.
+Value unit_integer(Type type, int64_t value);
+Value unit_float(Type type, double value);
+Value unit_spread(Type type, Value scalar);
+Value unit_string(Unit *unit, const char *text);
+
+// A function that only this module sees. With no `target` it runs on any CPU of the architecture.
+Value unit_function(Unit *unit, const char *name, Type type, const Target *target);
+void unit_attribute(Unit *unit, Value function, unsigned index, const char *name, uint64_t value);
+Label unit_label(Unit *unit, const char *name); // At the end of the builder's function.
+
+// Calls a function of the runtime or libm. Arguments from `variadic` on are, if that is not 0.
+Value unit_call(Unit *unit, const char *name, Type result, int variadic, Value *arguments,
+                int count);
+// `overloads` are the types that complete the intrinsic's name.
+Value unit_intrinsic(Unit *unit, const char *name, Type *overloads, int overload_count,
+                     Value *arguments, int count);
+void unit_branch_rarely(Unit *unit, Value condition, Label rare, Label usual);
+void unit_metadata(Unit *unit, Value instruction, const char *kind, LLVMMetadataRef node);
+
+// function.c: control flow.
+
+// The loop IR's function as an LLVM function for `target`, or else for any CPU.
+Value function_translate(Unit *unit, const LoopFunction *function, const char *name, Span span,
+                         const Target *target, bool any_cpu);
+
+// primitive.c, lanes.c: arithmetic and rearrangement, given the values of the operands.
+
+Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst, Value *operands);
+Value lanes_constant(Unit *unit, const LoopInst *inst);
+Value lanes_count_up(Unit *unit, const LoopInst *inst);
+Value lanes_splat(Unit *unit, Value scalar, int lanes);
+Value lanes_shuffle(Unit *unit, const LoopInst *inst, Value *operands);
+
+// memory.c: what touches memory, given the values of the operands.
+
+typedef struct Memory {
+    Unit *unit;
+    const Target *target;
+    Map slots;               // From a slot's instruction to its `struct Slot`.
+    LIST(struct Slot *) all; // In order.
+} Memory;
+
+// Stack space in the entry block of the builder's function.
+Value memory_local(Unit *unit, Type type, unsigned alignment);
+Value memory_offset(Unit *unit, Value pointer, Value bytes);
+Value memory_translate(Memory *memory, const LoopInst *inst, Value *operands);
+// Gives a value to what slots may read before it is written. Call it once all is translated.
+void memory_finish(Memory *memory);
+
+// export.c: what users of the object see.
+
+void export_kernel(Unit *unit, const Targets *targets, const LoopKernel *variants,
+                   const char *prefix);
+
+// debug.c: line tables. All but the first do nothing without -g.
+
+void debug_begin(Unit *unit, const Source *source);
+void debug_function(Unit *unit, Value function, Span span);
+// Says where what the builder makes next comes from.
+void debug_locate(Unit *unit, Span span);
+void debug_end(Unit *unit);
+
+// versions.c: the intrinsics that differ between LLVM 19 and 22.
+
+// Each takes one address or a vector of them, with any alignment.
+Value versions_masked_load(Unit *unit, Type type, Value address, Value mask);
+Value versions_masked_store(Unit *unit, Value value, Value address, Value mask);
+Value versions_lifetime(Unit *unit, bool start, Value local);

@@ -1,0 +1,38 @@
+// Everything that differs between the versions of LLVM that kdsl supports.
+#include "llvm/unit.h"
+
+#include <llvm/Config/llvm-config.h>
+
+// From LLVM 22, a masked access has no operand for its alignment, which is 1 unless an attribute
+// says more, and a lifetime marker has none for its size.
+enum { HAS_SIZE_OPERANDS = LLVM_VERSION_MAJOR < 22 };
+
+static bool is_one_address(Value address) {
+    return LLVMGetTypeKind(LLVMTypeOf(address)) == LLVMPointerTypeKind;
+}
+
+Value versions_masked_load(Unit *unit, Type type, Value address, Value mask) {
+    const char *name = is_one_address(address) ? "llvm.masked.load" : "llvm.masked.gather";
+    Type overloads[] = {type, LLVMTypeOf(address)};
+    Value zero = LLVMConstNull(type), alignment = unit_integer(unit->i32, 1);
+    if (HAS_SIZE_OPERANDS)
+        return unit_intrinsic(unit, name, overloads, 2, VALUES(address, alignment, mask, zero));
+    return unit_intrinsic(unit, name, overloads, 2, VALUES(address, mask, zero));
+}
+
+Value versions_masked_store(Unit *unit, Value value, Value address, Value mask) {
+    const char *name = is_one_address(address) ? "llvm.masked.store" : "llvm.masked.scatter";
+    Type overloads[] = {LLVMTypeOf(value), LLVMTypeOf(address)};
+    Value alignment = unit_integer(unit->i32, 1);
+    if (HAS_SIZE_OPERANDS)
+        return unit_intrinsic(unit, name, overloads, 2, VALUES(value, address, alignment, mask));
+    return unit_intrinsic(unit, name, overloads, 2, VALUES(value, address, mask));
+}
+
+Value versions_lifetime(Unit *unit, bool start, Value local) {
+    const char *name = start ? "llvm.lifetime.start" : "llvm.lifetime.end";
+    Value whole = unit_integer(unit->i64, -1);
+    if (HAS_SIZE_OPERANDS)
+        return unit_intrinsic(unit, name, &unit->pointer, 1, VALUES(whole, local));
+    return unit_intrinsic(unit, name, &unit->pointer, 1, VALUES(local));
+}
