@@ -194,6 +194,7 @@ static void describe_x86(Arena *arena, Target *target) {
     target->vector_registers = v4 ? 32 : 16;
     target->masked_bytes = v4 ? 1 : v3 ? 4 : 0;
     target->has_fma = target->has_f16 = v3;
+    target->has_scale = v4;
     target->has_rounding = target->needs & KDSL_RT_CPU_V2;
 }
 
@@ -220,6 +221,7 @@ static Target target_of(Arena *arena, const Family *family, const char *triple, 
     if (vector_bits > target.vector_bits)
         target.vector_registers /= vector_bits / target.vector_bits;
     if (vector_bits) target.vector_bits = vector_bits;
+    target.has_lookup = target.has_scale && target.vector_bits == 512;
     return target;
 }
 
