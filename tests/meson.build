@@ -1,3 +1,4 @@
 subdir('unit')
 subdir('runtime')
+subdir('accuracy')
 subdir('lit')

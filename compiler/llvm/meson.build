@@ -7,6 +7,7 @@ compiler_sources += files(
   'lanes.c',
   'memory.c',
   'primitive.c',
+  'special.c',
   'targets.c',
   'unit.c',
   'versions.c',

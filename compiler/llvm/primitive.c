@@ -253,6 +253,11 @@ Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst
     case OP_WHERE: return where(p, a, b, operands[2]);
     case OP_CONVERT: return convert(p, a, inst->type.dtype);
     case OP_BITCAST: return LLVMBuildBitCast(p->builder, a, unit_type(unit, inst->type), "");
+    case OP_SCALE:
+    case OP_LOOKUP:
+    case OP_RARE_SIN:
+    case OP_RARE_COS:
+    case OP_RARE_FMOD: return special_translate(unit, inst, operands);
     default:
         arena_abandon(unit->arena, arena_format(unit->arena, "`%s` of `%s` reached the back end",
                                                 op_info(op)->name, dtype_name(p->dtype)));

@@ -1,0 +1,136 @@
+// The primitives that only the prelude uses: two AVX-512 instructions, and calls to the C library
+// for the rare lanes that inlined code cannot handle.
+#include "llvm/unit.h"
+
+enum { LOOKUP_LANES = 16, ROUND_AS_USUAL = 4 };
+
+static int lane_count(Value value) {
+    Type type = LLVMTypeOf(value);
+    return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? (int)LLVMGetVectorSize(type) : 1;
+}
+
+// The `count` lanes of `vector` from `first` on. Those outside it are 0.
+static Value window(Unit *unit, Value vector, int first, int count) {
+    int lanes = lane_count(vector);
+    if (first == 0 && count == lanes) return vector;
+    Value *picks = NEW_ARRAY(unit->arena, Value, count);
+    for (int i = 0; i < count; i++)
+        picks[i] = unit_integer(unit->i32, first + i >= 0 && first + i < lanes ? first + i : lanes);
+    return LLVMBuildShuffleVector(unit->builder, vector, LLVMConstNull(LLVMTypeOf(vector)),
+                                  LLVMConstVector(picks, (unsigned)count), "");
+}
+
+// `before` in the lanes below `first`, and `part` from there on.
+static Value splice(Unit *unit, Value before, Value part, int first, int lanes) {
+    Value moved = window(unit, part, -first, lanes);
+    if (first == 0) return moved;
+    Value *picks = NEW_ARRAY(unit->arena, Value, lanes);
+    for (int i = 0; i < lanes; i++) picks[i] = unit_integer(unit->i32, i < first ? i : lanes + i);
+    return LLVMBuildShuffleVector(unit->builder, before, moved,
+                                  LLVMConstVector(picks, (unsigned)lanes), "");
+}
+
+static Value as_vector(Unit *unit, Value value) {
+    if (LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind) return value;
+    return LLVMBuildBitCast(unit->builder, value, LLVMVectorType(LLVMTypeOf(value), 1), "");
+}
+
+static Value scale_register(Unit *unit, DType dtype, Value a, Value b) {
+    int lanes = lane_count(a), bits = 8 * dtype_bytes(dtype) * lanes;
+    const char *name = arena_format(unit->arena, "llvm.x86.avx512.mask.scalef.p%c.%d",
+                                    dtype == DTYPE_F32 ? 's' : 'd', bits);
+    Value all = LLVMConstAllOnes(LLVMIntTypeInContext(unit->context, lanes == 16 ? 16 : 8));
+    Value arguments[] = {a, b, a, all, unit_integer(unit->i32, ROUND_AS_USUAL)};
+    return unit_intrinsic(unit, name, NULL, 0, arguments, bits == 512 ? 5 : 4);
+}
+
+static Value lookup_register(Unit *unit, const LoopInst *inst, Value index) {
+    Type single = LLVMFloatTypeInContext(unit->context);
+    Value entries[2 * LOOKUP_LANES];
+    for (int i = 0; i < COUNT_OF(entries); i++) {
+        const LoopInst *entry = inst->operands[1 + i];
+        if (entry->kind == LOOP_SPLAT) entry = entry->operands[0];
+        entries[i] = LLVMConstReal(single, entry->constant.real);
+    }
+    index = LLVMBuildBitCast(unit->builder, index, LLVMVectorType(unit->i32, LOOKUP_LANES), "");
+    return unit_intrinsic(unit, "llvm.x86.avx512.vpermi2var.ps.512", NULL, 0,
+                          VALUES(LLVMConstVector(entries, LOOKUP_LANES), index,
+                                 LLVMConstVector(entries + LOOKUP_LANES, LOOKUP_LANES)));
+}
+
+// An instruction works on whole registers, so a value is padded to one or cut into several.
+static Value by_registers(Unit *unit, const LoopInst *inst, Value *operands) {
+    DType dtype = inst->type.dtype;
+    int lanes = inst->type.lanes, width = 64 / dtype_bytes(dtype);
+    while (inst->op == OP_SCALE && width / 2 >= lanes && width * dtype_bytes(dtype) > 16)
+        width /= 2;
+    Value result = NULL;
+    for (int first = 0; first < lanes; first += width) {
+        Value part = window(unit, as_vector(unit, operands[0]), first, width);
+        part = inst->op == OP_LOOKUP
+                   ? lookup_register(unit, inst, part)
+                   : scale_register(unit, dtype, part,
+                                    window(unit, as_vector(unit, operands[1]), first, width));
+        result = splice(unit, result, part, first, lanes);
+    }
+    return LLVMBuildBitCast(unit->builder, result, unit_type(unit, inst->type), "");
+}
+
+// Calls `name` on each lane in turn, and leaves the builder after that loop.
+static Value call_each_lane(Unit *unit, const char *name, Value *vectors, int count) {
+    LLVMBuilderRef builder = unit->builder;
+    Type type = LLVMTypeOf(vectors[0]);
+    Label ways[] = {LLVMGetInsertBlock(builder), unit_label(unit, "lane")};
+    Label done = unit_label(unit, "called");
+    LLVMBuildBr(builder, ways[1]);
+
+    LLVMPositionBuilderAtEnd(builder, ways[1]);
+    Value lane = LLVMBuildPhi(builder, unit->i32, ""), so_far = LLVMBuildPhi(builder, type, "");
+    Value arguments[2];
+    for (int i = 0; i < count; i++)
+        arguments[i] = LLVMBuildExtractElement(builder, vectors[i], lane, "");
+    Value element = unit_call(unit, name, LLVMGetElementType(type), 0, arguments, count);
+    Value result = LLVMBuildInsertElement(builder, so_far, element, lane, "");
+    Value next = LLVMBuildAdd(builder, lane, unit_integer(unit->i32, 1), "");
+    LLVMAddIncoming(lane, (Value[]){unit_integer(unit->i32, 0), next}, ways, 2);
+    LLVMAddIncoming(so_far, (Value[]){vectors[0], result}, ways, 2);
+    Value end = unit_integer(unit->i32, lane_count(result));
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntEQ, next, end, ""), done, ways[1]);
+    LLVMPositionBuilderAtEnd(builder, done);
+    return result;
+}
+
+// Only the rare lanes take the library's result, so that no lane depends on its neighbours.
+static Value call_rarely(Unit *unit, const char *name, const LoopInst *inst, Value *operands) {
+    LLVMBuilderRef builder = unit->builder;
+    int count = inst->operand_count - 2;
+    Value is_rare = LLVMBuildFreeze(builder, operands[0], ""), usual = operands[count + 1];
+    Type mask = LLVMIntTypeInContext(unit->context, (unsigned)inst->type.lanes);
+    Value any = LLVMBuildIsNotNull(builder, LLVMBuildBitCast(builder, is_rare, mask, ""), "");
+    Label before = LLVMGetInsertBlock(builder);
+    Label rare = unit_label(unit, "rare"), joined = unit_label(unit, "usual");
+    unit_branch_rarely(unit, any, rare, joined);
+
+    LLVMPositionBuilderAtEnd(builder, rare);
+    Value vectors[] = {as_vector(unit, operands[1]), as_vector(unit, operands[count])};
+    if (inst->type.dtype == DTYPE_F32) name = arena_format(unit->arena, "%sf", name);
+    Value called = call_each_lane(unit, name, vectors, count);
+    called = LLVMBuildBitCast(builder, called, LLVMTypeOf(usual), "");
+    Value mixed = LLVMBuildSelect(builder, is_rare, called, usual, "");
+    Label after = LLVMGetInsertBlock(builder);
+    LLVMBuildBr(builder, joined);
+
+    LLVMPositionBuilderAtEnd(builder, joined);
+    Value result = LLVMBuildPhi(builder, LLVMTypeOf(usual), "");
+    LLVMAddIncoming(result, (Value[]){usual, mixed}, (Label[]){before, after}, 2);
+    return result;
+}
+
+Value special_translate(Unit *unit, const LoopInst *inst, Value *operands) {
+    switch (inst->op) {
+    case OP_RARE_SIN: return call_rarely(unit, "sin", inst, operands);
+    case OP_RARE_COS: return call_rarely(unit, "cos", inst, operands);
+    case OP_RARE_FMOD: return call_rarely(unit, "fmod", inst, operands);
+    default: return by_registers(unit, inst, operands);
+    }
+}

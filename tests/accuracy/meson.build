@@ -1,0 +1,10 @@
+# tests/lit/math runs this on a sample; `run` in this folder takes any number of inputs.
+mpfr = dependency('mpfr', required: false)
+if mpfr.found()
+  executable(
+    'measure',
+    'measure.c',
+    dependencies: [mpfr, libm, meson.get_compiler('c').find_library('dl', required: false)],
+    override_options: ['optimization=3'],
+  )
+endif
