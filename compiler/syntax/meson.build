@@ -1,2 +1,1 @@
-compiler_sources += files(
-)
+compiler_sources += files('build.c', 'literal.c', 'mistakes.c', 'parse.c', 'print.c')

@@ -5,8 +5,11 @@
 #include "syntax/ast.h"
 
 enum {
-    LIMIT_NESTING = 200,          // Of brackets and blocks together.
-    LIMIT_EXPRESSION_DEPTH = 4000 // In operators.
+    LIMIT_NESTING = 200,           // Of brackets and blocks together, in a declaration's body.
+    LIMIT_EXPRESSION_DEPTH = 4000, // In operators.
+    // Names, literals and operators in one declaration. This is ten for each operation that a
+    // kernel may have, and it keeps a far larger one from filling memory before it is refused.
+    LIMIT_TERMS = 2000000,
 };
 
 // Always returns a tree. After errors it still holds every declaration that has none, so that the

@@ -1,0 +1,345 @@
+// The grammar's actions. They make the tree, and enforce the few rules of form for which a message
+// of their own is clearer than a list of expected tokens.
+#include <string.h>
+
+#include "syntax/parser.h"
+
+// Expressions.
+
+Name build_name(Parser *p, const Token *token) {
+    Span span = token_span(p, token);
+    return (Name){span_text(p->arena, span), span};
+}
+
+static void exceed_limit(Parser *p, Span span, const char *subject, int limit, const char *unit) {
+    if (p->over_limit) return;
+    p->over_limit = true;
+    parser_error(p, ERROR_LIMIT, span, "this %s over %d %s", subject, limit, unit);
+}
+
+static Expr *make(Parser *p, ExprKind kind, Span span) {
+    if (++p->term_count > LIMIT_TERMS)
+        exceed_limit(p, span, "declaration has", LIMIT_TERMS, "terms");
+    return MAKE(p->arena, Expr, .kind = kind, .span = span, .outer = span);
+}
+
+// Counts `operand`, which may be NULL, toward the depth of `parent`, and returns it.
+static Expr *adopt(Parser *p, Expr *parent, Expr *operand) {
+    if (operand && operand->depth >= parent->depth) parent->depth = operand->depth + 1;
+    if (parent->depth > LIMIT_EXPRESSION_DEPTH)
+        exceed_limit(p, parent->span, "expression is", LIMIT_EXPRESSION_DEPTH, "operators deep");
+    return operand;
+}
+
+static Expr *with_items(Parser *p, Expr *expr, ExprList items) {
+    LIST_EACH (item, items) adopt(p, expr, *item);
+    expr->items = items;
+    return expr;
+}
+
+static Span span_through(const Parser *p, Span first, const Token *last) {
+    return span_join(first, token_span(p, last));
+}
+
+Expr *build_variable(Parser *p, const Token *name) {
+    Expr *expr = make(p, EXPR_NAME, token_span(p, name));
+    expr->name = build_name(p, name);
+    return expr;
+}
+
+Expr *build_literal(Parser *p, const Token *token) {
+    Expr *expr = make(p, EXPR_NUMBER, token_span(p, token));
+    switch (token->kind) {
+    case TOKEN_NONE: expr->kind = EXPR_NONE; break;
+    case TOKEN_ELLIPSIS: expr->kind = EXPR_ELLIPSIS; break;
+    case TOKEN_TRUE:
+    case TOKEN_FALSE: expr->constant = constant_bool(token->kind == TOKEN_TRUE); break;
+    case TOKEN_STRING:
+        expr->kind = EXPR_STRING;
+        expr->string = literal_string(p, token);
+        break;
+    default: expr->constant = literal_number(p, token);
+    }
+    return expr;
+}
+
+Expr *build_group(Parser *p, const Token *left, Expr *inner, const Token *right) {
+    inner->outer = span_through(p, token_span(p, left), right);
+    return inner;
+}
+
+Expr *build_sequence(Parser *p, const Token *left, ExprList items, const Token *right) {
+    ExprKind kind = left->kind == TOKEN_LEFT_PAREN ? EXPR_TUPLE : EXPR_LIST;
+    return with_items(p, make(p, kind, span_through(p, token_span(p, left), right)), items);
+}
+
+Expr *build_unary(Parser *p, ExprKind kind, const Token *sign, Expr *operand) {
+    Expr *expr = make(p, kind, span_join(token_span(p, sign), operand->outer));
+    expr->name = build_name(p, sign);
+    expr->left = adopt(p, expr, operand);
+    if (sign->op == OP_SUB) expr->op = OP_NEG;
+    if (sign->op == OP_NOT) expr->op = OP_NOT;
+    return expr;
+}
+
+Expr *build_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr *right) {
+    Expr *expr = make(p, kind, span_join(left->outer, right->outer));
+    expr->name = build_name(p, sign);
+    expr->op = sign->op;
+    expr->reversed = sign->reversed;
+    expr->left = adopt(p, expr, left);
+    expr->right = adopt(p, expr, right);
+    return expr;
+}
+
+Expr *build_attribute(Parser *p, Expr *object, const Token *name) {
+    Expr *expr = make(p, EXPR_ATTRIBUTE, span_through(p, object->outer, name));
+    expr->name = build_name(p, name);
+    expr->left = adopt(p, expr, object);
+    return expr;
+}
+
+Expr *build_index(Parser *p, Expr *object, ExprList items, const Token *end) {
+    Expr *expr = make(p, EXPR_INDEX, span_through(p, object->outer, end));
+    expr->left = adopt(p, expr, object);
+    return with_items(p, expr, items);
+}
+
+Expr *build_slice(Parser *p, Expr *start, const Token *first_colon, Expr *stop,
+                  const Token *last_colon, Expr *step) {
+    Span span = span_through(p, start ? start->outer : token_span(p, first_colon), last_colon);
+    if (stop) span = span_join(span, stop->outer);
+    if (step) span = span_join(span, step->outer);
+    Expr *expr = make(p, EXPR_SLICE, span);
+    expr->left = adopt(p, expr, start);
+    expr->right = adopt(p, expr, stop);
+    expr->step = adopt(p, expr, step);
+    return expr;
+}
+
+static void check_keywords(Parser *p, ArgumentList arguments) {
+    Map seen = {0};
+    LIST_EACH (argument, arguments) {
+        Name keyword = argument->keyword;
+        if (!keyword.text && seen.count) {
+            Diagnostic *error = parser_error(p, ERROR_SYNTAX, argument->value->span,
+                                             "a positional argument follows a keyword argument");
+            diagnostic_help(error, "put it before the keyword arguments, or name it too");
+            return;
+        }
+        if (!keyword.text) continue;
+        void **slot = map_slot(p->arena, &seen, keyword.text, strlen(keyword.text));
+        if (*slot) parser_error(p, ERROR_SYNTAX, keyword.span, "`%s` is given twice", keyword.text);
+        *slot = argument;
+    }
+}
+
+Expr *build_call(Parser *p, Expr *receiver, const Token *name, ArgumentList arguments,
+                 const Token *end) {
+    Span start = receiver ? receiver->outer : token_span(p, name);
+    Expr *expr = make(p, EXPR_CALL, span_through(p, start, end));
+    expr->name = build_name(p, name);
+    expr->is_method = receiver != NULL;
+    if (receiver) {
+        LIST_PUSH(p->arena, expr->arguments, (Argument){.value = receiver});
+        LIST_EACH (argument, arguments) LIST_PUSH(p->arena, expr->arguments, *argument);
+    } else {
+        expr->arguments = arguments;
+    }
+    LIST_EACH (argument, expr->arguments) adopt(p, expr, argument->value);
+    check_keywords(p, arguments);
+    return expr;
+}
+
+ExprList build_items(Parser *p, ExprList items, Expr *item) {
+    LIST_PUSH(p->arena, items, item);
+    return items;
+}
+
+ArgumentList build_arguments(Parser *p, ArgumentList arguments, Argument argument) {
+    LIST_PUSH(p->arena, arguments, argument);
+    return arguments;
+}
+
+// Statements.
+
+Stmt *build_statement(Parser *p, StmtKind kind, const Token *keyword, Expr *value) {
+    Span span = token_span(p, keyword);
+    if (value) span = span_join(span, value->outer);
+    return MAKE(p->arena, Stmt, .kind = kind, .span = span, .value = value);
+}
+
+Stmt *build_binding(Parser *p, StmtKind kind, const Token *keyword, Expr *target, Expr *value) {
+    Stmt *statement = build_statement(p, kind, keyword, value);
+    statement->target = target;
+    return statement;
+}
+
+Stmt *build_store(Parser *p, Expr *target, const Token *sign, Expr *value) {
+    return MAKE(p->arena, Stmt, .kind = STMT_STORE, .span = span_join(target->outer, value->outer),
+                .op = sign->op, .target = target, .value = value);
+}
+
+static const char *advise_on_unused(const Expr *value) {
+    if (value->kind == EXPR_STRING) return "a comment starts with `#`";
+    if (value->kind == EXPR_ELLIPSIS ||
+        (value->kind == EXPR_NAME && strcmp(value->name.text, "pass") == 0))
+        return "leave it out: a block may be empty, as `{ }`";
+    if (value->kind == EXPR_BINARY && value->op == OP_EQ) return "to store, write `=`";
+    const char *text = value->outer.source->text + value->outer.start;
+    if (*text != '+' && *text != '-')
+        return "store it (`y = ...`), name it (`let a = ...`) or, in a `fn`, `return` it";
+    if (text[1] == text[0]) return "write `i += 1` or `i -= 1`";
+    return "to continue a line, end it with the operator, or put the expression in parentheses";
+}
+
+Stmt *build_effect(Parser *p, Expr *value) {
+    if (value->kind != EXPR_CALL) {
+        Diagnostic *error = parser_error(p, ERROR_SYNTAX, value->outer, "this value is not used");
+        diagnostic_help(error, "%s", advise_on_unused(value));
+    }
+    return MAKE(p->arena, Stmt, .kind = STMT_CALL, .span = value->outer, .value = value);
+}
+
+Stmt *build_assert(Parser *p, const Token *keyword, Expr *condition, Expr *message) {
+    if (condition->kind == EXPR_TUPLE && condition->items.count == 2 && !message) {
+        Diagnostic *error =
+            parser_error(p, ERROR_SYNTAX, condition->span, "`assert` is not a function");
+        diagnostic_help(error, "leave out the parentheses: `assert condition, \"why\"`");
+    }
+    Stmt *statement = build_statement(p, STMT_ASSERT, keyword, condition);
+    statement->message = message;
+    if (message) statement->span = span_join(statement->span, message->outer);
+    return statement;
+}
+
+static Stmt *with_body(Parser *p, Stmt *statement, Body body) {
+    statement->body = body.statements;
+    statement->end = token_span(p, body.end);
+    return statement;
+}
+
+static bool is_range(const Expr *expr) {
+    if (expr->kind != EXPR_CALL || expr->is_method || strcmp(expr->name.text, "range") != 0)
+        return false;
+    int count = expr->arguments.count;
+    return count >= 1 && count <= 3 && !expr->arguments.items[count - 1].keyword.text;
+}
+
+Stmt *build_for(Parser *p, const Token *keyword, Expr *variable, Expr *range, Body body) {
+    if (!is_range(range)) {
+        Diagnostic *error = parser_error(p, ERROR_SYNTAX, range->span,
+                                         "a `for` loop runs over `range` of 1 to 3 integers");
+        diagnostic_help(error, "write `range(stop)` or `range(start, stop, step)`; to visit a "
+                               "tensor's rows, write `range(x.shape[0])` and index it");
+    }
+    Stmt *statement = build_binding(p, STMT_FOR, keyword, variable, range);
+    statement->is_parallel = keyword->kind == TOKEN_PARALLEL;
+    return with_body(p, statement, body);
+}
+
+Stmt *build_while(Parser *p, const Token *keyword, Expr *condition, Body body) {
+    return with_body(p, build_statement(p, STMT_WHILE, keyword, condition), body);
+}
+
+Stmt *build_if(Parser *p, const Token *keyword, Expr *condition, Body body, StmtList otherwise) {
+    Stmt *statement = build_statement(p, STMT_IF, keyword, condition);
+    statement->otherwise = otherwise;
+    return with_body(p, statement, body);
+}
+
+// A statement that was skipped is NULL.
+StmtList build_statements(Parser *p, StmtList statements, Stmt *statement) {
+    if (statement) LIST_PUSH(p->arena, statements, statement);
+    return statements;
+}
+
+// Declarations.
+
+// The `#` that starts a line, counting from 0; NULL if the line is no comment.
+static const char *comment_on(const Source *source, int line) {
+    const char *text = source->text + source->line_starts[line];
+    text += strspn(text, " \t");
+    return *text == '#' ? text : NULL;
+}
+
+static const char *comment_above(const Parser *p, const Token *keyword) {
+    int own = span_position(token_span(p, keyword)).line - 1;
+    int line = own;
+    while (keyword->starts_line && line > 0 && comment_on(p->source, line - 1)) line--;
+    if (line == own) return NULL;
+
+    Text comment = {.arena = p->arena};
+    for (; line < own; line++) {
+        const char *text = comment_on(p->source, line) + 1;
+        text += *text == ' ';
+        text_append(&comment, text, strcspn(text, "\n") + (line < own - 1));
+    }
+    return text_string(&comment);
+}
+
+void build_declaration(Parser *p, DeclKind kind, const Token *keyword, const Token *name) {
+    Decl *declaration = MAKE(p->arena, Decl, .kind = kind, .name = build_name(p, name),
+                             .comment = comment_above(p, keyword), .is_broken = p->failed);
+    LIST_PUSH(p->arena, p->ast->decls, declaration);
+    p->declaration = declaration;
+    if (kind == DECL_IMPORT) declaration->name.text = literal_string(p, name);
+}
+
+void build_size(Parser *p, const Token *name) {
+    LIST_PUSH(p->arena, p->declaration->sizes, build_name(p, name));
+}
+
+void build_fn_formal(Parser *p, const Token *name, Expr *fallback) {
+    FormalList *formals = &p->declaration->formals;
+    Formal formal = {
+        .name = build_name(p, name), .span = token_span(p, name), .fallback = fallback};
+    if (fallback) formal.span = span_join(formal.span, fallback->outer);
+    if (!fallback && formals->count && formals->items[formals->count - 1].fallback)
+        parser_error(p, ERROR_SYNTAX, formal.span,
+                     "`%s` needs a default value, since the parameter before it has one",
+                     formal.name.text);
+    LIST_PUSH(p->arena, *formals, formal);
+}
+
+// `type` is a name, or for a tensor that name indexed by the extents.
+void build_kernel_formal(Parser *p, const Token *passing, const Token *name, Expr *type) {
+    Formal formal = {.name = build_name(p, name),
+                     .span = span_join(token_span(p, passing ? passing : name), type->span),
+                     .is_tensor = type->kind == EXPR_INDEX,
+                     .dtype = type};
+    if (passing) formal.passing = passing->kind == TOKEN_OUT ? PASSING_OUT : PASSING_INOUT;
+    if (formal.is_tensor) {
+        formal.dtype = type->left;
+        formal.extents = type->items;
+    }
+    LIST_PUSH(p->arena, p->declaration->formals, formal);
+}
+
+// Reports each `return` among the statements, at any depth, other than `allowed`.
+static void check_returns(Parser *p, StmtList statements, const Stmt *allowed) {
+    bool in_kernel = p->declaration->kind == DECL_KERNEL;
+    LIST_EACH (each, statements) {
+        const Stmt *statement = *each;
+        check_returns(p, statement->body, allowed);
+        check_returns(p, statement->otherwise, allowed);
+        if (statement->kind != STMT_RETURN || statement == allowed) continue;
+        Diagnostic *error =
+            parser_error(p, ERROR_SYNTAX, statement->span,
+                         in_kernel ? "a kernel has no `return`"
+                                   : "`return` must be the last statement of a `fn`");
+        diagnostic_help(error, in_kernel ? "store results in a parameter such as `out y: f32[N]`; "
+                                           "to skip work, put it under an `if`"
+                                         : "choose the value with `where(c, a, b)`, or store it in "
+                                           "a `var` and return that at the end");
+    }
+}
+
+void build_body(Parser *p, Body body) {
+    StmtList statements = body.statements;
+    p->declaration->body = statements;
+    p->declaration->end = token_span(p, body.end);
+    bool may_return = p->declaration->kind == DECL_FN && statements.count;
+    if (!p->failed)
+        check_returns(p, statements, may_return ? statements.items[statements.count - 1] : NULL);
+}
