@@ -1,0 +1,144 @@
+// Matches `[KERNEL] NAME=VALUE...` to a kernel and its parameters.
+#include <string.h>
+
+#include "driver/run.h"
+
+typedef LIST(const char *) Names;
+
+static int find_name(Names names, const char *name) {
+    for (int i = 0; i < names.count; i++)
+        if (strcmp(names.items[i], name) == 0) return i;
+    return -1;
+}
+
+static const char *join_names(Arena *arena, Names names) {
+    Text text = {.arena = arena};
+    LIST_EACH (name, names) text_print(&text, "%s`%s`", text.length ? ", " : "", *name);
+    return names.count ? text_string(&text) : "none";
+}
+
+// `name` may be NULL if there is only one kernel.
+static int choose_kernel(Session *session, const Module *module, const char *name) {
+    const char *path = module->source->path;
+    Names names = {0};
+    LIST_EACH (kernel, module->kernels) LIST_PUSH(session->arena, names, (*kernel)->name);
+    if (!names.count) session_fail(session, "`%s` has no kernel", path);
+    if (!name && names.count > 1)
+        session_fail(session, "`%s` has several kernels; name one after the file: %s", path,
+                     join_names(session->arena, names));
+    int index = name ? find_name(names, name) : 0;
+    if (index < 0)
+        session_fail(session, "`%s` has no kernel `%s`%s; it has %s", path, name,
+                     session_suggest(session, name, names.items, names.count),
+                     join_names(session->arena, names));
+    return index;
+}
+
+static bool is_output(const Parameter *parameter) {
+    return parameter->kind == PARAMETER_TENSOR && parameter->storage->kind == STORAGE_OUT;
+}
+
+static void give(Session *session, const Arguments *arguments, int index, const char *value) {
+    const Parameter *parameter = &arguments->kernel->parameters.items[index];
+    kdsl_tensor *tensor = &arguments->tensors[index];
+    if (tensor->rank != KDSL_ABSENT || arguments->patterns[index])
+        session_fail(session, "`%s` is given twice", parameter->name);
+    if (is_output(parameter))
+        session_fail(session, "`%s` is an output, so it takes no value; `--out DIR` saves it",
+                     parameter->name);
+    arguments->patterns[index] =
+        parameter->kind == PARAMETER_SIZE ? PATTERN_NONE : value_pattern(value);
+    if (arguments->patterns[index]) return;
+    *tensor = value_read(session, parameter, value);
+    if (parameter->kind != PARAMETER_TENSOR && tensor->rank > 0)
+        session_fail(session, "`%s` takes one number, not a tensor", parameter->name);
+}
+
+static bool is_size_known(const Arguments *arguments, const Parameter *size) {
+    const Function *kernel = arguments->kernel;
+    for (int i = 0; i < kernel->parameters.count; i++) {
+        const Parameter *parameter = &kernel->parameters.items[i];
+        if (arguments->tensors[i].rank == KDSL_ABSENT) continue;
+        if (parameter == size) return true;
+        if (parameter->kind != PARAMETER_TENSOR) continue;
+        const Shape *shape = &parameter->storage->frame->shape;
+        for (int axis = 0; axis < shape->rank; axis++)
+            if (shape->extents[axis] == size->variable) return true;
+    }
+    return false;
+}
+
+// Fills in the scalars that are patterns, and ends the session if anything is still needed.
+static void settle_missing(Session *session, const Arguments *arguments, Pattern fallback) {
+    const Function *kernel = arguments->kernel;
+    Names inputs = {0};
+    Names sizes = {0};
+    for (int i = 0; i < kernel->parameters.count; i++) {
+        const Parameter *parameter = &kernel->parameters.items[i];
+        kdsl_tensor *tensor = &arguments->tensors[i];
+        if (tensor->rank != KDSL_ABSENT || is_output(parameter)) continue;
+        if (parameter->kind == PARAMETER_SIZE) {
+            if (!is_size_known(arguments, parameter))
+                LIST_PUSH(session->arena, sizes, parameter->name);
+            continue;
+        }
+        if (!arguments->patterns[i]) arguments->patterns[i] = fallback;
+        if (!arguments->patterns[i]) {
+            LIST_PUSH(session->arena, inputs, parameter->name);
+        } else if (parameter->kind == PARAMETER_SCALAR) {
+            *tensor = (kdsl_tensor){.dtype = (kdsl_dtype)parameter->dtype};
+            value_fill(session, tensor, arguments->patterns[i], i);
+        }
+    }
+    if (inputs.count)
+        session_fail(
+            session, "`%s` needs a value for %s: write `%s=FILE.npy`, a literal, or `%s=random`",
+            kernel->name, join_names(session->arena, inputs), inputs.items[0], inputs.items[0]);
+    if (sizes.count)
+        session_fail(session, "no input gives the size%s %s: write, for example, `%s=256`",
+                     sizes.count > 1 ? "s" : "", join_names(session->arena, sizes), sizes.items[0]);
+}
+
+Arguments arguments_read(Session *session, const Module *module, Pattern fallback) {
+    Arena *arena = session->arena;
+    const char **word = session->options.operands.items + 1;
+    const char **end = session->options.operands.items + session->options.operands.count;
+    const char *kernel_name = word < end && !strchr(*word, '=') ? *word++ : NULL;
+    int kernel_index = choose_kernel(session, module, kernel_name);
+    const Function *kernel = module->kernels.items[kernel_index];
+    int count = kernel->parameters.count;
+    Arguments arguments = {kernel_index, kernel, NEW_ARRAY(arena, kdsl_tensor, 1 + count) + 1,
+                           NEW_ARRAY(arena, Pattern, count)};
+    Names names = {0};
+    for (int i = 0; i < count; i++) {
+        arguments.tensors[i].rank = KDSL_ABSENT;
+        LIST_PUSH(arena, names, kernel->parameters.items[i].name);
+    }
+
+    for (; word < end; word++) {
+        const char *equals = strchr(*word, '=');
+        if (!equals)
+            session_fail(session,
+                         "expected NAME=VALUE, found `%s`; a value with spaces needs quotes",
+                         *word);
+        const char *name = arena_string(arena, *word, (size_t)(equals - *word));
+        int index = find_name(names, name);
+        if (index < 0)
+            session_fail(session, "`%s` has no parameter or size `%s`%s; it has %s", kernel->name,
+                         name, session_suggest(session, name, names.items, names.count),
+                         join_names(arena, names));
+        give(session, &arguments, index, equals + 1);
+    }
+    settle_missing(session, &arguments, fallback);
+    return arguments;
+}
+
+void arguments_complete(Session *session, const Arguments *arguments, int64_t *sizes) {
+    for (int i = 0; i < arguments->kernel->parameters.count; i++) {
+        kdsl_tensor *tensor = &arguments->tensors[i];
+        if (arguments->kernel->parameters.items[i].kind == PARAMETER_SIZE)
+            *tensor = (kdsl_tensor){.data = sizes++, .dtype = KDSL_I64};
+        else if (!tensor->data)
+            value_fill(session, tensor, arguments->patterns[i], i);
+    }
+}

@@ -1,0 +1,141 @@
+// `kdsl bench`: times a kernel, and relates the time to its data and its arithmetic.
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "driver/pipeline.h"
+#include "driver/run.h"
+
+enum { LEAST_SAMPLES = 5 };
+
+// Short calls are timed in batches at least this long, which hides the cost of reading the clock.
+static const double batch_seconds = 50e-6;
+
+typedef struct Timing {
+    double best, median; // Seconds for one call.
+    int64_t calls;
+    double bytes, operations; // In one call.
+} Timing;
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (1e-9 * (double)time.tv_nsec);
+}
+
+static double time_batch(Session *session, const kdsl_kernel *kernel, void **pointers,
+                         int64_t calls) {
+    double start = now();
+    for (int64_t i = 0; i < calls; i++) run_expect_success(session, kernel->run(pointers));
+    return now() - start;
+}
+
+static int compare_times(const void *left, const void *right) {
+    double difference = *(const double *)left - *(const double *)right;
+    return (difference > 0) - (difference < 0);
+}
+
+// The arguments have passed `kdsl_call` once, so this calls the kernel directly, as C does.
+static Timing measure(Session *session, const kdsl_kernel *kernel, const Arguments *arguments) {
+    void **pointers = NEW_ARRAY(session->arena, void *, kernel->parameter_count);
+    for (int i = 0; i < kernel->parameter_count; i++) pointers[i] = arguments->tensors[i].data;
+    int64_t batch = 1;
+    while (time_batch(session, kernel, pointers, batch) < batch_seconds) batch *= 2;
+
+    LIST(double) samples = {0};
+    double deadline = now() + session->options.seconds;
+    while (samples.count < LEAST_SAMPLES || now() < deadline)
+        LIST_PUSH(session->arena, samples,
+                  time_batch(session, kernel, pointers, batch) / (double)batch);
+    qsort(samples.items, (size_t)samples.count, sizeof(double), compare_times);
+    return (Timing){samples.items[0], samples.items[samples.count / 2], batch * samples.count};
+}
+
+// Each tensor is taken to be read or written once, and an `inout` both.
+static double count_bytes(const Arguments *arguments) {
+    double bytes = 0;
+    for (int i = 0; i < arguments->kernel->parameters.count; i++) {
+        const Parameter *parameter = &arguments->kernel->parameters.items[i];
+        if (parameter->kind == PARAMETER_TENSOR)
+            bytes += (double)tensor_bytes(&arguments->tensors[i]) *
+                     (parameter->storage->kind == STORAGE_INOUT ? 2 : 1);
+    }
+    return bytes;
+}
+
+static const char *format_sizes(Arena *arena, const Arguments *arguments, bool json) {
+    Text text = {.arena = arena};
+    for (int i = 0; i < arguments->kernel->parameters.count; i++) {
+        const Parameter *parameter = &arguments->kernel->parameters.items[i];
+        if (parameter->kind != PARAMETER_SIZE) continue;
+        int64_t size = *(const int64_t *)arguments->tensors[i].data;
+        if (json)
+            text_print(&text, "%s\"%s\": %" PRId64, text.length ? ", " : "", parameter->name, size);
+        else
+            text_print(&text, " %s=%" PRId64, parameter->name, size);
+    }
+    return text_string(&text);
+}
+
+static const char *format_time(Arena *arena, double seconds) {
+    static const char *const units[] = {"s", "ms", "us", "ns"};
+    int unit = 0;
+    for (; seconds < 1 && unit < COUNT_OF(units) - 1; unit++) seconds *= 1000;
+    return arena_format(arena, "%.4g %s", seconds, units[unit]);
+}
+
+static void print_table(Arena *arena, const Arguments *arguments, const Timing *timing) {
+    int threads = kdsl_get_num_threads();
+    printf("%s%s: %" PRId64 " calls, %d thread%s\n", arguments->kernel->name,
+           format_sizes(arena, arguments, false), timing->calls, threads, threads == 1 ? "" : "s");
+    const double times[] = {timing->best, timing->median};
+    for (int i = 0; i < COUNT_OF(times); i++) {
+        printf("  %-6s %10s %9.2f GB/s", i ? "median" : "best", format_time(arena, times[i]),
+               timing->bytes / times[i] / 1e9);
+        if (!isnan(timing->operations))
+            printf(" %9.2f GFLOP/s", timing->operations / times[i] / 1e9);
+        printf("\n");
+    }
+}
+
+static void print_json(Arena *arena, const Arguments *arguments, const Timing *timing) {
+    const struct {
+        const char *name;
+        double value;
+    } fields[] = {
+        {"threads", kdsl_get_num_threads()},
+        {"calls", (double)timing->calls},
+        {"best_seconds", timing->best},
+        {"median_seconds", timing->median},
+        {"bytes", timing->bytes},
+        {"flops", round(timing->operations)},
+        {"gb_per_second", timing->bytes / timing->best / 1e9},
+        {"gflop_per_second", timing->operations / timing->best / 1e9},
+    };
+    printf("{\"kernel\": \"%s\", \"sizes\": {%s}", arguments->kernel->name,
+           format_sizes(arena, arguments, true));
+    for (int i = 0; i < COUNT_OF(fields); i++)
+        printf(", \"%s\": %s", fields[i].name,
+               isfinite(fields[i].value) ? arena_format(arena, "%.15g", fields[i].value) : "null");
+    printf("}\n");
+}
+
+static void discard_line(void *context, const char *text, size_t length) {
+    (void)context, (void)text, (void)length;
+}
+
+void command_bench(Session *session) {
+    Targets targets = pipeline_targets(session);
+    Module *module = pipeline_load(session, session->options.operands.items[0]);
+    Arguments arguments = arguments_read(session, module, PATTERN_RANDOM);
+    const Function *as_written =
+        pipeline_check_again(session, module)->kernels.items[arguments.kernel_index];
+
+    kdsl_set_print(discard_line, NULL);
+    const kdsl_kernel *kernel = run_once(session, module, &targets, &arguments);
+    Timing timing = measure(session, kernel, &arguments);
+    timing.bytes = count_bytes(&arguments);
+    timing.operations = work_count_operations(session->arena, as_written, &arguments);
+    (session->options.json ? print_json : print_table)(session->arena, &arguments, &timing);
+}

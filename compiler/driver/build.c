@@ -1,0 +1,92 @@
+// `kdsl build`: compiles a file, and writes the output, its header and its list of dependencies.
+#include "driver/build.h"
+
+#include <string.h>
+
+#include "driver/pipeline.h"
+
+typedef struct OutputKind {
+    const char *suffix;
+    BackendFormat format;
+    bool has_header, is_library;
+} OutputKind;
+
+// Where the last `.` of a path's last part is, or else its end.
+static const char *find_suffix(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot && !strchr(dot, '/') ? dot : path + strlen(path);
+}
+
+static const char *with_suffix(Arena *arena, const char *path, const char *suffix) {
+    return arena_format(arena, "%.*s%s", (int)(find_suffix(path) - path), path, suffix);
+}
+
+static const OutputKind *find_kind(Session *session, const char *path) {
+    static const OutputKind kinds[] = {
+        {".o", BACKEND_OBJECT, .has_header = true},
+        {".so", BACKEND_OBJECT, .has_header = true, .is_library = true},
+        {".s", BACKEND_ASSEMBLY},
+        {".ll", BACKEND_LLVM},
+    };
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        if (strcmp(find_suffix(path), kinds[i].suffix) == 0) return &kinds[i];
+    session_fail(session, "the output `%s` must end in .o, .so, .s or .ll", path);
+}
+
+// Appends a path as Make, Ninja and CMake all read it.
+static void append_make_path(Session *session, Text *out, const char *path) {
+    if (strpbrk(path, "\n\r"))
+        session_fail(session, "a depfile cannot name `%s`, which has a line end in it", path);
+    for (; *path; path++) {
+        if (strchr(" \t#:", *path)) text_print(out, "\\");
+        if (*path == '$') text_print(out, "$");
+        text_append(out, path, 1);
+    }
+}
+
+// Each import also gets an empty rule, so that deleting one does not stop Make.
+static Text write_depfile(Session *session, const char *output, const Module *module) {
+    Text text = {.arena = session->arena};
+    append_make_path(session, &text, output);
+    text_print(&text, ":");
+    LIST_EACH (input, session->inputs) {
+        text_print(&text, " ");
+        append_make_path(session, &text, *input);
+    }
+    text_print(&text, "\n");
+    LIST_EACH (import, module->imports) {
+        append_make_path(session, &text, (*import)->path);
+        text_print(&text, ":\n");
+    }
+    return text;
+}
+
+void command_build(Session *session) {
+    Arena *arena = session->arena;
+    const Options *options = &session->options;
+    const char *path = options->operands.items[0];
+    const char *slash = strrchr(path, '/');
+    const char *output = options->output;
+    if (!output) output = with_suffix(arena, slash ? slash + 1 : path, ".o");
+    const OutputKind *kind = find_kind(session, output);
+    Targets targets = pipeline_targets(session);
+
+    Module *module = pipeline_load(session, path);
+    names_check(session, module);
+    if (!session_report(session)) session_end(session, EXIT_SOURCE);
+    Text header = header_write(arena, module, options->prefix);
+    BackendOptions backend = {kind->format, options->prefix, options->debug_lines};
+    Text code = pipeline_compile(session, module, ALL_KERNELS, &targets, backend);
+    if (kind->is_library) code = link_library(session, &code, &targets);
+
+    // The output comes last: once it is newer than the source, a build tool trusts the others.
+    if (options->header || kind->has_header)
+        file_stage(session, options->header ? options->header : with_suffix(arena, output, ".h"),
+                   &header, 1, false);
+    if (options->depfile) {
+        Text dependencies = write_depfile(session, output, module);
+        file_stage(session, options->depfile, &dependencies, 1, false);
+    }
+    file_stage(session, output, &code, 1, kind->is_library);
+    files_commit(session);
+}

@@ -1,0 +1,20 @@
+// The parts of `kdsl build`.
+#pragma once
+
+#include "driver/session.h"
+
+// names.c
+
+// Reports each kernel whose exported name would not work in C or C++.
+void names_check(Session *session, const Module *module);
+// Whether a name can be written for a parameter in any C or C++ program's header.
+bool name_is_safe_parameter(const char *name);
+
+// header.c
+
+Text header_write(Arena *arena, const Module *module, const char *prefix);
+
+// link.c
+
+// Links an object and the runtime into a shared library with the C compiler, and returns it.
+Text link_library(Session *session, const Text *object, const Targets *targets);

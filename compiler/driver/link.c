@@ -1,0 +1,84 @@
+// Makes a shared library. LLVM's C interface cannot link, so the C compiler does it in a scratch
+// folder, with the copy of the runtime that this program carries.
+#include <errno.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "driver/build.h"
+#include "driver/embedded.h"
+
+typedef LIST(const char *) Words;
+
+// $CC may carry options or a wrapper, so it is split at blanks. No shell sees it.
+static void add_words(Arena *arena, Words *command, const char *text) {
+    while (*(text += strspn(text, " \t"))) {
+        size_t length = strcspn(text, " \t");
+        LIST_PUSH(arena, *command, arena_string(arena, text, length));
+        text += length;
+    }
+}
+
+static const char *place_file(Session *session, const char *folder, const EmbeddedFile *file) {
+    const char *path = scratch_path(session, folder, file->name);
+    file_stage(session, path, &(Text){.bytes = (char *)file->bytes, .length = file->length}, 1,
+               false);
+    files_commit(session);
+    return path;
+}
+
+static void add_runtime(Session *session, Words *command, const char *folder, bool from_source) {
+    Arena *arena = session->arena;
+    if (!from_source) {
+        LIST_PUSH(arena, *command, place_file(session, folder, embedded_runtime_object));
+        return;
+    }
+    const char *include = scratch_path(session, folder, "kdsl");
+    folder_make(session, include);
+    for (const EmbeddedFile *file = embedded_runtime_headers; file->name; file++)
+        place_file(session, include, file);
+    add_words(arena, command, "-std=c11 -O2 -fPIC -I");
+    LIST_PUSH(arena, *command, folder);
+    for (const EmbeddedFile *file = embedded_runtime_sources; file->name; file++)
+        LIST_PUSH(arena, *command, place_file(session, folder, file));
+}
+
+static void run_compiler(Session *session, Words command) {
+    LIST_PUSH(session->arena, command, NULL);
+    const char *name = command.items[0];
+    pid_t child;
+    int error = posix_spawnp(&child, name, NULL, NULL, (char *const *)command.items, environ);
+    if (error)
+        session_fail(session,
+                     "cannot run `%s` to link a .so: %s; set CC to a C compiler for the target",
+                     name, strerror(error));
+    int status;
+    if (waitpid(child, &status, 0) < 0)
+        session_fail(session, "lost `%s`: %s", name, strerror(errno));
+    if (status != 0) session_fail(session, "`%s` could not link the .so", name);
+}
+
+Text link_library(Session *session, const Text *object, const Targets *targets) {
+    Arena *arena = session->arena;
+    Words command = {0};
+    const char *compiler = getenv("CC");
+    if (compiler) add_words(arena, &command, compiler);
+    if (!command.count)
+        LIST_PUSH(arena, command,
+                  targets->foreign ? arena_format(arena, "%s-gcc", session->options.target.triple)
+                                   : "cc");
+
+    const char *folder = scratch_folder(session);
+    const char *library = scratch_path(session, folder, "kernels.so");
+    LIST_PUSH(
+        arena, command,
+        place_file(session, folder, &(EmbeddedFile){"kernels.o", object->bytes, object->length}));
+    add_runtime(session, &command, folder, targets->foreign);
+    // The runtime's threads may outlive a `dlclose`, so its code has to stay.
+    add_words(arena, &command, "-shared -Wl,-z,nodelete -pthread -lm -o");
+    LIST_PUSH(arena, command, library);
+    run_compiler(session, command);
+    return file_read(session, library);
+}

@@ -1,0 +1,130 @@
+// text -> AST -> tensor IR -> analyses -> simplify -> expand -> stages -> loops -> LLVM -> object
+#include "driver/pipeline.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "analysis/analysis.h"
+#include "lower/lower.h"
+#include "prelude/prelude.h"
+#include "syntax/parse.h"
+#include "transform/transform.h"
+
+// Where to print a stage: an empty text if `--dump` asks for it, else NULL.
+static Text *dump_for(Session *session, DumpStage stage) {
+    if (!session->options.dumps[stage]) return NULL;
+    return MAKE(session->arena, Text, .arena = session->arena);
+}
+
+// Flushes, so that a dump is whole even if the next pass crashes.
+static void show(const Text *dump) {
+    if (!dump) return;
+    session_print(dump);
+    (void)fflush(stdout);
+}
+
+static void inspect(Session *session, const Function *kernel, DumpStage stage, const char *pass) {
+    Text *dump = dump_for(session, stage);
+    if (dump) function_print(kernel, dump);
+    show(dump);
+    const char *fault = session->options.verify ? function_verify(kernel) : NULL;
+    if (fault)
+        arena_abandon(session->arena, arena_format(session->arena, "the IR of `%s` after %s: %s",
+                                                   kernel->name, pass, fault));
+}
+
+Module *pipeline_check(Arena *arena, Diagnostics *diagnostics, const Source *source,
+                       const CheckOptions *options) {
+    Module *module = check_module(arena, diagnostics, source, options);
+    LIST_EACH (kernel, module->kernels) analysis_run(arena, diagnostics, *kernel);
+    return module;
+}
+
+static LoopKernel lower(Session *session, Function *kernel, const Target *target,
+                        const Prelude *prelude) {
+    Arena *arena = session->arena;
+    const Options *options = &session->options;
+    if (options->optimize) transform_simplify(arena, kernel);
+    inspect(session, kernel, DUMP_SIMPLIFIED, "simplification");
+    transform_expand(arena, kernel, prelude, target, options->strict_fp);
+    inspect(session, kernel, DUMP_EXPANDED, "expansion");
+
+    LowerOptions lowering = {.target = target,
+                             .optimize = options->optimize,
+                             .strict_fp = options->strict_fp,
+                             .remarks = options->remarks ? &session->diagnostics : NULL,
+                             .stage_dump = dump_for(session, DUMP_STAGES),
+                             .schedule_dump = dump_for(session, DUMP_SCHEDULE)};
+    LoopKernel loops = lower_kernel(arena, kernel, &lowering);
+    Text *loop_dump = dump_for(session, DUMP_LOOPS);
+    if (loop_dump) loop_print(&loops, loop_dump);
+    show(lowering.stage_dump);
+    show(lowering.schedule_dump);
+    show(loop_dump);
+    return loops;
+}
+
+Module *pipeline_check_again(Session *session, const Module *module) {
+    Diagnostics repeats = {.arena = session->arena};
+    Module *again = check_module(session->arena, &repeats, module->source, &session->options.check);
+    if (repeats.error_count) session_fail(session, "an imported file changed during the build");
+    return again;
+}
+
+Text pipeline_compile(Session *session, Module *module, int only, const Targets *targets,
+                      BackendOptions backend) {
+    int first = only == ALL_KERNELS ? 0 : only;
+    int count = only == ALL_KERNELS ? module->kernels.count : 1;
+    LoopKernel *lowered = NEW_ARRAY(session->arena, LoopKernel, count * targets->count);
+    for (int t = 0; t < targets->count; t++) {
+        const Target *target = &targets->items[t];
+        // Expansion rewrites a kernel for one target, so each further one starts afresh.
+        if (t > 0) module = pipeline_check_again(session, module);
+        Prelude prelude = prelude_new(session->arena, target);
+        for (int k = 0; k < count; k++)
+            lowered[(k * targets->count) + t] =
+                lower(session, module->kernels.items[first + k], target, &prelude);
+    }
+    session_report(session);
+
+    Text output = {.arena = session->arena};
+    backend.llvm_dump = dump_for(session, DUMP_LLVM);
+    backend_compile(session->arena, targets, lowered, count, &backend, &output);
+    show(backend.llvm_dump);
+    return output;
+}
+
+Targets pipeline_targets(Session *session) {
+    Targets targets;
+    const char *problem = backend_resolve(session->arena, &session->options.target, &targets);
+    if (problem) session_fail(session, "%s", problem);
+    return targets;
+}
+
+Module *pipeline_try_load(Session *session, const char *path) {
+    Arena *arena = session->arena;
+    const Source *source = source_read(arena, path);
+    if (!source) {
+        session_complain(session, "cannot read `%s`: %s", path, strerror(errno));
+        return NULL;
+    }
+    Text *tree = dump_for(session, DUMP_AST);
+    if (tree) ast_print(parse_file(arena, &(Diagnostics){.arena = arena}, source), tree);
+    show(tree);
+
+    Module *module = pipeline_check(arena, &session->diagnostics, source, &session->options.check);
+    if (!session_report(session)) {
+        if (session->status == EXIT_OK) session->status = EXIT_SOURCE;
+        return NULL;
+    }
+    LIST_EACH (kernel, module->kernels) inspect(session, *kernel, DUMP_IR, "checking");
+    LIST_PUSH(arena, session->inputs, path);
+    LIST_EACH (import, module->imports) LIST_PUSH(arena, session->inputs, (*import)->path);
+    return module;
+}
+
+Module *pipeline_load(Session *session, const char *path) {
+    Module *module = pipeline_try_load(session, path);
+    if (!module) session_end(session, session->status);
+    return module;
+}

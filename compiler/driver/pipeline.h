@@ -1,0 +1,26 @@
+// The compiler's passes, in order, with the dumps and checks that options put between them.
+#pragma once
+
+#include "driver/session.h"
+
+// The front half as a library: the checker, then the analyses of whole kernels.
+Module *pipeline_check(Arena *arena, Diagnostics *diagnostics, const Source *source,
+                       const CheckOptions *options);
+
+// Reads and checks a file, and prints its diagnostics. After an error it returns NULL, having set
+// the session's status.
+Module *pipeline_try_load(Session *session, const char *path);
+// The same, but an error ends the session.
+Module *pipeline_load(Session *session, const char *path);
+
+// Another copy of a loaded module, as it was before any of it was compiled.
+Module *pipeline_check_again(Session *session, const Module *module);
+
+Targets pipeline_targets(Session *session);
+
+enum { ALL_KERNELS = -1 };
+
+// Compiles the kernel numbered `only`, or all, and returns the contents of the output file. This
+// uses up the kernels' blocks; their names and parameters stay.
+Text pipeline_compile(Session *session, Module *module, int only, const Targets *targets,
+                      BackendOptions backend);

@@ -1,0 +1,130 @@
+// `kdsl run`: calls a kernel through its descriptor, as a host would, and shows its outputs.
+#include "driver/run.h"
+
+#include <kdsl/abi.h>
+#include <string.h>
+
+#include "driver/pipeline.h"
+#include "interp/interp.h"
+
+// The interpreter goes behind a descriptor too, so that both check their arguments alike. A
+// descriptor's functions take no context, so this one has an extra first parameter that carries it.
+typedef struct Interpreter {
+    Arena *arena;
+    const Function *kernel;
+} Interpreter;
+
+static kdsl_status interpret_call(void **arguments) {
+    const Interpreter *interpreter = arguments[0];
+    return interp_call(interpreter->arena, interpreter->kernel, arguments + 1);
+}
+
+static kdsl_status interpret_extents(void **arguments, int64_t *extents) {
+    const Interpreter *interpreter = arguments[0];
+    return interp_extents(interpreter->arena, interpreter->kernel, arguments + 1, extents);
+}
+
+static kdsl_parameter describe_parameter(const Function *kernel, const Parameter *parameter) {
+    static const kdsl_role roles[] = {
+        [STORAGE_IN] = KDSL_IN, [STORAGE_OUT] = KDSL_OUT, [STORAGE_INOUT] = KDSL_INOUT};
+    kdsl_parameter described = {parameter->name, "",
+                                parameter->kind == PARAMETER_SIZE ? KDSL_SIZE : KDSL_SCALAR,
+                                (int32_t)parameter->dtype};
+    if (parameter->kind != PARAMETER_TENSOR) return described;
+    const Shape *shape = &parameter->storage->frame->shape;
+    described.shape = strchr(parameter->declaration, '[');
+    described.role = (int32_t)roles[parameter->storage->kind];
+    described.rank = shape->rank;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        described.sizes[axis] = -1;
+        LIST_EACH (size, kernel->parameters)
+            if (size->kind == PARAMETER_SIZE && size->variable == shape->extents[axis])
+                described.sizes[axis] = 1 + (int32_t)(size - kernel->parameters.items);
+    }
+    return described;
+}
+
+static const kdsl_kernel *describe_interpreter(Arena *arena, const Function *kernel) {
+    int count = 1 + kernel->parameters.count;
+    kdsl_parameter *parameters = NEW_ARRAY(arena, kdsl_parameter, count);
+    parameters[0] = (kdsl_parameter){"interpreter", "", KDSL_SCALAR, KDSL_U8};
+    for (int i = 1; i < count; i++)
+        parameters[i] = describe_parameter(kernel, &kernel->parameters.items[i - 1]);
+    Position position = span_position(kernel->span);
+    const char *location =
+        arena_format(arena, "%s:%d:%d", kernel->span.source->path, position.line, position.column);
+    return MAKE(arena, kdsl_kernel, .name = kernel->name, .location = location, .doc = "",
+                .requirements = "", .parameters = parameters, .parameter_count = count,
+                .run = interpret_call, .extents = interpret_extents);
+}
+
+static const kdsl_kernel *compile(Session *session, Module *module, const Targets *targets,
+                                  int index) {
+    // Without a prefix, a kernel named `memset` would capture the calls that LLVM makes to libc.
+    BackendOptions backend = {.format = BACKEND_OBJECT, .prefix = "kdsl_jit_"};
+    Text object = pipeline_compile(session, module, index, targets, backend);
+    const char *name =
+        arena_format(session->arena, "%s%s", backend.prefix, module->kernels.items[index]->name);
+    const void *descriptor = NULL;
+    const char *problem = backend_load(session->arena, &object, &session->jit);
+    if (!problem) problem = backend_find(session->jit, name, &descriptor);
+    if (problem) session_fail(session, "%s", problem);
+    return descriptor;
+}
+
+void run_expect_success(Session *session, kdsl_status status) {
+    if (status == KDSL_OK) return;
+    (void)fflush(stdout);
+    (void)fprintf(stderr, "%s\n", kdsl_last_error());
+    session_end(session, EXIT_KERNEL);
+}
+
+const kdsl_kernel *run_once(Session *session, Module *module, const Targets *targets,
+                            const Arguments *arguments) {
+    Arena *arena = session->arena;
+    bool interpret = session->options.interpret;
+    const kdsl_kernel *descriptor =
+        interpret ? describe_interpreter(arena, arguments->kernel)
+                  : compile(session, module, targets, arguments->kernel_index);
+    int64_t count = descriptor->parameter_count;
+    Interpreter interpreter = {arena, arguments->kernel};
+    kdsl_tensor *tensors = arguments->tensors - interpret;
+    if (interpret) tensors[0] = (kdsl_tensor){.data = &interpreter, .dtype = KDSL_U8};
+
+    kdsl_set_num_threads(session->options.threads);
+    int64_t *sizes = NEW_ARRAY(arena, int64_t, count);
+    run_expect_success(session, kdsl_infer(descriptor, tensors, count, sizes));
+    arguments_complete(session, arguments, sizes);
+    run_expect_success(session, kdsl_call(descriptor, tensors, count));
+    return descriptor;
+}
+
+static void print_output(Session *session, const char *name, const kdsl_tensor *tensor) {
+    kdsl_rt_item items[] = {{.data = arena_format(session->arena, "%s =", name), .rank = -1},
+                            {.data = tensor->data, .dtype = tensor->dtype, .rank = tensor->rank}};
+    memcpy(items[1].shape, tensor->shape, sizeof tensor->shape);
+    kdsl_rt_print(items, COUNT_OF(items));
+}
+
+static void save_output(Session *session, const char *name, const kdsl_tensor *tensor) {
+    const char *path = arena_format(session->arena, "%s/%s.npy", session->options.folder, name);
+    Text parts[] = {npy_header(session->arena, tensor),
+                    {.bytes = tensor->data, .length = tensor_bytes(tensor)}};
+    file_stage(session, path, parts, COUNT_OF(parts), false);
+}
+
+void command_run(Session *session) {
+    const char *folder = session->options.folder;
+    Targets targets = pipeline_targets(session);
+    Module *module = pipeline_load(session, session->options.operands.items[0]);
+    Arguments arguments = arguments_read(session, module, PATTERN_NONE);
+    run_once(session, module, &targets, &arguments);
+
+    if (folder) folder_make(session, folder);
+    for (int i = 0; i < arguments.kernel->parameters.count; i++) {
+        const Parameter *parameter = &arguments.kernel->parameters.items[i];
+        if (parameter->kind != PARAMETER_TENSOR || parameter->storage->kind == STORAGE_IN) continue;
+        (folder ? save_output : print_output)(session, parameter->name, &arguments.tensors[i]);
+    }
+    files_commit(session);
+}

@@ -1,0 +1,52 @@
+// The parts of `kdsl run` and `kdsl bench`.
+#pragma once
+
+#include "driver/npy.h"
+#include "driver/session.h"
+
+// values.c: the VALUE in NAME=VALUE.
+
+typedef enum Pattern {
+    PATTERN_NONE,
+    PATTERN_RANDOM,
+    PATTERN_ZEROS,
+    PATTERN_ONES,
+    PATTERN_ARANGE
+} Pattern;
+
+Pattern value_pattern(const char *text);
+// Reads a file or a literal, converted to the parameter's dtype.
+kdsl_tensor value_read(Session *session, const Parameter *parameter, const char *text);
+// Allocates a tensor whose dtype and shape are set, and fills it. A seed always gives the same
+// values.
+void value_fill(Session *session, kdsl_tensor *tensor, Pattern pattern, int seed);
+
+// arguments.c
+
+// The kernel that the command line names, with a tensor for each of its parameters.
+typedef struct Arguments {
+    int kernel_index;
+    const Function *kernel;
+    kdsl_tensor *tensors; // With room for one more in front, which the interpreter needs.
+    Pattern *patterns;    // Of the tensors that wait for their shapes.
+} Arguments;
+
+// Reads the operands after the file. Outputs, patterns and sizes that are not given stay absent.
+// An input that is not given gets the pattern `fallback`, if there is one.
+Arguments arguments_read(Session *session, const Module *module, Pattern fallback);
+// Gives the absent ones their values, now that `kdsl_infer` has found their shapes and the `sizes`.
+void arguments_complete(Session *session, const Arguments *arguments, int64_t *sizes);
+
+// run.c
+
+// Compiles the kernel for `targets`, or with `--interpret` does not, and calls it once. Returns its
+// descriptor. An error from the kernel ends the session.
+const kdsl_kernel *run_once(Session *session, Module *module, const Targets *targets,
+                            const Arguments *arguments);
+void run_expect_success(Session *session, kdsl_status status);
+
+// work.c
+
+// The floating-point operations and the multiplications and additions of products in one call, as
+// the program is written. NaN if the count depends on the contents of a tensor.
+double work_count_operations(Arena *arena, const Function *kernel, const Arguments *arguments);

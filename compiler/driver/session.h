@@ -1,0 +1,98 @@
+// One run of the `kdsl` command: what was asked for, and what the commands share.
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/memories.h"
+#include "check/check.h"
+#include "driver/driver.h"
+#include "llvm/backend.h"
+
+// What `--dump` can print, in the order of the pipeline.
+#define STAGES(X)                                                                                  \
+    X(AST, ast)                                                                                    \
+    X(IR, ir) X(SIMPLIFIED, simplified) X(EXPANDED, expanded) X(STAGES, stages)                    \
+        X(SCHEDULE, schedule) X(LOOPS, loops) X(LLVM, llvm)
+
+typedef enum DumpStage {
+#define X(upper, lower) DUMP_##upper,
+    STAGES(X)
+#undef X
+        DUMP_COUNT
+} DumpStage;
+
+typedef struct Session Session;
+
+typedef struct Options {
+    void (*command)(Session *session);
+    LIST(const char *) operands; // What follows the command, other than options.
+
+    CheckOptions check;
+    Memories memories;
+    TargetRequest target;
+    bool optimize, strict_fp, verify, remarks, debug_lines, interpret, json;
+    bool dumps[DUMP_COUNT];
+    bool color_output, color_errors;
+    int threads;
+    double seconds;
+    const char *output, *prefix, *header, *depfile, *folder, *svg;
+} Options;
+
+// A finished file, waiting under a temporary name until all the others are finished too.
+typedef struct StagedFile {
+    const char *path, *temporary;
+} StagedFile;
+
+struct Session {
+    Arena *arena;
+    Options options;
+    Diagnostics diagnostics;
+    ExitStatus status;
+    LIST(const char *) inputs; // The files read, which no output may replace.
+    LIST(StagedFile) staged;
+    LIST(const char *) scratch; // Files and folders to remove at the end, last first.
+    Jit *jit;
+};
+
+// options.c
+
+// Fills in `session->options`. After `--help` and `--version` the session ends here.
+void options_parse(Session *session, int argument_count, char **arguments);
+
+// session.c
+
+// Ends the session from any depth. Whatever is staged or scratch is removed.
+_Noreturn void session_end(Session *session, ExitStatus status);
+// Both print "kdsl: error: ..." and set the status to EXIT_USAGE, and the second ends the session.
+void session_complain(Session *session, const char *format, ...) PRINTF_LIKE(2, 3);
+_Noreturn void session_fail(Session *session, const char *format, ...) PRINTF_LIKE(2, 3);
+void session_note(Session *session, const char *format, ...) PRINTF_LIKE(2, 3);
+// Prints the diagnostics collected so far, and returns whether they included no error.
+bool session_report(Session *session);
+// " (did you mean `NAME`?)", or "" if no candidate is close.
+const char *session_suggest(Session *session, const char *name, const char *const *candidates,
+                            int count);
+// Writes to standard output. A failure shows when the session ends.
+void session_print(const Text *text);
+
+// files.c. These end the session when they fail.
+
+Text file_read(Session *session, const char *path);
+// Writes the parts, one after another, to a file that `files_commit` will rename to `path`.
+void file_stage(Session *session, const char *path, const Text *parts, int count, bool executable);
+void files_commit(Session *session);
+// Makes a folder and those above it.
+void folder_make(Session *session, const char *path);
+// A new folder, and a path inside one, that last until the end of the session.
+const char *scratch_folder(Session *session);
+const char *scratch_path(Session *session, const char *folder, const char *name);
+void files_clean_up(Session *session);
+
+// The commands.
+
+void command_check(Session *session);
+void command_build(Session *session);
+void command_run(Session *session);
+void command_bench(Session *session);
+void command_plan(Session *session);
+void command_explain(Session *session);
