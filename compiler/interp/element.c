@@ -43,7 +43,7 @@ static uint64_t integer_power(uint64_t base, uint64_t exponent) {
     return power;
 }
 
-static Int128 integer_floor_div(Int128 a, Int128 b) {
+static Int128 floored_quotient(Int128 a, Int128 b) {
     if (b == 0) return 0;
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
@@ -63,8 +63,8 @@ static bool apply_integer(Op op, DType dtype, const Constant *operands, Constant
     case OP_MUL: GIVES(of_integer((uint64_t)(low_a * low_b)));
     case OP_FMA: GIVES(of_integer(low_a * low_b + (uint64_t)operands[2].integer));
     case OP_POW: GIVES(of_integer(integer_power(low_a, low_b)));
-    case OP_FLOOR_DIV: GIVES(of_integer(integer_floor_div(a, b)));
-    case OP_MOD: GIVES(of_integer(b ? a - b * integer_floor_div(a, b) : 0));
+    case OP_FLOOR_DIV: GIVES(of_integer(floored_quotient(a, b)));
+    case OP_MOD: GIVES(of_integer(b ? a - b * floored_quotient(a, b) : 0));
     case OP_NEG: GIVES(of_integer(-a));
     case OP_ABS: GIVES(of_integer(a < 0 ? -a : a));
     case OP_SIGN: GIVES(of_integer((a > 0) - (a < 0)));
