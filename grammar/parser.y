@@ -1,4 +1,4 @@
-// The grammar of kdsl. Each action is one call to a builder in compiler/syntax/build.c. The tokens
+// The grammar of kdsl. Each action is one call to a builder in compiler/syntax/make.c. The tokens
 // come from compiler/syntax/parse.c, which also handles errors: it asks before each token whether
 // the grammar accepts it, and puts SKIPPED in the place of text that it gave up on.
 
@@ -58,41 +58,41 @@ declarations ::= .
 declarations ::= declarations terminator.
 declarations ::= declarations declaration terminator.
 
-declaration ::= IMPORT(K) STRING(S).       { build_declaration(p, DECL_IMPORT, K, S); }
+declaration ::= IMPORT(K) STRING(S).       { make_declaration(p, DECL_IMPORT, K, S); }
 declaration ::= const_head EQUALS expr(E). { p->declaration->value = E; }
-declaration ::= fn_head LEFT_PAREN fn_formals RIGHT_PAREN block(B). { build_body(p, B); }
+declaration ::= fn_head LEFT_PAREN fn_formals RIGHT_PAREN block(B). { make_body(p, B); }
 declaration ::= kernel_head sizes LEFT_PAREN kernel_formals RIGHT_PAREN requirements block(B).
-                                           { build_body(p, B); }
+                                           { make_body(p, B); }
 declaration ::= SKIPPED.
 declaration ::= SKIPPED block.
 
-const_head  ::= CONST(K) name(N).  { build_declaration(p, DECL_CONST, K, N); }
-fn_head     ::= FN(K) name(N).     { build_declaration(p, DECL_FN, K, N); }
-kernel_head ::= KERNEL(K) name(N). { build_declaration(p, DECL_KERNEL, K, N); }
+const_head  ::= CONST(K) name(N).  { make_declaration(p, DECL_CONST, K, N); }
+fn_head     ::= FN(K) name(N).     { make_declaration(p, DECL_FN, K, N); }
+kernel_head ::= KERNEL(K) name(N). { make_declaration(p, DECL_KERNEL, K, N); }
 
 fn_formals ::= .
 fn_formals ::= fn_formal_list comma.
 fn_formal_list ::= fn_formal.
 fn_formal_list ::= fn_formal_list COMMA fn_formal.
-fn_formal ::= name(N).                { build_fn_formal(p, N, NULL); }
-fn_formal ::= name(N) EQUALS expr(E). { build_fn_formal(p, N, E); }
+fn_formal ::= name(N).                { make_fn_formal(p, N, NULL); }
+fn_formal ::= name(N) EQUALS expr(E). { make_fn_formal(p, N, E); }
 
 sizes ::= .
 sizes ::= LEFT_BRACKET RIGHT_BRACKET.                 { p->declaration->lists_sizes = true; }
 sizes ::= LEFT_BRACKET size_list comma RIGHT_BRACKET. { p->declaration->lists_sizes = true; }
-size_list ::= name(N).                 { build_size(p, N); }
-size_list ::= size_list COMMA name(N). { build_size(p, N); }
+size_list ::= name(N).                 { make_size(p, N); }
+size_list ::= size_list COMMA name(N). { make_size(p, N); }
 
 kernel_formals ::= .
 kernel_formals ::= kernel_formal_list comma.
 kernel_formal_list ::= kernel_formal.
 kernel_formal_list ::= kernel_formal_list COMMA kernel_formal.
-kernel_formal ::= name(N) COLON type(T).              { build_kernel_formal(p, NULL, N, T); }
-kernel_formal ::= OUT(D) name(N) COLON type(T).       { build_kernel_formal(p, D, N, T); }
-kernel_formal ::= INOUT(D) name(N) COLON type(T).     { build_kernel_formal(p, D, N, T); }
+kernel_formal ::= name(N) COLON type(T).              { make_kernel_formal(p, NULL, N, T); }
+kernel_formal ::= OUT(D) name(N) COLON type(T).       { make_kernel_formal(p, D, N, T); }
+kernel_formal ::= INOUT(D) name(N) COLON type(T).     { make_kernel_formal(p, D, N, T); }
 
 type(T) ::= variable(D). { T = D; }
-type(T) ::= variable(D) LEFT_BRACKET items(L) RIGHT_BRACKET(R). { T = build_index(p, D, L, R); }
+type(T) ::= variable(D) LEFT_BRACKET items(L) RIGHT_BRACKET(R). { T = make_index(p, D, L, R); }
 
 requirements ::= .
 requirements ::= REQUIRES item_list(L) comma. { p->declaration->requirements = L; }
@@ -110,74 +110,74 @@ comma ::= COMMA.
 
 block(B) ::= LEFT_BRACE statements(L) RIGHT_BRACE(R). { B = (Body){L, R}; }
 block(B) ::= LEFT_BRACE statements(L) statement(S) RIGHT_BRACE(R).
-                                                      { B = (Body){build_statements(p, L, S), R}; }
+                                                      { B = (Body){make_statements(p, L, S), R}; }
 
 statements(M) ::= .                                      { M = (StmtList){0}; }
 statements    ::= statements terminator.
-statements(M) ::= statements(L) statement(S) terminator. { M = build_statements(p, L, S); }
+statements(M) ::= statements(L) statement(S) terminator. { M = make_statements(p, L, S); }
 
-statement(S) ::= LET(K) pattern(T) EQUALS expr(E).  { S = build_binding(p, STMT_LET, K, T, E); }
-statement(S) ::= VAR(K) variable(T) EQUALS expr(E). { S = build_binding(p, STMT_VAR, K, T, E); }
-statement(S) ::= expr(T) EQUALS|UPDATE(O) expr(E).  { S = build_store(p, T, O, E); }
-statement(S) ::= expr(E).                           { S = build_effect(p, E); }
-statement(S) ::= FOR(K) variable(V) IN expr(E) block(B).             { S = build_for(p, K, V, E, B); }
-statement(S) ::= PARALLEL(K) FOR variable(V) IN expr(E) block(B).    { S = build_for(p, K, V, E, B); }
-statement(S) ::= WHILE(K) expr(C) block(B).         { S = build_while(p, K, C, B); }
+statement(S) ::= LET(K) pattern(T) EQUALS expr(E).  { S = make_binding(p, STMT_LET, K, T, E); }
+statement(S) ::= VAR(K) variable(T) EQUALS expr(E). { S = make_binding(p, STMT_VAR, K, T, E); }
+statement(S) ::= expr(T) EQUALS|UPDATE(O) expr(E).  { S = make_store(p, T, O, E); }
+statement(S) ::= expr(E).                           { S = make_effect(p, E); }
+statement(S) ::= FOR(K) variable(V) IN expr(E) block(B).             { S = make_for(p, K, V, E, B); }
+statement(S) ::= PARALLEL(K) FOR variable(V) IN expr(E) block(B).    { S = make_for(p, K, V, E, B); }
+statement(S) ::= WHILE(K) expr(C) block(B).         { S = make_while(p, K, C, B); }
 statement(S) ::= conditional(C).                    { S = C; }
-statement(S) ::= BREAK(K).                          { S = build_statement(p, STMT_BREAK, K, NULL); }
-statement(S) ::= CONTINUE(K).                       { S = build_statement(p, STMT_CONTINUE, K, NULL); }
-statement(S) ::= RETURN(K).                         { S = build_statement(p, STMT_RETURN, K, NULL); }
-statement(S) ::= RETURN(K) expr(E).                 { S = build_statement(p, STMT_RETURN, K, E); }
-statement(S) ::= ASSERT(K) expr(C).                 { S = build_assert(p, K, C, NULL); }
-statement(S) ::= ASSERT(K) expr(C) COMMA expr(M).   { S = build_assert(p, K, C, M); }
+statement(S) ::= BREAK(K).                          { S = make_statement(p, STMT_BREAK, K, NULL); }
+statement(S) ::= CONTINUE(K).                       { S = make_statement(p, STMT_CONTINUE, K, NULL); }
+statement(S) ::= RETURN(K).                         { S = make_statement(p, STMT_RETURN, K, NULL); }
+statement(S) ::= RETURN(K) expr(E).                 { S = make_statement(p, STMT_RETURN, K, E); }
+statement(S) ::= ASSERT(K) expr(C).                 { S = make_assert(p, K, C, NULL); }
+statement(S) ::= ASSERT(K) expr(C) COMMA expr(M).   { S = make_assert(p, K, C, M); }
 statement(S) ::= SKIPPED.                           { S = NULL; }
 statement(S) ::= SKIPPED block otherwise.           { S = NULL; }
 
-conditional(S) ::= IF(K) expr(C) block(B) otherwise(O). { S = build_if(p, K, C, B, O); }
+conditional(S) ::= IF(K) expr(C) block(B) otherwise(O). { S = make_if(p, K, C, B, O); }
 otherwise(O) ::= .                    { O = (StmtList){0}; }
 otherwise(O) ::= ELSE block(B).       { O = B.statements; }
-otherwise(O) ::= ELSE conditional(S). { O = build_statements(p, (StmtList){0}, S); }
+otherwise(O) ::= ELSE conditional(S). { O = make_statements(p, (StmtList){0}, S); }
 
 %type patterns { ExprList }
 
 pattern(P) ::= variable(V).                                    { P = V; }
-pattern(P) ::= LEFT_PAREN(A) pattern(Q) RIGHT_PAREN(Z).        { P = build_group(p, A, Q, Z); }
-pattern(P) ::= LEFT_PAREN(A) patterns(L) RIGHT_PAREN(Z).       { P = build_sequence(p, A, L, Z); }
+pattern(P) ::= LEFT_PAREN(A) pattern(Q) RIGHT_PAREN(Z).        { P = make_group(p, A, Q, Z); }
+pattern(P) ::= LEFT_PAREN(A) patterns(L) RIGHT_PAREN(Z).       { P = make_sequence(p, A, L, Z); }
 pattern(P) ::= LEFT_PAREN(A) patterns(L) pattern(Q) RIGHT_PAREN(Z).
-                                          { P = build_sequence(p, A, build_items(p, L, Q), Z); }
-patterns(M) ::= pattern(Q) COMMA.             { M = build_items(p, (ExprList){0}, Q); }
-patterns(M) ::= patterns(L) pattern(Q) COMMA. { M = build_items(p, L, Q); }
+                                          { P = make_sequence(p, A, make_items(p, L, Q), Z); }
+patterns(M) ::= pattern(Q) COMMA.             { M = make_items(p, (ExprList){0}, Q); }
+patterns(M) ::= patterns(L) pattern(Q) COMMA. { M = make_items(p, L, Q); }
 
 // Expressions. Comparisons have a level to themselves, so that they cannot chain.
 
-expr(E) ::= expr(A) OR(O) expr(B).            { E = build_binary(p, EXPR_OR, A, O, B); }
-expr(E) ::= expr(A) AND(O) expr(B).           { E = build_binary(p, EXPR_AND, A, O, B); }
-expr(E) ::= NOT(O) expr(A).                   { E = build_unary(p, EXPR_NOT, O, A); }
-expr(E) ::= term(A) COMPARE(O) term(B).       { E = build_binary(p, EXPR_BINARY, A, O, B); }
+expr(E) ::= expr(A) OR(O) expr(B).            { E = make_binary(p, EXPR_OR, A, O, B); }
+expr(E) ::= expr(A) AND(O) expr(B).           { E = make_binary(p, EXPR_AND, A, O, B); }
+expr(E) ::= NOT(O) expr(A).                   { E = make_unary(p, EXPR_NOT, O, A); }
+expr(E) ::= term(A) COMPARE(O) term(B).       { E = make_binary(p, EXPR_BINARY, A, O, B); }
 expr(E) ::= term(A).                          { E = A; }
 
-term(E) ::= term(A) BAR(O) term(B).           { E = build_binary(p, EXPR_BINARY, A, O, B); }
-term(E) ::= term(A) CARET(O) term(B).         { E = build_binary(p, EXPR_BINARY, A, O, B); }
-term(E) ::= term(A) AMPERSAND(O) term(B).     { E = build_binary(p, EXPR_BINARY, A, O, B); }
-term(E) ::= term(A) SHIFT(O) term(B).         { E = build_binary(p, EXPR_BINARY, A, O, B); }
-term(E) ::= term(A) SIGN(O) term(B).          { E = build_binary(p, EXPR_BINARY, A, O, B); }
-term(E) ::= term(A) PRODUCT(O) term(B).       { E = build_binary(p, EXPR_BINARY, A, O, B); }
-term(E) ::= SIGN|TILDE(O) term(A). [TILDE]    { E = build_unary(p, EXPR_UNARY, O, A); }
-term(E) ::= term(A) POWER(O) term(B).         { E = build_binary(p, EXPR_BINARY, A, O, B); }
+term(E) ::= term(A) BAR(O) term(B).           { E = make_binary(p, EXPR_BINARY, A, O, B); }
+term(E) ::= term(A) CARET(O) term(B).         { E = make_binary(p, EXPR_BINARY, A, O, B); }
+term(E) ::= term(A) AMPERSAND(O) term(B).     { E = make_binary(p, EXPR_BINARY, A, O, B); }
+term(E) ::= term(A) SHIFT(O) term(B).         { E = make_binary(p, EXPR_BINARY, A, O, B); }
+term(E) ::= term(A) SIGN(O) term(B).          { E = make_binary(p, EXPR_BINARY, A, O, B); }
+term(E) ::= term(A) PRODUCT(O) term(B).       { E = make_binary(p, EXPR_BINARY, A, O, B); }
+term(E) ::= SIGN|TILDE(O) term(A). [TILDE]    { E = make_unary(p, EXPR_UNARY, O, A); }
+term(E) ::= term(A) POWER(O) term(B).         { E = make_binary(p, EXPR_BINARY, A, O, B); }
 term(E) ::= primary(A).                       { E = A; }
 
 primary(E) ::= variable(V).                                       { E = V; }
-primary(E) ::= INTEGER|FLOAT|STRING|TRUE|FALSE|NONE|ELLIPSIS(T).  { E = build_literal(p, T); }
-primary(E) ::= LEFT_PAREN(A) expr(X) RIGHT_PAREN(Z).              { E = build_group(p, A, X, Z); }
-primary(E) ::= LEFT_PAREN(A) tuple_items(L) RIGHT_PAREN(Z).       { E = build_sequence(p, A, L, Z); }
-primary(E) ::= LEFT_BRACKET(A) items(L) RIGHT_BRACKET(Z).         { E = build_sequence(p, A, L, Z); }
+primary(E) ::= INTEGER|FLOAT|STRING|TRUE|FALSE|NONE|ELLIPSIS(T).  { E = make_literal(p, T); }
+primary(E) ::= LEFT_PAREN(A) expr(X) RIGHT_PAREN(Z).              { E = make_group(p, A, X, Z); }
+primary(E) ::= LEFT_PAREN(A) tuple_items(L) RIGHT_PAREN(Z).       { E = make_sequence(p, A, L, Z); }
+primary(E) ::= LEFT_BRACKET(A) items(L) RIGHT_BRACKET(Z).         { E = make_sequence(p, A, L, Z); }
 primary(E) ::= primary(X) LEFT_BRACKET indices(L) comma RIGHT_BRACKET(Z).
-                                                                  { E = build_index(p, X, L, Z); }
-primary(E) ::= primary(X) DOT name(N).                            { E = build_attribute(p, X, N); }
-primary(E) ::= name(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).    { E = build_call(p, NULL, N, L, Z); }
+                                                                  { E = make_index(p, X, L, Z); }
+primary(E) ::= primary(X) DOT name(N).                            { E = make_attribute(p, X, N); }
+primary(E) ::= name(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).    { E = make_call(p, NULL, N, L, Z); }
 primary(E) ::= primary(X) DOT name(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).
-                                                                  { E = build_call(p, X, N, L, Z); }
-variable(E) ::= name(N). { E = build_variable(p, N); }
+                                                                  { E = make_call(p, X, N, L, Z); }
+variable(E) ::= name(N). { E = make_variable(p, N); }
 
 %type items { ExprList }
 %type item_list { ExprList }
@@ -186,19 +186,19 @@ variable(E) ::= name(N). { E = build_variable(p, N); }
 
 items(M) ::= .                                { M = (ExprList){0}; }
 items(M) ::= item_list(L) comma.              { M = L; }
-item_list(M) ::= expr(E).                     { M = build_items(p, (ExprList){0}, E); }
-item_list(M) ::= item_list(L) COMMA expr(E).  { M = build_items(p, L, E); }
+item_list(M) ::= expr(E).                     { M = make_items(p, (ExprList){0}, E); }
+item_list(M) ::= item_list(L) COMMA expr(E).  { M = make_items(p, L, E); }
 
 // A tuple of one needs its comma.
 tuple_items(M) ::= .                           { M = (ExprList){0}; }
 tuple_items(M) ::= item_list(L) COMMA.         { M = L; }
-tuple_items(M) ::= item_list(L) COMMA expr(E). { M = build_items(p, L, E); }
+tuple_items(M) ::= item_list(L) COMMA expr(E). { M = make_items(p, L, E); }
 
-indices(M) ::= index(E).                  { M = build_items(p, (ExprList){0}, E); }
-indices(M) ::= indices(L) COMMA index(E). { M = build_items(p, L, E); }
+indices(M) ::= index(E).                  { M = make_items(p, (ExprList){0}, E); }
+indices(M) ::= indices(L) COMMA index(E). { M = make_items(p, L, E); }
 index(E) ::= expr(A).                                     { E = A; }
-index(E) ::= bound(A) COLON(C) bound(B).                  { E = build_slice(p, A, C, B, C, NULL); }
-index(E) ::= bound(A) COLON(C) bound(B) COLON(D) bound(S). { E = build_slice(p, A, C, B, D, S); }
+index(E) ::= bound(A) COLON(C) bound(B).                  { E = make_slice(p, A, C, B, C, NULL); }
+index(E) ::= bound(A) COLON(C) bound(B) COLON(D) bound(S). { E = make_slice(p, A, C, B, D, S); }
 bound(E) ::= .        { E = NULL; }
 bound(E) ::= expr(A). { E = A; }
 
@@ -208,10 +208,10 @@ bound(E) ::= expr(A). { E = A; }
 
 arguments(M) ::= .                       { M = (ArgumentList){0}; }
 arguments(M) ::= argument_list(L) comma. { M = L; }
-argument_list(M) ::= argument(A).        { M = build_arguments(p, (ArgumentList){0}, A); }
-argument_list(M) ::= argument_list(L) COMMA argument(A). { M = build_arguments(p, L, A); }
+argument_list(M) ::= argument(A).        { M = make_arguments(p, (ArgumentList){0}, A); }
+argument_list(M) ::= argument_list(L) COMMA argument(A). { M = make_arguments(p, L, A); }
 argument(A) ::= expr(E).                 { A = (Argument){.value = E}; }
-argument(A) ::= name(N) EQUALS expr(E).  { A = (Argument){build_name(p, N), E}; }
+argument(A) ::= name(N) EQUALS expr(E).  { A = (Argument){make_name(p, N), E}; }
 
 %code {
 void grammar_start(Parser *p, int begin) {

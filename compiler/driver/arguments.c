@@ -47,9 +47,9 @@ static void give(Session *session, const Arguments *arguments, int index, const 
         session_fail(session, "`%s` is an output, so it takes no value; `--out DIR` saves it",
                      parameter->name);
     arguments->patterns[index] =
-        parameter->kind == PARAMETER_SIZE ? PATTERN_NONE : value_pattern(value);
+        parameter->kind == PARAMETER_SIZE ? PATTERN_NONE : input_pattern(value);
     if (arguments->patterns[index]) return;
-    *tensor = value_read(session, parameter, value);
+    *tensor = input_read(session, parameter, value);
     if (parameter->kind != PARAMETER_TENSOR && tensor->rank > 0)
         session_fail(session, "`%s` takes one number, not a tensor", parameter->name);
 }
@@ -87,7 +87,7 @@ static void settle_missing(Session *session, const Arguments *arguments, Pattern
             LIST_PUSH(session->arena, inputs, parameter->name);
         } else if (parameter->kind == PARAMETER_SCALAR) {
             *tensor = (kdsl_tensor){.dtype = (kdsl_dtype)parameter->dtype};
-            value_fill(session, tensor, arguments->patterns[i], i);
+            input_fill(session, tensor, arguments->patterns[i], i);
         }
     }
     if (inputs.count)
@@ -139,6 +139,6 @@ void arguments_complete(Session *session, const Arguments *arguments, int64_t *s
         if (arguments->kernel->parameters.items[i].kind == PARAMETER_SIZE)
             *tensor = (kdsl_tensor){.data = sizes++, .dtype = KDSL_I64};
         else if (!tensor->data)
-            value_fill(session, tensor, arguments->patterns[i], i);
+            input_fill(session, tensor, arguments->patterns[i], i);
     }
 }

@@ -6,6 +6,7 @@ compiler_sources += files(
   'driver.c',
   'files.c',
   'header.c',
+  'inputs.c',
   'link.c',
   'names.c',
   'npy.c',
@@ -13,7 +14,6 @@ compiler_sources += files(
   'pipeline.c',
   'run.c',
   'session.c',
-  'values.c',
   'work.c',
 )
 

@@ -4,7 +4,7 @@
 #include "driver/npy.h"
 #include "driver/session.h"
 
-// values.c: the VALUE in NAME=VALUE.
+// inputs.c: the VALUE in NAME=VALUE.
 
 typedef enum Pattern {
     PATTERN_NONE,
@@ -14,12 +14,12 @@ typedef enum Pattern {
     PATTERN_ARANGE
 } Pattern;
 
-Pattern value_pattern(const char *text);
+Pattern input_pattern(const char *text);
 // Reads a file or a literal, converted to the parameter's dtype.
-kdsl_tensor value_read(Session *session, const Parameter *parameter, const char *text);
+kdsl_tensor input_read(Session *session, const Parameter *parameter, const char *text);
 // Allocates a tensor whose dtype and shape are set, and fills it. A seed always gives the same
 // values.
-void value_fill(Session *session, kdsl_tensor *tensor, Pattern pattern, int seed);
+void input_fill(Session *session, kdsl_tensor *tensor, Pattern pattern, int seed);
 
 // arguments.c
 

@@ -11,8 +11,9 @@
 // What `--dump` can print, in the order of the pipeline.
 #define STAGES(X)                                                                                  \
     X(AST, ast)                                                                                    \
-    X(IR, ir) X(SIMPLIFIED, simplified) X(EXPANDED, expanded) X(STAGES, stages)                    \
-        X(SCHEDULE, schedule) X(LOOPS, loops) X(LLVM, llvm)
+    X(IR, ir)                                                                                      \
+    X(SIMPLIFIED, simplified) X(EXPANDED, expanded) X(STAGES, stages) X(SCHEDULE, schedule)        \
+        X(LOOPS, loops) X(LLVM, llvm)
 
 typedef enum DumpStage {
 #define X(upper, lower) DUMP_##upper,

@@ -13,7 +13,7 @@ typedef enum Flow { FLOW_ONWARD, FLOW_BREAK, FLOW_CONTINUE } Flow;
 static Flow run_block(Machine *machine, const Block *block);
 
 static Constant scalar_operand(Machine *machine, const Inst *inst, int index) {
-    const Tensor *value = value_read(machine, inst->operands[index]);
+    const Tensor *value = tensor_read(machine, inst->operands[index]);
     return element_read(value->dtype, value->data + value->start);
 }
 
@@ -53,7 +53,7 @@ static void put(const Tensor *place, const int64_t *index, const char *element) 
 }
 
 static void store(Machine *machine, const Inst *inst) {
-    const Tensor *value = value_read(machine, inst->operands[0]);
+    const Tensor *value = tensor_read(machine, inst->operands[0]);
     Tensor place = tensor_of_view(machine, inst->view);
     value_match(machine, value, &place);
     for (Index i = index_first(&place); i.valid; index_next(&i, &place))
@@ -61,7 +61,7 @@ static void store(Machine *machine, const Inst *inst) {
 }
 
 static void scatter(Machine *machine, const Inst *inst) {
-    const Tensor *value = value_read(machine, inst->operands[0]);
+    const Tensor *value = tensor_read(machine, inst->operands[0]);
     Tensor place = tensor_of_view(machine, inst->view);
     Tensor selection = value_selection(machine, inst, &place);
     value_match(machine, value, &selection);

@@ -104,7 +104,7 @@ bool tensor_is_written(const Tensor *tensor, int64_t offset);
 const char *machine_describe(Machine *machine, const View *view, const int64_t *index);
 
 // The value of an operand, all of whose elements are about to be read.
-const Tensor *value_read(Machine *machine, const Inst *inst);
+const Tensor *tensor_read(Machine *machine, const Inst *inst);
 // Runs an instruction that has a value, and keeps that in `machine->values`.
 void value_compute(Machine *machine, const Inst *inst);
 

@@ -41,7 +41,7 @@ static void require_written(Machine *machine, const Tensor *value, int64_t offse
                  machine_describe(machine, value->load->view, index.at));
 }
 
-const Tensor *value_read(Machine *machine, const Inst *inst) {
+const Tensor *tensor_read(Machine *machine, const Inst *inst) {
     const Tensor *value = &machine->values[inst->id];
     if (!value->written) return value;
     Tensor distinct = tensor_distinct(value);
@@ -85,7 +85,7 @@ static Tensor iota(Machine *machine, const Inst *inst) {
 }
 
 static Tensor reshape(Machine *machine, const Inst *inst) {
-    const Tensor *source = value_read(machine, inst->operands[0]);
+    const Tensor *source = tensor_read(machine, inst->operands[0]);
     Tensor result = result_of(machine, inst, 0);
     size_t bytes = (size_t)dtype_bytes(result.dtype);
     Index from = index_first(source), to = index_first(&result);
@@ -98,7 +98,7 @@ static Tensor reshape(Machine *machine, const Inst *inst) {
 Tensor value_selection(Machine *machine, const Inst *inst, const Tensor *source) {
     const Tensor *first = &machine->values[inst->operands[1]->id];
     for (int i = 1; i < inst->operand_count; i++)
-        value_match(machine, value_read(machine, inst->operands[i]), first);
+        value_match(machine, tensor_read(machine, inst->operands[i]), first);
     Tensor shape = {.dtype = source->dtype};
     for (int axis = 0; axis < inst->axis; axis++)
         shape.extents[shape.rank++] = source->extents[axis];
@@ -146,7 +146,7 @@ static Tensor elementwise(Machine *machine, const Inst *inst) {
     Tensor result = tensor_shaped(machine, inst->dtype, &inst->shape);
     unsigned repeated = ~0U;
     for (int k = 0; k < count; k++) {
-        operands[k] = value_read(machine, inst->operands[k]);
+        operands[k] = tensor_read(machine, inst->operands[k]);
         value_match(machine, operands[k], &result);
         repeated &= tensor_repeated(operands[k]);
     }
@@ -212,8 +212,8 @@ static Constant lane_extreme(Op op, const Tensor *a) {
 }
 
 static Tensor reduction(Machine *machine, const Inst *inst) {
-    const Tensor *a = value_read(machine, inst->operands[0]);
-    const Tensor *b = inst->op == OP_DOT ? value_read(machine, inst->operands[1]) : a;
+    const Tensor *a = tensor_read(machine, inst->operands[0]);
+    const Tensor *b = inst->op == OP_DOT ? tensor_read(machine, inst->operands[1]) : a;
     unsigned axes = inst->op == OP_REDUCE || inst->op == OP_DOT ? inst->axes : 1U << inst->axis;
     Tensor result = result_of(machine, inst, 0), others = tensor_keep(a, ~axes);
     value_match(machine, b, a);
@@ -229,7 +229,7 @@ static Tensor reduction(Machine *machine, const Inst *inst) {
 }
 
 static Tensor cumsum(Machine *machine, const Inst *inst) {
-    const Tensor *a = value_read(machine, inst->operands[0]);
+    const Tensor *a = tensor_read(machine, inst->operands[0]);
     unsigned axes = 1U << inst->axis;
     Tensor result = result_of(machine, inst, 0), others = tensor_keep(&result, ~axes);
     value_match(machine, a, &result);

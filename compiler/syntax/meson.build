@@ -1,1 +1,1 @@
-compiler_sources += files('build.c', 'literal.c', 'mistakes.c', 'parse.c', 'print.c')
+compiler_sources += files('literal.c', 'make.c', 'mistakes.c', 'parse.c', 'print.c')

@@ -60,41 +60,41 @@ void mistake_unclosed(Parser *p, const Token *opening, const Token *noticed);
 Constant literal_number(Parser *p, const Token *token);
 const char *literal_string(Parser *p, const Token *token);
 
-// build.c: the grammar's actions.
+// make.c: the grammar's actions.
 
 typedef struct Body {
     StmtList statements;
     const Token *end;
 } Body;
 
-Name build_name(Parser *p, const Token *token);
-Expr *build_variable(Parser *p, const Token *name);
-Expr *build_literal(Parser *p, const Token *token);
-Expr *build_group(Parser *p, const Token *left, Expr *inner, const Token *right);
-Expr *build_sequence(Parser *p, const Token *left, ExprList items, const Token *right);
-Expr *build_unary(Parser *p, ExprKind kind, const Token *sign, Expr *operand);
-Expr *build_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr *right);
-Expr *build_attribute(Parser *p, Expr *object, const Token *name);
-Expr *build_index(Parser *p, Expr *object, ExprList items, const Token *end);
-Expr *build_slice(Parser *p, Expr *start, const Token *first_colon, Expr *stop,
-                  const Token *last_colon, Expr *step);
-Expr *build_call(Parser *p, Expr *receiver, const Token *name, ArgumentList arguments,
-                 const Token *end);
-ExprList build_items(Parser *p, ExprList items, Expr *item);
-ArgumentList build_arguments(Parser *p, ArgumentList arguments, Argument argument);
+Name make_name(Parser *p, const Token *token);
+Expr *make_variable(Parser *p, const Token *name);
+Expr *make_literal(Parser *p, const Token *token);
+Expr *make_group(Parser *p, const Token *left, Expr *inner, const Token *right);
+Expr *make_sequence(Parser *p, const Token *left, ExprList items, const Token *right);
+Expr *make_unary(Parser *p, ExprKind kind, const Token *sign, Expr *operand);
+Expr *make_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr *right);
+Expr *make_attribute(Parser *p, Expr *object, const Token *name);
+Expr *make_index(Parser *p, Expr *object, ExprList items, const Token *end);
+Expr *make_slice(Parser *p, Expr *start, const Token *first_colon, Expr *stop,
+                 const Token *last_colon, Expr *step);
+Expr *make_call(Parser *p, Expr *receiver, const Token *name, ArgumentList arguments,
+                const Token *end);
+ExprList make_items(Parser *p, ExprList items, Expr *item);
+ArgumentList make_arguments(Parser *p, ArgumentList arguments, Argument argument);
 
-Stmt *build_statement(Parser *p, StmtKind kind, const Token *keyword, Expr *value);
-Stmt *build_binding(Parser *p, StmtKind kind, const Token *keyword, Expr *target, Expr *value);
-Stmt *build_store(Parser *p, Expr *target, const Token *sign, Expr *value);
-Stmt *build_effect(Parser *p, Expr *value);
-Stmt *build_assert(Parser *p, const Token *keyword, Expr *condition, Expr *message);
-Stmt *build_for(Parser *p, const Token *keyword, Expr *variable, Expr *range, Body body);
-Stmt *build_while(Parser *p, const Token *keyword, Expr *condition, Body body);
-Stmt *build_if(Parser *p, const Token *keyword, Expr *condition, Body body, StmtList otherwise);
-StmtList build_statements(Parser *p, StmtList statements, Stmt *statement);
+Stmt *make_statement(Parser *p, StmtKind kind, const Token *keyword, Expr *value);
+Stmt *make_binding(Parser *p, StmtKind kind, const Token *keyword, Expr *target, Expr *value);
+Stmt *make_store(Parser *p, Expr *target, const Token *sign, Expr *value);
+Stmt *make_effect(Parser *p, Expr *value);
+Stmt *make_assert(Parser *p, const Token *keyword, Expr *condition, Expr *message);
+Stmt *make_for(Parser *p, const Token *keyword, Expr *variable, Expr *range, Body body);
+Stmt *make_while(Parser *p, const Token *keyword, Expr *condition, Body body);
+Stmt *make_if(Parser *p, const Token *keyword, Expr *condition, Body body, StmtList otherwise);
+StmtList make_statements(Parser *p, StmtList statements, Stmt *statement);
 
-void build_declaration(Parser *p, DeclKind kind, const Token *keyword, const Token *name);
-void build_size(Parser *p, const Token *name);
-void build_fn_formal(Parser *p, const Token *name, Expr *fallback);
-void build_kernel_formal(Parser *p, const Token *passing, const Token *name, Expr *type);
-void build_body(Parser *p, Body body);
+void make_declaration(Parser *p, DeclKind kind, const Token *keyword, const Token *name);
+void make_size(Parser *p, const Token *name);
+void make_fn_formal(Parser *p, const Token *name, Expr *fallback);
+void make_kernel_formal(Parser *p, const Token *passing, const Token *name, Expr *type);
+void make_body(Parser *p, Body body);

@@ -6,7 +6,7 @@
 
 // Expressions.
 
-Name build_name(Parser *p, const Token *token) {
+Name make_name(Parser *p, const Token *token) {
     Span span = token_span(p, token);
     return (Name){span_text(p->arena, span), span};
 }
@@ -17,7 +17,7 @@ static void exceed_limit(Parser *p, Span span, const char *subject, int limit, c
     parser_error(p, ERROR_LIMIT, span, "this %s over %d %s", subject, limit, unit);
 }
 
-static Expr *make(Parser *p, ExprKind kind, Span span) {
+static Expr *new_expr(Parser *p, ExprKind kind, Span span) {
     if (++p->term_count > LIMIT_TERMS)
         exceed_limit(p, span, "declaration has", LIMIT_TERMS, "terms");
     return MAKE(p->arena, Expr, .kind = kind, .span = span, .outer = span);
@@ -41,14 +41,14 @@ static Span span_through(const Parser *p, Span first, const Token *last) {
     return span_join(first, token_span(p, last));
 }
 
-Expr *build_variable(Parser *p, const Token *name) {
-    Expr *expr = make(p, EXPR_NAME, token_span(p, name));
-    expr->name = build_name(p, name);
+Expr *make_variable(Parser *p, const Token *name) {
+    Expr *expr = new_expr(p, EXPR_NAME, token_span(p, name));
+    expr->name = make_name(p, name);
     return expr;
 }
 
-Expr *build_literal(Parser *p, const Token *token) {
-    Expr *expr = make(p, EXPR_NUMBER, token_span(p, token));
+Expr *make_literal(Parser *p, const Token *token) {
+    Expr *expr = new_expr(p, EXPR_NUMBER, token_span(p, token));
     switch (token->kind) {
     case TOKEN_NONE: expr->kind = EXPR_NONE; break;
     case TOKEN_ELLIPSIS: expr->kind = EXPR_ELLIPSIS; break;
@@ -63,28 +63,28 @@ Expr *build_literal(Parser *p, const Token *token) {
     return expr;
 }
 
-Expr *build_group(Parser *p, const Token *left, Expr *inner, const Token *right) {
+Expr *make_group(Parser *p, const Token *left, Expr *inner, const Token *right) {
     inner->outer = span_through(p, token_span(p, left), right);
     return inner;
 }
 
-Expr *build_sequence(Parser *p, const Token *left, ExprList items, const Token *right) {
+Expr *make_sequence(Parser *p, const Token *left, ExprList items, const Token *right) {
     ExprKind kind = left->kind == TOKEN_LEFT_PAREN ? EXPR_TUPLE : EXPR_LIST;
-    return with_items(p, make(p, kind, span_through(p, token_span(p, left), right)), items);
+    return with_items(p, new_expr(p, kind, span_through(p, token_span(p, left), right)), items);
 }
 
-Expr *build_unary(Parser *p, ExprKind kind, const Token *sign, Expr *operand) {
-    Expr *expr = make(p, kind, span_join(token_span(p, sign), operand->outer));
-    expr->name = build_name(p, sign);
+Expr *make_unary(Parser *p, ExprKind kind, const Token *sign, Expr *operand) {
+    Expr *expr = new_expr(p, kind, span_join(token_span(p, sign), operand->outer));
+    expr->name = make_name(p, sign);
     expr->left = adopt(p, expr, operand);
     if (sign->op == OP_SUB) expr->op = OP_NEG;
     if (sign->op == OP_NOT) expr->op = OP_NOT;
     return expr;
 }
 
-Expr *build_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr *right) {
-    Expr *expr = make(p, kind, span_join(left->outer, right->outer));
-    expr->name = build_name(p, sign);
+Expr *make_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr *right) {
+    Expr *expr = new_expr(p, kind, span_join(left->outer, right->outer));
+    expr->name = make_name(p, sign);
     expr->op = sign->op;
     expr->reversed = sign->reversed;
     expr->left = adopt(p, expr, left);
@@ -92,25 +92,25 @@ Expr *build_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr
     return expr;
 }
 
-Expr *build_attribute(Parser *p, Expr *object, const Token *name) {
-    Expr *expr = make(p, EXPR_ATTRIBUTE, span_through(p, object->outer, name));
-    expr->name = build_name(p, name);
+Expr *make_attribute(Parser *p, Expr *object, const Token *name) {
+    Expr *expr = new_expr(p, EXPR_ATTRIBUTE, span_through(p, object->outer, name));
+    expr->name = make_name(p, name);
     expr->left = adopt(p, expr, object);
     return expr;
 }
 
-Expr *build_index(Parser *p, Expr *object, ExprList items, const Token *end) {
-    Expr *expr = make(p, EXPR_INDEX, span_through(p, object->outer, end));
+Expr *make_index(Parser *p, Expr *object, ExprList items, const Token *end) {
+    Expr *expr = new_expr(p, EXPR_INDEX, span_through(p, object->outer, end));
     expr->left = adopt(p, expr, object);
     return with_items(p, expr, items);
 }
 
-Expr *build_slice(Parser *p, Expr *start, const Token *first_colon, Expr *stop,
-                  const Token *last_colon, Expr *step) {
+Expr *make_slice(Parser *p, Expr *start, const Token *first_colon, Expr *stop,
+                 const Token *last_colon, Expr *step) {
     Span span = span_through(p, start ? start->outer : token_span(p, first_colon), last_colon);
     if (stop) span = span_join(span, stop->outer);
     if (step) span = span_join(span, step->outer);
-    Expr *expr = make(p, EXPR_SLICE, span);
+    Expr *expr = new_expr(p, EXPR_SLICE, span);
     expr->left = adopt(p, expr, start);
     expr->right = adopt(p, expr, stop);
     expr->step = adopt(p, expr, step);
@@ -134,11 +134,11 @@ static void check_keywords(Parser *p, ArgumentList arguments) {
     }
 }
 
-Expr *build_call(Parser *p, Expr *receiver, const Token *name, ArgumentList arguments,
-                 const Token *end) {
+Expr *make_call(Parser *p, Expr *receiver, const Token *name, ArgumentList arguments,
+                const Token *end) {
     Span start = receiver ? receiver->outer : token_span(p, name);
-    Expr *expr = make(p, EXPR_CALL, span_through(p, start, end));
-    expr->name = build_name(p, name);
+    Expr *expr = new_expr(p, EXPR_CALL, span_through(p, start, end));
+    expr->name = make_name(p, name);
     expr->is_method = receiver != NULL;
     if (receiver) {
         LIST_PUSH(p->arena, expr->arguments, (Argument){.value = receiver});
@@ -151,31 +151,31 @@ Expr *build_call(Parser *p, Expr *receiver, const Token *name, ArgumentList argu
     return expr;
 }
 
-ExprList build_items(Parser *p, ExprList items, Expr *item) {
+ExprList make_items(Parser *p, ExprList items, Expr *item) {
     LIST_PUSH(p->arena, items, item);
     return items;
 }
 
-ArgumentList build_arguments(Parser *p, ArgumentList arguments, Argument argument) {
+ArgumentList make_arguments(Parser *p, ArgumentList arguments, Argument argument) {
     LIST_PUSH(p->arena, arguments, argument);
     return arguments;
 }
 
 // Statements.
 
-Stmt *build_statement(Parser *p, StmtKind kind, const Token *keyword, Expr *value) {
+Stmt *make_statement(Parser *p, StmtKind kind, const Token *keyword, Expr *value) {
     Span span = token_span(p, keyword);
     if (value) span = span_join(span, value->outer);
     return MAKE(p->arena, Stmt, .kind = kind, .span = span, .value = value);
 }
 
-Stmt *build_binding(Parser *p, StmtKind kind, const Token *keyword, Expr *target, Expr *value) {
-    Stmt *statement = build_statement(p, kind, keyword, value);
+Stmt *make_binding(Parser *p, StmtKind kind, const Token *keyword, Expr *target, Expr *value) {
+    Stmt *statement = make_statement(p, kind, keyword, value);
     statement->target = target;
     return statement;
 }
 
-Stmt *build_store(Parser *p, Expr *target, const Token *sign, Expr *value) {
+Stmt *make_store(Parser *p, Expr *target, const Token *sign, Expr *value) {
     return MAKE(p->arena, Stmt, .kind = STMT_STORE, .span = span_join(target->outer, value->outer),
                 .op = sign->op, .target = target, .value = value);
 }
@@ -193,7 +193,7 @@ static const char *advise_on_unused(const Expr *value) {
     return "to continue a line, end it with the operator, or put the expression in parentheses";
 }
 
-Stmt *build_effect(Parser *p, Expr *value) {
+Stmt *make_effect(Parser *p, Expr *value) {
     if (value->kind != EXPR_CALL) {
         Diagnostic *error = parser_error(p, ERROR_SYNTAX, value->outer, "this value is not used");
         diagnostic_help(error, "%s", advise_on_unused(value));
@@ -201,13 +201,13 @@ Stmt *build_effect(Parser *p, Expr *value) {
     return MAKE(p->arena, Stmt, .kind = STMT_CALL, .span = value->outer, .value = value);
 }
 
-Stmt *build_assert(Parser *p, const Token *keyword, Expr *condition, Expr *message) {
+Stmt *make_assert(Parser *p, const Token *keyword, Expr *condition, Expr *message) {
     if (condition->kind == EXPR_TUPLE && condition->items.count == 2 && !message) {
         Diagnostic *error =
             parser_error(p, ERROR_SYNTAX, condition->span, "`assert` is not a function");
         diagnostic_help(error, "leave out the parentheses: `assert condition, \"why\"`");
     }
-    Stmt *statement = build_statement(p, STMT_ASSERT, keyword, condition);
+    Stmt *statement = make_statement(p, STMT_ASSERT, keyword, condition);
     statement->message = message;
     if (message) statement->span = span_join(statement->span, message->outer);
     return statement;
@@ -226,30 +226,30 @@ static bool is_range(const Expr *expr) {
     return count >= 1 && count <= 3 && !expr->arguments.items[count - 1].keyword.text;
 }
 
-Stmt *build_for(Parser *p, const Token *keyword, Expr *variable, Expr *range, Body body) {
+Stmt *make_for(Parser *p, const Token *keyword, Expr *variable, Expr *range, Body body) {
     if (!is_range(range)) {
         Diagnostic *error = parser_error(p, ERROR_SYNTAX, range->span,
                                          "a `for` loop runs over `range` of 1 to 3 integers");
         diagnostic_help(error, "write `range(stop)` or `range(start, stop, step)`; to visit a "
                                "tensor's rows, write `range(x.shape[0])` and index it");
     }
-    Stmt *statement = build_binding(p, STMT_FOR, keyword, variable, range);
+    Stmt *statement = make_binding(p, STMT_FOR, keyword, variable, range);
     statement->is_parallel = keyword->kind == TOKEN_PARALLEL;
     return with_body(p, statement, body);
 }
 
-Stmt *build_while(Parser *p, const Token *keyword, Expr *condition, Body body) {
-    return with_body(p, build_statement(p, STMT_WHILE, keyword, condition), body);
+Stmt *make_while(Parser *p, const Token *keyword, Expr *condition, Body body) {
+    return with_body(p, make_statement(p, STMT_WHILE, keyword, condition), body);
 }
 
-Stmt *build_if(Parser *p, const Token *keyword, Expr *condition, Body body, StmtList otherwise) {
-    Stmt *statement = build_statement(p, STMT_IF, keyword, condition);
+Stmt *make_if(Parser *p, const Token *keyword, Expr *condition, Body body, StmtList otherwise) {
+    Stmt *statement = make_statement(p, STMT_IF, keyword, condition);
     statement->otherwise = otherwise;
     return with_body(p, statement, body);
 }
 
 // A statement that was skipped is NULL.
-StmtList build_statements(Parser *p, StmtList statements, Stmt *statement) {
+StmtList make_statements(Parser *p, StmtList statements, Stmt *statement) {
     if (statement) LIST_PUSH(p->arena, statements, statement);
     return statements;
 }
@@ -278,22 +278,21 @@ static const char *comment_above(const Parser *p, const Token *keyword) {
     return text_string(&comment);
 }
 
-void build_declaration(Parser *p, DeclKind kind, const Token *keyword, const Token *name) {
-    Decl *declaration = MAKE(p->arena, Decl, .kind = kind, .name = build_name(p, name),
+void make_declaration(Parser *p, DeclKind kind, const Token *keyword, const Token *name) {
+    Decl *declaration = MAKE(p->arena, Decl, .kind = kind, .name = make_name(p, name),
                              .comment = comment_above(p, keyword), .is_broken = p->failed);
     LIST_PUSH(p->arena, p->ast->decls, declaration);
     p->declaration = declaration;
     if (kind == DECL_IMPORT) declaration->name.text = literal_string(p, name);
 }
 
-void build_size(Parser *p, const Token *name) {
-    LIST_PUSH(p->arena, p->declaration->sizes, build_name(p, name));
+void make_size(Parser *p, const Token *name) {
+    LIST_PUSH(p->arena, p->declaration->sizes, make_name(p, name));
 }
 
-void build_fn_formal(Parser *p, const Token *name, Expr *fallback) {
+void make_fn_formal(Parser *p, const Token *name, Expr *fallback) {
     FormalList *formals = &p->declaration->formals;
-    Formal formal = {
-        .name = build_name(p, name), .span = token_span(p, name), .fallback = fallback};
+    Formal formal = {.name = make_name(p, name), .span = token_span(p, name), .fallback = fallback};
     if (fallback) formal.span = span_join(formal.span, fallback->outer);
     if (!fallback && formals->count && formals->items[formals->count - 1].fallback)
         parser_error(p, ERROR_SYNTAX, formal.span,
@@ -303,8 +302,8 @@ void build_fn_formal(Parser *p, const Token *name, Expr *fallback) {
 }
 
 // `type` is a name, or for a tensor that name indexed by the extents.
-void build_kernel_formal(Parser *p, const Token *passing, const Token *name, Expr *type) {
-    Formal formal = {.name = build_name(p, name),
+void make_kernel_formal(Parser *p, const Token *passing, const Token *name, Expr *type) {
+    Formal formal = {.name = make_name(p, name),
                      .span = span_join(token_span(p, passing ? passing : name), type->span),
                      .is_tensor = type->kind == EXPR_INDEX,
                      .dtype = type};
@@ -335,7 +334,7 @@ static void check_returns(Parser *p, StmtList statements, const Stmt *allowed) {
     }
 }
 
-void build_body(Parser *p, Body body) {
+void make_body(Parser *p, Body body) {
     StmtList statements = body.statements;
     p->declaration->body = statements;
     p->declaration->end = token_span(p, body.end);

@@ -129,7 +129,7 @@ static kdsl_tensor read_literal(Session *session, const Parameter *parameter, co
     return *tensor;
 }
 
-kdsl_tensor value_read(Session *session, const Parameter *parameter, const char *text) {
+kdsl_tensor input_read(Session *session, const Parameter *parameter, const char *text) {
     const char *dot = strrchr(text, '.');
     // Any other file that exists is read too, unless it could be a number: /dev/stdin, but not `3`.
     bool is_file =
@@ -140,7 +140,7 @@ kdsl_tensor value_read(Session *session, const Parameter *parameter, const char 
 
 // Patterns.
 
-Pattern value_pattern(const char *text) {
+Pattern input_pattern(const char *text) {
     static const char *const names[] = {"", "random", "zeros", "ones", "arange"};
     for (int pattern = PATTERN_RANDOM; pattern < COUNT_OF(names); pattern++)
         if (strcmp(text, names[pattern]) == 0) return (Pattern)pattern;
@@ -163,7 +163,7 @@ static Constant random_element(Kind kind, uint64_t *state) {
     }
 }
 
-void value_fill(Session *session, kdsl_tensor *tensor, Pattern pattern, int seed) {
+void input_fill(Session *session, kdsl_tensor *tensor, Pattern pattern, int seed) {
     tensor_allocate(session->arena, tensor);
     DType dtype = (DType)tensor->dtype;
     uint64_t state = 0x9E3779B97F4A7C15U * (uint64_t)(seed + 1);
