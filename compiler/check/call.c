@@ -204,7 +204,7 @@ const Value *call_evaluate(Checker *c, const Expr *call) {
         is_poisoned |= !values[i];
     }
     if (call->is_method && !values[0]) return NULL; // `np.relu(x)` is one mistake.
-    const Value *callee = scope_find(c, call->name, call->is_method);
+    const Value *callee = scope_find(c, call->name, call->is_method ? NAME_METHOD : NAME_PLAIN);
     if (!callee || is_poisoned) return NULL;
     if (callee->kind == VALUE_DTYPE) return call_dtype(c, callee->dtype, count, values, keywords);
     if (callee->kind != VALUE_FUNCTION) {

@@ -38,7 +38,8 @@ Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *sourc
                             earlier->name.span, "it was first declared here");
         else
             *slot = *item;
-        LIST_PUSH(arena, module->kernels, kernel_check(library, decl));
+        Function *kernel = kernel_check(library, decl);
+        if (kernel) LIST_PUSH(arena, module->kernels, kernel);
     }
 
     LIST_EACH (global, library->global_list) {

@@ -15,7 +15,8 @@ typedef struct CheckOptions {
     const struct Memories *memories; // The capacity of each on-chip memory.
 } CheckOptions;
 
-// Parses and checks `source` and what it imports. The module is of use only if no error was added.
+// Parses and checks `source` and what it imports. The module has the kernels that are free of
+// errors.
 Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *source,
                      const CheckOptions *options);
 

@@ -31,6 +31,7 @@ typedef struct Checker {
     const Inst *loop;   // What `break` would leave; NULL outside the loops of this helper.
     int operations;     // How many have been evaluated, which also serves as a clock.
     int64_t steps;      // The same for all work, however small.
+    bool met_poison;    // Some name was poisoned, perhaps by an error outside this kernel.
     bool scalar_only;   // A helper of a library, whose integers are never symbolic.
     bool in_entry;      // In a kernel's signature, where comparisons are of exact integers.
     Inst *check_waived; // In `entry`, which has no `if`: new checks pass wherever this holds.

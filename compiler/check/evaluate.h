@@ -63,10 +63,13 @@ void scope_enter(Checker *c, bool is_helper);
 void scope_leave(Checker *c);
 void scope_declare(Checker *c, Name name, const Value *value); // Takes poison.
 
-// What a name stands for. `is_method` passes over whatever is not a function.
-const Value *scope_find(Checker *c, Name name, bool is_method);
-// The same for the target of a store, which has better advice for an unknown name.
-const Value *scope_find_place(Checker *c, Name name);
+typedef enum NameUse {
+    NAME_PLAIN,
+    NAME_METHOD, // Whatever is not a function is passed over.
+    NAME_PLACE,  // The target of a store: if it is unknown, a `let` may be missing.
+} NameUse;
+
+const Value *scope_find(Checker *c, Name name, NameUse use);
 
 // ---- expression.c and call.c
 
@@ -87,4 +90,5 @@ const Value *call_helper(Checker *c, Global *helper, int count, const Value *con
 // Checks a block in a scope of its own. Gives what it returns, or `None`.
 const Value *statement_block(Checker *c, const StmtList *body, Span end);
 
+// NULL if the kernel has an error.
 Function *kernel_check(Library *library, const Decl *decl);

@@ -163,7 +163,7 @@ static const Value *dispatch(Checker *c, const Expr *expr) {
     case EXPR_STRING: return VALUE(c, STRING, .string = expr->string);
     case EXPR_NONE: return value_none(c);
     case EXPR_ELLIPSIS: return value_new(c, &(Value){.kind = VALUE_ELLIPSIS});
-    case EXPR_NAME: return scope_find(c, expr->name, false);
+    case EXPR_NAME: return scope_find(c, expr->name, NAME_PLAIN);
     case EXPR_TUPLE:
     case EXPR_LIST: return evaluate_sequence(c, expr, expression_evaluate);
     case EXPR_UNARY: return evaluate_unary(c, expr);
@@ -213,7 +213,7 @@ bool expression_place(Checker *c, const Expr *expr, Selection *place) {
     c->builder.span = checker_span(c, expr->span);
     *place = (Selection){0};
     if (expr->kind == EXPR_NAME)
-        place->base = scope_find_place(c, expr->name);
+        place->base = scope_find(c, expr->name, NAME_PLACE);
     else if (expr->kind != EXPR_INDEX)
         place->base = expression_evaluate(c, expr);
     else if (!select_index(c, expr, place))

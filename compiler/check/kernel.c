@@ -193,7 +193,7 @@ static void add_witness(Header *header, const Expr *expr) {
     if (!declared) declared = find_name(&header->formals, name);
     if (!declared || map_get(&breach->seen, declared)) return;
     map_put(c->arena, &breach->seen, declared, declared);
-    const Value *value = scope_find(c, expr->name, false);
+    const Value *value = scope_find(c, expr->name, NAME_PLAIN);
     if (!value || value->kind != VALUE_COMPUTED) return;
     text_print(&breach->text, "%s %s = {}", breach->values.count ? "," : ":", name);
     LIST_PUSH(c->arena, breach->values, value->inst);
@@ -309,11 +309,14 @@ static void check_once(Checker *c, const Decl *decl) {
 Function *kernel_check(Library *library, const Decl *decl) {
     // Hand-placed allocations that overlap share a storage, which only a second pass can know.
     struct MemoryState *memory = NULL;
+    int errors = library->diagnostics->error_count;
     for (;;) {
         Checker c = checker_new(library, decl->name.text, decl->name.span);
         c.memory = memory;
         check_once(&c, decl);
-        if (!memory_end(&c)) return c.builder.function;
+        bool repeats = memory_end(&c);
+        if (c.met_poison || errors != library->diagnostics->error_count) return NULL;
+        if (!repeats) return c.builder.function;
         memory = c.memory;
     }
 }

@@ -161,7 +161,8 @@ static bool is_declared_downstream(const Library *library, const Global *global,
 
 static bool is_function(const Value *value) { return value && value->kind == VALUE_FUNCTION; }
 
-static const Value *find(Checker *c, Name name, bool is_method, bool is_place) {
+static const Value *find(Checker *c, Name name, NameUse use) {
+    bool is_method = use == NAME_METHOD;
     Library *library = c->library;
     size_t length = strlen(name.text);
     const Binding *local = map_find(&c->scopes->newest, name.text, length);
@@ -177,16 +178,12 @@ static const Value *find(Checker *c, Name name, bool is_method, bool is_place) {
     if (global) return library_value(library, global);
     if (predeclared) return predeclared;
     if (local) return local->value;
-    report_unknown(c, name, is_place);
+    report_unknown(c, name, use == NAME_PLACE);
     return NULL;
 }
 
-const Value *scope_find(Checker *c, Name name, bool is_method) {
-    const Value *value = find(c, name, is_method, false);
-    return value ? value_new(c, value) : NULL;
-}
-
-const Value *scope_find_place(Checker *c, Name name) {
-    const Value *value = find(c, name, false, true);
+const Value *scope_find(Checker *c, Name name, NameUse use) {
+    const Value *value = find(c, name, use);
+    c->met_poison |= !value;
     return value ? value_new(c, value) : NULL;
 }
