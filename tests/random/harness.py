@@ -1,0 +1,222 @@
+"""Compiles and runs programs, many to a file, and judges what comes back."""
+
+import bisect
+import io
+import itertools
+import re
+import signal
+import struct
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from dtypes import from_bytes, to_bytes
+from program import BoundsError, Program, with_helpers
+
+ROOT = Path(__file__).parents[2]
+BOUNDS_STATUS = 7
+INTERPRETER = ("--interpret",)
+AARCH64 = ("--target", "aarch64-linux-gnu")
+THREADS = ["1", "2", "5"]
+
+
+class Case(NamedTuple):
+    program: Program
+    arguments: list
+    outputs: dict | None  # The range of each; None if the program must be refused.
+
+    @classmethod
+    def of(cls, program):
+        """May raise `UndecidedError`."""
+        arguments = program.arguments()
+        try:
+            return cls(program, arguments, None if program.races() else program.evaluate(arguments))
+        except BoundsError:
+            return cls(program, arguments, None)
+
+
+class Failure(NamedTuple):
+    flags: tuple
+    kind: str  # What must stay the same while the program shrinks.
+    detail: str
+
+
+def complaint(done):
+    """The kind and the detail of a process's failure."""
+    said = done.stderr.decode(errors="replace").strip()
+    if done.returncode < 0:
+        return signal.Signals(-done.returncode).name, said[:2000]
+    lines = [line for line in said.splitlines() if "error" in line] or [said]
+    return re.sub(r"^\S*: |`.*`|\d+", "", lines[0])[:100], said[:2000]
+
+
+def with_length(data):
+    return struct.pack("q", len(data)) + data
+
+
+def encode_call(name, case):
+    call = [with_length(name.encode()), struct.pack("q", len(case.arguments))]
+    for parameter, value in case.arguments:
+        data = to_bytes(value.low, value.dtype)
+        if parameter.role == "out":
+            data = b"\xcd" * len(data)
+        call += [struct.pack("q", "out" in parameter.role), with_length(data)]
+    return b"".join(call)
+
+
+def decode_answer(stream, case):
+    """Raises `struct.error` where the runner died."""
+
+    def number():
+        return struct.unpack("q", stream.read(8))[0]
+
+    def data():
+        length = number()
+        return struct.unpack(f"{length}s", stream.read(length))[0]
+
+    status, message = number(), data().decode()
+    outputs = {p.name: data() for p, _ in case.arguments if "out" in p.role}
+    return status, message, None if status else outputs
+
+
+def judge(case, answers):
+    """The kind and the detail of what is wrong with a case's runs, or None."""
+    status, message, outputs = answers[0]
+    if case.outputs is None and status != BOUNDS_STATUS:
+        return "not refused", f"an access is out of bounds, but the status is {status} {message}"
+    if case.outputs is not None and status:
+        return f"status {status}", message
+    for name, expected in (case.outputs or {}).items():
+        got = from_bytes(outputs[name], expected.dtype, expected.low.shape)
+        good = expected.admits(got)
+        if expected.dtype == "bool":
+            good &= np.frombuffer(outputs[name], "u1").reshape(got.shape) <= 1
+        if not good.all():
+            at = np.unravel_index(np.argmin(good), got.shape)
+            ends = dict.fromkeys(repr(end[at].item()) for end in (expected.low, expected.high))
+            return "wrong value", (
+                f"{name}{list(map(int, at))} is {got[at].item()!r}, not {' to '.join(ends)}; "
+                f"{np.sum(~good)} of {good.size} elements are wrong"
+            )
+    if any(answer != answers[0] for answer in answers):
+        return "threads differ", "the result depends on the number of threads"
+    return None
+
+
+class Harness:
+    def __init__(self, build, folder):
+        self.kdsl = build / "compiler/kdsl"
+        self.runners = build / "tests/random"
+        self.folder = folder
+
+    def prepare_aarch64(self):
+        """Cross-compiles the runtime and the runner."""
+        here = Path(__file__).parent
+        command = ["aarch64-linux-gnu-gcc", "-O1", "-pthread", f"-I{ROOT / 'runtime/include'}"]
+        runtime = [*sorted(ROOT.glob("runtime/*.c")), "-shared", "-fPIC", "-o", "libkdslrt.so"]
+        for arguments in (runtime, [here / "runner.c", here / "compiled.c", "-o", "runner"]):
+            subprocess.run([*command, *arguments, "-lm"], cwd=self.folder, check=True)
+
+    def write(self, cases, folder):
+        """Returns the file, and the line on which each case starts."""
+        texts = [case.program.source(number) for number, case in cases.items()]
+        path = folder / "random.kdsl"
+        path.write_text(with_helpers("".join(texts)))
+        return path, list(itertools.accumulate((text.count("\n") for text in texts), initial=1))
+
+    def check(self, cases, folder):
+        """Returns the failures, and the cases that compile."""
+        path, starts = self.write(cases, folder)
+        done = subprocess.run([self.kdsl, "check", path], capture_output=True, check=False)
+        failures, accepted, numbers = {}, dict(cases), list(cases)
+        errors = re.findall(
+            r"^\S+:(\d+):\d+: error\[(\w+)\]: (.*)", done.stderr.decode(errors="replace"), re.M
+        )
+        if (
+            done.returncode not in (0, 1)
+            or any(int(line) >= starts[-1] for line, _, _ in errors)
+            or bool(errors) != bool(done.returncode)
+        ):
+            if len(cases) == 1:
+                return {numbers[0]: Failure((), *complaint(done))}, {}
+            first, second = (self.check(half, folder) for half in halves(cases))
+            return first[0] | second[0], first[1] | second[1]
+        for line, error, message in errors:
+            number = numbers[bisect.bisect(starts, int(line)) - 1]
+            program = cases[number].program
+            accepted.pop(number, None)
+            if not (
+                (error == "race" and program.races()) or (error == "bounds" and program.strays)
+            ):
+                kind = f"rejected: {error}: " + re.sub(r"`.*`|\d+", "", message)[:40]
+                text = path.read_text().splitlines()[int(line) - 1].strip()
+                failures.setdefault(number, Failure((), kind, f"{message}\n{text}"))
+        for number in [number for number in accepted if cases[number].program.races()]:
+            failures[number] = Failure((), "not refused", "the program races")
+            del accepted[number]
+        return failures, accepted
+
+    def build(self, path, flags):
+        """Returns the last process, and the command that runs the file's kernels."""
+        if flags == INTERPRETER:
+            return None, [self.runners / "interpreted", path, "1"]
+        library, is_foreign = path.with_suffix(".so"), flags[:2] == AARCH64
+        output = path.with_suffix(".o") if is_foreign else library
+        command = [self.kdsl, "build", path, "--verify", *flags, "-o", output]
+        done = subprocess.run(command, capture_output=True, check=False)
+        if done.returncode or not is_foreign:
+            return done, [self.runners / "compiled", library, *THREADS]
+        command = [
+            "aarch64-linux-gnu-gcc",
+            "-shared",
+            output,
+            self.folder / "libkdslrt.so",
+            "-lm",
+            "-o",
+            library,
+        ]
+        emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", self.folder / "runner"]
+        return subprocess.run(command, capture_output=True, check=False), [
+            *emulator,
+            library,
+            *THREADS,
+        ]
+
+    def run(self, cases, flags, folder):
+        """Returns the failures under one set of flags."""
+        done, command = self.build(self.write(cases, folder)[0], flags)
+        if done and done.returncode:
+            if len(cases) == 1:
+                return dict.fromkeys(cases, Failure(flags, *complaint(done)))
+            first, second = (self.run(half, flags, folder) for half in halves(cases))
+            return first | second
+        failures, waiting = {}, list(cases)
+        while waiting:
+            calls = b"".join(encode_call(f"k{number}", cases[number]) for number in waiting)
+            done = subprocess.run(command, input=calls, capture_output=True, check=False)
+            stream = io.BytesIO(done.stdout)
+            try:
+                while waiting:
+                    case = cases[number := waiting.pop(0)]
+                    runs = 1 if flags == INTERPRETER else len(THREADS)
+                    if fault := judge(case, [decode_answer(stream, case) for _ in range(runs)]):
+                        failures[number] = Failure(flags, *fault)
+            except struct.error:
+                failures[number] = Failure(flags, *complaint(done))
+        return failures
+
+    def test(self, cases, configurations):
+        """Gives the first failure of each case that has one, by its position in `cases`."""
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            failures, accepted = self.check(dict(enumerate(cases)), Path(folder))
+            for flags in configurations:
+                accepted = {n: case for n, case in accepted.items() if n not in failures}
+                failures |= self.run(accepted, flags, Path(folder)) if accepted else {}
+        return failures
+
+
+def halves(cases):
+    items = list(cases.items())
+    return dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])
