@@ -265,6 +265,10 @@ Value *memory_allocate(Checker *c, const struct Region *region, DType dtype, con
 // `let` or `var` gave `name` to a value of any kind. An allocation takes the first name it gets.
 void memory_name(Checker *c, const Value *value, const char *name);
 
+// A view of `value` in another shape, if it is whole rows of an allocation that only its `address`
+// keeps from being dense; else NULL.
+const View *memory_reshape(Checker *c, const Value *value, const Shape *shape);
+
 // Each of these is given a buffer or a grid. `memory_attribute` reports a name that it lacks.
 const Value *memory_attribute(Checker *c, const Value *value, const char *name);
 // Each index is an evaluated expression, a slice or an ellipsis. A result that is a view is also

@@ -269,7 +269,7 @@ const Value *grid_index(Checker *c, const Value *value, int count, const Value *
         if (grid.axes[axis].open) open[coordinates++] = &grid.axes[axis];
     for (int i = 0; i < count; i++) ellipses += indices[i]->kind == VALUE_ELLIPSIS;
     if (ellipses > 1) {
-        REPORT(c, SHAPE, "an index may have only one `...`");
+        REPORT(c, VALUE, "an index can have only one `...`");
         return NULL;
     }
     if (count - ellipses > coordinates) {

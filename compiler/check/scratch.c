@@ -63,8 +63,10 @@ static bool check_length(Checker *c, const Value *buffer, DType dtype, Sym offse
         const char *text = arena_format(
             c->arena, "`get` needs {} `%s` elements but only {} fit: %s has {} bytes%s",
             dtype_name(dtype), name, sym_is(offset, 0) ? "" : ", and the offset is {}");
-        return require_le(c, length, room,
-                          FAILURE(CAPACITY, text, .values = {length, room, size, offset}));
+        return require_le(
+            c, length, room,
+            FAILURE(CAPACITY, text,
+                    .values = {length, room, size, sym_is(offset, 0) ? NULL : offset}));
     }
     if (wanted <= most) return true;
 

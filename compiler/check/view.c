@@ -156,6 +156,8 @@ static const Value *call_reshape(Checker *c, const Call *call) {
         return value_subview(
             c, x,
             view_reframe(x->view, x->view->frame->dtype, &shape, sym_constant(c->syms, 0), NULL));
+    const View *rows = memory_reshape(c, x, &shape);
+    if (rows) return value_subview(c, x, rows);
     Inst *inst = value_inst(c, x);
     return inst ? value_derived(c, build_reshape(&c->builder, inst, &shape), x) : NULL;
 }
