@@ -65,6 +65,7 @@ typedef enum ValueKind {
 typedef struct Formula {
     Op op;
     bool round_up; // With OP_FLOOR_DIV: `cdiv`.
+    bool shifts;   // It was written as a shift.
     const Value *left, *right;
     int size;
 } Formula;

@@ -140,6 +140,7 @@ static bool normalize(Checker *c, Formula *formula) {
             .op = OP_SUB, .left = value_constant(c, constant_integer(0)), .right = formula->left};
     } else if ((formula->op == OP_SHL || formula->op == OP_SHR) && right->kind == VALUE_CONSTANT &&
                right->constant.integer >= 0 && right->constant.integer < 63) {
+        formula->shifts = true;
         formula->op = formula->op == OP_SHL ? OP_MUL : OP_FLOOR_DIV;
         formula->right = value_constant(c, constant_integer((Int128)1 << right->constant.integer));
     }
@@ -195,7 +196,8 @@ static bool is_open(const Checker *c, const Block *block) {
 typedef struct Use {
     const char *what;
     ErrorClass error;
-    bool named, divided;
+    bool named;   // A name stands between, so the arithmetic was not written in the index itself.
+    bool reduced; // So does `%` or `>>`, or a name for an integer narrower than i64.
 } Use;
 
 // Emits what makes `a op b` exact: a check that it fits, or a division whose result is a variable.
@@ -234,6 +236,28 @@ static Sym combine_checked(Checker *c, const Value *value, const Formula *formul
     return result;
 }
 
+// The variable bound to a u64 is negative if the value is past i64.
+static void check_unsigned(Checker *c, const Value *value, Sym variable, Use use) {
+    Sym zero = sym_constant(c->syms, 0);
+    if (prove_le(c->builder.facts, zero, variable) == ANSWER_YES) return;
+    Inst *limit = build_constant(&c->builder, DTYPE_U64, constant_integer(INT64_MAX));
+    const char *text = arena_format(c->arena, "{} does not fit in `i64`, in %s", use.what);
+    require_true(c, BUILD(&c->builder, OP_LE, value->inst, limit), use.error, text, 1,
+                 &value->inst);
+    c->builder.facts = facts_add_le(c->builder.facts, zero, variable);
+}
+
+// A narrow step inside a named i64 must not wrap, or the index would differ from the name's value.
+static bool check_narrow(Checker *c, Sym sym, DType dtype, Use use) {
+    if (dtype == DTYPE_I64) return true;
+    Interval room = dtype_bounds(dtype);
+    const char *text =
+        arena_format(c->arena, "{} does not fit in `%s`, in %s", dtype_name(dtype), use.what);
+    Failure failure = {use.error, text, {sym}};
+    return require_le(c, sym_constant(c->syms, room.low), sym, &failure) &&
+           require_le(c, sym, sym_constant(c->syms, least(room.high, INT64_MAX)), &failure);
+}
+
 static Sym exact(Checker *c, const Value *value, Use use) {
     Sym sym = integer_known(c, value);
     if (sym) return sym;
@@ -245,26 +269,20 @@ static Sym exact(Checker *c, const Value *value, Use use) {
     }
 
     // Arithmetic outside an index wraps. A named i64 is checked all the same, which keeps
-    // `let low = i * T` symbolic; but not if it is then divided, because a hash wraps on purpose.
+    // `let low = i * T` symbolic; but not if it is reduced, because a hash wraps on purpose.
     const Formula *formula = value->formula;
     DType dtype = value->inst->dtype;
     use.named |= value->named;
-    if (formula && !(may_wrap(formula->op) && use.named && (use.divided || dtype != DTYPE_I64))) {
-        use.divided |= divides(formula->op);
-        Sym a = exact(c, formula->left, use), b = a ? exact(c, formula->right, use) : NULL;
-        return b ? combine_checked(c, value, formula, a, b, use) : NULL;
+    use.reduced |= value->named && dtype != DTYPE_I64;
+    if (!formula || (may_wrap(formula->op) && use.named && use.reduced)) {
+        sym = integer_variable(c, value);
+        if (dtype == DTYPE_U64) check_unsigned(c, value, sym, use);
+        return sym;
     }
-
-    sym = integer_variable(c, value);
-    Sym zero = sym_constant(c->syms, 0);
-    if (dtype == DTYPE_U64 && prove_le(c->builder.facts, zero, sym) != ANSWER_YES) {
-        Inst *limit = build_constant(&c->builder, dtype, constant_integer(INT64_MAX));
-        const char *text = arena_format(c->arena, "{} does not fit in `i64`, in %s", use.what);
-        require_true(c, BUILD(&c->builder, OP_LE, value->inst, limit), use.error, text, 1,
-                     &value->inst);
-        c->builder.facts = facts_add_le(c->builder.facts, zero, sym);
-    }
-    return sym;
+    use.reduced |= formula->op == OP_MOD || (formula->shifts && divides(formula->op));
+    Sym a = exact(c, formula->left, use), b = a ? exact(c, formula->right, use) : NULL;
+    sym = b ? combine_checked(c, value, formula, a, b, use) : NULL;
+    return sym && use.named && !check_narrow(c, sym, dtype, use) ? NULL : sym;
 }
 
 Sym integer_exact(Checker *c, const Value *value, const char *what, ErrorClass error) {

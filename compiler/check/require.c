@@ -25,7 +25,10 @@ void require_true(Checker *c, Inst *condition, ErrorClass error, const char *tex
 
 static int value_count(const Failure *failure) {
     int count = 0;
-    while (count < COUNT_OF(failure->values) && failure->values[count]) count++;
+    for (const char *hole = strstr(failure->text, "{}");
+         hole && count < COUNT_OF(failure->values) && failure->values[count];
+         hole = strstr(hole + 2, "{}"))
+        count++;
     return count;
 }
 
