@@ -8,6 +8,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -211,27 +212,37 @@ def series_text(series: Series) -> str:
     return f"# {series.meaning}\nfn {series.name}(t) {{\n{body}\n}}\n"
 
 
-def fit_piece(function: Function, ends: tuple[Real, Real]) -> tuple[dict[int, Real], Real]:
-    """The first piece has no constant term, so that it is right however small t is."""
-    order = range(1, PIECE_DEGREE + 1) if ends[0] == 0 else range(PIECE_DEGREE, -1, -1)
-    return fit(function, lambda t: 1 / function(t), ends, order, "f32")
+def fit_piece(function: Function, low: Real, high: Real) -> tuple[dict[str, Real], Real]:
+    """A piece's centre, and its coefficients in the distance from there.
+
+    The first is centred on 0 and has no constant term, so that it is right however near 0 it gets.
+    """
+    centre = rounded(mp.mpf(low + high) / 2, PRECISION["f32"]) if low else 0
+    coefficients, error = fit(
+        lambda t: function(centre + t),
+        lambda t: 1 / function(centre + t),
+        (low - centre, high - centre),
+        range(0 if low else 1, PIECE_DEGREE + 1),
+        "f32",
+    )
+    return {"centre": centre} | {f"c{power}": c for power, c in coefficients.items()}, error
 
 
 def pieces_text(name: str, function: Function, edges: Sequence[Real], first_index: int) -> str:
     """One polynomial between each two edges, and past the last the constant 1."""
-    fits = [fit_piece(function, (edges[i], edges[i + 1])) for i in range(31)]
+    fits = [fit_piece(function, low, high) for low, high in pairwise(edges)]
     print(f"{name}: {float(max(error for _, error in fits)):.3f} half-units", file=sys.stderr)
-    pieces = [coefficients for coefficients, _ in fits] + [{0: 1}]
+    pieces = [piece for piece, _ in fits] + [{"c0": 1}]
     pieces = pieces[-first_index:] + pieces[:-first_index]
-    text = f"# The piece that the low bits of `index` number, at t.\nfn {name}(index, t) {{\n"
-    for power in range(PIECE_DEGREE + 1):
-        table = ", ".join(literal(piece.get(power, 0), "f32") for piece in pieces)
-        line = f"let c{power} = __lookup(index, {table})"
+    text = f"# The piece that the low bits of `index` number, at x.\nfn {name}(index, x) {{\n"
+    for column in ["centre", *(f"c{power}" for power in range(PIECE_DEGREE + 1))]:
+        table = ", ".join(literal(piece.get(column, 0), "f32") for piece in pieces)
+        line = f"let {column} = __lookup(index, {table})"
         text += textwrap.fill(line, 100, initial_indent=" " * 4, subsequent_indent=" " * 8) + "\n"
     value = f"c{PIECE_DEGREE}"
     for power in reversed(range(PIECE_DEGREE)):
         value = f"fma({value}, t, c{power})"
-    return f"{text}    return {value}\n}}\n"
+    return f"{text}    let t = x - centre\n    return {value}\n}}\n"
 
 
 def half_pi_text(name: str, widths: Sequence[int]) -> str:
