@@ -60,8 +60,7 @@ static void add_results(Checker *c, const Value *value) {
 
 const Function *check_instance(Library *library, const char *name, int count, const DType *dtypes) {
     Global *helper = library_global(library, name);
-    if (!helper || !helper->decl || helper->decl->kind != DECL_FN || helper->decl->is_broken)
-        return NULL;
+    if (!helper || !library_is_helper(helper) || helper->decl->is_broken) return NULL;
     Checker c = checker_new(library, helper->name.text, helper->name.span);
     Function *function = c.builder.function;
     c.scalar_only = true;

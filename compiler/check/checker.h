@@ -176,6 +176,8 @@ typedef struct Failure {
     ErrorClass error;
     const char *text;
     Sym values[4];
+    bool
+        waits; // A run-time value is involved, even if it cancels out, so this is no compile error.
 } Failure;
 #define FAILURE(class, ...) (&(Failure){.error = ERROR_##class, .text = __VA_ARGS__})
 

@@ -54,6 +54,7 @@ Checker checker_new(Library *library, const char *name, Span span);
 Span checker_span(const Checker *c, Span span);
 
 Global *library_global(const Library *library, const char *name);
+bool library_is_helper(const Global *global);
 const Value *library_value(Library *library, Global *global);
 
 // ---- scope.c
@@ -66,6 +67,7 @@ void scope_declare(Checker *c, Name name, const Value *value); // Takes poison.
 typedef enum NameUse {
     NAME_PLAIN,
     NAME_METHOD, // Whatever is not a function is passed over.
+    NAME_TYPE,   // The type of a parameter: a helper called `f32` is passed over.
     NAME_PLACE,  // The target of a store: if it is unknown, a `let` may be missing.
 } NameUse;
 

@@ -2,6 +2,8 @@
 // gather along the axes that it leaves for them.
 #include "check/operation.h"
 
+static bool is_run_time(const Value *value) { return value && value->kind != VALUE_CONSTANT; }
+
 // A negative constant counts from the end.
 static bool is_from_end(const Value *value) {
     return value && value->kind == VALUE_CONSTANT && value->constant.kind == KIND_INTEGER &&
@@ -13,7 +15,8 @@ Sym index_position(Checker *c, const Value *index, Sym extent, const char *what)
     if (!given) return NULL;
     const char *text =
         arena_format(c->arena, "index {} is out of bounds for %s, of extent {}", what);
-    const Failure *failure = FAILURE(BOUNDS, text, .values = {given, extent});
+    const Failure *failure =
+        FAILURE(BOUNDS, text, .values = {given, extent}, .waits = is_run_time(index));
     Sym zero = sym_constant(c->syms, 0);
     if (is_from_end(index)) {
         Sym position = sym_add(extent, given);
@@ -32,12 +35,12 @@ static Sym slice_bound(Checker *c, const Value *bound, const char *end, Sym fall
     if (!given) return NULL;
     const char *text =
         arena_format(c->arena, "slice %s {} is out of bounds for %s, of extent {}", end, what);
-    const Failure *failure = FAILURE(BOUNDS, text, .values = {given, extent});
+    const Failure *failure =
+        FAILURE(BOUNDS, text, .values = {given, extent}, .waits = is_run_time(bound));
     Sym position = is_from_end(bound) ? sym_add(extent, given) : given;
-    int errors = c->diagnostics->error_count;
-    if (require_le(c, sym_constant(c->syms, low), position, failure))
-        require_le(c, position, high, failure);
-    return errors == c->diagnostics->error_count ? position : NULL;
+    bool is_inside = require_le(c, sym_constant(c->syms, low), position, failure) &&
+                     require_le(c, position, high, failure);
+    return is_inside ? position : NULL;
 }
 
 bool index_range(Checker *c, const Value *slice, Sym extent, const char *what, Range *range) {
@@ -58,9 +61,12 @@ bool index_range(Checker *c, const Value *slice, Sym extent, const char *what, R
 
     Sym low = descends ? stop : start, high = descends ? start : stop;
     const char *text = arena_format(c->arena, "slice start {} is beyond its stop {}, on %s", what);
-    if (!require_le(c, low, high, FAILURE(BOUNDS, text, .values = {start, stop}))) return false;
+    bool waits = is_run_time(slice->start) || is_run_time(slice->stop);
+    if (!require_le(c, low, high, FAILURE(BOUNDS, text, .values = {start, stop}, .waits = waits)))
+        return false;
     Sym stride = descends ? sym_mul_int(step, -1) : step;
-    *range = (Range){start, step, integer_count_steps(c, sym_sub(high, low), stride)};
+    Sym length = require_settle(sym_sub(high, low), 0);
+    *range = (Range){start, step, integer_count_steps(c, length, stride)};
     return true;
 }
 

@@ -307,9 +307,10 @@ bool integer_shape(Checker *c, const Value *value, const char *what, Shape *shap
         const Value *item = is_sequence ? value->items[axis] : value;
         Sym extent = integer_exact(c, item, "an extent", ERROR_MEMORY);
         if (!extent || !require_le(c, sym_constant(c->syms, 0), extent,
-                                   FAILURE(VALUE, "the extent {} is negative", .values = {extent})))
+                                   FAILURE(VALUE, "the extent {} is negative", .values = {extent},
+                                           .waits = item->kind != VALUE_CONSTANT)))
             return false;
-        shape->extents[axis] = extent;
+        shape->extents[axis] = require_settle(extent, 0);
     }
     return true;
 }
@@ -320,7 +321,8 @@ Sym integer_step(Checker *c, const Value *step) {
     if (!sym || !step) return sym;
     if (step->kind != VALUE_CONSTANT) {
         const char *text = "a step that is not a constant must be positive, but this one is {}";
-        return require_le(c, one, sym, FAILURE(VALUE, text, .values = {sym})) ? sym : NULL;
+        require_le(c, one, sym, FAILURE(VALUE, text, .values = {sym}, .waits = true));
+        return require_settle(sym, 1);
     }
     if (sym_is(sym, 0)) {
         REPORT_AT(c, VALUE, step->span, "a step cannot be 0");

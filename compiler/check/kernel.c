@@ -50,7 +50,8 @@ static void discover_size(Header *header, const Expr *expr) {
     if (expr->kind != EXPR_NAME) return;
     const char *name = expr->name.text;
     const Global *global = library_global(header->c->library, name);
-    bool is_const = global && !(global->decl && global->decl->kind == DECL_FN);
+    DType dtype;
+    bool is_const = (global && !library_is_helper(global)) || dtype_from_name(name, &dtype);
     if (!is_const && !find_name(&header->formals, name) && !find_name(&header->size_names, name))
         add_size(header, expr->name);
 }
@@ -101,12 +102,12 @@ static void report_undetermined(Checker *c, const Size *size) {
 
 // Fills in what every parameter has. False if its dtype is wrong.
 static bool begin_parameter(Checker *c, const Formal *formal, Parameter *parameter) {
-    c->builder.span = formal->span;
     *parameter = (Parameter){.kind = formal->is_tensor ? PARAMETER_TENSOR : PARAMETER_SCALAR,
                              .name = formal->name.text,
                              .span = formal->span,
                              .declaration = span_text(c->arena, formal->span)};
-    const Value *dtype = expression_evaluate(c, formal->dtype);
+    c->builder.span = formal->dtype->span;
+    const Value *dtype = scope_find(c, formal->dtype->name, NAME_TYPE);
     return dtype && expect_dtype(c, dtype, "the type of a parameter", &parameter->dtype);
 }
 

@@ -113,6 +113,10 @@ Global *library_global(const Library *library, const char *name) {
     return map_find(&library->globals, name, strlen(name));
 }
 
+bool library_is_helper(const Global *global) {
+    return global->decl && global->decl->kind == DECL_FN;
+}
+
 static Global *add_global(Library *library, Name name) {
     Global *global = MAKE(library->arena, Global, .name = name);
     *map_slot(library->arena, &library->globals, name.text, strlen(name.text)) = global;
@@ -160,7 +164,7 @@ static const Value *evaluate_const(Library *library, const Global *global) {
 
 const Value *library_value(Library *library, Global *global) {
     if (global->evaluated) return global->value;
-    if (global->decl && global->decl->kind == DECL_FN) {
+    if (library_is_helper(global)) {
         if (!global->decl->is_broken)
             global->value = MAKE(library->arena, Value, .kind = VALUE_FUNCTION, .helper = global);
     } else if (global->active) {
@@ -243,7 +247,7 @@ static void apply_define(Library *library, const Setting *setting) {
     Span span = {source, 0, source->length};
     Global *global = library_global(library, setting->name);
     if (!global) global = add_global(library, (Name){setting->name, span});
-    if (global->decl && global->decl->kind == DECL_FN)
+    if (library_is_helper(global))
         diagnostic_error(library->diagnostics, ERROR_NAME, global->name.span,
                          "`-D` cannot set `%s`, which is not a `const`", setting->name);
     else

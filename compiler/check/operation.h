@@ -59,6 +59,9 @@ bool require_broadcast(Checker *c, Shape *shape, const Shape *other);
 // `action` is "store" or "broadcast".
 bool require_stretch(Checker *c, const Shape *from, const Shape *to, const char *action,
                      IndexMap *map);
+// `sym`, which a check holds to at least `least`. If it is a smaller constant, that check always
+// fails, and `least` takes its place so that the code after it is well formed.
+Sym require_settle(Sym sym, int least);
 bool require_rank(Checker *c, int rank);
 // A constant axis, which may count from the end.
 bool require_axis(Checker *c, const Value *value, int rank, int *axis);

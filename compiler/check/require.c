@@ -59,7 +59,7 @@ static bool require(Checker *c, Op op, Sym a, Sym b, const Failure *failure) {
     Answer answer = (op == OP_EQ ? prove_eq : prove_le)(is_constant ? NULL : facts, a, b);
     if (answer == ANSWER_YES) return true;
     bool is_run_time_class = failure->error >= ERROR_ALIAS;
-    if (is_constant && !is_run_time_class) {
+    if (is_constant && !is_run_time_class && !failure->waits) {
         diagnostic_error(c->diagnostics, failure->error, c->builder.span, "%s",
                          static_message(c, failure));
         return false;
@@ -84,6 +84,10 @@ bool require_le(Checker *c, Sym a, Sym b, const Failure *failure) {
 
 bool require_eq(Checker *c, Sym a, Sym b, const Failure *failure) {
     return require(c, OP_EQ, a, b, failure);
+}
+
+Sym require_settle(Sym sym, int least) {
+    return sym->term_count == 0 && sym->constant < least ? sym_constant(sym->table, least) : sym;
 }
 
 Sym require_tie_root(Checker *c, Sym size) {

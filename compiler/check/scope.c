@@ -162,18 +162,18 @@ static bool is_declared_downstream(const Library *library, const Global *global,
 static bool is_function(const Value *value) { return value && value->kind == VALUE_FUNCTION; }
 
 static const Value *find(Checker *c, Name name, NameUse use) {
-    bool is_method = use == NAME_METHOD;
+
     Library *library = c->library;
     size_t length = strlen(name.text);
     const Binding *local = map_find(&c->scopes->newest, name.text, length);
     if (local && local->level < first_visible_level(c->scopes)) local = NULL;
-    if (local && (!is_method || is_function(local->value))) return local->value;
+    if (local && (use != NAME_METHOD || is_function(local->value))) return local->value;
 
     Global *global = library_global(library, name.text);
     const Value *predeclared = map_find(&library->predeclared, name.text, length);
     if (global && predeclared &&
         (is_declared_downstream(library, global, name) ||
-         (is_method && !(global->decl && global->decl->kind == DECL_FN))))
+         use == (library_is_helper(global) ? NAME_TYPE : NAME_METHOD)))
         return predeclared;
     if (global) return library_value(library, global);
     if (predeclared) return predeclared;
