@@ -8,6 +8,8 @@ Folders named Inputs hold no tests.
     %python      a Python with NumPy
     %root        the top of the source tree
     %build       the top of the build tree
+    %install     installs kdsl under $outside/prefix, and goes on in $outside with only that kdsl;
+                 $CFLAGS, $CXXFLAGS and $LDFLAGS hold the flags of any sanitizers it was built with
     %exits N     runs the command after it, and fails unless its exit status is N
 
 A test that needs a heavy tool names it in a `REQUIRES:` line, and is skipped without it. With
@@ -27,7 +29,6 @@ import lit.formats
 # Each feature, and the programs that it needs.
 HEAVY_TOOLS = {
     "cmake": ["cmake", "make"],
-    "make": ["make", "pkg-config"],
     "gdb": ["gdb"],
     "qemu-x86_64": ["qemu-x86_64"],
     "qemu-aarch64": ["qemu-aarch64", "aarch64-linux-gnu-gcc"],
@@ -83,7 +84,9 @@ def configure():
 
     flags = f"-Wall -Wextra -Werror -I{quote(root / 'runtime/include')}"
     if config.sanitizers != "none":
-        flags += f" -fsanitize={config.sanitizers}"
+        sanitize = f"-fsanitize={config.sanitizers}"
+        flags += f" {sanitize}"
+        environment.update(CFLAGS=sanitize, CXXFLAGS=sanitize, LDFLAGS=sanitize)
     config.substitutions += [
         (r"%cc\b", f"{config.cc} {flags}"),
         (r"%cxx\b", f"{os.environ.get('CXX', 'c++')} {flags}"),
@@ -91,6 +94,7 @@ def configure():
         (r"%python\b", quote(find_python(root))),
         (r"%root\b", quote(root)),
         (r"%build\b", quote(build)),
+        (r"%install\b", f"source {quote(root / 'tests/lit/Inputs/install.sh')} {quote(build)}"),
         (r"%exits\b", quote(root / "tests/lit/Inputs/exits")),
     ]
     add_features()

@@ -1,0 +1,12 @@
+project('embed', 'c', 'cpp')
+
+runtime = dependency('kdsl-runtime')
+kdsl = generator(
+  find_program(runtime.get_variable('kdsl')),
+  arguments: ['build', '@INPUT@', '-o', '@OUTPUT0@', '--depfile', '@DEPFILE@', '--cpu', 'portable'],
+  output: ['@BASENAME@.o', '@BASENAME@.h'],
+  depfile: '@BASENAME@.d',
+)
+
+executable('layer', 'main.c', kdsl.process('norm.kdsl', 'linear.kdsl'), dependencies: runtime)
+executable('shapes', 'shapes.cpp', kdsl.process('linear.kdsl'), dependencies: runtime)
