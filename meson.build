@@ -74,4 +74,6 @@ subdir('grammar')
 subdir('compiler')
 subdir('tests')
 
+install_man('docs/kdsl.1')
+
 summary('LLVM', llvm.version())

@@ -35,7 +35,4 @@ compiler = declare_dependency(
   dependencies: compiler_dependencies,
 )
 
-kdsl = []
-if fs.exists('driver/main.c')
-  kdsl = executable('kdsl', 'driver/main.c', dependencies: compiler, install: true)
-endif
+kdsl = executable('kdsl', 'driver/main.c', dependencies: compiler, install: true)
