@@ -31,20 +31,6 @@ add_project_arguments(
 libm = cc.find_library('m', required: false)
 threads = dependency('threads')
 
-# Installed files find each other by relative paths, so an installation can be moved.
-relative = {}
-foreach origin : ['bindir', 'libdir']
-  foreach folder : ['bindir', 'libdir', 'includedir', 'datadir']
-    path = run_command(
-      python, '-c', 'import os, sys; print(os.path.relpath(*sys.argv[1:]), end="")',
-      get_option('prefix') / get_option(folder),
-      get_option('prefix') / get_option(origin),
-      check: true,
-    )
-    relative += {origin + '_to_' + folder: path.stdout()}
-  endforeach
-endforeach
-
 # meson's own search takes the system's default LLVM, which is often too old.
 llvm_names = [get_option('llvm_config')]
 if llvm_names == ['']

@@ -16,9 +16,6 @@ compiler_includes = include_directories('.', '..')
 compiler_args = [
   '-D_GNU_SOURCE',
   '-DKDSL_VERSION="@0@"'.format(meson.project_version()),
-  '-DKDSL_BINDIR_TO_LIBDIR="@0@"'.format(relative['bindir_to_libdir']),
-  '-DKDSL_BINDIR_TO_INCLUDEDIR="@0@"'.format(relative['bindir_to_includedir']),
-  '-DKDSL_BINDIR_TO_DATADIR="@0@"'.format(relative['bindir_to_datadir']),
 ]
 compiler_dependencies = [runtime, llvm, libm, threads]
 

@@ -28,6 +28,18 @@ runtime = declare_dependency(
 install_subdir('include/kdsl', install_dir: get_option('includedir'))
 install_data(runtime_sources, install_dir: get_option('datadir') / 'kdsl/runtime')
 
+# Installed files find each other by relative paths, so an installation can be moved.
+relative = {}
+foreach folder : ['bindir', 'includedir', 'datadir']
+  path = run_command(
+    python, '-c', 'import os, sys; print(os.path.relpath(*sys.argv[1:]), end="")',
+    get_option('prefix') / get_option(folder),
+    get_option('prefix') / get_option('libdir'),
+    check: true,
+  )
+  relative += {'libdir_to_' + folder: path.stdout()}
+endforeach
+
 import('pkgconfig').generate(
   runtime_library,
   name: 'kdsl-runtime',

@@ -1,6 +1,7 @@
 // A library of kernels can be unloaded while its workers are spinning, and loaded again.
 //
-// RUN: kdsl build %S/Inputs/guest.kdsl -o %t.so
+// RUN: kdsl build %S/Inputs/guest.kdsl -o %t.o
+// RUN: %cc -shared %t.o %runtime -o %t.so
 // RUN: %cc -D_GNU_SOURCE %s -ldl -o %t
 // RUN: env KDSL_NUM_THREADS=3 %t %t.so
 #include <dlfcn.h>
