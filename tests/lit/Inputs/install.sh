@@ -8,6 +8,7 @@ meson install -C "$1" --no-rebuild --quiet --destdir "$outside/stage" || return
 command=$(find "$outside/stage" -path '*/bin/kdsl' -type f)
 mv "${command%/bin/kdsl}" "$outside/prefix" || return
 export PATH="$outside/prefix/bin:${PATH#*:}"
-export PKG_CONFIG_PATH="$outside/prefix/lib/pkgconfig"
+PKG_CONFIG_PATH=$(find "$outside/prefix" -name pkgconfig)
+export PKG_CONFIG_PATH
 export CMAKE_PREFIX_PATH="$outside/prefix"
 cd "$outside" || return

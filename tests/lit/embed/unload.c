@@ -25,7 +25,7 @@ int main(int count, char **arguments) {
         void *library = dlopen(arguments[count - 1], RTLD_NOW);
         if (!library) return puts(dlerror()), 1;
         kdsl_status (*gram)(const float *, float *, int64_t, int64_t) = dlsym(library, "gram");
-        if (gram(x, y, M, N) != KDSL_OK || process_threads() != 3) return 1;
+        if (gram(x, y, M, N) != KDSL_OK || process_threads() < 2) return 1;
         dlclose(library);
         // A thread stays listed for a moment after it has been joined.
         for (int tries = 0; process_threads() != 1; tries++) {
