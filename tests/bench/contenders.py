@@ -1,0 +1,142 @@
+"""Makes each contender ready to run a workload.
+
+A contender is a function of the workload, its inputs and its expected outputs. It gives a call to
+time and a function that reads that call's results, or None if it does not do that workload.
+"""
+
+import ctypes
+import functools
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pipelines
+import torch
+from torch._inductor import config as inductor
+
+HERE = Path(__file__).parent
+PEERS = Path(sys.prefix)
+KDSL = os.environ["KDSL"]
+WORK = Path(os.environ["KDSL_BENCH_WORK"])
+
+# Without this, conda-forge's build fails its own probe for vector code and emits scalars.
+inductor.cpp.vec_isa_ok = True
+torch._dynamo.config.recompile_limit = 64
+
+
+@functools.cache
+def c_library(name):
+    library = WORK / f"{name}.so"
+    flags = ["-O3", "-march=native", "-mprefer-vector-width=512", "-fopenmp", "-shared", "-fPIC"]
+    paths = [f"-L{PEERS}/lib", f"-Wl,-rpath,{PEERS}/lib", "-lm"]
+    subprocess.run([os.environ["CLANG"], *flags, HERE / f"{name}.c", *paths, "-o", library], check=True)
+    return ctypes.CDLL(library)
+
+
+@functools.cache
+def kdsl_library(source):
+    library = WORK / f"{source.stem}.so"
+    subprocess.run([KDSL, "build", source, "--prefix", "bench_", "-o", library], check=True)
+    return ctypes.CDLL(library)
+
+
+def declaration(kernel):
+    """The file that has a kernel, and the extents of each of its tensors."""
+    for source in HERE.glob("*.kdsl"):
+        if found := re.search(rf"kernel {kernel}\((.*?)\) {{", source.read_text(), re.S):
+            return source, [shape.split(", ") for shape in re.findall(r"\[(.*?)\]", found[1])]
+    raise LookupError(kernel)
+
+
+def empty_outputs(expected):
+    return [torch.empty(tensor.shape, dtype=tensor.dtype) for tensor in expected]
+
+
+def through_c(function, workload, inputs, expected):
+    outputs = empty_outputs(expected)
+    sizes = {}
+    for tensor, extents in zip(inputs + outputs, declaration(workload.kernel)[1], strict=True):
+        sizes |= {name: n for name, n in zip(extents, tensor.shape, strict=False) if name.isalpha()}
+    arguments = [ctypes.c_void_p(tensor.data_ptr()) for tensor in inputs + outputs]
+    return functools.partial(function, *arguments, *map(ctypes.c_int64, sizes.values())), lambda _: outputs
+
+
+def kdsl(workload, inputs, expected):
+    library = kdsl_library(declaration(workload.kernel)[0])
+    return through_c(library["bench_" + workload.kernel], workload, inputs, expected)
+
+
+def plain_c(workload, inputs, expected):
+    function = getattr(c_library("plain"), workload.kernel, None)
+    if function and workload.flops < 1 << 32:
+        return through_c(function, workload, inputs, expected)
+
+
+def listed(result):
+    return list(result) if isinstance(result, tuple | list) else [result]
+
+
+def pytorch(workload, inputs, expected):
+    return functools.partial(workload.torch, *inputs), listed
+
+
+def torch_compile(workload, inputs, expected):
+    function = getattr(workload.torch, "traceable", workload.torch)
+    torch._dynamo.reset()
+    return functools.partial(torch.compile(function, dynamic=False), *inputs), listed
+
+
+def xla(workload, inputs, expected):
+    arrays = [jax.dlpack.from_dlpack(t.int() if t.dtype == torch.int64 else t) for t in inputs]
+    function = jax.jit(workload.jax)
+
+    def call():
+        return listed(function(*arrays))
+
+    def finish():
+        results = call()
+        results[0].block_until_ready()
+        return results
+
+    return finish, lambda results: [torch.from_dlpack(array) for array in results]
+
+
+def openblas(workload, inputs, expected):
+    library = ctypes.CDLL(PEERS / "lib/libopenblas.so.0")
+    (out,) = empty_outputs(expected[:1])
+    row_major, plain, transposed = 101, 111, 112
+    one, zero = ctypes.c_float(1), ctypes.c_float(0)
+    flat = [(ctypes.c_void_p(t.data_ptr()), t.stride(0)) for t in [*inputs, out] if t.dim()]
+    if workload.kernel == "matvec":
+        function, head = library.cblas_sgemv, [plain, *inputs[0].shape]
+    elif workload.kernel in ("matmul", "matmul_at", "matmul_bt"):
+        forms = [transposed if workload.kernel.endswith(end) else plain for end in ("_at", "_bt")]
+        function, head = library.cblas_sgemm, [*forms, *out.shape, inputs[0].numel() // len(out)]
+    else:
+        return None
+    arguments = [row_major, *head, one, *flat[0], *flat[1], zero, *flat[2]]
+    return functools.partial(function, *arguments), lambda _: [out]
+
+
+def halide(workload, inputs, expected):
+    pipeline = pipelines.compiled(workload.kernel)
+    # Its matmul needs a whole register tile.
+    if pipeline and len(expected[0]) >= 6:
+        (out,) = empty_outputs(expected)
+        buffers = [pipelines.hl.Buffer(np.asarray(tensor)) for tensor in [*inputs, out]]
+        return functools.partial(pipeline, *buffers), lambda _: [out]
+
+
+CONTENDERS = {
+    "kdsl": kdsl,
+    "PyTorch": pytorch,
+    "torch.compile": torch_compile,
+    "XLA": xla,
+    "OpenBLAS": openblas,
+    "Halide": halide,
+    "C": plain_c,
+}

@@ -1,0 +1,75 @@
+"""Times kdsl beside its peers, on one thread and on all, and writes a table and a chart.
+
+`./dev bench` installs the peers and runs this with their Python.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import report
+
+HERE = Path(__file__).parent
+
+
+def run_script(script, arguments, threads, options):
+    """Runs a script where every contender sees `threads` CPUs, and gives the JSON that it wrote."""
+    output = options.out / f"{Path(script).stem}-{threads}.json"
+    variables = ("KDSL_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "HL_NUM_THREADS")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    environment |= dict.fromkeys(variables, str(threads)) | {
+        "KDSL": str(options.kdsl.absolute()),
+        "KDSL_BENCH_WORK": str(options.out.absolute()),
+        "CLANG": options.clang,
+        "TORCHINDUCTOR_CACHE_DIR": str(Path(sys.prefix, "inductor-cache")),
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "LD_PRELOAD": str(Path(sys.prefix, "lib/libsleef.so.3")),  # For torch.compile's code.
+        # Freed memory stays mapped, so the peers' fresh outputs cost no page faults.
+        "MALLOC_MMAP_MAX_": "0",
+        "MALLOC_TRIM_THRESHOLD_": str(1 << 34),
+        # Idle threads stop spinning before the next contender's turn.
+        "KMP_BLOCKTIME": "5",
+        "OPENBLAS_THREAD_TIMEOUT": "22",
+        "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",
+        "PYTHONWARNINGS": "ignore",
+    }
+    cpus = sorted(os.sched_getaffinity(0))[-threads:]
+    subprocess.run(
+        [sys.executable, HERE / script, output, *arguments],
+        env=environment,
+        preexec_fn=lambda: os.sched_setaffinity(0, cpus),
+        check=True,
+    )
+    return json.loads(output.read_text())
+
+
+def main():
+    cpus = len(os.sched_getaffinity(0))
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__.splitlines()[0])
+    parser.add_argument("only", nargs="?", default="", help="parts of workloads' names, as A|B")
+    parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, cpus}))
+    parser.add_argument("--contenders", default="", help="for example kdsl,XLA")
+    parser.add_argument("--kdsl", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--clang", default="clang-19", help="the compiler of the plain C")
+    parser.add_argument("--out", type=Path, required=True, help="the folder for the results")
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+
+    results, overheads = {}, None
+    for threads in options.threads:
+        print(f"{threads} thread{'s' * (threads > 1)}:", flush=True)
+        results[threads] = run_script("measure.py", [options.only, options.contenders], threads, options)
+    if options.only in "overheads":
+        print("overheads:", flush=True)
+        overheads = run_script("overheads.py", [], cpus, options)
+    text = report.tables(results, overheads)
+    (options.out / "results.md").write_text(text)
+    report.chart(results, options.out / "results.svg")
+    print(f"\n{text}\nWritten to results.md and results.svg in {options.out}")
+
+
+if __name__ == "__main__":
+    main()
