@@ -21,8 +21,8 @@ static Sym round_up(Planner *planner, Sym value, int64_t multiple) {
 // The steps along an axis that make up `points`, when each step has `inner` of them.
 static Sym steps_for(Planner *planner, int64_t points, Sym inner, int64_t multiple) {
     Sym one = planner->graph->one;
-    return round_up(planner, sym_max(sym_div(number(planner, points), sym_max(inner, one)), one),
-                    multiple);
+    Sym steps = sym_max(sym_div(number(planner, points), sym_max(inner, one)), one);
+    return round_up(planner, graph_name(planner->graph, "steps", steps), multiple);
 }
 
 static AxisSet output_axes(const Stage *stage) {
@@ -143,7 +143,7 @@ static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule,
     for (int a = 0; a < stage->rank; a++)
         if (output_axes(whole) & ~rows & ~AXIS(vector) & AXIS(a))
             plan_cut(planner, stage, a, graph->one, parallel, &out);
-    plan_cut(planner, stage, vector, tile_size_even(width, most, strip), parallel, &out);
+    plan_cut(planner, stage, vector, tile_size_even(graph, width, most, strip), parallel, &out);
 
     Stages closing = {0};
     LIST_EACH (output, stage->outputs)

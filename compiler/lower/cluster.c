@@ -182,7 +182,8 @@ static Sym tile_size(Planner *planner, const Cluster *cluster) {
     int budget = cluster->has_product ? PRODUCT_TILE_ELEMENTS : TILE_ELEMENTS;
     Sym size = sym_div(sym_constant(graph->syms, budget), cluster->has_product ? passed : widest);
     size = sym_max(size, sym_constant(graph->syms, least));
-    return multiple > 1 ? tile_size_even(cluster->total, size, multiple) : size;
+    return multiple > 1 ? tile_size_even(graph, cluster->total, size, multiple)
+                        : graph_name(graph, "size", size);
 }
 
 typedef struct Shrink {
@@ -243,7 +244,6 @@ static void plan_inside(Planner *planner, Stages inside, const Map *outer_users,
         }
     }
     plan_stages(&inner, inside, threading, out);
-    planner->tile_count = inner.tile_count;
 }
 
 static void plan_cluster(Planner *planner, const Cluster *cluster, Threading threading,
@@ -295,11 +295,14 @@ static Cluster best_cluster(Planner *planner, Stages stages) {
     return best;
 }
 
-static void allocate_local(Planner *planner, const Stage *user, const Expr *access, Plans *out) {
-    const Storage *storage = access->frame->storage;
-    if (!map_get(&planner->locals, storage)) return;
-    map_put(planner->graph->arena, &planner->locals, storage, NULL);
-    plan_scratch(planner, storage, user->facts, out);
+static void allocate_locals(Planner *planner, const Stage *user, Plans *out) {
+    Exprs accesses = stage_accesses(planner->graph, user);
+    LIST_EACH (access, accesses) {
+        const Storage *storage = (*access)->frame->storage;
+        if (!map_get(&planner->locals, storage)) continue;
+        map_put(planner->graph->arena, &planner->locals, storage, NULL);
+        plan_scratch(planner, storage, user->facts, out);
+    }
 }
 
 void plan_stages(Planner *planner, Stages stages, Threading threading, Plans *out) {
@@ -308,6 +311,7 @@ void plan_stages(Planner *planner, Stages stages, Threading threading, Plans *ou
     for (Stages left = stages; left.count;) {
         Plans part = {0};
         Cluster cluster = best_cluster(planner, left);
+        Stages planned = left;
         if (cluster.count > 1) {
             bool parallel = threading == THREADING_FREE ||
                             (threading == THREADING_NESTED && cluster.count == stages.count);
@@ -319,10 +323,10 @@ void plan_stages(Planner *planner, Stages stages, Threading threading, Plans *ou
             plan_stage(planner, left.items[--left.count], threading, &part);
         }
         LIST_PUSH(arena, parts, part);
-    }
-    LIST_EACH (stage, stages) {
-        Exprs accesses = stage_accesses(planner->graph, *stage);
-        LIST_EACH (access, accesses) allocate_local(planner, *stage, *access, out);
+        // What these stages still use is shared with earlier ones, and can no longer shrink.
+        for (int i = 0; i < planned.count; i++)
+            if (cluster.count > 1 ? cluster.members[i].joined : i == left.count)
+                allocate_locals(planner, planned.items[i], out);
     }
     while (parts.count--) {
         Plans part = parts.items[parts.count];

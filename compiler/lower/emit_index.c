@@ -20,15 +20,19 @@ static LoopInst *evaluate_atom(Emitter *emitter, const Atom *atom, Map *atoms) {
                              [ATOM_DIV] = OP_FLOOR_DIV,
                              [ATOM_SUM] = OP_ADD,
                              [ATOM_PRODUCT] = OP_MUL};
-    LoopInst *value =
-        map_get(atom->kind == ATOM_VARIABLE ? &emitter->variables : atoms, atom->self);
-    if (value) return value;
+    LoopInst *value = map_get(&emitter->variables, atom->self);
+    if (value || (value = map_get(atoms, atom->self))) return value;
     Arena *arena = emitter->graph->arena;
-    if (atom->kind == ATOM_VARIABLE)
-        arena_abandon(arena, arena_format(arena, "lowering has no value for `%s`", atom->name));
-    LoopInst *left = evaluate(emitter, atom->left, atoms);
-    value = loop_binary(&emitter->builder, ops[atom->kind], left,
-                        evaluate(emitter, atom->right, atoms));
+    if (atom->kind == ATOM_VARIABLE) {
+        Sym definition = map_get(&emitter->graph->definitions, atom->self);
+        if (!definition)
+            arena_abandon(arena, arena_format(arena, "lowering has no value for `%s`", atom->name));
+        value = evaluate(emitter, definition, atoms);
+    } else {
+        LoopInst *left = evaluate(emitter, atom->left, atoms);
+        value = loop_binary(&emitter->builder, ops[atom->kind], left,
+                            evaluate(emitter, atom->right, atoms));
+    }
     map_put(arena, atoms, atom->self, value);
     return value;
 }

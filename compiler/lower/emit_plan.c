@@ -51,13 +51,14 @@ static void enter_tile(Emitter *emitter, const Plan *tiles, LoopInst *offset, Lo
 }
 
 // Whether the parallel loop `inner` can share out its tiles together with those around it.
-static bool is_independent(const Plan *inner, const Plan *const *outer, int count) {
+static bool is_independent(const Graph *graph, const Plan *inner, const Plan *const *outer,
+                           int count) {
     if (inner->kind != PLAN_TILES || !inner->cycles) return false;
     const Sym used[] = {inner->total, inner->size, inner->cycles};
     for (int i = 0; i < count; i++)
         for (int u = 0; u < COUNT_OF(used); u++)
-            if (sym_mentions(used[u], outer[i]->offset) ||
-                (sym_atom(outer[i]->extent) && sym_mentions(used[u], outer[i]->extent)))
+            if (graph_mentions(graph, used[u], outer[i]->offset) ||
+                graph_mentions(graph, used[u], outer[i]->extent))
                 return false;
     return true;
 }
@@ -66,7 +67,7 @@ static void emit_parallel_tiles(Emitter *emitter, const Plan *tiles) {
     const Plan *chain[MAX_AXES] = {tiles};
     int rank = 1;
     while (rank < MAX_AXES && tiles->body.count == 1 &&
-           is_independent(tiles->body.items[0], chain, rank))
+           is_independent(emitter->graph, tiles->body.items[0], chain, rank))
         tiles = chain[rank++] = tiles->body.items[0];
     LoopInst *counts[MAX_AXES], *totals[MAX_AXES], *sizes[MAX_AXES], *indices[MAX_AXES];
     for (int d = 0; d < rank; d++) {

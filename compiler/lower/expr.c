@@ -30,6 +30,41 @@ AxisSet graph_axes_of(const Graph *graph, Sym sym) {
     return search.found;
 }
 
+Sym graph_variable(Graph *graph, const char *stem, int64_t low, int64_t high) {
+    const char *name = arena_format(graph->arena, "%s%d", stem, ++graph->name_count);
+    return sym_variable(graph->syms, name, low, high, NULL);
+}
+
+Sym graph_name(Graph *graph, const char *stem, Sym value) {
+    const Atom *atom = sym_atom(value);
+    if (!value->term_count || (atom && atom->kind == ATOM_VARIABLE)) return value;
+    Interval range = sym_range(value);
+    Sym variable =
+        graph_variable(graph, stem, range.low < INT64_MIN ? INT64_MIN : (int64_t)range.low,
+                       range.high > INT64_MAX ? INT64_MAX : (int64_t)range.high);
+    map_put(graph->arena, &graph->definitions, variable, value);
+    return variable;
+}
+
+typedef struct Mention {
+    const Graph *graph;
+    Sym variable;
+    bool found;
+} Mention;
+
+static void note_mention(const Atom *atom, void *context) {
+    Mention *mention = context;
+    Sym definition = map_get(&mention->graph->definitions, atom->self);
+    mention->found |= atom->self == mention->variable;
+    if (definition && !mention->found) sym_visit(definition, note_mention, mention);
+}
+
+bool graph_mentions(const Graph *graph, Sym sym, Sym variable) {
+    Mention mention = {graph, variable, false};
+    sym_visit(sym, note_mention, &mention);
+    return mention.found;
+}
+
 const Expr *expr_intern(Graph *graph, Expr model) {
     uint64_t key[8 + MAX_RANK + MAX_OPERANDS] = {
         model.kind,

@@ -18,6 +18,8 @@ typedef struct Graph {
     Sym axes[MAX_AXES];
     Sym gathered[MAX_RANK]; // In a read or an index, `gathered[k]` is the value of operand k.
     Map interned;
+    Map definitions; // Of the variables that `graph_name` made.
+    int name_count;
 } Graph;
 
 typedef enum ExprKind {
@@ -47,6 +49,13 @@ typedef LIST(const Expr *) Exprs;
 
 Graph *graph_new(Arena *arena, SymTable *syms);
 AxisSet graph_axes_of(const Graph *graph, Sym sym);
+
+// A new variable, which is called `stem` and a number.
+Sym graph_variable(Graph *graph, const char *stem, int64_t low, int64_t high);
+// A variable that stands for `value`, which mentions no axis; this keeps tile sizes short.
+Sym graph_name(Graph *graph, const char *stem, Sym value);
+// Like `sym_mentions`, but sees through names.
+bool graph_mentions(const Graph *graph, Sym sym, Sym variable);
 
 // The one node that equals `model`, whose `axes` need not be set.
 const Expr *expr_intern(Graph *graph, Expr model);

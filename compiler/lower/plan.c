@@ -32,17 +32,14 @@ static int64_t upper_bound(const Facts *facts, Sym sym) {
 
 Plan *plan_tiles(Planner *planner, const Facts *facts, Sym total, Sym size, Plans *out) {
     if (prove_le(facts, total, size) == ANSWER_YES) return NULL;
-    SymTable *syms = planner->graph->syms;
     Plan *plan = append(planner, (Plan){PLAN_TILES, .total = total, .size = size}, out);
     int64_t most = upper_bound(facts, total), widest = upper_bound(facts, size);
-    const char *name = arena_format(planner->graph->arena, "%d", ++planner->tile_count);
-    plan->offset = sym_variable(syms, arena_format(sym_arena(syms), "at%s", name), 0, most, NULL);
+    plan->offset = graph_variable(planner->graph, "at", 0, most);
     if (sym_is_constant(size, NULL) &&
         prove_eq(facts, sym_mod(total, size), planner->graph->zero) == ANSWER_YES)
         plan->extent = size;
     else
-        plan->extent = sym_variable(syms, arena_format(sym_arena(syms), "n%s", name), 0,
-                                    widest < most ? widest : most, NULL);
+        plan->extent = graph_variable(planner->graph, "n", 0, widest < most ? widest : most);
     return plan;
 }
 
@@ -55,8 +52,7 @@ Plan *plan_cut(Planner *planner, Stage *stage, int axis, Sym size, bool parallel
         // A reduction over nothing still writes its results.
         tiles->at_least_once = true;
         if (!sym_atom(tiles->extent))
-            tiles->extent =
-                sym_variable(planner->graph->syms, "n", 0, upper_bound(NULL, size), NULL);
+            tiles->extent = graph_variable(planner->graph, "n", 0, upper_bound(NULL, size));
     }
     LIST_EACH (output, stage->outputs)
         if (stage->reduced & AXIS(axis))
@@ -70,11 +66,14 @@ Plan *plan_cut(Planner *planner, Stage *stage, int axis, Sym size, bool parallel
     return tiles;
 }
 
-Sym tile_size_even(Sym total, Sym most, int64_t multiple) {
-    Sym one = sym_constant(total->table, 1), unit = sym_constant(total->table, multiple);
-    total = sym_max(total, one);
-    Sym even = sym_ceil_div(total, sym_max(sym_ceil_div(total, most), one));
-    return sym_mul(sym_max(sym_ceil_div(even, unit), one), unit);
+Sym tile_size_even(Graph *graph, Sym total, Sym most, int64_t multiple) {
+    // Tiles no larger than `most`, counted in units, are as few as their number allows.
+    Sym unit = sym_constant(graph->syms, multiple), one = graph->one;
+    Sym units = graph_name(graph, "units", sym_max(sym_ceil_div(total, unit), one));
+    most = graph_name(graph, "most", sym_max(sym_ceil_div(most, unit), one));
+    Sym even =
+        sym_ceil_div(units, graph_name(graph, "tiles", sym_max(sym_ceil_div(units, most), one)));
+    return sym_mul(graph_name(graph, "size", sym_max(sym_min(even, most), one)), unit);
 }
 
 Sym stage_cycles(const Planner *planner, const Stage *stage) {

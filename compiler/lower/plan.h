@@ -55,7 +55,7 @@ typedef struct Planner {
     Graph *graph;
     const LowerOptions *options;
     Map locals; // Storage that only the stages in hand use, and that nobody has allocated.
-    int tile_count;
+
 } Planner;
 
 // merge.c: joins stages that can share one loop nest, and drops what nothing reads.
@@ -94,7 +94,7 @@ Plan *plan_tiles(Planner *planner, const Facts *facts, Sym total, Sym size, Plan
 Plan *plan_cut(Planner *planner, Stage *stage, int axis, Sym size, bool parallel, Plans **out);
 
 // The size, a multiple of `multiple`, that cuts `total` evenly into tiles of about `most` or less.
-Sym tile_size_even(Sym total, Sym most, int64_t multiple);
+Sym tile_size_even(Graph *graph, Sym total, Sym most, int64_t multiple);
 Sym stage_cycles(const Planner *planner, const Stage *stage);
 
 // print.c: the text form, and a remark for each nest.

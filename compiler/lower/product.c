@@ -152,13 +152,13 @@ static void cut_tasks(Planner *planner, Stage *stage, Product product, Sym most,
 
     Sym columns = sym_max(stage->ranges[product.columns].extent, graph->one);
     Sym count = sym_mul(sym_ceil_div(sym_ceil_div(columns, most), threads), threads);
-    Sym width = tile_size_even(columns, sym_max(sym_ceil_div(columns, count), graph->one),
+    Sym width = tile_size_even(graph, columns, sym_max(sym_ceil_div(columns, count), graph->one),
                                (int64_t)tile.lanes * tile.unroll[product.columns]);
     plan_cut(planner, stage, product.columns, width, parallel, out);
     if (!parallel) return;
     Sym rows = sym_max(stage->ranges[product.rows].extent, graph->one);
     Sym shares = sym_max(sym_div(threads, sym_ceil_div(columns, width)), graph->one);
-    Sym height = tile_size_even(rows, sym_max(sym_ceil_div(rows, shares), graph->one),
+    Sym height = tile_size_even(graph, rows, sym_max(sym_ceil_div(rows, shares), graph->one),
                                 tile.unroll[product.rows]);
     plan_cut(planner, stage, product.rows, height, true, out);
 }
@@ -178,8 +178,8 @@ void plan_packed(Planner *planner, const Stage *whole, Product product, Threadin
     Sym most =
         sym_constant(graph->syms, planner->options->target->l2_bytes / 2 / DEPTH / bytes + 1);
     cut_tasks(planner, stage, product, most, tile, threading != THREADING_NONE, &out);
-    plan_cut(planner, stage, axis,
-             sym_min(tile_size_even(stage->ranges[axis].extent, depth, 1), depth), false, &out);
+    plan_cut(planner, stage, axis, tile_size_even(graph, stage->ranges[axis].extent, depth, 1),
+             false, &out);
 
     Sym width = sym_constant(graph->syms, (int64_t)tile.lanes * tile.unroll[product.columns]);
     const Storage **packed = NEW_ARRAY(graph->arena, const Storage *, by_column.count);

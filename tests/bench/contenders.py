@@ -33,7 +33,9 @@ def c_library(name):
     library = WORK / f"{name}.so"
     flags = ["-O3", "-march=native", "-mprefer-vector-width=512", "-fopenmp", "-shared", "-fPIC"]
     paths = [f"-L{PEERS}/lib", f"-Wl,-rpath,{PEERS}/lib", "-lm"]
-    subprocess.run([os.environ["CLANG"], *flags, HERE / f"{name}.c", *paths, "-o", library], check=True)
+    subprocess.run(
+        [os.environ["CLANG"], *flags, HERE / f"{name}.c", *paths, "-o", library], check=True
+    )
     return ctypes.CDLL(library)
 
 
@@ -62,7 +64,9 @@ def through_c(function, workload, inputs, expected):
     for tensor, extents in zip(inputs + outputs, declaration(workload.kernel)[1], strict=True):
         sizes |= {name: n for name, n in zip(extents, tensor.shape, strict=False) if name.isalpha()}
     arguments = [ctypes.c_void_p(tensor.data_ptr()) for tensor in inputs + outputs]
-    return functools.partial(function, *arguments, *map(ctypes.c_int64, sizes.values())), lambda _: outputs
+    return functools.partial(
+        function, *arguments, *map(ctypes.c_int64, sizes.values())
+    ), lambda _: outputs
 
 
 def kdsl(workload, inputs, expected):

@@ -1,5 +1,5 @@
-// What the machine can do at best: multiply-adds from registers, and the fastest known ways to read,
-// fill and copy memory. OpenMP runs each on every thread. Buffers are aligned to 64 bytes.
+// What the machine can do at best: multiply-adds from registers, and the fastest known ways to
+// read, fill and copy memory. OpenMP runs each on every thread. Buffers are aligned to 64 bytes.
 #include <stdint.h>
 #include <string.h>
 
@@ -35,7 +35,8 @@ static void read_streams(const Vector *x, float *sink, int64_t count, int stream
     for (int64_t at = 0; at < count / LANES; at += CHUNK) {
         Vector sums[4] = {0};
         for (int i = 0; i < CHUNK / 4; i++)
-            for (int s = 0; s < 4; s++) sums[s] += x[at + (streams > 1 ? s * CHUNK / 4 + i : 4 * i + s)];
+            for (int s = 0; s < 4; s++)
+                sums[s] += x[at + (streams > 1 ? s * CHUNK / 4 + i : 4 * i + s)];
         Vector total = sums[0] + sums[1] + sums[2] + sums[3];
         for (int lane = 0; lane < LANES; lane++)
             if (total[lane] < 0) *sink = 0;
@@ -66,5 +67,6 @@ void copy_cached(const Vector *x, Vector *y, int64_t count) { EACH_VECTOR y[i] =
 void copy_memcpy(const Vector *x, Vector *y, int64_t count) {
     int64_t half = count / LANES / 2;
 #pragma omp parallel for
-    for (int part = 0; part < 2; part++) memcpy(y + part * half, x + part * half, (size_t)half * sizeof *x);
+    for (int part = 0; part < 2; part++)
+        memcpy(y + part * half, x + part * half, (size_t)half * sizeof *x);
 }

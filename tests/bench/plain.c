@@ -1,5 +1,5 @@
-// The workloads as plain C loops, with the signatures that kdsl gives its kernels. OpenMP shares out
-// the outer loops.
+// The workloads as plain C loops, with the signatures that kdsl gives its kernels. OpenMP shares
+// out the outer loops.
 #include <math.h>
 #include <stdint.h>
 

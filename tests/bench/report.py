@@ -40,7 +40,12 @@ def group_table(results, group):
         rows = [row for row in rows if row["group"] == group and is_race(row)]
         if not rows:
             return ""
-        header += [f"kdsl, {threads} thread{'s' * (threads > 1)}", "Of limit", "Fastest peer", "Ratio"]
+        header += [
+            f"kdsl, {threads} thread{'s' * (threads > 1)}",
+            "Of limit",
+            "Fastest peer",
+            "Ratio",
+        ]
         cells = []
         for row in rows:
             own, (peer, time, ratio) = row["times"]["kdsl"], fastest_peer(row)
@@ -49,7 +54,10 @@ def group_table(results, group):
         mean = statistics.geometric_mean(fastest_peer(row)[2] for row in rows)
         columns.append([*cells, ["", "", "", f"**{mean:.2f}x**"]])
         names = [row["name"] for row in rows] + ["**Geometric mean**"]
-    lines = [[name, *(cell for part in parts for cell in part)] for name, *parts in zip(names, *columns, strict=True)]
+    lines = [
+        [name, *(cell for part in parts for cell in part)]
+        for name, *parts in zip(names, *columns, strict=True)
+    ]
     return f"### {TITLES[group]}\n\n{table(header, lines)}\n"
 
 
@@ -62,7 +70,9 @@ def limits(results):
             times = [row["limit"] for row in rows if row["name"] == f"{word} 256 MB"]
             cells.append(f"{(megabytes << 20) / times[0] / 1e9:.1f} GB/s" if times else "")
         lines.append([str(threads), *cells])
-    return f"### The machine's limits\n\n{table(['Threads', 'FMA', 'Read', 'Fill', 'Copy'], lines)}\n"
+    return (
+        f"### The machine's limits\n\n{table(['Threads', 'FMA', 'Read', 'Fill', 'Copy'], lines)}\n"
+    )
 
 
 def tables(results, overheads):

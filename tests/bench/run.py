@@ -61,7 +61,9 @@ def main():
     results, overheads = {}, None
     for threads in options.threads:
         print(f"{threads} thread{'s' * (threads > 1)}:", flush=True)
-        results[threads] = run_script("measure.py", [options.only, options.contenders], threads, options)
+        results[threads] = run_script(
+            "measure.py", [options.only, options.contenders], threads, options
+        )
     if options.only in "overheads":
         print("overheads:", flush=True)
         overheads = run_script("overheads.py", [], cpus, options)

@@ -19,7 +19,9 @@ int main(void) {
         for (int round = 0; round < ROUNDS; round++) {
             double start = now();
             for (int call = 0; call < CALLS; call++)
-                if (kernel == 0 ? saxpy(0.5f, x, y, 8) : kernel == 1 ? dot(x, y, &total, 8) : row_softmax(x, y, 1, 8))
+                if (kernel == 0   ? saxpy(0.5f, x, y, 8)
+                    : kernel == 1 ? dot(x, y, &total, 8)
+                                  : row_softmax(x, y, 1, 8))
                     return 1;
             double each = (now() - start) / CALLS;
             if (each < best) best = each;
@@ -29,7 +31,8 @@ int main(void) {
     // Linux lists a process's threads here, and these calls should have started none.
     FILE *status = fopen("/proc/self/status", "r");
     int threads = 1;
-    for (char line[256]; status && fgets(line, sizeof line, status);) sscanf(line, "Threads: %d", &threads);
+    for (char line[256]; status && fgets(line, sizeof line, status);)
+        sscanf(line, "Threads: %d", &threads);
     if (status) fclose(status);
     return threads != 1;
 }

@@ -121,7 +121,11 @@ FUSED = [
     ),
     Workload("3x3 blur 1024x1024", "blur", [(1024, 1024)], blur, blur),
     Workload(
-        "transpose 1024x1024", "transpose", [(1024, 1024)], lambda x: x.T.contiguous(), jnp.transpose
+        "transpose 1024x1024",
+        "transpose",
+        [(1024, 1024)],
+        lambda x: x.T.contiguous(),
+        jnp.transpose,
     ),
     Workload(
         "c64 multiply 262144",
@@ -196,7 +200,9 @@ PRODUCTS = [
 
 HUGE = 1 << 26
 MEMORY = [
-    Workload("full 256 MB", "fill", [], lambda: torch.full((HUGE,), 1.5), lambda: jnp.full(HUGE, 1.5)),
+    Workload(
+        "full 256 MB", "fill", [], lambda: torch.full((HUGE,), 1.5), lambda: jnp.full(HUGE, 1.5)
+    ),
     Workload("copy 256 MB", "copy", [HUGE], torch.clone, jnp.copy),
     Workload("sum 256 MB", "total", [lambda: torch.rand(HUGE)], torch.sum, jnp.sum),
 ]
@@ -225,11 +231,19 @@ def backward(name, kernel, inputs, leaves, forward):
 BACKWARD = [
     backward("softmax backward 256x1024", "softmax", [(256, 1024)] * 2, 1, SOFTMAX),
     backward(
-        "layer norm backward 512x768", "layer_norm", [(512, 768), 768, 768, (512, 768)], 3, LAYER_NORM
+        "layer norm backward 512x768",
+        "layer_norm",
+        [(512, 768), 768, 768, (512, 768)],
+        3,
+        LAYER_NORM,
     ),
     backward("SwiGLU backward 128x2048", "swiglu", [(128, 2048)] * 3, 2, SWIGLU),
     backward(
-        "cross-entropy backward 64x32000", "cross_entropy", [(64, 32000), TARGETS, 64], 1, CROSS_ENTROPY
+        "cross-entropy backward 64x32000",
+        "cross_entropy",
+        [(64, 32000), TARGETS, 64],
+        1,
+        CROSS_ENTROPY,
     ),
 ]
 
