@@ -114,7 +114,7 @@ class Generator(Statements):
 
     def open_loop(self, extent, covering):
         """Enters a loop along an axis. Gives its name, its range, and any window's extent."""
-        name, scope, length = self.fresh("i"), self.scope, self.value_of(extent)
+        name, scope, length = self.fresh("j"), self.scope, self.value_of(extent)
         room = MOST_TRIPS // scope.trips
         if length <= room and self.chance(0.6):
             scope.trips *= max(length, 1)
@@ -192,7 +192,7 @@ class Generator(Statements):
 
     def race(self):
         """A parallel loop with other work too, where one iteration writes what another uses."""
-        outer, name = self.scope, self.fresh("i")
+        outer, name = self.scope, self.fresh("j")
         rest = self.shape()[:2]
         y = self.parameter("inout", self.dtype(), (Extent("R", 2, 2), *rest))
         self.scope = outer.inner(variables=[v._replace(writable=False) for v in outer.variables])

@@ -147,9 +147,9 @@ class Harness:
             number = numbers[bisect.bisect(starts, int(line)) - 1]
             program = cases[number].program
             accepted.pop(number, None)
-            if not (
-                (error == "race" and program.races()) or (error == "bounds" and program.strays)
-            ):
+            # A stray access may also reach into another iteration's part.
+            deserved = ["race"] * program.races() + ["bounds", "race"] * program.strays
+            if error not in deserved:
                 kind = f"rejected: {error}: " + re.sub(r"`.*`|\d+", "", message)[:40]
                 text = path.read_text().splitlines()[int(line) - 1].strip()
                 failures.setdefault(number, Failure((), kind, f"{message}\n{text}"))

@@ -8,7 +8,7 @@ import re
 from dataclasses import replace
 
 from harness import Case
-from program import Parameter, name_of
+from program import Jump, Parameter, name_of
 from ranges import UndecidedError
 
 AT_ONCE = 6
@@ -87,7 +87,7 @@ def valid_cases(programs, tried):
             tried.add(key)
             try:
                 yield Case.of(program)
-            except (UndecidedError, NameError):  # The edit took away a declaration.
+            except (UndecidedError, NameError, Jump):  # A declaration or a loop was taken away.
                 continue
 
 

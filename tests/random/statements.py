@@ -248,11 +248,11 @@ class Statements(Expressions):
         x = self.parameter("", dtype, shape)
         if len(shape) in (2, 3) and self.chance(0.5):
             order = tuple(reversed(range(len(shape))))
-            name = self.declare("c", transposed(x, order), True)
+            name = self.declare("d", transposed(x, order), True)
             form = f"let {name} = empty_like({{0}}, buffer=sbuf, transpose_axes={order})\n"
             form += f"dma_transpose({name}, {{0}})"
             return [binding(form, name, x, lambda value: value.map(np.transpose).copy())]
-        name = self.declare("c", x, True)
+        name = self.declare("d", x, True)
         region = self.pick(["sbuf", "vecin", "a1"])
         form = f"let {name} = empty_like({{0}}, buffer={region})\n{name} = {{0}}"
         return [binding(form, name, x, ranges.Range.copy)]
