@@ -1,0 +1,59 @@
+"""Runs kernels on NumPy arrays, compiled for this CPU and for each older level that it can run."""
+
+import ctypes
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+np.seterr(all="ignore")
+
+
+def cpus():
+    if platform.machine() != "x86_64":
+        return ["native"]
+    features = Path("/proc/cpuinfo").read_text().split()
+    return ["native", "x86-64"] + (["x86-64-v3"] if "avx512f" in features else [])
+
+
+class Library:
+    def __init__(self, source, cpu, **defines):
+        path = "-".join([sys.argv[1], Path(source).stem, cpu, *defines.values()]) + ".so"
+        options = [f"-D{name}={value}" for name, value in defines.items()]
+        command = ["kdsl", "build", source, "--cpu", cpu, "--prefix", "test_", "-o", path]
+        subprocess.run(command + options, check=True)
+        self.library, self.label = ctypes.CDLL(path), f"{cpu} {defines}"
+
+    def call(self, name, arrays, *sizes):
+        pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
+        status = getattr(self.library, "test_" + name)(*pointers, *map(ctypes.c_int64, sizes))
+        assert status == 0, f"{name} returned {status}"
+
+    def check(self, name, inputs, expected, matches=None):
+        """Runs an elementwise kernel. By default only the very value, or any NaN, will do."""
+        result = np.empty_like(expected)
+        self.call(name, [*inputs, result], len(inputs[0]))
+        wrong = np.argwhere(~(matches or same)(result, expected))
+        for at in map(tuple, wrong[:8]):
+            given = [array[at[-1]] for array in inputs]
+            print(f"{name}{at[:-1]} of {given}: {result[at]!r}, not {expected[at]!r}")
+        assert len(wrong) == 0, f"{len(wrong)} wrong for {self.label}"
+
+
+def same(a, b):
+    if a.dtype.kind == "c":
+        return same(a.real, b.real) & same(a.imag, b.imag)
+    if a.dtype.kind != "f":
+        return a == b
+    return (a == b) & (np.signbit(a) == np.signbit(b)) | np.isnan(a) & np.isnan(b)
+
+
+def within(units):
+    """Matches to so many last places of the expected magnitude."""
+    return lambda a, b: same(a, b) | (abs(a - b) <= units * np.spacing(abs(b))) & (b != 0)
+
+
+def all_pairs(values):
+    return [np.repeat(values, len(values)), np.tile(values, len(values))]
