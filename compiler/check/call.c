@@ -70,6 +70,8 @@ static bool report_keyword(Checker *c, const Signature *signature, Name keyword)
     const char **names = NEW_ARRAY(c->arena, const char *, signature->count);
     for (int i = 0; i < signature->count; i++) names[i] = signature->slots[i].name;
     const char *similar = diagnostic_suggest(keyword.text, names, signature->count);
+    for (int i = 0; i < signature->count; i++)
+        if (!strcmp(keyword.text, "dim") && !strcmp(names[i], "axis")) similar = names[i];
     if (similar) diagnostic_help(error, "did you mean `%s`?", similar);
     return show_signature(c, error, signature);
 }

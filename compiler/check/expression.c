@@ -2,6 +2,8 @@
 // mistakes are all reported.
 #include "check/evaluate.h"
 
+#include <string.h>
+
 typedef const Value *(*Evaluator)(Checker *c, const Expr *expr);
 
 static const Value *evaluate_sequence(Checker *c, const Expr *expr, Evaluator evaluate) {
@@ -51,6 +53,19 @@ static const Value *evaluate_binary(Checker *c, const Expr *expr) {
             return concatenate(c, left, right);
         return APPLY(c, expr->op, left, right);
     }
+}
+
+// A C comment of one word parses as a division by a name, which is then unknown or no number.
+static const Value *evaluate_floor_division(Checker *c, const Expr *expr) {
+    Diagnostics *diagnostics = c->diagnostics;
+    int reported = diagnostics->all.count;
+    const Value *value = evaluate_binary(c, expr);
+    const char *after = expr->span.source->text + expr->span.end;
+    bool ends_line = expr->right->kind == EXPR_NAME && after[strspn(after, " \t")] == '\n';
+    if (!value && ends_line && diagnostics->all.count > reported)
+        diagnostic_help(diagnostics->all.items[diagnostics->all.count - 1],
+                        "`//` is floor division; a comment starts with `#`");
+    return value;
 }
 
 const Value *expression_condition(Checker *c, const Expr *expr, const char *what) {
@@ -167,7 +182,9 @@ static const Value *dispatch(Checker *c, const Expr *expr) {
     case EXPR_TUPLE:
     case EXPR_LIST: return evaluate_sequence(c, expr, expression_evaluate);
     case EXPR_UNARY: return evaluate_unary(c, expr);
-    case EXPR_BINARY: return evaluate_binary(c, expr);
+    case EXPR_BINARY:
+        return expr->op == OP_FLOOR_DIV ? evaluate_floor_division(c, expr)
+                                        : evaluate_binary(c, expr);
     case EXPR_NOT:
     case EXPR_AND:
     case EXPR_OR: return evaluate_logical(c, expr);

@@ -73,7 +73,10 @@ static const struct {
     {" true ", "write `True`"},
     {" false ", "write `False`"},
     {" none null NULL nullptr ", "write `None`"},
-    {" np numpy jnp torch tl triton math nl nisa F ",
+    {" tl triton ", "index a tensor to load or store, share out work with `parallel for`, and call "
+                    "`exp(x)` or `sum(x)` with no prefix"},
+    {" shape size ndim dtype ", "it is an attribute, as in `x.shape[0]` and `x.size`"},
+    {" np numpy jnp torch math nl nisa F ",
      "built-in names need no prefix: write `exp(x)`, `zeros(n)`, `f32`"},
     {" float ", "the float dtypes are `f16`, `bf16`, `f32` and `f64`"},
     {" double ", "write `f64`"},

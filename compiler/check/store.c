@@ -15,7 +15,8 @@ bool store_allowed(Checker *c, const Value *place) {
     const Storage *storage = place->kind == VALUE_VIEW ? place->view->frame->storage : NULL;
     if (storage && storage->kind == STORAGE_IN) {
         diagnostic_note(error, storage->span, "`%s` is an input", storage->name);
-        diagnostic_help(error, "declare it `out %s` or `inout %s`", storage->name, storage->name);
+        diagnostic_help(error, "declare it `out %s` or `inout %s`, or copy it with `var`",
+                        storage->name, storage->name);
     } else {
         diagnostic_help(error, "`var name = value` makes a copy that can be changed");
     }
@@ -35,6 +36,8 @@ static bool check_conversion(Checker *c, const Value *place, const Value *value,
                                    value_describe(c, value), dtype_name(to));
         diagnostic_help(error, "a store never converts to a lower kind: use `astype(%s)`",
                         dtype_name(to));
+        if (to == DTYPE_I64 && place->view->frame->storage->kind == STORAGE_LOCAL)
+            diagnostic_help(error, "`var total = 0` is an integer; for a float, start it at `0.0`");
         return false;
     }
     if (place->defaulted && !value_is_untyped(value) && dtype_component(from) == DTYPE_F64 &&

@@ -273,7 +273,10 @@ static const char *comment_above(const Parser *p, const Token *keyword) {
     for (; line < own; line++) {
         const char *text = comment_on(p->source, line) + 1;
         text += *text == ' ';
-        text_append(&comment, text, strcspn(text, "\n") + (line < own - 1));
+        size_t length = strcspn(text, "\n");
+        while (length > 0 && strchr(" \t", text[length - 1])) length--;
+        text_append(&comment, text, length);
+        text_append(&comment, "\n", line < own - 1);
     }
     return text_string(&comment);
 }

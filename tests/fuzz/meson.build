@@ -1,0 +1,10 @@
+# These link only with clang: see `run` in this folder.
+foreach name : ['source', 'npy']
+  executable(
+    'fuzz-' + name,
+    name + '.c',
+    dependencies: compiler,
+    link_args: '-fsanitize=fuzzer',
+    build_by_default: false,
+  )
+endforeach
