@@ -34,7 +34,9 @@ def run(source, *arguments):
 def round_trip():
     arrays, parameters = [], []
     for i, (dtype, (shape, ends, order, version)) in enumerate(itertools.product(DTYPES, FORMS)):
-        values = np.arange(np.prod(shape)).reshape(shape) * 5 % 17 + (2j if "complex" in dtype else 0)
+        values = np.arange(np.prod(shape)).reshape(shape) * 5 % 17 + (
+            2j if "complex" in dtype else 0
+        )
         arrays.append(np.array(values, dtype))
         stored = np.array(values, np.dtype(dtype).newbyteorder(ends), order=order)
         Path(f"x{i}.npy").write_bytes(saved(stored, version))

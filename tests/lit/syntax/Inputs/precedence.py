@@ -13,7 +13,8 @@ rng = random.Random(1)
 
 def term():
     operands = [
-        rng.choice(["", "", "-", "~", "+", "-~"]) + rng.choice(["a", "b.T", "c[1:, ::2]", "f(d, k=1)"])
+        rng.choice(["", "", "-", "~", "+", "-~"])
+        + rng.choice(["a", "b.T", "c[1:, ::2]", "f(d, k=1)"])
         for _ in range(rng.randint(1, 4))
     ]
     return operands[0] + "".join(f" {rng.choice(ARITHMETIC)} {rest}" for rest in operands[1:])
