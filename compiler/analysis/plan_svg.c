@@ -86,7 +86,8 @@ static void draw_heading(Panel *panel) {
     for (int64_t address = 0; address <= panel->span; address += panel->tick) {
         int x = position(panel, address);
         draw_rectangle(out, x, panel->y - 5, 1, height + 5, "tick");
-        draw_text(out, x, panel->y - 10, "note middle",
+        const char *anchor = address == 0 ? "note" : x > panel->x + PANEL - 20 ? "note end" : "note middle";
+        draw_text(out, x, panel->y - 10, anchor,
                   arena_format(out->arena, "%" PRId64, address));
     }
     draw_rectangle(out, panel->x, panel->y, PANEL, height, "frame");
@@ -134,13 +135,14 @@ static void draw_box(const Panel *panel, const ChartBar *bar, int index) {
 static int draw_panel(Panel *panel) {
     Text *out = panel->out;
     draw_heading(panel);
-    int index = 0, y = panel->y + panel->chart->rows.count * ROW + 10;
+    int y = panel->y + panel->chart->rows.count * ROW + 10;
     LIST_EACH (bar, panel->chart->bars) {
         if (bar->memory != panel->memory) continue;
-        draw_box(panel, bar, index);
+        int index = (int)(bar - panel->chart->bars.items);
+ draw_box(panel, bar, index);
         const char *facts = describe(out->arena, bar);
         int room = (int)((PANEL - 30) / LABEL_ADVANCE) - chart_width(facts);
-        draw_rectangle(out, panel->x + 1, y + 3, 12, 12, box_classes(out->arena, bar, index++));
+        draw_rectangle(out, panel->x + 1, y + 3, 12, 12, box_classes(out->arena, bar, index));
         draw_text(out, panel->x + 20, y + 13, "label",
                   chart_printable(out->arena, bar->name, room > 4 ? room : 4));
         draw_text(out, panel->x + PANEL, y + 13, "note end", facts);

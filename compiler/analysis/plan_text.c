@@ -3,6 +3,8 @@
 #include "analysis/chart.h"
 
 #include <inttypes.h>
+#include <limits.h>
+#include <string.h>
 
 enum { MAP_WIDTH = 48, FREE = -1, SHARED = -2 };
 
@@ -112,6 +114,17 @@ static bool paint(const Printer *printer, MapRow *map, int index) {
     return collided;
 }
 
+static bool is_blank(const char *code) { return !code || !code[strspn(code, " ")]; }
+
+static int shared_indentation(const Chart *chart, int first_row, int last_row) {
+    int least = INT_MAX;
+    for (int row = first_row; row <= last_row; row++) {
+        const char *code = chart->rows.items[row].code;
+        if (!is_blank(code) && (int)strspn(code, " ") < least) least = (int)strspn(code, " ");
+    }
+    return least;
+}
+
 static void print_map(const Printer *printer) {
     const Chart *chart = printer->chart;
     MapRow *map = NEW_ARRAY(printer->out->arena, MapRow, chart->rows.count);
@@ -126,7 +139,9 @@ static void print_map(const Printer *printer) {
     }
 
     text_print(printer->out, "\n    0%*" PRId64 "\n", MAP_WIDTH + 1, chart->top[printer->memory]);
-    for (int row = printer->bars.items[0]->first_row; row <= last_row; row++) {
+    int first_row = printer->bars.items[0]->first_row;
+    int indentation = shared_indentation(chart, first_row, last_row);
+    for (int row = first_row; row <= last_row; row++) {
         const int *owners = map[row].owners;
         text_print(printer->out, "    |");
         for (int from = 0, to = 0; from < MAP_WIDTH; from = to) {
@@ -134,8 +149,9 @@ static void print_map(const Printer *printer) {
             print_cells(printer, owners[from], to - from);
         }
         const char *code = chart->rows.items[row].code;
-        text_print(printer->out, "| %4d%s%s\n", chart->rows.items[row].line,
-                   code && *code ? " " : "", code ? code : "");
+        text_print(printer->out, "| %4d", chart->rows.items[row].line);
+        if (!is_blank(code)) text_print(printer->out, "  %s", code + indentation);
+        text_print(printer->out, "\n");
     }
     if (collided) text_print(printer->out, "    # marks addresses with more than one allocation\n");
 }

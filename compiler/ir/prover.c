@@ -165,6 +165,18 @@ static void assume_case(Problem *problem, Split split, bool first) {
     }
 }
 
+// Quotients by one divisor are in the order of their dividends. Elimination would find that, but
+// too late for it to be multiplied by anything.
+static void order_quotients(Problem *problem, const Atom *atom) {
+    for (int column = 0; problem->atoms[column] != atom; column++) {
+        const Atom *other = problem->atoms[column];
+        if (!other || other->kind != ATOM_DIV || other->right != atom->right) continue;
+        Interval gap = quick_range(problem->facts, sym_sub(atom->left, other->left));
+        if (gap.low >= 0) assume(problem, other->self, 0, atom->self);
+        if (gap.high <= 0) assume(problem, atom->self, 0, other->self);
+    }
+}
+
 static void define_atom(Problem *problem, const Atom *atom) {
     Split split = {.atom = atom};
     Row row;
@@ -183,6 +195,7 @@ static void define_atom(Problem *problem, const Atom *atom) {
     case ATOM_DIV:
         if (quick_range(problem->facts, atom->right).low > 0) {
             assume_case(problem, split, true);
+            order_quotients(problem, atom);
             break;
         }
         // The operands get their columns now, so that their facts are gathered too.
