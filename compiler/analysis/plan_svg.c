@@ -86,9 +86,10 @@ static void draw_heading(Panel *panel) {
     for (int64_t address = 0; address <= panel->span; address += panel->tick) {
         int x = position(panel, address);
         draw_rectangle(out, x, panel->y - 5, 1, height + 5, "tick");
-        const char *anchor = address == 0 ? "note" : x > panel->x + PANEL - 20 ? "note end" : "note middle";
-        draw_text(out, x, panel->y - 10, anchor,
-                  arena_format(out->arena, "%" PRId64, address));
+        const char *anchor = address == 0                ? "note"
+                             : x > panel->x + PANEL - 20 ? "note end"
+                                                         : "note middle";
+        draw_text(out, x, panel->y - 10, anchor, arena_format(out->arena, "%" PRId64, address));
     }
     draw_rectangle(out, panel->x, panel->y, PANEL, height, "frame");
 }
@@ -139,7 +140,7 @@ static int draw_panel(Panel *panel) {
     LIST_EACH (bar, panel->chart->bars) {
         if (bar->memory != panel->memory) continue;
         int index = (int)(bar - panel->chart->bars.items);
- draw_box(panel, bar, index);
+        draw_box(panel, bar, index);
         const char *facts = describe(out->arena, bar);
         int room = (int)((PANEL - 30) / LABEL_ADVANCE) - chart_width(facts);
         draw_rectangle(out, panel->x + 1, y + 3, 12, 12, box_classes(out->arena, bar, index));

@@ -62,7 +62,8 @@ static void select_cells(GridAxis *axis, Range range) {
     Sym elements = selected_elements(axis, &range);
     // A selection is no larger than the whole. Saying so keeps its bound whatever the step is.
     bool is_plain = sym_is(range.step, 1) && range.start->term_count == 0;
-    axis->elements = is_plain || range.count->term_count == 0 ? elements : sym_min(elements, axis->elements);
+    axis->elements =
+        is_plain || range.count->term_count == 0 ? elements : sym_min(elements, axis->elements);
     axis->cells = range.count;
     axis->first = sym_add(axis->first, sym_mul(axis->stride, range.start));
     axis->stride = sym_is(range.count, 1) ? constant_like(range.count, axis->block)

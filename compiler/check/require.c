@@ -46,8 +46,17 @@ static const char *static_message(Checker *c, const Failure *failure) {
     return text_string(&text);
 }
 
+// In a loop that never runs the facts contradict each other, so anything may seem sure to fail.
+static bool in_empty_loop(Checker *c) {
+    Sym zero = sym_constant(c->syms, 0);
+    for (const Inst *owner = c->builder.block->owner; owner; owner = owner->block->owner)
+        if (owner->op == OP_FOR && prove_le(owner->facts, owner->count, zero) == ANSWER_YES)
+            return true;
+    return false;
+}
+
 static void warn_of_failure(Checker *c, ErrorClass error, const char *message) {
-    if (c->check_waived) return;
+    if (c->check_waived || in_empty_loop(c)) return;
     diagnostic_label(diagnostic_warning(c->diagnostics, error, c->builder.span, "%s", message),
                      "this fails whenever it runs");
 }
