@@ -136,6 +136,29 @@ static Inst *expand_fma(Expander *expander, Inst *const *operands) {
     return EXPAND(expander, OP_ADD, product, operands[2]);
 }
 
+// Whether `bound`, read through `map`, is a maximum of `value` that is stretched back along the
+// axes it was taken over, so that each element of `value` meets its own maximum.
+static bool is_above(const Inst *bound, IndexMap map, const Inst *value) {
+    for (; bound->op == OP_REINDEX; bound = bound->operands[0])
+        map = index_map_compose(bound->map, &map);
+    if (bound->op != OP_REDUCE || bound->combine != OP_MAXIMUM || bound->operands[0] != value)
+        return false;
+    const AxisMap *kept = map.source;
+    for (int axis = 0; axis < value->shape.rank; axis++) {
+        if (bound->axes >> axis & 1) continue;
+        if (kept->axis != axis || !sym_is(kept->start, 0) || !sym_is(kept->step, 1)) return false;
+        kept++;
+    }
+    return true;
+}
+
+// Recognizes `x - max(x)`, the usual way to keep an exponential from overflowing.
+static bool is_never_positive(SymTable *syms, const Inst *value) {
+    return value->op == OP_SUB &&
+           is_above(value->operands[1], index_map_identity(syms, &value->operands[1]->shape),
+                    value->operands[0]);
+}
+
 static Inst *expand_real(Expander *expander, Op op, Inst *const *operands) {
     Inst *value = operands[0];
     bool is_float = dtype_kind(value->dtype) == KIND_FLOAT;
@@ -148,6 +171,11 @@ static Inst *expand_real(Expander *expander, Op op, Inst *const *operands) {
     case OP_ISNAN:
     case OP_ISINF:
         if (!is_float) return expand_constant(expander, DTYPE_BOOL, constant_bool(false));
+        break;
+    case OP_EXP:
+        if (!expander->target->has_scale &&
+            is_never_positive(expander->builder.function->syms, value))
+            name = "exp_of_nonpositive";
         break;
     case OP_SIGN:
         if (value->dtype == DTYPE_BOOL) return value;
