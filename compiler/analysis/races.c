@@ -5,6 +5,8 @@
 #include "analysis/twins.h"
 #include "ir/key.h"
 
+#include <string.h>
+
 // With more accesses than this, one view that holds them all is tried before each pair.
 enum { FEW_ACCESSES = 6 };
 
@@ -195,8 +197,9 @@ static void report(Nest *nest, const Shared *shared, const Access *write, const 
         diagnostic_error(races->diagnostics, ERROR_RACE, write->inst->span,
                          "one iteration may write an element of %s that another %ss", name, verb);
     diagnostic_label(error, "written here");
-    diagnostic_note(error, other->inst->span, "another iteration may %s it here: `%s`", verb,
-                    span_text(races->arena, other->inst->span));
+    const char *source = span_text(races->arena, other->inst->span);
+    diagnostic_note(error, other->inst->span, "another iteration may %s it here: `%.*s`", verb,
+                    (int)strcspn(source, "\n"), source);
     diagnostic_note(error, nest->loop->span, "the iterations over `%s` run in parallel", index);
     diagnostic_help(error,
                     "give each iteration its own part along one axis, such as `[%s]` or "

@@ -45,22 +45,37 @@ static bool ruled_out(const Facts *facts, const Conditions *conditions) {
     return conditions->count && prove_impossible(facts, conditions->count, conditions->terms);
 }
 
-// Two runs meet only if their starts differ by a multiple of each common factor of their steps.
-static bool interleaved(const Facts *facts, Run a, Run b) {
-    SymTable *table = a.start->table;
-    Sym modulus = sym_is(a.step, 0) ? b.step : a.step;
-    if (a.step->term_count == 0 && b.step->term_count == 0)
-        modulus = sym_constant(table, integer_gcd(a.step->constant, b.step->constant));
-    else if (!sym_exact_quotient(b.step, modulus))
-        return false;
-    if (sym_is(modulus, 0) || sym_is(modulus, 1)) return false;
-    Sym rest, zero = sym_constant(table, 0);
-    (void)sym_divide(sym_sub(a.start, b.start), modulus, &rest);
+static Int128 constant_factor(Sym a) {
+    Int128 factor = a->constant;
+    for (int i = 0; i < a->term_count; i++) factor = integer_gcd(factor, a->terms[i].coefficient);
+    return factor;
+}
+
+// Whether `a` is provably no multiple of `modulus`.
+static bool is_indivisible(const Facts *facts, Sym a, Sym modulus) {
+    if (sym_is(modulus, 1)) return false;
+    Sym rest, zero = sym_constant(a->table, 0);
+    (void)sym_divide(a, modulus, &rest);
     if (sym_is(rest, 0)) return false;
     if (modulus->term_count == 0) return prove_eq(facts, sym_mod(rest, modulus), zero) == ANSWER_NO;
-    return prove_eq(facts, rest, zero) == ANSWER_NO &&
-           prove_lt(facts, rest, modulus) == ANSWER_YES &&
-           prove_lt(facts, zero, sym_add(rest, modulus)) == ANSWER_YES;
+    return prove_lt(facts, rest, modulus) == ANSWER_YES &&
+           prove_lt(facts, zero, sym_add(rest, modulus)) == ANSWER_YES &&
+           prove_eq(facts, rest, zero) == ANSWER_NO;
+}
+
+// Two runs meet only if their starts differ by a multiple of each common factor of their steps.
+static bool interleaved(const Facts *facts, Run a, Run b) {
+    Sym gap = sym_sub(a.start, b.start), step = sym_is(a.step, 0) ? b.step : a.step;
+    if (step->term_count && sym_exact_quotient(b.step, step))
+        return is_indivisible(facts, gap, step);
+    Int128 factor = integer_gcd(constant_factor(a.step), constant_factor(b.step));
+    if (factor) return is_indivisible(facts, gap, sym_constant(gap->table, factor));
+
+    // For single indices any modulus will do, such as the `N` of `i * N + j`.
+    const Term *last = gap->term_count ? &gap->terms[gap->term_count - 1] : NULL;
+    for (int i = 0; last && last->degree > 1 && i < last->degree; i++)
+        if (is_indivisible(facts, gap, last->factors[i]->self)) return true;
+    return false;
 }
 
 static bool runs_disjoint(const Facts *facts, Run a, Run b) {

@@ -14,6 +14,7 @@
 enum {
     FUEL = 6000, // Rows derived per question.
     MAX_SPLITS = 8,
+    MAX_PRODUCTS = 9,
     // Facts of doubtful use stop here, to leave room for products and elimination.
     CROWDED_COLUMNS = 18,
     CROWDED_ROWS = 32,
@@ -286,12 +287,12 @@ static void multiply_bounds(Problem *problem, const Linear *base, int column, Po
     }
 }
 
-// Returns whether there were any products.
-static bool relate_products(Problem *problem, const Linear *base) {
-    bool any = false;
-    for (int product = 0; product < problem->column_count; product++) {
+// Relates the first `limit` products to their factors, and returns how many there were.
+static int relate_products(Problem *problem, const Linear *base, int limit) {
+    int count = 0;
+    for (int product = 0; product < problem->column_count && count < limit; product++) {
         if (!is_product(problem, product)) continue;
-        any = true;
+        count++;
         Powers powers = problem->powers[product];
         Interval *box = &problem->system.box[product];
         *box = interval_meet(*box, powers_range(problem, powers));
@@ -300,7 +301,7 @@ static bool relate_products(Problem *problem, const Linear *base) {
             if (exponent_of(powers, column) && problem->system.row_count < LINEAR_ROWS / 2)
                 multiply_bounds(problem, base, column, powers - power_of(column));
     }
-    return any;
+    return count;
 }
 
 static bool is_empty(Interval range) { return range.low > range.high; }
@@ -317,9 +318,14 @@ static Interval solve(const Problem *problem, int split) {
     Problem copy;
     problem_copy(&copy, problem);
     Interval range = project(&copy);
-    if (is_empty(range)) return range;
-    problem_copy(&copy, problem);
-    if (relate_products(&copy, &problem->system)) range = interval_meet(range, project(&copy));
+    // The question's own products come first. The rest are seldom needed, and can swamp them.
+    for (int limit = 1, before = 0; limit <= MAX_PRODUCTS && !is_empty(range); limit *= 3) {
+        problem_copy(&copy, problem);
+        int count = relate_products(&copy, &problem->system, limit);
+        if (count == before) break;
+        before = count;
+        range = interval_meet(range, project(&copy));
+    }
     if (is_empty(range) || split == problem->split_count || *problem->system.fuel <= 0)
         return range;
 

@@ -88,8 +88,13 @@ static void compare(const World *world, int *disjoint_count, int *covered_count)
         bool in_a[BYTES] = {0}, in_b[BYTES] = {0};
         mark_bytes(world, a, value, in_a);
         mark_bytes(world, b, value, in_b);
-        for (int byte = 0; byte < BYTES; byte++)
-            if (in_b[byte]) EXPECT(world->unit, in_a[byte] ? !disjoint : !covers);
+        bool meets = false, strays = false;
+        for (int byte = 0; byte < BYTES; byte++) *(in_a[byte] ? &meets : &strays) |= in_b[byte];
+        if (EXPECT(world->unit, !(disjoint && meets)) && EXPECT(world->unit, !(covers && strays)))
+            continue;
+        Arena *arena = &world->unit->arena;
+        printf("  %s and %s, with v = %d\n", index_map_format(arena, &a->map, &a->frame->shape),
+               index_map_format(arena, &b->map, &b->frame->shape), value);
     }
     *disjoint_count += disjoint;
     *covered_count += covers;
@@ -116,6 +121,14 @@ static void test(Unit *unit, int rounds) {
     const Storage *y = storage_new(table, STORAGE_OUT, "y", (Span){0}, DTYPE_F32, &shape);
     EXPECT(unit, view_disjoint(NULL, every_other(table, y, 0), every_other(table, y, 1)));
     EXPECT(unit, !view_disjoint(NULL, every_other(table, y, 0), every_other(table, y, 2)));
+
+    // `9::-2` and `2 - v::2 * v + 2` meet when `v` is 1.
+    Sym v = world.variable, step = sym_add_int(sym_mul_int(v, 2), 2);
+    shape = (Shape){1, {sym_constant(table, 5)}};
+    IndexMap odd = {shape, 1, {{sym_constant(table, 9), sym_constant(table, -2), 0}}};
+    IndexMap moving = {shape, 1, {{sym_sub(sym_constant(table, 2), v), step, 0}}};
+    const View *whole = view_whole(y);
+    EXPECT(unit, !view_disjoint(NULL, view_reindex(whole, &odd), view_reindex(whole, &moving)));
 }
 
 int main(int count, char **arguments) { return count < 1 || unit_run(test, 5000, arguments); }
