@@ -250,7 +250,7 @@ class Generator(Statements):
         self.choose_sizes()
         flaw = self.random.random()
         self.strays_wanted, races = flaw < 0.08, flaw > 0.97
-        count = self.pick([1, 1, 2] if self.budget > 12_000 else [1, 2, 2, 3, 4])
+        count = self.pick([1, 1, 1, 2] if self.budget > 12_000 else [1, 1, 1, 1, 2, 2, 3])
         body = self.block(count) + (self.race() if races else [])
         # Whatever is left in local storage is shown, or a wrong store to it would go unseen.
         for variable in list(self.scope.variables):

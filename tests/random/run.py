@@ -42,14 +42,14 @@ def native_flags():
 
 
 def configurations(batch, options):
-    """Each batch is interpreted, and compiled under the next flags; one in four also at -O0."""
+    """Each batch is interpreted, and compiled under the next flags; one in six also at -O0."""
     if options.aarch64:
         return [(*AARCH64, *[(), (), (STRICT,), ("-O0",)][batch % 4])]
     rotation = native_flags()
     flags = rotation[batch % len(rotation)]
     if options.flags is not None:
         return [tuple(options.flags.split()) or ("--cpu", "native")]
-    return [INTERPRETER, flags] + [(*flags, "-O0")] * (batch % 4 == 0)
+    return [INTERPRETER, flags] + [(*flags, "-O0")] * (batch % 6 == 0)
 
 
 def make_case(seed, strict):

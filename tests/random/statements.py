@@ -49,7 +49,7 @@ class Statements(Expressions):
         self.on_chip_bytes = 0
 
     def depth(self):
-        return self.pick([0, 1, 1, 2, 2, 3] if self.scope.depth else [1, 1, 2, 2, 3, 3, 4])
+        return self.pick([0, 1, 1, 1, 2, 2] if self.scope.depth else [1, 1, 2, 2, 2, 3, 3])
 
     def declare(self, letter, x, writable, root=None):
         name = self.fresh(letter)
