@@ -149,7 +149,7 @@ static void add_define(Session *session, const char *setting) {
 
 static void add_dumps(Session *session, const char *list) {
 #define X(upper, lower) #lower,
-    static const char *const names[] = {STAGES(X)};
+    static const char *const names[] = { STAGES(X) };
 #undef X
     while (*list) {
         size_t length = strcspn(list, ",");

@@ -12,8 +12,12 @@
 #define STAGES(X)                                                                                  \
     X(AST, ast)                                                                                    \
     X(IR, ir)                                                                                      \
-    X(SIMPLIFIED, simplified) X(EXPANDED, expanded) X(STAGES, stages) X(SCHEDULE, schedule)        \
-        X(LOOPS, loops) X(LLVM, llvm)
+    X(SIMPLIFIED, simplified)                                                                      \
+    X(EXPANDED, expanded)                                                                          \
+    X(STAGES, stages)                                                                              \
+    X(SCHEDULE, schedule)                                                                          \
+    X(LOOPS, loops)                                                                                \
+    X(LLVM, llvm)
 
 typedef enum DumpStage {
 #define X(upper, lower) DUMP_##upper,

@@ -22,7 +22,7 @@ static LLVMErrorRef define_runtime(LLVMOrcLLJITRef linker) {
     LLVMJITSymbolFlags flags = {
         LLVMJITSymbolGenericFlagsExported | LLVMJITSymbolGenericFlagsCallable, 0};
 #define X(name) {LLVMOrcLLJITMangleAndIntern(linker, #name), {(uintptr_t)(name), flags}},
-    LLVMOrcCSymbolMapPair symbols[] = {KDSL_RT_FUNCTIONS(X)};
+    LLVMOrcCSymbolMapPair symbols[] = { KDSL_RT_FUNCTIONS(X) };
 #undef X
     return LLVMOrcJITDylibDefine(LLVMOrcLLJITGetMainJITDylib(linker),
                                  LLVMOrcAbsoluteSymbols(symbols, COUNT_OF(symbols)));

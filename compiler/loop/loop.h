@@ -25,9 +25,9 @@ typedef enum LoopOp {
     LOOP_LANES,    // 0, 1, 2, ... in an integer dtype.
     LOOP_COMPUTE,  // The primitive `op` of the tensor IR, on operands with the result's lanes.
     LOOP_SPLAT,    // The scalar a0 in every lane.
-    LOOP_SHUFFLE,  // Lane i is lane `picks[i]` of a0 [then a1], or anything for -1. May be a scalar.
-    LOOP_ADDRESS,  // The pointer a0 as a u64.
-    LOOP_OFFSET,   // The pointer a0 plus a1 bytes, which may lie outside its allocation.
+    LOOP_SHUFFLE, // Lane i is lane `picks[i]` of a0 [then a1], or anything for -1. May be a scalar.
+    LOOP_ADDRESS, // The pointer a0 as a u64.
+    LOOP_OFFSET,  // The pointer a0 plus a1 bytes, which may lie outside its allocation.
 
     // Addresses may have any alignment. Lanes whose mask is false touch no memory, and read as 0.
     // Memory that was never written reads as some fixed value.
@@ -40,10 +40,11 @@ typedef enum LoopOp {
     LOOP_FENCE,
 
     LOOP_SLOT,      // A pointer to `number` bytes on the stack, until the end of the block.
-    LOOP_WORKSPACE, // A pointer to a0 bytes, aligned to 64, until the end of the block. If there are
-                    // none to be had, fails with `memory` and a message that starts with `text`.
-    LOOP_CALL,      // The runtime's function named `text`. If `number` > 0, the arguments from that
-                    // one on are variadic.
+    LOOP_WORKSPACE, // A pointer to a0 bytes, aligned to 64, until the end of the block. If there
+                    // are none to be had, fails with `memory` and a message that starts with
+                    // `text`.
+    LOOP_CALL, // The runtime's function named `text`. If `number` > 0, the arguments from that
+               // one on are variadic.
 
     LOOP_FOR,      // `body` for each a0 <= i < a1 in steps of a2 > 0. The instruction's own value,
                    // in its body, is i. i + a2 does not overflow.

@@ -77,7 +77,7 @@ def fit(
         if best:
             # With some powers fixed the exchange can go astray, so the earlier fit may stand.
             free = [row[column + 1 :] for row in basis]
-            best = min(best, remez(free, rest), key=lambda c: distance(free, c, rest))  # noqa: B023
+            best = min(best, remez(free, rest), key=lambda c: distance(free, c, rest))
     return coefficients, max(map(abs, rest)) * 2 ** PRECISION[dtype]
 
 

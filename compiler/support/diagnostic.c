@@ -25,9 +25,10 @@ struct Diagnostic {
 };
 
 const char *error_class_name(ErrorClass error) {
-    static const char *const names[] = {"none",
+    static const char *const names[] = {
+        "none",
 #define X(upper, lower) #lower,
-                                        ERROR_CLASSES(X)
+        ERROR_CLASSES(X)
 #undef X
     };
     return names[error];

@@ -9,10 +9,24 @@
 // An error class's value is its `kdsl_status` code, so the order never changes.
 #define ERROR_CLASSES(X)                                                                           \
     X(SYNTAX, syntax)                                                                              \
-    X(NAME, name) X(TYPE, type) X(VALUE, value) X(OVERFLOW, overflow) X(SHAPE, shape)              \
-        X(BOUNDS, bounds) X(CAPACITY, capacity) X(PARTITION, partition) X(ADDRESS, address)        \
-            X(UNINIT, uninit) X(RACE, race) X(GRAD, grad) X(ASSERT, assert) X(LIMIT, limit)        \
-                X(ALIAS, alias) X(ARGUMENT, argument) X(MEMORY, memory) X(CPU, cpu)
+    X(NAME, name)                                                                                  \
+    X(TYPE, type)                                                                                  \
+    X(VALUE, value)                                                                                \
+    X(OVERFLOW, overflow)                                                                          \
+    X(SHAPE, shape)                                                                                \
+    X(BOUNDS, bounds)                                                                              \
+    X(CAPACITY, capacity)                                                                          \
+    X(PARTITION, partition)                                                                        \
+    X(ADDRESS, address)                                                                            \
+    X(UNINIT, uninit)                                                                              \
+    X(RACE, race)                                                                                  \
+    X(GRAD, grad)                                                                                  \
+    X(ASSERT, assert)                                                                              \
+    X(LIMIT, limit)                                                                                \
+    X(ALIAS, alias)                                                                                \
+    X(ARGUMENT, argument)                                                                          \
+    X(MEMORY, memory)                                                                              \
+    X(CPU, cpu)
 
 typedef enum ErrorClass {
     ERROR_NONE,

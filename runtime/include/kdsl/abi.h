@@ -62,7 +62,13 @@ kdsl_status kdsl_rt_fail_cpu(const char *prefix, uint64_t needed);
     X(kdsl_rt_fail)                                                                                \
     X(kdsl_rt_acquire)                                                                             \
     X(kdsl_rt_allocate)                                                                            \
-    X(kdsl_rt_rewind) X(kdsl_rt_release) X(kdsl_rt_parallel) X(kdsl_rt_threads) X(kdsl_rt_print)   \
-        X(kdsl_rt_abi_1) X(kdsl_rt_cpu) X(kdsl_rt_fail_cpu)
+    X(kdsl_rt_rewind)                                                                              \
+    X(kdsl_rt_release)                                                                             \
+    X(kdsl_rt_parallel)                                                                            \
+    X(kdsl_rt_threads)                                                                             \
+    X(kdsl_rt_print)                                                                               \
+    X(kdsl_rt_abi_1)                                                                               \
+    X(kdsl_rt_cpu)                                                                                 \
+    X(kdsl_rt_fail_cpu)
 
 #endif
