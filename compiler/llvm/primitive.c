@@ -255,6 +255,7 @@ Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst
     case OP_BITCAST: return LLVMBuildBitCast(p->builder, a, unit_type(unit, inst->type), "");
     case OP_SCALE:
     case OP_LOOKUP:
+    case OP_RARE_DIV:
     case OP_RARE_SIN:
     case OP_RARE_COS:
     case OP_RARE_FMOD: return special_translate(unit, inst, operands);

@@ -1,5 +1,5 @@
-// The primitives that only the prelude uses: two AVX-512 instructions, and calls to the C library
-// for the rare lanes that inlined code cannot handle.
+// The primitives that only the prelude uses: two AVX-512 instructions, and slow paths for the
+// rare lanes that the usual code cannot handle.
 #include "llvm/unit.h"
 
 enum { LOOKUP_LANES = 16, ROUND_AS_USUAL = 4 };
@@ -100,11 +100,21 @@ static Value call_each_lane(Unit *unit, const char *name, Value *vectors, int co
     return result;
 }
 
-// Only the rare lanes take the library's result, so that no lane depends on its neighbours.
-static Value call_rarely(Unit *unit, const char *name, const LoopInst *inst, Value *operands) {
-    LLVMBuilderRef builder = unit->builder;
+static Value compute_slowly(Unit *unit, const LoopInst *inst, Value *operands) {
+    if (inst->op == OP_RARE_DIV) return LLVMBuildFDiv(unit->builder, operands[1], operands[2], "");
+    const char *name = inst->op == OP_RARE_SIN ? "sin" : inst->op == OP_RARE_COS ? "cos" : "fmod";
+    if (inst->type.dtype == DTYPE_F32) name = arena_format(unit->arena, "%sf", name);
     int count = inst->operand_count - 2;
-    Value is_rare = LLVMBuildFreeze(builder, operands[0], ""), usual = operands[count + 1];
+    Value vectors[] = {as_vector(unit, operands[1]), as_vector(unit, operands[count])};
+    return LLVMBuildBitCast(unit->builder, call_each_lane(unit, name, vectors, count),
+                            unit_type(unit, inst->type), "");
+}
+
+// Only the rare lanes take the slow result, so that no lane depends on its neighbours.
+static Value compute_rarely(Unit *unit, const LoopInst *inst, Value *operands) {
+    LLVMBuilderRef builder = unit->builder;
+    Value is_rare = LLVMBuildFreeze(builder, operands[0], "");
+    Value usual = operands[inst->operand_count - 1];
     Type mask = LLVMIntTypeInContext(unit->context, (unsigned)inst->type.lanes);
     Value any = LLVMBuildIsNotNull(builder, LLVMBuildBitCast(builder, is_rare, mask, ""), "");
     Label before = LLVMGetInsertBlock(builder);
@@ -112,11 +122,8 @@ static Value call_rarely(Unit *unit, const char *name, const LoopInst *inst, Val
     unit_branch_rarely(unit, any, rare, joined);
 
     LLVMPositionBuilderAtEnd(builder, rare);
-    Value vectors[] = {as_vector(unit, operands[1]), as_vector(unit, operands[count])};
-    if (inst->type.dtype == DTYPE_F32) name = arena_format(unit->arena, "%sf", name);
-    Value called = call_each_lane(unit, name, vectors, count);
-    called = LLVMBuildBitCast(builder, called, LLVMTypeOf(usual), "");
-    Value mixed = LLVMBuildSelect(builder, is_rare, called, usual, "");
+    Value slow = compute_slowly(unit, inst, operands);
+    Value mixed = LLVMBuildSelect(builder, is_rare, slow, usual, "");
     Label after = LLVMGetInsertBlock(builder);
     LLVMBuildBr(builder, joined);
 
@@ -127,10 +134,6 @@ static Value call_rarely(Unit *unit, const char *name, const LoopInst *inst, Val
 }
 
 Value special_translate(Unit *unit, const LoopInst *inst, Value *operands) {
-    switch (inst->op) {
-    case OP_RARE_SIN: return call_rarely(unit, "sin", inst, operands);
-    case OP_RARE_COS: return call_rarely(unit, "cos", inst, operands);
-    case OP_RARE_FMOD: return call_rarely(unit, "fmod", inst, operands);
-    default: return by_registers(unit, inst, operands);
-    }
+    return inst->op == OP_SCALE || inst->op == OP_LOOKUP ? by_registers(unit, inst, operands)
+                                                         : compute_rarely(unit, inst, operands);
 }

@@ -10,6 +10,8 @@ static Inst *expand_operation(Expander *expander, Inst *inst) {
         return expand_is_native_conversion(expander->target, operand, inst->dtype)
                    ? inst
                    : expand_convert(expander, inst->operands[0], inst->dtype);
+    Inst *quotient = inst->op == OP_DIV ? expand_shared_division(expander, inst) : NULL;
+    if (quotient) return quotient;
     if (expand_is_native(expander->target, inst->op, operand)) return inst;
     return expand_elementwise(expander, inst->op, inst->operands);
 }

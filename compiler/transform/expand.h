@@ -22,6 +22,8 @@ typedef struct Expander {
 // expand_elementwise.c
 Inst *expand_elementwise(Expander *expander, Op op, Inst *const *operands);
 #define EXPAND(expander, op, ...) expand_elementwise(expander, op, (Inst *[]){__VA_ARGS__})
+// A division that is cheaper done by multiplying, to the same result; or NULL.
+Inst *expand_shared_division(Expander *expander, const Inst *division);
 Inst *expand_convert(Expander *expander, Inst *value, DType dtype);
 Inst *expand_constant(Expander *expander, DType dtype, Constant value);
 // Whether the back end does this by itself, with no expansion.

@@ -75,6 +75,14 @@ Inst *expand_convert(Expander *expander, Inst *value, DType dtype) {
     return expand_convert(expander, single, dtype);
 }
 
+// The value under any slicing and broadcasting, and in `map` how it is read.
+static Inst *source_of(SymTable *syms, Inst *value, IndexMap *map) {
+    *map = index_map_identity(syms, &value->shape);
+    for (; value->op == OP_REINDEX; value = value->operands[0])
+        *map = index_map_compose(value->map, map);
+    return value;
+}
+
 // Whether every element of `value` is one real constant.
 static bool is_real_constant(const Inst *value, Constant *constant) {
     while (value->op == OP_REINDEX || value->op == OP_RESHAPE) value = value->operands[0];
@@ -128,6 +136,31 @@ static Inst *expand_power(Expander *expander, Inst *const *operands) {
     return expand_helper(expander, is_pair ? "complex_pow" : "pow", 2, operands);
 }
 
+// Dividers are narrower than 512 bits, so there a row is better multiplied by a reciprocal. A
+// constant divisor usually stands among other work, which hides the divider's time.
+Inst *expand_shared_division(Expander *expander, const Inst *division) {
+    Builder *builder = &expander->builder;
+    const Target *target = expander->target;
+    if (!target->has_fma || target->vector_bits < 512 || division->shape.rank == 0 ||
+        expand_is_pair(division))
+        return NULL;
+    IndexMap map;
+    Inst *divisor = source_of(builder->function->syms, division->operands[1], &map);
+    if (divisor->op == OP_CONSTANT) return NULL;
+    for (int i = 0; i < map.source_rank; i++)
+        if (map.source[i].axis == division->shape.rank - 1) return NULL;
+
+    // These two are values in their own right, so that lowering computes them once for a row.
+    Inst *one = build_constant(builder, divisor->dtype, constant_integer(1));
+    Inst *reciprocal = BUILD(builder, OP_DIV, one, divisor);
+    Inst *least = expand_helper(expander, "least_quotient", 1, &reciprocal);
+    reciprocal->interior = least->interior = false;
+    Inst *arguments[] = {division->operands[0], division->operands[1],
+                         build_reindex(builder, reciprocal, &map),
+                         build_reindex(builder, least, &map)};
+    return expand_helper(expander, "divide_by_reciprocal", COUNT_OF(arguments), arguments);
+}
+
 // In the prelude `fma` is fused only where the target can; in a program it always rounds once.
 static Inst *expand_fma(Expander *expander, Inst *const *operands) {
     if (dtype_kind(operands[0]->dtype) == KIND_FLOAT && expander->depth == 0)
@@ -136,27 +169,21 @@ static Inst *expand_fma(Expander *expander, Inst *const *operands) {
     return EXPAND(expander, OP_ADD, product, operands[2]);
 }
 
-// Whether `bound`, read through `map`, is a maximum of `value` that is stretched back along the
-// axes it was taken over, so that each element of `value` meets its own maximum.
-static bool is_above(const Inst *bound, IndexMap map, const Inst *value) {
-    for (; bound->op == OP_REINDEX; bound = bound->operands[0])
-        map = index_map_compose(bound->map, &map);
-    if (bound->op != OP_REDUCE || bound->combine != OP_MAXIMUM || bound->operands[0] != value)
+// Recognizes `x - max(x)`, the usual way to keep an exponential from overflowing. The maximum must
+// be stretched back along the axes that it was taken over, so that each element meets its own.
+static bool is_never_positive(SymTable *syms, const Inst *value) {
+    if (value->op != OP_SUB) return false;
+    IndexMap map;
+    const Inst *x = value->operands[0], *bound = source_of(syms, value->operands[1], &map);
+    if (bound->op != OP_REDUCE || bound->combine != OP_MAXIMUM || bound->operands[0] != x)
         return false;
     const AxisMap *kept = map.source;
-    for (int axis = 0; axis < value->shape.rank; axis++) {
+    for (int axis = 0; axis < x->shape.rank; axis++) {
         if (bound->axes >> axis & 1) continue;
         if (kept->axis != axis || !sym_is(kept->start, 0) || !sym_is(kept->step, 1)) return false;
         kept++;
     }
     return true;
-}
-
-// Recognizes `x - max(x)`, the usual way to keep an exponential from overflowing.
-static bool is_never_positive(SymTable *syms, const Inst *value) {
-    return value->op == OP_SUB &&
-           is_above(value->operands[1], index_map_identity(syms, &value->operands[1]->shape),
-                    value->operands[0]);
 }
 
 static Inst *expand_real(Expander *expander, Op op, Inst *const *operands) {
