@@ -15,7 +15,10 @@ enum {
     FUEL = 6000, // Rows derived per question.
     MAX_SPLITS = 8,
     MAX_PRODUCTS = 9,
-    // Facts of doubtful use stop here, to leave room for products and elimination.
+    // Facts of doubtful use are all taken at first, and none at last, which leaves room for
+    // products and elimination. Their atoms add splits only while there are few.
+    FEW_SPLITS = 2,
+    SPARSE_COLUMNS = 8,
     CROWDED_COLUMNS = 18,
     CROWDED_ROWS = 32,
     MAX_FACTS = 48,
@@ -81,7 +84,7 @@ static Interval powers_range(const Problem *problem, Powers powers) {
     return range;
 }
 
-// These return -1 when there is no room.
+// These return -1 when there is no such column, or no room for it.
 static int add_column(Problem *problem, const Atom *atom, Powers powers, Interval range) {
     if (problem->column_count == LINEAR_COLUMNS) return -1;
     int column = problem->column_count++;
@@ -92,9 +95,15 @@ static int add_column(Problem *problem, const Atom *atom, Powers powers, Interva
     return column;
 }
 
-static int atom_column(Problem *problem, const Atom *atom) {
+static int find_atom(const Problem *problem, const Atom *atom) {
     for (int column = 0; column < problem->column_count; column++)
         if (problem->atoms[column] == atom) return column;
+    return -1;
+}
+
+static int atom_column(Problem *problem, const Atom *atom) {
+    int column = find_atom(problem, atom);
+    if (column >= 0) return column;
     return add_column(problem, atom, 0, quick_range(problem->facts, atom->self));
 }
 
@@ -178,33 +187,30 @@ static void order_quotients(Problem *problem, const Atom *atom) {
     }
 }
 
-static void define_atom(Problem *problem, const Atom *atom) {
-    Split split = {.atom = atom};
+// Returns whether there is more to say of the atom in each of two cases.
+static bool define_atom(Problem *problem, const Atom *atom) {
     Row row;
     row_start(&row, 0);
     switch (atom->kind) {
     case ATOM_MIN:
         assume(problem, atom->self, 0, atom->left);
         assume(problem, atom->self, 0, atom->right);
-        add_split(problem, split);
-        break;
+        return true;
     case ATOM_MAX:
         assume(problem, atom->left, 0, atom->self);
         assume(problem, atom->right, 0, atom->self);
-        add_split(problem, split);
-        break;
+        return true;
     case ATOM_DIV:
         if (quick_range(problem->facts, atom->right).low > 0) {
-            assume_case(problem, split, true);
+            assume_case(problem, (Split){.atom = atom}, true);
             order_quotients(problem, atom);
-            break;
+            return false;
         }
         // The operands get their columns now, so that their facts are gathered too.
         add_polynomial(problem, &row, atom->left, 1);
         add_polynomial(problem, &row, atom->right, 1);
-        add_split(problem, split);
-        break;
-    default: break;
+        return true;
+    default: return false;
     }
 }
 
@@ -215,6 +221,21 @@ static void assume_fact(Problem *problem, const Fact *fact) {
         add_split(problem, (Split){.sym = fact->sym, .nonzero = true});
 }
 
+// Whether a fact that is not an atom's own is likely to help. One about other `min`s, divisions or
+// products usually comes from an unrelated check, and would only slow every step down.
+static bool is_relevant(const Problem *problem, const Fact *fact) {
+    if (problem->column_count >= CROWDED_COLUMNS || problem->system.row_count >= CROWDED_ROWS)
+        return false;
+    int cost = 0;
+    for (int t = 0; t < fact->sym->term_count; t++) {
+        const Term *term = &fact->sym->terms[t];
+        for (int i = 0; i < term->degree; i++)
+            if (find_atom(problem, term->factors[i]) < 0)
+                cost += term->degree + (term->factors[i]->kind != ATOM_VARIABLE);
+    }
+    return cost <= 2 || problem->column_count < SPARSE_COLUMNS;
+}
+
 // Adds what is known of each column, and of the columns which that brings in.
 static void gather(Problem *problem) {
     const Fact *seen[MAX_FACTS], *found[FACTS_PER_ATOM];
@@ -223,15 +244,15 @@ static void gather(Problem *problem) {
         Bearing bearing = next[BEARING_OWN] < problem->column_count ? BEARING_OWN : BEARING_OTHER;
         const Atom *atom = problem->atoms[next[bearing]++];
         if (!atom) continue;
-        if (bearing == BEARING_OWN) define_atom(problem, atom);
+        if (bearing == BEARING_OWN && define_atom(problem, atom) &&
+            (next[BEARING_OTHER] == 0 || problem->split_count < FEW_SPLITS))
+            add_split(problem, (Split){.atom = atom});
         int count = facts_about(problem->facts, atom, bearing, found);
         for (int i = 0; i < count && seen_count < MAX_FACTS && !problem->system.empty; i++) {
-            if (bearing == BEARING_OTHER && (problem->column_count >= CROWDED_COLUMNS ||
-                                             problem->system.row_count >= CROWDED_ROWS))
-                break;
             int at = 0;
             while (at < seen_count && seen[at] != found[i]) at++;
-            if (at < seen_count) continue;
+            if (at < seen_count || (bearing == BEARING_OTHER && !is_relevant(problem, found[i])))
+                continue;
             seen[seen_count++] = found[i];
             assume_fact(problem, found[i]);
         }
