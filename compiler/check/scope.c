@@ -84,6 +84,7 @@ static const struct {
     {" int long size_t ", "the integer dtypes are `i8` to `i64` and `u8` to `u64`"},
     {" matmul dot mm ", "write `a @ b`"},
     {" pow power powf ", "write `a ** b`"},
+    {" shape size numel dim ", "these are attributes: write `x.shape[0]`, `x.size`, `x.ndim`"},
     {" square ", "write `x * x`"},
     {" relu ", "write `maximum(x, 0)`"},
     {" clamp ", "write `clip(x, low, high)`"},
@@ -108,9 +109,10 @@ static const char *find_habit(Checker *c, const char *name) {
 }
 
 // The cost of each suggestion is bounded, and so is their number.
+enum { CANDIDATE_LIMIT = 1000, SUGGESTION_LIMIT = 200 };
+
 static const char *find_similar(Checker *c, const char *name) {
-    enum { CANDIDATE_LIMIT = 1000, SUGGESTION_LIMIT = 200 };
-    if (c->diagnostics->error_count > SUGGESTION_LIMIT) return NULL;
+
     const Library *library = c->library;
     const struct Scopes *scopes = c->scopes;
     LIST(const char *) names = {0};
@@ -127,7 +129,8 @@ static const char *find_similar(Checker *c, const char *name) {
 
 static bool names_kernel(const Library *library, const char *name) {
     LIST_EACH (decl, library->root->ast->decls) {
-        if ((*decl)->kind == DECL_KERNEL && !strcmp((*decl)->name.text, name)) return true;
+        if ((*decl)->kind == DECL_KERNEL && (*decl)->name.text && !strcmp((*decl)->name.text, name))
+            return true;
     }
     return false;
 }
@@ -136,14 +139,16 @@ static void report_unknown(Checker *c, Name name, bool is_place) {
     bool is_hidden = *slot_of(c, name.text) != NULL;
     bind(c, name, NULL)->is_unknown = true;
     if (c->library->is_partial) return;
-    const char *similar = find_similar(c, name.text), *habit = find_habit(c, name.text);
+
     Diagnostic *error =
         REPORT_AT(c, NAME, checker_span(c, name.span), "unknown name `%s`", name.text);
+    if (c->diagnostics->error_count > SUGGESTION_LIMIT) return;
+    const char *similar = find_similar(c, name.text), *habit = find_habit(c, name.text);
     if (is_hidden)
         diagnostic_help(error, "a helper cannot see its caller's names: pass it as an argument");
     else if (habit && !is_place)
         diagnostic_help(error, "%s", habit);
-    else if (c->diagnostics->error_count == 1 && names_kernel(c->library, name.text))
+    else if (names_kernel(c->library, name.text))
         diagnostic_help(error, "a kernel cannot be called: move the shared code into a `fn`");
     else if (similar)
         diagnostic_help(error, "did you mean `%s`?", similar);

@@ -192,8 +192,10 @@ static const Value *reinterpret_storage(Checker *c, const Value *x, DType dtype)
     int from = dtype_bytes(value_dtype(c, x)), to = dtype_bytes(dtype), last = shape.rank - 1;
     if (from != to && !resize_last_axis(c, from, to, &shape.extents[last], &strides[last]))
         return NULL;
+    // Dense strides are restated in the new extents, so that `reshape` still recognizes them.
     return value_subview(c, x,
-                         view_reframe(x->view, dtype, &shape, sym_constant(c->syms, 0), strides));
+                         view_reframe(x->view, dtype, &shape, sym_constant(c->syms, 0),
+                                      is_dense(c, x->view) ? NULL : strides));
 }
 
 static bool repeats_elements(const View *view) {
