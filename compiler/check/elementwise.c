@@ -4,7 +4,7 @@
 
 static const Value *fold(Checker *c, Op op, const Value *const *operands) {
     Constant constants[3], result;
-    for (int i = 0; i < op_info(op)->operands; i++) constants[i] = operands[i]->constant;
+    for (int i = 0; i < 3 && operands[i]; i++) constants[i] = operands[i]->constant;
     const char *spelling = promotion_spelling(op);
     switch (op_fold(op, constants, &result)) {
     case FOLD_OK: return value_constant(c, result);
@@ -32,7 +32,7 @@ static bool check_right_operand(Checker *c, Op op, const Value *value, Inst *ins
         bool is_wrong = op == OP_POW
                             ? value->constant.integer < 0
                             : (op == OP_FLOOR_DIV || op == OP_MOD) && value->constant.integer == 0;
-        const Value *operands[] = {value_constant(c, constant_integer(1)), value};
+        const Value *operands[3] = {value_constant(c, constant_integer(1)), value};
         return !is_wrong || fold(c, op, operands);
     }
     if (op == OP_POW && integer_bounds(inst).low < 0) {
@@ -69,11 +69,12 @@ static bool is_small_power(const Checker *c, Op op, const Value *const *operands
 static Value *emit(Checker *c, Op op, const Value *const *operands, const Promotion *promotion) {
     Builder *builder = &c->builder;
     int count = op_info(op)->operands;
-    Shape shape = {0};
-    Inst *insts[3] = {0};
-    for (int i = 0; i < count; i++) {
-        insts[i] = op == OP_WHERE && i == 0 ? value_convert(c, operands[i], DTYPE_BOOL)
-                                            : convert_operand(c, operands[i], promotion);
+    Inst *insts[3] = {op == OP_WHERE ? operands[0]->inst
+                                     : convert_operand(c, operands[0], promotion)};
+    if (!insts[0]) return NULL;
+    Shape shape = insts[0]->shape;
+    for (int i = 1; i < count; i++) {
+        insts[i] = convert_operand(c, operands[i], promotion);
         if (!insts[i] || !require_broadcast(c, &shape, &insts[i]->shape)) return NULL;
     }
     if (count == 2 && !check_right_operand(c, op, operands[1], insts[1])) return NULL;

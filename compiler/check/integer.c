@@ -200,6 +200,12 @@ typedef struct Use {
     bool reduced; // So does `%` or `>>`, or a name for an integer narrower than i64.
 } Use;
 
+static Inst *divide_up(Builder *builder, Inst *a, Inst *b) {
+    Inst *has_rest = build_convert(builder, BUILD(builder, OP_MOD, a, b), DTYPE_BOOL);
+    Inst *quotient = BUILD(builder, OP_FLOOR_DIV, a, b);
+    return BUILD(builder, OP_ADD, quotient, build_convert(builder, has_rest, a->dtype));
+}
+
 // Emits what makes `a op b` exact: a check that it fits, or a division whose result is a variable.
 static Sym make_exact(Checker *c, const Value *value, const Formula *formula, Sym a, Sym b,
                       Use use) {
@@ -207,12 +213,8 @@ static Sym make_exact(Checker *c, const Value *value, const Formula *formula, Sy
     Inst *operands[] = {build_sym(builder, a), build_sym(builder, b)};
     Op op = formula->op;
     if (divides(op)) {
-        Inst *result = build_elementwise(builder, op, operands);
-        if (formula->round_up) {
-            Inst *rest = build_elementwise(builder, OP_MOD, operands);
-            Inst *any = build_convert(builder, rest, DTYPE_BOOL);
-            result = BUILD(builder, OP_ADD, result, build_convert(builder, any, DTYPE_I64));
-        }
+        Inst *result = formula->round_up ? divide_up(builder, operands[0], operands[1])
+                                         : build_elementwise(builder, op, operands);
         return bind_variable(builder, result, variable_name(c, value));
     }
     Op test = op == OP_ADD ? OP_ADD_FITS : op == OP_SUB ? OP_SUB_FITS : OP_MUL_FITS;
@@ -338,6 +340,17 @@ Sym integer_count_steps(Checker *c, Sym length, Sym step) {
     return sym_add_int(sym_div(sym_add_int(length, -1), step), 1);
 }
 
+// Counts long steps between bounds that may be further apart than an i64 can say.
+static Sym count_unsigned(Checker *c, Sym low, Sym high, Sym stride) {
+    Builder *builder = &c->builder;
+    Inst *first = build_sym(builder, low), *stop = build_sym(builder, high);
+    Inst *length = build_convert(builder, BUILD(builder, OP_SUB, stop, first), DTYPE_U64);
+    Inst *step = build_convert(builder, build_sym(builder, stride), DTYPE_U64);
+    Inst *most = build_constant(builder, DTYPE_U64, constant_integer(INT64_MAX));
+    Inst *count = BUILD(builder, OP_MINIMUM, divide_up(builder, length, step), most);
+    return bind_variable(builder, count, "count");
+}
+
 bool integer_range(Checker *c, const Value *start, const Value *stop, const Value *step,
                    Range *range, Sym *end) {
     Use use = {"a bound of a range", ERROR_OVERFLOW};
@@ -354,7 +367,12 @@ bool integer_range(Checker *c, const Value *start, const Value *stop, const Valu
     if (!integer_fits(c, length, DTYPE_I64) ||
         (!sym_is(stride, 1) && !integer_fits(c, sym_add_int(length, -1), DTYPE_I64))) {
         // An empty range is no error, however far apart its bounds are.
-        length = combine_checked(c, stop, &(Formula){.op = OP_SUB}, sym_max(high, low), low, use);
+        high = sym_max(high, low);
+        if (!sym_is(stride, 1) && !integer_fits(c, sym_sub(high, low), DTYPE_I64)) {
+            range->count = count_unsigned(c, low, high, stride);
+            return true;
+        }
+        length = combine_checked(c, stop, &(Formula){.op = OP_SUB}, high, low, use);
         c->builder.facts = facts_add_le(c->builder.facts, sym_constant(c->syms, 0), length);
     }
     range->count = integer_count_steps(c, length, stride);

@@ -61,8 +61,9 @@ static void find_sizes(Header *header) {
     LIST_EACH (name, decl->sizes) add_size(header, *name);
     LIST_EACH (formal, decl->formals) {
         LIST_EACH (extent, formal->extents) {
+            bool is_name = (*extent)->kind == EXPR_NAME;
             if (!decl->lists_sizes) walk(header, *extent, discover_size);
-            if ((*extent)->kind != EXPR_NAME) continue;
+            if (!is_name) continue;
             Size *size = find_name(&header->size_names, (*extent)->name.text);
             if (size) size->stands_alone = true;
         }

@@ -181,13 +181,9 @@ const Value *library_value(Library *library, Global *global) {
 
 // Whether the file at `path` is new to the library, by whatever name it was reached.
 static bool mark_path(Library *library, const char *path) {
-    char *real = realpath(path, NULL);
-    char copy[PATH_MAX];
-    size_t length = real ? strlen(real) : 0;
-    if (real) memcpy(copy, real, length);
-    free(real);
-    if (length == 0) return true;
-    void **slot = map_slot(library->arena, &library->paths, copy, length);
+    char real[PATH_MAX];
+    if (!realpath(path, real)) return true;
+    void **slot = map_slot(library->arena, &library->paths, real, strlen(real));
     bool is_new = !*slot;
     *slot = library;
     return is_new;

@@ -62,13 +62,14 @@ static const Value *call_transpose(Checker *c, const Call *call) {
     if (given->count == 0 || (given->count == 1 && given->items[0]->kind == VALUE_NONE))
         return permute(c, x, NULL);
     given = unwrap(given);
-    int rank = value_shape(x)->rank, axes[RANK_LIMIT];
-    unsigned seen = 0;
-    for (int i = 0; i < rank && given->count == rank; i++) {
+    int rank = value_shape(x)->rank, axes[RANK_LIMIT] = {0};
+    bool is_permutation = given->count == rank, seen[RANK_LIMIT] = {0};
+    for (int i = 0; is_permutation && i < rank; i++) {
         if (!require_axis(c, given->items[i], rank, &axes[i])) return NULL;
-        seen |= 1U << axes[i];
+        is_permutation = !seen[axes[i]];
+        seen[axes[i]] = true;
     }
-    if (given->count == rank && seen == (1U << rank) - 1) return permute(c, x, axes);
+    if (is_permutation) return permute(c, x, axes);
     REPORT(c, VALUE, "`axes` must name each of the %d axes of %s once", rank,
            value_quote(c, x, "the tensor"));
     return NULL;
