@@ -6,6 +6,7 @@
 // covers it; and a slot with a run-time index stays in memory, and is left alone.
 #include "llvm/unit.h"
 
+#include <llvm-c/Target.h>
 #include <string.h>
 
 typedef struct Read {
@@ -16,6 +17,7 @@ typedef struct Read {
 typedef struct Slot {
     Value local;
     Value start; // The instruction at which its life begins.
+    int64_t bytes;
     bool indexed;
     LIST(Read) reads;
 } Slot;
@@ -40,10 +42,17 @@ static Value slot(Memory *memory, const LoopInst *inst) {
     while (alignment < inst->number && alignment < (unsigned)memory->target->vector_bits / 8)
         alignment *= 2;
     Value local = memory_local(unit, LLVMArrayType2(unit->i8, (uint64_t)inst->number), alignment);
-    Slot *record = MAKE(unit->arena, Slot, local, versions_lifetime(unit, true, local));
+    Slot *record =
+        MAKE(unit->arena, Slot, local, versions_lifetime(unit, true, local), inst->number);
     map_put(unit->arena, &memory->slots, inst, record);
     LIST_PUSH(unit->arena, memory->all, record);
     return local;
+}
+
+// Code that never runs may read outside its slot.
+static bool lies_within(const Unit *unit, const Slot *record, int64_t offset, Type type) {
+    int64_t bytes = (int64_t)LLVMStoreSizeOfType(LLVMGetModuleDataLayout(unit->module), type);
+    return offset >= 0 && offset <= record->bytes - bytes;
 }
 
 // If `address` is in a slot, records an access to it: a read of a `type`, or with none a write.
@@ -61,7 +70,7 @@ static void note_access(Memory *memory, const LoopInst *inst, Value address, Typ
     // A parallel body has its parent's slots as plain pointers, which keeps them in memory too.
     if (address != record->local)
         record->indexed = true;
-    else if (type)
+    else if (type && lies_within(memory->unit, record, offset, type))
         LIST_PUSH(memory->unit->arena, record->reads, (Read){offset, type});
 }
 
@@ -155,7 +164,11 @@ static Value store(Memory *memory, const LoopInst *inst, Value address, Value va
 // The addresses of a gather or a scatter. Scaling in the type lets LLVM scale in the instruction.
 static Value addresses(Unit *unit, const LoopInst *inst, Value *operands) {
     Value indices = operands[1];
-    if (inst->number < 0) indices = LLVMBuildNeg(unit->builder, indices, "");
+    if (inst->number < 0) {
+        Type wide = unit_lanes_of(LLVMTypeOf(indices), unit->i64);
+        indices = LLVMBuildNeg(unit->builder,
+                               LLVMBuildSExtOrBitCast(unit->builder, indices, wide, ""), "");
+    }
     Type step =
         LLVMArrayType2(unit->i8, (uint64_t)(inst->number < 0 ? -inst->number : inst->number));
     return LLVMBuildGEP2(unit->builder, step, operands[0], &indices, 1, "");

@@ -2,6 +2,7 @@
 unit_tests = [
   'constant',
   'overlap',
+  'primitives',
   'prover',
   'prover_property',
 ]
