@@ -2,11 +2,12 @@
 // an error it skips to the next statement or declaration, so that one mistake gives one message.
 #include "syntax/parser.h"
 
-#include <string.h>
+#include <ctype.h>
 
 enum {
-    MOST_ERRORS = 200,     // Past this the text is hardly kdsl, and parsing stops.
-    LONGEST_SEARCH = 20000 // In tokens, for the bracket that closes a statement with an error.
+    DEEPEST_INDENTATION = 1000, // That is told apart from deeper ones.
+    MOST_ERRORS = 200,          // Past this the text is hardly kdsl, and parsing stops.
+    LONGEST_SEARCH = 20000      // In tokens, for the bracket that closes a statement with an error.
 };
 
 Span token_span(const Parser *p, const Token *token) {
@@ -66,7 +67,10 @@ static bool has(const Token *token, int traits) {
 // The blanks that start the line of `token`.
 static size_t indentation(const Parser *p, const Token *token) {
     int line = span_position(token_span(p, token)).line;
-    return strspn(p->source->text + p->source->line_starts[line - 1], " \t");
+    const char *text = p->source->text + p->source->line_starts[line - 1];
+    size_t count = 0;
+    while (count < DEEPEST_INDENTATION && isblank((unsigned char)text[count])) count++;
+    return count;
 }
 
 static bool is_at_margin(const Parser *p, const Token *token) {
