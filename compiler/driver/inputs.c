@@ -116,11 +116,11 @@ static kdsl_tensor read_literal(Session *session, const Parameter *parameter, co
         parse_expression(arena, &(Diagnostics){.arena = arena},
                          source_from_bytes(arena, parameter->name, text, strlen(text)));
     if (!expr) refuse_literal(&literal, text);
-    for (const Expr *row = expr; row && is_sequence(row);
-         row = row->items.count ? row->items.items[0] : NULL) {
+    for (const Expr *row = expr; is_sequence(row); row = row->items.items[0]) {
         if (tensor->rank == KDSL_MAX_RANK)
             session_fail(session, "the rank of `%s` is over the limit of 8", parameter->name);
         tensor->shape[tensor->rank++] = row->items.count;
+        if (!row->items.count) break;
     }
     collect(&literal, expr, 0);
     tensor_allocate(arena, tensor);
