@@ -179,11 +179,11 @@ static Value mask_or_all(Unit *unit, const LoopInst *inst, Value *operands, int 
     return unit_integer(unit_lanes_of(LLVMTypeOf(operands[1]), unit->i1), true);
 }
 
-static Value prefetch(Unit *unit, Value address) {
-    Value read = unit_integer(unit->i32, 0), nearest = unit_integer(unit->i32, 3),
+static Value prefetch(Unit *unit, Value address, int64_t level) {
+    Value read = unit_integer(unit->i32, 0), locality = unit_integer(unit->i32, 4 - level),
           data = unit_integer(unit->i32, 1);
     return unit_intrinsic(unit, "llvm.prefetch", &unit->pointer, 1,
-                          VALUES(address, read, nearest, data));
+                          VALUES(address, read, locality, data));
 }
 
 Value memory_translate(Memory *memory, const LoopInst *inst, Value *operands) {
@@ -204,7 +204,7 @@ Value memory_translate(Memory *memory, const LoopInst *inst, Value *operands) {
         Value places = addresses(unit, inst, operands);
         return masked_store(unit, inst, operands[2], places, mask_or_all(unit, inst, operands, 3));
     }
-    case LOOP_PREFETCH: return prefetch(unit, operands[0]);
+    case LOOP_PREFETCH: return prefetch(unit, operands[0], inst->number);
     default:
         if (memory->target->architecture == ARCHITECTURE_X86_64)
             return unit_intrinsic(unit, "llvm.x86.sse.sfence", NULL, 0, NULL, 0);

@@ -256,9 +256,11 @@ Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst
     case OP_SCALE:
     case OP_LOOKUP:
     case OP_RARE_DIV:
+    case OP_DOT_BYTES:
+    case OP_DOT_HALVES:
     case OP_RARE_SIN:
     case OP_RARE_COS:
-    case OP_RARE_FMOD: return special_translate(unit, inst, operands);
+    case OP_RARE_FMOD: return special_translate(unit, target, inst, operands);
     default:
         arena_abandon(unit->arena, arena_format(unit->arena, "`%s` of `%s` reached the back end",
                                                 op_info(op)->name, dtype_name(p->dtype)));

@@ -1,5 +1,5 @@
-// The primitives that only the prelude uses: two AVX-512 instructions, and slow paths for the
-// rare lanes that the usual code cannot handle.
+// The primitives that programs cannot name: a few x86 instructions, and slow paths for the rare
+// lanes that the usual code cannot handle.
 #include "llvm/unit.h"
 
 enum { LOOKUP_LANES = 16, ROUND_AS_USUAL = 4 };
@@ -58,19 +58,33 @@ static Value lookup_register(Unit *unit, const LoopInst *inst, Value index) {
                                  LLVMConstVector(entries + LOOKUP_LANES, LOOKUP_LANES)));
 }
 
+static Value dot_register(Unit *unit, Op op, const Value *parts) {
+    int bits = 32 * lane_count(parts[0]);
+    if (op == OP_DOT_BYTES)
+        return unit_intrinsic(unit, arena_format(unit->arena, "llvm.x86.avx512.vpdpbusd.%d", bits),
+                              NULL, 0, VALUES(parts[2], parts[0], parts[1]));
+    const char *name = bits == 512   ? "llvm.x86.avx512.pmaddw.d.512"
+                       : bits == 256 ? "llvm.x86.avx2.pmadd.wd"
+                                     : "llvm.x86.sse2.pmadd.wd";
+    return LLVMBuildAdd(unit->builder, parts[2],
+                        unit_intrinsic(unit, name, NULL, 0, VALUES(parts[0], parts[1])), "");
+}
+
 // An instruction works on whole registers, so a value is padded to one or cut into several.
-static Value by_registers(Unit *unit, const LoopInst *inst, Value *operands) {
+static Value by_registers(Unit *unit, const Target *target, const LoopInst *inst, Value *operands) {
     DType dtype = inst->type.dtype;
-    int lanes = inst->type.lanes, width = 64 / dtype_bytes(dtype);
-    while (inst->op == OP_SCALE && width / 2 >= lanes && width * dtype_bytes(dtype) > 16)
+    int lanes = inst->type.lanes,
+        width = dtype == DTYPE_I32 ? target->dot_bits / 32 : 64 / dtype_bytes(dtype);
+    while (inst->op != OP_LOOKUP && width / 2 >= lanes && width * dtype_bytes(dtype) > 16)
         width /= 2;
     Value result = NULL;
     for (int first = 0; first < lanes; first += width) {
-        Value part = window(unit, as_vector(unit, operands[0]), first, width);
-        part = inst->op == OP_LOOKUP
-                   ? lookup_register(unit, inst, part)
-                   : scale_register(unit, dtype, part,
-                                    window(unit, as_vector(unit, operands[1]), first, width));
+        Value parts[3] = {0};
+        for (int i = 0; i < (inst->op == OP_LOOKUP ? 1 : inst->operand_count); i++)
+            parts[i] = window(unit, as_vector(unit, operands[i]), first, width);
+        Value part = inst->op == OP_LOOKUP  ? lookup_register(unit, inst, parts[0])
+                     : inst->op == OP_SCALE ? scale_register(unit, dtype, parts[0], parts[1])
+                                            : dot_register(unit, inst->op, parts);
         result = splice(unit, result, part, first, lanes);
     }
     return LLVMBuildBitCast(unit->builder, result, unit_type(unit, inst->type), "");
@@ -133,7 +147,7 @@ static Value compute_rarely(Unit *unit, const LoopInst *inst, Value *operands) {
     return result;
 }
 
-Value special_translate(Unit *unit, const LoopInst *inst, Value *operands) {
-    return inst->op == OP_SCALE || inst->op == OP_LOOKUP ? by_registers(unit, inst, operands)
-                                                         : compute_rarely(unit, inst, operands);
+Value special_translate(Unit *unit, const Target *target, const LoopInst *inst, Value *operands) {
+    return op_info(inst->op)->typing == TYPING_SELECT ? compute_rarely(unit, inst, operands)
+                                                      : by_registers(unit, target, inst, operands);
 }

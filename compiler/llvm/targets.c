@@ -217,6 +217,10 @@ static Target target_of(Arena *arena, const Family *family, const char *triple, 
         describe_x86(arena, &target);
     else
         describe_aarch64(&target);
+    if (family->architecture == ARCHITECTURE_X86_64) {
+        target.dot_bits = target.vector_bits;
+        target.has_byte_dot = cpu->needs & (KDSL_RT_CPU_AVX512_VNNI | KDSL_RT_CPU_AVX_VNNI);
+    }
     // A vector wider than the hardware's takes several registers.
     if (vector_bits > target.vector_bits)
         target.vector_registers /= vector_bits / target.vector_bits;

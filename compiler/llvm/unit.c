@@ -101,6 +101,10 @@ Value unit_intrinsic(Unit *unit, const char *name, Type *overloads, int overload
                      Value *arguments, int count) {
     Value function = LLVMGetIntrinsicDeclaration(
         unit->module, LLVMLookupIntrinsicID(name, strlen(name)), overloads, (size_t)overload_count);
+    // The type that an intrinsic gives to a vector of bytes depends on the version of LLVM.
+    for (int i = 0; i < count; i++)
+        arguments[i] = LLVMBuildBitCast(unit->builder, arguments[i],
+                                        LLVMTypeOf(LLVMGetParam(function, (unsigned)i)), "");
     return LLVMBuildCall2(unit->builder, LLVMGlobalGetValueType(function), function, arguments,
                           (unsigned)count, "");
 }

@@ -62,7 +62,7 @@ Value function_translate(Unit *unit, const LoopFunction *function, const char *n
 // primitive.c, special.c, lanes.c: arithmetic and rearrangement, given the values of the operands.
 
 Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst, Value *operands);
-Value special_translate(Unit *unit, const LoopInst *inst, Value *operands);
+Value special_translate(Unit *unit, const Target *target, const LoopInst *inst, Value *operands);
 Value lanes_constant(Unit *unit, const LoopInst *inst);
 Value lanes_count_up(Unit *unit, const LoopInst *inst);
 Value lanes_splat(Unit *unit, Value scalar, int lanes);

@@ -36,15 +36,15 @@ typedef enum LoopOp {
                    // the store bypasses the cache until a `fence`.
     LOOP_GATHER,   // From a0 plus a1 (a vector of i32 or i64) times `number` [under the mask a2].
     LOOP_SCATTER,  // a2 likewise [under the mask a3].
-    LOOP_PREFETCH, // The line at a0, which may be any address.
+    LOOP_PREFETCH, // The line at a0, which may be any address, into the cache of level `number`.
     LOOP_FENCE,
 
     LOOP_SLOT,      // A pointer to `number` bytes on the stack, until the end of the block.
     LOOP_WORKSPACE, // A pointer to a0 bytes, aligned to 64, until the end of the block. If there
                     // are none to be had, fails with `memory` and a message that starts with
                     // `text`.
-    LOOP_CALL, // The runtime's function named `text`. If `number` > 0, the arguments from that
-               // one on are variadic.
+    LOOP_CALL,      // The runtime's function named `text`. If `number` > 0, the arguments from that
+                    // one on are variadic.
 
     LOOP_FOR,      // `body` for each a0 <= i < a1 in steps of a2 > 0. The instruction's own value,
                    // in its body, is i. i + a2 does not overflow.

@@ -7,6 +7,8 @@ enum {
     TASK_POINTS = 1 << 15, // The least work worth handing out.
     MAX_PARTIALS = 256,    // Of a reduction that is split for threads.
     TRANSPOSE_TILE = 64,
+    STREAMING_BYTES = 32 << 20,
+    MAX_STREAMING_COST = 6,
     STREAM_WIDTH = 4096, // Accumulators that a sweep keeps in the cache.
 };
 
@@ -39,13 +41,15 @@ static void plan_tasks(Planner *planner, const Stage *whole, Schedule schedule, 
     if (schedule.vector >= 0 && axes & AXIS(schedule.vector)) order[count++] = schedule.vector;
 
     Sym sizes[MAX_AXES], inner = stage_points(planner->graph, stage, ~axes);
-    int64_t points = stage->cost > 16 ? TASK_POINTS / 4 : TASK_POINTS;
+    int64_t points = schedule.streaming ? 32 * TASK_POINTS
+                     : stage->cost > 16 ? TASK_POINTS / 4
+                                        : TASK_POINTS;
     for (int i = count - 1; i >= 0; i--) {
         int a = order[i];
         int64_t step = (int64_t)schedule.unroll[a] * (a == schedule.vector ? schedule.lanes : 1);
         sizes[i] = parallel ? steps_for(planner, points, inner, step) : NULL;
         if (schedule.transposed >= 0 && (a == schedule.transposed || a == schedule.vector))
-            sizes[i] = number(planner, TRANSPOSE_TILE);
+            sizes[i] = number(planner, a == schedule.vector ? 64 : 64);
         inner = sym_mul(inner, stage->ranges[a].nominal);
     }
     for (int i = 0; i < count; i++)
@@ -96,7 +100,8 @@ static bool plan_split_reduction(Planner *planner, const Stage *whole, int vecto
     for (int i = 0; i < whole->outputs.count; i++) {
         Output output = whole->outputs.items[i];
         if (output.combine)
-            output.place = expr_element(graph, partials[i], &block), output.resume = NULL;
+            output.place = expr_element(graph, partials[i], &block), output.resume = NULL,
+            output.finish = NULL;
         LIST_PUSH(graph->arena, first.outputs, output);
     }
     const Stage *part = stage_finish(graph, first), *rest = stage_finish(graph, second);
@@ -108,18 +113,11 @@ static bool plan_split_reduction(Planner *planner, const Stage *whole, int vecto
 // Moves a float sum's accumulators to f64 scratch, and returns the stage that brings them back.
 static const Stage *widen_sum(Planner *planner, const Stage *stage, Output *output, Plans *out) {
     Graph *graph = planner->graph;
-    Shape shape = {0};
-    Sym index[MAX_AXES];
-    for (int a = 0; a < stage->rank; a++) {
-        if (!(output_axes(stage) & AXIS(a))) continue;
-        index[shape.rank] = sym_sub(graph->axes[a], stage->ranges[a].start);
-        shape.extents[shape.rank++] = stage->ranges[a].extent;
-    }
     const Expr *place = output->place;
-    output->place =
-        expr_element(graph, scratch_for(planner, stage, "sums", DTYPE_F64, &shape, out), index);
+    output->place = stage_scratch(graph, stage, ~stage->reduced, "sums", DTYPE_F64);
+    plan_scratch(planner, output->place->frame->storage, stage->facts, out);
     return stage_map(graph, stage, ~stage->reduced, place,
-                     EXPR(graph, OP_CONVERT, place->dtype, output->place));
+                     expr_convert(graph, output->place, place->dtype));
 }
 
 // With vectors along an output axis, a register tile would walk down the reduced axis and use a
@@ -136,7 +134,7 @@ static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule,
 
     Stage *stage = stage_copy(graph, whole);
     Sym width = stage->ranges[vector].extent;
-    Sym height = sym_min(steps_for(planner, STREAM_WIDTH, width, 16), number(planner, 256));
+    Sym height = sym_min(steps_for(planner, STREAM_WIDTH, width, 16), number(planner, SUM_BLOCK));
     Sym most = number(planner, rows ? STREAM_WIDTH / 2 : STREAM_WIDTH);
     if (parallel)
         most = sym_min(most, sym_ceil_div(sym_max(width, graph->one), plan_threads(planner, out)));
@@ -148,7 +146,7 @@ static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule,
     Stages closing = {0};
     LIST_EACH (output, stage->outputs)
         if (output->combine == OP_ADD && output->value->dtype == DTYPE_F32 && !output->resume &&
-            !rows)
+            !output->finish && !rows)
             LIST_PUSH(graph->arena, closing, widen_sum(planner, stage, output, out));
     Plans *inside = out;
     plan_cut(planner, stage, depth, height, false, &inside);
@@ -158,20 +156,41 @@ static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule,
     return true;
 }
 
-// `rows` is the axis of a product's few rows, if it is one. They stay together.
-static void plan_direct(Planner *planner, const Stage *stage, AxisSet rows, Threading threading,
-                        Plans *out) {
+// Where a light stage fills far more memory than the caches hold, it does better to go past them.
+// Returns the list for the other case.
+static Plans *plan_streaming(Planner *planner, const Stage *stage, Schedule schedule, Plans *out) {
+    const Expr *place = stage->outputs.items->place;
+    if (stage->outputs.count > 1 || stage->reduced || stage->cost > MAX_STREAMING_COST ||
+        schedule.vector < 0 || stage_axes(stage) != AXIS(schedule.vector) ||
+        read_walk(planner->graph, place, schedule.vector) != WALK_DENSE ||
+        stage_reads(stage, place->frame->storage) ||
+        schedule.lanes * dtype_bytes(place->dtype) < 16)
+        return out;
+    Sym least = number(planner, STREAMING_BYTES / dtype_bytes(place->dtype));
+    Sym extent = stage->ranges[schedule.vector].extent;
+    if (prove_le(stage->facts, least, extent) == ANSWER_NO) return out;
+    Plan *choice = plan_choice(planner, least, extent, out);
+    schedule.streaming = true;
+    plan_tasks(planner, stage, schedule, stage_axes(stage), true, &choice->body);
+    return &choice->otherwise;
+}
+
+void plan_direct(Planner *planner, const Stage *stage, AxisSet rows, Threading threading,
+                 Plans *out) {
     int vector = schedule_vector_axis(planner, stage);
     if (threading == THREADING_FREE && plan_split_reduction(planner, stage, vector, out)) return;
     Schedule schedule = schedule_around(planner, stage, vector, rows);
     bool parallel = threading == THREADING_FREE || (threading == THREADING_NESTED && rows);
     if (planner->options->optimize && plan_sweeps(planner, stage, schedule, rows, parallel, out))
         return;
+    if (planner->options->optimize && threading == THREADING_FREE)
+        out = plan_streaming(planner, stage, schedule, out);
     plan_tasks(planner, stage, schedule, output_axes(stage) & ~rows, parallel, out);
 }
 
 void plan_stage(Planner *planner, const Stage *stage, Threading threading, Plans *out) {
     stage = stage_collapse(planner, stage);
+    if (planner->options->optimize && plan_words(planner, stage, threading, out)) return;
     Product product;
     if (!planner->options->optimize || !product_find(planner, stage, &product)) {
         plan_direct(planner, stage, 0, threading, out);

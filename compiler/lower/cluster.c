@@ -164,6 +164,7 @@ static Sym tile_size(Planner *planner, const Cluster *cluster) {
     Graph *graph = planner->graph;
     Sym widest = graph->one, passed = graph->one; // Elements for each step along the axis.
     int64_t least = 1;
+    bool along_memory = false, reduces = false;
     for (int i = 0; i < cluster->stages.count; i++) {
         const Stage *stage = cluster->stages.items[i];
         const Member *member = &cluster->members[i];
@@ -173,10 +174,13 @@ static Sym tile_size(Planner *planner, const Cluster *cluster) {
         passed =
             sym_add(passed, stage_points(graph, stage, others & stage->outputs.items->place->axes));
         if (least < 8 * member->halo) least = 8 * member->halo;
-        // Tiles across the direction of memory must be wide enough to stream.
-        if (stage->reduced && schedule_vector_axis(planner, stage) == member->axis && least < 256)
-            least = 256;
+
+        along_memory |=
+            schedule_vector_axis(planner, stage) == member->axis && stage_axes(stage) & others;
+        reduces |= stage->reduced;
     }
+    // Tiles that cut rows short must still be wide enough to stream.
+    if (along_memory) least = reduces ? 256 : 2048;
     int64_t multiple = least >= 256 || cluster->cuts_columns ? 64 : cluster->has_product ? 24 : 1;
     if (cluster->has_product) least = cluster->cuts_columns ? 256 : 96;
     int budget = cluster->has_product ? PRODUCT_TILE_ELEMENTS : TILE_ELEMENTS;
@@ -276,6 +280,7 @@ static void plan_cluster(Planner *planner, const Cluster *cluster, Threading thr
                 shrink_local(planner, cluster, tiles, storage, inside);
         }
     }
+    if (tiles) stages_prefetch(planner, inside, tiles->offset, size);
     if (tiles && parallel) {
         tiles->cycles = cycles;
         threading = THREADING_NESTED;

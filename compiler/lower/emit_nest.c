@@ -3,6 +3,8 @@
 // flushed after every block into a total, which is an f64 for a long float sum.
 #include "lower/emit.h"
 
+enum { CACHE_LINE = 64 };
+
 // Of one output, by the position among the output axes.
 typedef struct Sums {
     LoopInst *
@@ -111,16 +113,22 @@ static void flush_partials(Nest *nest) {
     }
 }
 
+static LoopInst *multiply_add(Nest *nest, Op op, const Expr *product, const TilePosition *position,
+                              LoopInst *sum) {
+    LoopInst *operands[3] = {tile_value(&nest->tile, product->operands[0], position), NULL, sum};
+    operands[1] = tile_value(&nest->tile, product->operands[1], position);
+    return loop_compute(nest->builder, op, product->dtype, 3, operands);
+}
+
 static LoopInst *accumulate(Nest *nest, const Output *output, const TilePosition *position,
                             LoopInst *sum) {
     const Expr *value = output->value;
     const LowerOptions *options = nest->tile.emitter->options;
     if (output->combine == OP_ADD && value->kind == EXPR_COMPUTE && value->op == OP_MUL &&
-        dtype_kind(value->dtype) == KIND_FLOAT && options->target->has_fma && !options->strict_fp) {
-        LoopInst *operands[3] = {tile_value(&nest->tile, value->operands[0], position), NULL, sum};
-        operands[1] = tile_value(&nest->tile, value->operands[1], position);
-        return loop_compute(nest->builder, OP_FMA, value->dtype, 3, operands);
-    }
+        dtype_kind(value->dtype) == KIND_FLOAT && options->target->has_fma && !options->strict_fp)
+        return multiply_add(nest, OP_FMA, value, position, sum);
+    if (value->kind == EXPR_COMPUTE && (value->op == OP_DOT_BYTES || value->op == OP_DOT_HALVES))
+        return multiply_add(nest, value->op, value, position, sum);
     return loop_binary(nest->builder, output->combine, tile_value(&nest->tile, value, position),
                        sum);
 }
@@ -162,12 +170,23 @@ static LoopInst *reduce_position(Nest *nest, int o, const TilePosition *position
     return after;
 }
 
+// Asks for the line of a dense access, unless the previous position has.
+static void prefetch(Nest *nest, const Expr *access, const TilePosition *position) {
+    Tile *tile = &nest->tile;
+    if (tile->lanes == 1 || read_walk(tile->emitter->graph, access, tile->vector) != WALK_DENSE ||
+        position->copy[tile->vector] * tile->lanes * dtype_bytes(access->dtype) % CACHE_LINE)
+        return;
+    LOOP_APPEND(nest->builder, LOOP_PREFETCH, LOOP_VOID, tile_address(tile, access, position))
+        ->number = 2;
+}
+
 static void emit_body(Nest *nest) {
     Tile *tile = &nest->tile;
     tile->values = (Map){0};
     Writes writes = {0};
     TilePosition position = {0};
     do {
+        LIST_EACH (access, nest->stage->ahead) prefetch(nest, *access, &position);
         for (int o = 0; o < nest->stage->outputs.count; o++) {
             const Output *output = &nest->stage->outputs.items[o];
             LoopInst *value = output->combine ? reduce_position(nest, o, &position)
@@ -179,6 +198,14 @@ static void emit_body(Nest *nest) {
     tile_store(tile, writes);
 }
 
+static LoopInst *if_positive(Nest *nest, Sym test, LoopInst *then, LoopInst *otherwise) {
+    if (sym_range(test).low > 0) return then;
+    LoopInst *zero = loop_integer(nest->builder, 0);
+    LoopInst *positive =
+        loop_binary(nest->builder, OP_LT, zero, emit_sym(nest->tile.emitter, test));
+    return loop_where(nest->builder, positive, then, otherwise);
+}
+
 static LoopInst *result_at(Nest *nest, int o, const TilePosition *position) {
     LoopBuilder *builder = nest->builder;
     const Output *output = &nest->stage->outputs.items[o];
@@ -188,14 +215,17 @@ static LoopInst *result_at(Nest *nest, int o, const TilePosition *position) {
                           : loop_load(builder, total_type(nest, output),
                                       nest->sums[o].total[number], NULL, false);
     value = loop_convert(builder, value, output->place->dtype);
-    if (!output->resume) return value;
-    LoopInst *resumed = loop_binary(builder, output->combine, value,
-                                    tile_load(&nest->tile, output->place, position));
-    if (prove_le(NULL, nest->tile.emitter->graph->one, output->resume) == ANSWER_YES)
-        return resumed;
-    LoopInst *resume = emit_sym(nest->tile.emitter, output->resume);
-    return loop_where(builder, loop_binary(builder, OP_LT, loop_integer(builder, 0), resume),
-                      resumed, value);
+    if (output->resume) {
+        LoopInst *earlier = tile_load(&nest->tile, output->place, position);
+        value = if_positive(nest, output->resume,
+                            loop_binary(builder, output->combine, value, earlier), value);
+    }
+    if (!output->finish) return value;
+    Graph *graph = nest->tile.emitter->graph;
+    const Expr *finish =
+        expr_replace(graph, output->finish, output->result, expr_value(graph, value));
+    LoopInst *finished = tile_value(&nest->tile, finish, position);
+    return output->unfinished ? if_positive(nest, output->unfinished, value, finished) : finished;
 }
 
 static void emit_reduction(Nest *nest, int level) {
@@ -207,12 +237,16 @@ static void emit_reduction(Nest *nest, int level) {
         for (int i = 0; i < output_positions(nest) && output->combine; i++)
             nest->sums[o].total[i] = start_sum(nest, output, total_type(nest, output));
     }
+    TilePosition position = {0};
+    do {
+        LIST_EACH (output, stage->outputs)
+            if (nest->schedule->warms) prefetch(nest, output->place, &position);
+    } while (tile_next(&nest->tile, &position));
     emit_level(nest, level);
     if (stage->running) return;
 
     nest->tile.values = (Map){0};
     Writes writes = {0};
-    TilePosition position = {0};
     do {
         for (int o = 0; o < stage->outputs.count; o++)
             if (stage->outputs.items[o].combine)
@@ -292,13 +326,35 @@ static void emit_whole_steps(Nest *nest, int level, Piece *rest, int width, int 
     rest->length = sym_sub(rest->length, whole);
 }
 
+// Streaming stores must be aligned, so the points before the first aligned one go apart.
+static void emit_until_aligned(Nest *nest, int level, Piece *rest) {
+    Tile *tile = &nest->tile;
+    LoopBuilder *builder = nest->builder;
+    const Expr *place = nest->stage->outputs.items->place;
+    tile->cursor[tile->vector][0] = rest->from;
+    Sym address = emit_name(
+        tile->emitter,
+        loop_convert(builder, loop_address(builder, tile_address(tile, place, &(TilePosition){0})),
+                     DTYPE_I64));
+    Sym size = sym_constant(address->table, dtype_bytes(place->dtype));
+    Sym count =
+        sym_div(sym_mod(sym_mul_int(address, -1), sym_constant(address->table, CACHE_LINE)), size);
+    // An element that is not itself aligned never gets there.
+    count = sym_min(sym_add(count, sym_mul(sym_mod(address, size), rest->length)), rest->length);
+    count = emit_name(tile->emitter, emit_sym(tile->emitter, count));
+    emit_piece(nest, level, (Piece){rest->from, count, 1, 1, false});
+    rest->from = sym_add(rest->from, count);
+    rest->length = sym_sub(rest->length, count);
+}
+
 static void emit_axis(Nest *nest, int level, Sym from, Sym length) {
     const Schedule *schedule = nest->schedule;
     int axis = nest->order[level], unroll = schedule->unroll[axis];
     int lanes = axis == schedule->vector ? schedule->lanes : 1;
     Piece rest = {from, length, 1, 1, false};
+    if (schedule->streaming && lanes > 1) emit_until_aligned(nest, level, &rest);
     Sym step = sym_constant(from->table, lanes > 1 ? lanes : unroll);
-    bool even = prove_eq(nest->stage->facts, sym_mod(length, step),
+    bool even = prove_eq(nest->stage->facts, sym_mod(rest.length, step),
                          nest->tile.emitter->graph->zero) == ANSWER_YES;
     if (schedule->clamped & AXIS(axis)) {
         emit_piece(nest, level, (Piece){from, length, unroll, 1, !even});
@@ -361,4 +417,5 @@ void emit_nest(Emitter *emitter, const Stage *stage, const Schedule *schedule) {
     nest.builder->span = stage->span;
     loop_stabilize(nest.builder);
     emit_inside(&nest, 0);
+    if (schedule->streaming) loop_append(nest.builder, LOOP_FENCE, LOOP_VOID, 0, NULL);
 }

@@ -110,6 +110,10 @@ const Expr *expr_compute(Graph *graph, Op op, DType dtype, int count, const Expr
         graph, (Expr){EXPR_COMPUTE, dtype, .op = op, .operand_count = count, .operands = operands});
 }
 
+const Expr *expr_convert(Graph *graph, const Expr *value, DType dtype) {
+    return value->dtype == dtype ? value : EXPR(graph, OP_CONVERT, dtype, value);
+}
+
 Expr expr_read_model(const Frame *frame, const Sym *index) {
     Expr read = {EXPR_READ, frame->dtype, .frame = frame, .offset = frame->offset};
     for (int d = 0; d < frame->shape.rank; d++) {
@@ -138,6 +142,32 @@ const Expr *expr_rewrite(Rewrite *rewrite, const Expr *expr) {
     if (rewrite->change) result = rewrite->change(rewrite->graph, result, rewrite->context);
     map_put(rewrite->graph->arena, &rewrite->done, expr, result);
     return result;
+}
+
+typedef struct Substitution {
+    int count;
+    const Sym *from, *to;
+} Substitution;
+
+static const Expr *substitute(Graph *graph, const Expr *expr, void *context) {
+    const Substitution *s = context;
+    if (!expr->offset) return expr;
+    Expr model = *expr;
+    model.offset = sym_substitute(expr->offset, s->count, s->from, s->to);
+    for (int d = 0; expr->frame && d < expr->frame->shape.rank; d++)
+        model.index[d] = sym_substitute(expr->index[d], s->count, s->from, s->to);
+    return expr_intern(graph, model);
+}
+
+Rewrite expr_substitution(Graph *graph, int count, const Sym *from, const Sym *to) {
+    return (Rewrite){graph, substitute,
+                     .context = MAKE(graph->arena, Substitution, count, from, to)};
+}
+
+const Expr *expr_replace(Graph *graph, const Expr *expr, const Expr *from, const Expr *to) {
+    Rewrite rewrite = {.graph = graph};
+    map_put(graph->arena, &rewrite.done, from, to);
+    return expr_rewrite(&rewrite, expr);
 }
 
 void expr_collect(Arena *arena, const Expr *expr, Map *seen, Exprs *nodes) {

@@ -6,7 +6,7 @@
 #include "loop/loop.h"
 #include "support/map.h"
 
-enum { MAX_AXES = 16 };
+enum { MAX_AXES = MAX_RANK };
 
 typedef unsigned AxisSet;
 #define AXIS(number) (1u << (number))
@@ -67,6 +67,8 @@ const Expr *expr_compute(Graph *graph, Op op, DType dtype, int count, const Expr
     expr_compute(graph, op, dtype, COUNT_OF(((const Expr *[]){__VA_ARGS__})),                      \
                  (const Expr *[]){__VA_ARGS__})
 
+const Expr *expr_convert(Graph *graph, const Expr *value, DType dtype);
+
 // A read with no operands, not yet interned.
 Expr expr_read_model(const Frame *frame, const Sym *index);
 // An element of a storage's own frame.
@@ -82,6 +84,10 @@ typedef struct Rewrite {
 } Rewrite;
 
 const Expr *expr_rewrite(Rewrite *rewrite, const Expr *expr);
+
+// The rewrite that replaces atoms in every index.
+Rewrite expr_substitution(Graph *graph, int count, const Sym *from, const Sym *to);
+const Expr *expr_replace(Graph *graph, const Expr *expr, const Expr *from, const Expr *to);
 
 // Appends the nodes under `expr` that are not in `seen`, operands first.
 void expr_collect(Arena *arena, const Expr *expr, Map *seen, Exprs *nodes);

@@ -108,6 +108,8 @@ static void run_batch(Group *group, Stages batch) {
     if (options->optimize) batch = merge_stages(&planner, batch);
     LIST_EACH (stage, batch)
         if (options->stage_dump) stage_print(emitter->graph, *stage, options->stage_dump);
+    if (options->optimize && group->counter)
+        stages_prefetch(&planner, batch, group->counter, emitter->graph->one);
     Plans plans = {0};
     plan_batch(&planner, group, batch, &plans);
     if (options->schedule_dump) plans_print(plans, 0, options->schedule_dump);

@@ -11,6 +11,7 @@ typedef struct Group {
     int position;  // Of the instruction being lowered.
     bool threaded; // Not inside a `parallel for`.
     bool repeated; // Inside some loop.
+    Sym counter;   // Of the `parallel for` whose body this is, or NULL.
 } Group;
 
 // `last_use` is the position of the last root that uses the storage.

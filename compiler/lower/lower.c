@@ -198,6 +198,8 @@ static void lower_inst(Lowering *lowering, Group *group, const Inst *inst) {
 static void lower_block(Lowering *lowering, const Block *block, bool threaded, bool repeated) {
     int64_t stack_bytes = lowering->emitter.stack_bytes;
     Group group = {&lowering->emitter, .threaded = threaded, .repeated = repeated};
+    if (block->owner && block->owner->op == OP_FOR && block->owner->parallel)
+        group.counter = block->owner->sym;
     BLOCK_EACH (inst, block) lower_inst(lowering, &group, inst);
     group.position = INT_MAX;
     group_run_all(&group);

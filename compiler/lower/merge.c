@@ -3,7 +3,7 @@
 // straight there; and what is written to a local and never read is dropped.
 #include "lower/plan.h"
 
-enum { MAX_REDUCTIONS = 4, MAX_MERGED_COST = 600 };
+enum { MAX_REDUCTIONS = 4, MAX_MERGED_COST = 600, MAX_FINISH_COST = 16 };
 
 // Pairs each axis of `stage` with one of `model`: first as their contacts suggest, then in order.
 static bool match_axes(Graph *graph, const Stage *model, const Stage *stage, Contacts contacts,
@@ -105,29 +105,46 @@ static const Stage *join(Graph *graph, const Stage *first, const Stage *second) 
     return stage_finish(graph, draft);
 }
 
-// If `copy` only stores or adds what `source` left in a storage, gives that read.
-static const Expr *copied_read(const Stage *source, const Stage *copy, bool *adds) {
-    if (copy->outputs.count != 1 || copy->reduced || !is_plain(copy)) return NULL;
+// A stage that only passes on what a reduction left in a storage.
+typedef struct Relay {
+    const Expr *read;
+    bool adds;          // To what its place holds.
+    const Expr *finish; // Or what it makes of the value, if anything.
+} Relay;
+
+static bool find_relay(Planner *planner, const Stage *source, const Stage *copy, Relay *relay) {
+    if (copy->outputs.count != 1 || copy->reduced || !is_plain(copy)) return false;
     const Output *output = copy->outputs.items;
     const Expr *value = output->value;
-    *adds = value->kind == EXPR_COMPUTE && value->op == OP_ADD;
-    if (*adds) {
-        if (value->operands[0]->kind != EXPR_READ || !read_same(value->operands[0], output->place))
-            return NULL;
-        value = value->operands[1];
+    *relay = (Relay){.read = value};
+    if (value->kind == EXPR_COMPUTE && value->op == OP_ADD &&
+        value->operands[0]->kind == EXPR_READ && read_same(value->operands[0], output->place)) {
+        *relay = (Relay){value->operands[1], .adds = true};
+    } else if (value->kind == EXPR_COMPUTE) {
+        // Only a product has a tile of results in registers, with work for them to overlap.
+        Product product;
+        if (copy->reads.count != 1 || copy->cost > MAX_FINISH_COST ||
+            !product_find(planner, source, &product))
+            return false;
+        LIST_EACH (node, copy->nodes)
+            if ((*node)->kind == EXPR_INDEX) return false;
+        *relay = (Relay){copy->reads.items[0], .finish = value};
     }
-    return value->kind == EXPR_READ && stage_writes(source, value->frame->storage) ? value : NULL;
+    const Expr *read = relay->read;
+    return read->kind == EXPR_READ && read->dtype == value->dtype &&
+           stage_writes(source, read->frame->storage);
 }
 
 // `source`, writing to the place of `copy` rather than to the storage of `read`; or NULL.
-static const Stage *redirect(Graph *graph, const Stage *source, const Stage *copy, const Expr *read,
-                             bool adds) {
+static const Stage *redirect(Graph *graph, const Stage *source, const Stage *copy, Relay relay) {
+    const Expr *read = relay.read;
     const Storage *between = read->frame->storage;
     Stage draft = *stage_copy(graph, source);
     Output *output = draft.outputs.items;
     while (output->place->frame->storage != between) output++;
     if (!output->combine || output->resume || output->place->frame != read->frame ||
-        (adds && (output->combine != OP_ADD || source->running)))
+        (output->finish && (relay.adds || relay.finish)) ||
+        (relay.adds && (output->combine != OP_ADD || source->running)))
         return NULL;
 
     Sym to[MAX_AXES] = {0};
@@ -150,7 +167,8 @@ static const Stage *redirect(Graph *graph, const Stage *source, const Stage *cop
             return NULL;
     output->place =
         stage_substitute(graph, copy, copy->rank, graph->axes, to)->outputs.items->place;
-    output->resume = adds ? graph->one : NULL;
+    output->resume = relay.adds ? graph->one : NULL;
+    if (relay.finish) output->finish = relay.finish, output->result = read;
     draft.facts = copy->facts;
     return stage_finish(graph, draft);
 }
@@ -183,10 +201,10 @@ static bool try_pair(Planner *planner, Stages stages, int early, int late) {
     Graph *graph = planner->graph;
     const Stage *first = stages.items[early], *second = stages.items[late], *merged = NULL;
     if (!first || !second) return false;
-    bool adds = false;
-    const Expr *read = copied_read(first, second, &adds);
-    if (read && only_between(planner, stages, read->frame->storage, early, late))
-        merged = redirect(graph, first, second, read, adds);
+    Relay relay;
+    if (find_relay(planner, first, second, &relay) &&
+        only_between(planner, stages, relay.read->frame->storage, early, late))
+        merged = redirect(graph, first, second, relay);
     if (!merged) merged = join(graph, first, second);
     if (!merged) return false;
     bool rises = can_cross(graph, stages, late, early, late);

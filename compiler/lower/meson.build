@@ -14,10 +14,12 @@ compiler_sources += files(
     'merge.c',
     'plan.c',
     'points.c',
+    'prefetch.c',
     'print.c',
     'product.c',
     'roots.c',
     'schedule.c',
     'stage.c',
     'uses.c',
+    'words.c',
 )

@@ -54,10 +54,11 @@ Plan *plan_cut(Planner *planner, Stage *stage, int axis, Sym size, bool parallel
         if (!sym_atom(tiles->extent))
             tiles->extent = graph_variable(planner->graph, "n", 0, upper_bound(NULL, size));
     }
-    LIST_EACH (output, stage->outputs)
-        if (stage->reduced & AXIS(axis))
-            output->resume =
-                output->resume ? sym_add(output->resume, tiles->offset) : tiles->offset;
+    for (int i = 0; i < stage->outputs.count && stage->reduced & AXIS(axis); i++) {
+        Output *output = &stage->outputs.items[i];
+        output->resume = output->resume ? sym_add(output->resume, tiles->offset) : tiles->offset;
+        output->unfinished = sym_sub(range->extent, sym_add(tiles->offset, tiles->extent));
+    }
     range->start = sym_add(range->start, tiles->offset);
     range->extent = tiles->extent;
     range->nominal = sym_min(range->nominal, size);

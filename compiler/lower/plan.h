@@ -5,7 +5,11 @@
 #include "lower/lower.h"
 #include "lower/stage.h"
 
-enum { MAX_UNROLL = 16, MAX_OUTPUTS = 12 };
+enum {
+    MAX_UNROLL = 16,
+    MAX_OUTPUTS = 12,
+    SUM_BLOCK = 128, // Additions to one accumulator before it is flushed into a wider total.
+};
 
 // The loop nest of one stage. Output axes are outside reduced ones, and the vector axis is the
 // innermost of its sort. The unroll factors together are the register tile.
@@ -18,6 +22,7 @@ typedef struct Schedule {
     int blocked;          // This reduced axis, unless -1, restarts the sums every `block` steps.
     int64_t block;
     bool streaming; // Stores bypass the cache.
+    bool warms;     // A reduction prefetches its results' places before it starts.
 } Schedule;
 
 typedef enum PlanKind {
@@ -64,8 +69,19 @@ Stages merge_stages(Planner *planner, Stages stages);
 // cluster.c: appends the plan of stages that are in program order, with scratch for their locals.
 void plan_stages(Planner *planner, Stages stages, Threading threading, Plans *out);
 
+// prefetch.c: stages that run in turn over the same data leave memory idle while they compute. Has
+// one of them fetch what the others will want when `variable` has moved on by `step`.
+void stages_prefetch(Planner *planner, Stages stages, Sym variable, Sym step);
+
 // blocking.c: appends the plan of one stage.
 void plan_stage(Planner *planner, const Stage *stage, Threading threading, Plans *out);
+
+// Without packing. `rows` is the axis of a product's few rows, if it is one; they stay together.
+void plan_direct(Planner *planner, const Stage *stage, AxisSet rows, Threading threading,
+                 Plans *out);
+
+// words.c: appends the plan of a sum of products of narrow integers; false for any other stage.
+bool plan_words(Planner *planner, const Stage *stage, Threading threading, Plans *out);
 
 // product.c: a reduction is a product if what varies along its `columns` is shared by its `rows`.
 typedef struct Product {

@@ -54,6 +54,11 @@ static void print_outputs(Printer *printer, const Stage *stage, int indent) {
             text_print(printer->out, "%s %s of ", output->resume ? "resumed" : "fresh",
                        op_info(output->combine)->name);
         print_expr(printer, output->value);
+        if (output->finish) {
+            map_put(printer->graph->arena, &printer->names, output->result, "result");
+            text_print(printer->out, ", finished as ");
+            print_expr(printer, output->finish);
+        }
         text_print(printer->out, "\n");
     }
 }

@@ -197,5 +197,7 @@ void plan_packed(Planner *planner, const Stage *whole, Product product, Threadin
         map_put(graph->arena, &rewrite.done, by_column.items[i],
                 expr_element(graph, packed[i], layout.index));
     stage = stage_rewrite(stage, &rewrite);
-    plan_nest(planner, stage, schedule_around(planner, stage, product.columns, false), out);
+    tile = schedule_around(planner, stage, product.columns, false);
+    tile.warms = 1;
+    plan_nest(planner, stage, tile, out);
 }

@@ -116,19 +116,15 @@ const Expr *root_result(Stager *stager, const Inst *root) {
     return element(stager, root, &(Point){0});
 }
 
-static const Expr *converted(Graph *graph, const Expr *value, DType dtype) {
-    return value->dtype == dtype ? value : EXPR(graph, OP_CONVERT, dtype, value);
-}
-
 static Output scatter_output(Stager *stager, const Inst *root, const Point *point) {
     Graph *graph = stager->graph;
     Point target = indexed_point(stager, root, -1, point);
     const Expr *place = read_view(stager, root->view, &target);
     const Expr *value = operand(stager, root, 0, point);
     if (root->combine)
-        value =
-            EXPR(graph, root->combine, value->dtype, converted(graph, place, value->dtype), value);
-    return (Output){.place = place, .value = converted(graph, value, place->dtype)};
+        value = EXPR(graph, root->combine, value->dtype, expr_convert(graph, place, value->dtype),
+                     value);
+    return (Output){.place = place, .value = expr_convert(graph, value, place->dtype)};
 }
 
 static Output value_output(Stager *stager, const Inst *root, const Point *point, AxisSet reduced) {

@@ -4,7 +4,7 @@
 
 enum {
     TYPICAL_EXTENT = 960, // Stands for an extent with no smaller bound. Every tile divides it.
-    SUM_BLOCK = 128,      // Additions to one accumulator before it is flushed into a wider total.
+
     MAX_UNROLLED_COST = 640,
 };
 

@@ -37,6 +37,19 @@ Stage *stage_map(Graph *graph, const Stage *like, AxisSet axes, const Expr *plac
     return stage_finish(graph, draft);
 }
 
+const Expr *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const char *name,
+                          DType dtype) {
+    Shape shape = {0};
+    Sym index[MAX_AXES];
+    for (int a = 0; a < stage->rank; a++) {
+        if (!(axes & stage_axes(stage) & AXIS(a))) continue;
+        index[shape.rank] = sym_sub(graph->axes[a], stage->ranges[a].start);
+        shape.extents[shape.rank++] = stage->ranges[a].extent;
+    }
+    return expr_element(
+        graph, storage_new(graph->syms, STORAGE_LOCAL, name, stage->span, dtype, &shape), index);
+}
+
 Stage *stage_rewrite(const Stage *stage, Rewrite *rewrite) {
     Graph *graph = rewrite->graph;
     Stage draft = *stage;
@@ -50,25 +63,10 @@ Stage *stage_rewrite(const Stage *stage, Rewrite *rewrite) {
     return stage_finish(graph, draft);
 }
 
-typedef struct Substitution {
-    int count;
-    const Sym *from, *to;
-} Substitution;
-
-static const Expr *substitute(Graph *graph, const Expr *expr, void *context) {
-    const Substitution *s = context;
-    if (!expr->offset) return expr;
-    Expr model = *expr;
-    model.offset = sym_substitute(expr->offset, s->count, s->from, s->to);
-    for (int d = 0; expr->frame && d < expr->frame->shape.rank; d++)
-        model.index[d] = sym_substitute(expr->index[d], s->count, s->from, s->to);
-    return expr_intern(graph, model);
-}
-
 Stage *stage_substitute(Graph *graph, const Stage *stage, int count, const Sym *from,
                         const Sym *to) {
-    Stage *result = stage_rewrite(
-        stage, &(Rewrite){graph, substitute, .context = &(Substitution){count, from, to}});
+    Rewrite rewrite = expr_substitution(graph, count, from, to);
+    Stage *result = stage_rewrite(stage, &rewrite);
     for (Range *range = result->ranges; range < result->ranges + stage->rank; range++) {
         range->start = sym_substitute(range->start, count, from, to);
         range->extent = sym_substitute(range->extent, count, from, to);

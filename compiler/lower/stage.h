@@ -23,6 +23,10 @@ typedef struct Output {
     const Expr *place, *value;
     Op combine;
     Sym resume; // Where this is positive, a reduction also combines with what `place` held.
+    // If set, what is written in the end is `finish`, in which the node `result` stands for the
+    // reduction and nothing else varies. Where `unfinished` is positive, the end is still to come.
+    const Expr *finish, *result;
+    Sym unfinished;
 } Output;
 
 typedef struct Stage {
@@ -34,6 +38,7 @@ typedef struct Stage {
     LIST(Output) outputs;
     Span span;
     const Facts *facts;
+    Exprs ahead; // At each point, elements to prefetch for the work that comes next.
 
     // Set by `stage_finish`. After that only a copy may change, and not in its values.
     Exprs nodes; // Under the values and the places' indices, operands first.
@@ -51,6 +56,10 @@ Stage *stage_copy(Graph *graph, const Stage *stage);
 // `place`. Its other axes have extent 1.
 Stage *stage_map(Graph *graph, const Stage *like, AxisSet axes, const Expr *place,
                  const Expr *value);
+
+// The stage's point in a new local storage that holds its box along `axes`.
+const Expr *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const char *name,
+                          DType dtype);
 
 // Rewrites the values and the places.
 Stage *stage_rewrite(const Stage *stage, Rewrite *rewrite);

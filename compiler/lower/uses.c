@@ -64,6 +64,16 @@ static bool is_always_root(const Inst *inst) {
     return inst->shape.rank == 0 || op_class == CLASS_REDUCTION || op_class == CLASS_STATEMENT;
 }
 
+static bool is_broadcast(const Inst *inst) {
+    if (inst->op != OP_REINDEX) return false;
+    unsigned named = 0;
+    for (int d = 0; d < inst->map->source_rank; d++)
+        if (inst->map->source[d].axis >= 0) named |= AXIS(inst->map->source[d].axis);
+    for (int d = 0; d < inst->shape.rank; d++)
+        if (!(named & AXIS(d)) && !sym_is(inst->shape.extents[d], 1)) return true;
+    return false;
+}
+
 // Numbers the instructions, and notes costs and stores on the way.
 static void number_block(Placer *placer, const Block *block) {
     Arena *arena = placer->graph->arena;
@@ -75,6 +85,7 @@ static void number_block(Placer *placer, const Block *block) {
             if (i == 0 || inst->operands[i] != inst->operands[i - 1])
                 cost += placer->demands[inst->operands[i]->id].cost;
         if (is_always_root(inst)) cost = inst->shape.rank > 0;
+        if (cost > CHEAP && is_broadcast(inst)) cost = 1; // What it repeats will be stored.
         placer->demands[inst->id].cost = cost < 1000 ? cost : 1000;
 
         if (inst->op == OP_STORE || inst->op == OP_SCATTER) {
