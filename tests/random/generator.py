@@ -1,6 +1,8 @@
 """Random control flow, and whole programs: `generate(seed, strict)`."""
 
+import random
 import re
+from dataclasses import replace
 
 import operations
 import ranges
@@ -221,17 +223,20 @@ class Generator(Statements):
             self.scatter: 1.2,
             self.grid_copy: 0.6,
             self.shared_bytes: 0.8,
+            self.hand_placed: 0.4 * (not self.scope.depth and not self.on_chip_bytes),
         }
         return self.random.choices(list(makers), list(makers.values()))[0]()
 
     def choose_sizes(self):
-        """Mostly small. One program in twelve is large enough to be tiled, packed and threaded."""
+        """Mostly small. One program in five is large enough to be tiled, packed and threaded."""
         self.sizes = {name: self.pick(EDGES) for name in "MNK"[: self.pick([1, 2, 2, 3, 3])]}
         self.budget = 12_000
-        if self.chance(1 / 12):
+        if self.chance(1 / 5):
             self.budget = 160_000
             if self.chance(0.5):
-                self.sizes["M"] = self.pick([self.random.randint(300, 5000), 1024, 2049, 4096])
+                self.sizes["M"] = self.pick(
+                    [self.random.randint(300, 1000), self.random.randint(300, 5000), 1024, 40_000]
+                )
             else:
                 self.sizes = {
                     name: self.pick([self.random.randint(60, 400), 128, 257]) for name in self.sizes
@@ -268,3 +273,17 @@ class Generator(Statements):
 def generate(seed, strict):
     """`strict` is whether the program will be compiled with --strict-fp."""
     return Generator(seed, strict).program(seed)
+
+
+def smaller_runs(program):
+    """The same source with other run-time sizes, none larger, so that it stays affordable."""
+    rng, seen = random.Random(program.seed), [program.sizes]
+    for _ in range(0 if program.races() else 2):
+        sizes = dict(program.sizes)
+        for name in sorted(set(sizes) - program.constants):
+            sizes[name] = rng.choice(
+                [size for size in [*EDGES, sizes[name]] if size <= sizes[name]]
+            )
+        if sizes not in seen:
+            seen.append(sizes)
+            yield replace(program, sizes=sizes)

@@ -1,4 +1,7 @@
-"""Compiles and runs programs, many to a file, and judges what comes back."""
+"""Compiles and runs programs, many to a file, and judges what comes back.
+
+A kernel here is a list of cases with one source and different sizes. A batch numbers its kernels.
+"""
 
 import bisect
 import io
@@ -19,6 +22,8 @@ ROOT = Path(__file__).parents[2]
 BOUNDS_STATUS = 7
 INTERPRETER = ("--interpret",)
 AARCH64 = ("--target", "aarch64-linux-gnu")
+AARCH64_CC = "aarch64-linux-gnu-gcc"
+AARCH64_EMULATOR = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 THREADS = ["1", "2", "5"]
 
 
@@ -38,6 +43,7 @@ class Case(NamedTuple):
 
 
 class Failure(NamedTuple):
+    program: Program
     flags: tuple
     kind: str  # What must stay the same while the program shrinks.
     detail: str
@@ -105,6 +111,19 @@ def judge(case, answers):
     return None
 
 
+def write(batch, folder):
+    """Returns the file, and the line on which each kernel starts."""
+    texts = [cases[0].program.source(number) for number, cases in batch.items()]
+    path = folder / "random.kdsl"
+    path.write_text(with_helpers("".join(texts)))
+    return path, list(itertools.accumulate((text.count("\n") for text in texts), initial=1))
+
+
+def halves(batch):
+    items = list(batch.items())
+    return dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])
+
+
 class Harness:
     def __init__(self, build, folder):
         self.kdsl = build / "compiler/kdsl"
@@ -114,47 +133,35 @@ class Harness:
     def prepare_aarch64(self):
         """Cross-compiles the runtime and the runner."""
         here = Path(__file__).parent
-        command = ["aarch64-linux-gnu-gcc", "-O1", "-pthread", f"-I{ROOT / 'runtime/include'}"]
+        command = [AARCH64_CC, "-O1", "-pthread", f"-I{ROOT / 'runtime/include'}"]
         runtime = [*sorted(ROOT.glob("runtime/*.c")), "-shared", "-fPIC", "-o", "libkdslrt.so"]
         for arguments in (runtime, [here / "runner.c", here / "compiled.c", "-o", "runner"]):
             subprocess.run([*command, *arguments, "-lm"], cwd=self.folder, check=True)
 
-    def write(self, cases, folder):
-        """Returns the file, and the line on which each case starts."""
-        texts = [case.program.source(number) for number, case in cases.items()]
-        path = folder / "random.kdsl"
-        path.write_text(with_helpers("".join(texts)))
-        return path, list(itertools.accumulate((text.count("\n") for text in texts), initial=1))
-
-    def check(self, cases, folder):
-        """Returns the failures, and the cases that compile."""
-        path, starts = self.write(cases, folder)
+    def check(self, batch, folder):
+        """Returns the failures, and the kernels that compile."""
+        path, starts = write(batch, folder)
         done = subprocess.run([self.kdsl, "check", path], capture_output=True, check=False)
-        failures, accepted, numbers = {}, dict(cases), list(cases)
-        errors = re.findall(
-            r"^\S+:(\d+):\d+: error\[(\w+)\]: (.*)", done.stderr.decode(errors="replace"), re.M
-        )
-        if (
-            done.returncode not in (0, 1)
-            or any(int(line) >= starts[-1] for line, _, _ in errors)
-            or bool(errors) != bool(done.returncode)
-        ):
-            if len(cases) == 1:
-                return {numbers[0]: Failure((), *complaint(done))}, {}
-            first, second = (self.check(half, folder) for half in halves(cases))
+        errors = re.findall(r"^\S+:(\d+):\d+: error\[(\w+)\]: (.*)", done.stderr.decode(), re.M)
+        programs = {number: cases[0].program for number, cases in batch.items()}
+        in_helper = any(int(line) >= starts[-1] for line, _, _ in errors)
+        if done.returncode != bool(errors) or in_helper:
+            if len(batch) == 1:
+                return {n: Failure(programs[n], (), *complaint(done)) for n in batch}, {}
+            first, second = (self.check(half, folder) for half in halves(batch))
             return first[0] | second[0], first[1] | second[1]
+
+        failures, accepted = {}, dict(batch)
         for line, error, message in errors:
-            number = numbers[bisect.bisect(starts, int(line)) - 1]
-            program = cases[number].program
+            number = list(batch)[bisect.bisect(starts, int(line)) - 1]
+            program = programs[number]
             accepted.pop(number, None)
             # A stray access may also reach into another iteration's part.
-            deserved = ["race"] * program.races() + ["bounds", "race"] * program.strays
-            if error not in deserved:
+            if error not in ["race"] * program.races() + ["bounds", "race"] * program.strays:
                 kind = f"rejected: {error}: " + re.sub(r"`.*`|\d+", "", message)[:40]
-                text = path.read_text().splitlines()[int(line) - 1].strip()
-                failures.setdefault(number, Failure((), kind, f"{message}\n{text}"))
-        for number in [number for number in accepted if cases[number].program.races()]:
-            failures[number] = Failure((), "not refused", "the program races")
+                failures.setdefault(number, Failure(program, (), kind, message))
+        for number in [number for number in accepted if programs[number].races()]:
+            failures[number] = Failure(programs[number], (), "not refused", "the program races")
             del accepted[number]
         return failures, accepted
 
@@ -168,55 +175,40 @@ class Harness:
         done = subprocess.run(command, capture_output=True, check=False)
         if done.returncode or not is_foreign:
             return done, [self.runners / "compiled", library, *THREADS]
-        command = [
-            "aarch64-linux-gnu-gcc",
-            "-shared",
-            output,
-            self.folder / "libkdslrt.so",
-            "-lm",
-            "-o",
-            library,
-        ]
-        emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", self.folder / "runner"]
-        return subprocess.run(command, capture_output=True, check=False), [
-            *emulator,
-            library,
-            *THREADS,
-        ]
+        runtime, runner = self.folder / "libkdslrt.so", self.folder / "runner"
+        command = [AARCH64_CC, "-shared", output, runtime, "-lm", "-o", library]
+        done = subprocess.run(command, capture_output=True, check=False)
+        return done, [*AARCH64_EMULATOR, runner, library, *THREADS]
 
-    def run(self, cases, flags, folder):
-        """Returns the failures under one set of flags."""
-        done, command = self.build(self.write(cases, folder)[0], flags)
+    def run(self, batch, flags, folder):
+        """Returns the failures under one set of flags. After a crash it goes on with the rest."""
+        done, command = self.build(write(batch, folder)[0], flags)
         if done and done.returncode:
-            if len(cases) == 1:
-                return dict.fromkeys(cases, Failure(flags, *complaint(done)))
-            first, second = (self.run(half, flags, folder) for half in halves(cases))
+            if len(batch) == 1:
+                return {n: Failure(batch[n][0].program, flags, *complaint(done)) for n in batch}
+            first, second = (self.run(half, flags, folder) for half in halves(batch))
             return first | second
-        failures, waiting = {}, list(cases)
+
+        failures, runs = {}, 1 if flags == INTERPRETER else len(THREADS)
+        waiting = [(number, case) for number, cases in batch.items() for case in cases]
         while waiting:
-            calls = b"".join(encode_call(f"k{number}", cases[number]) for number in waiting)
+            calls = b"".join(encode_call(f"k{number}", case) for number, case in waiting)
             done = subprocess.run(command, input=calls, capture_output=True, check=False)
             stream = io.BytesIO(done.stdout)
             try:
                 while waiting:
-                    case = cases[number := waiting.pop(0)]
-                    runs = 1 if flags == INTERPRETER else len(THREADS)
+                    number, case = waiting.pop(0)
                     if fault := judge(case, [decode_answer(stream, case) for _ in range(runs)]):
-                        failures[number] = Failure(flags, *fault)
+                        failures[number] = Failure(case.program, flags, *fault)
             except struct.error:
-                failures[number] = Failure(flags, *complaint(done))
+                failures[number] = Failure(case.program, flags, *complaint(done))
         return failures
 
-    def test(self, cases, configurations):
-        """Gives the first failure of each case that has one, by its position in `cases`."""
+    def test(self, kernels, configurations):
+        """Gives a failure of each kernel that has one, by its position in `kernels`."""
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-            failures, accepted = self.check(dict(enumerate(cases)), Path(folder))
+            failures, batch = self.check(dict(enumerate(kernels)), Path(folder))
             for flags in configurations:
-                accepted = {n: case for n, case in accepted.items() if n not in failures}
-                failures |= self.run(accepted, flags, Path(folder)) if accepted else {}
+                batch = {number: batch[number] for number in batch if number not in failures}
+                failures |= self.run(batch, flags, Path(folder)) if batch else {}
         return failures
-
-
-def halves(cases):
-    items = list(cases.items())
-    return dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 from dtypes import to_bytes
-from generator import generate
+from generator import generate, smaller_runs
 from harness import AARCH64, INTERPRETER, ROOT, Case, Harness
 from program import with_helpers
 from ranges import UndecidedError
@@ -52,18 +53,25 @@ def configurations(batch, options):
     return [INTERPRETER, flags] + [(*flags, "-O0")] * (batch % 6 == 0)
 
 
-def make_case(seed, strict):
-    """The first program of this seed whose branches and indices do not hang on a rounding."""
+def make_cases(seed, strict):
+    """The first program of this seed whose branches and indices do not hang on a rounding.
+
+    Compiling costs far more than running, so it also runs with smaller sizes.
+    """
     for attempt in itertools.count():
-        try:
-            return Case.of(generate(seed * 100 + attempt, strict))
-        except UndecidedError:
-            continue
+        with suppress(UndecidedError):
+            cases = [Case.of(generate(seed * 100 + attempt, strict))]
+            break
+    for program in smaller_runs(cases[0].program):
+        with suppress(UndecidedError):
+            cases.append(Case.of(program))
+    return cases
 
 
-def tally(cases):
-    counts = Counter(programs=len(cases))
-    for case in cases:
+def tally(kernels):
+    counts = Counter(programs=len(kernels))
+    for case in itertools.chain(*kernels):
+        counts["cases"] += 1
         counts["refused"] += case.outputs is None
         for expected in (case.outputs or {}).values():
             is_open = expected.open()
@@ -75,17 +83,22 @@ def tally(cases):
 
 
 def test_batch(harness, options, seeds):
-    """Returns the counts, and the seed and failure of each program that failed."""
+    """Returns the counts, and a report on each program that failed."""
     flags = configurations(seeds[0] // BATCH, options)
-    cases = [make_case(seed, STRICT in flags[-1]) for seed in seeds]
-    failures = harness.test(cases, flags)
-    return tally(cases), [(seeds[number], failures[number]) for number in sorted(failures)]
+    kernels = [make_cases(seed, STRICT in flags[-1]) for seed in seeds]
+    failures = harness.test(kernels, flags)
+    return tally(kernels), [
+        report(harness, options, seeds[n], failures[n]) for n in sorted(failures)
+    ]
 
 
 def report(harness, options, seed, failure):
-    """Shrinks a failing program, prints it, and saves it with its arguments."""
-    strict = STRICT in configurations(seed // BATCH, options)[-1]
-    program, failure = shrink(harness, make_case(seed, strict).program, failure)
+    """Shrinks a failing program, and saves it with its arguments."""
+    headline = f"FAIL seed {seed} [{' '.join(failure.flags)}] {failure.kind}"
+    if not options.shrink:
+        return headline
+    failure = shrink(harness, failure)
+    program = failure.program
     folder = options.build / f"tests/random/failures/{seed}"
     folder.mkdir(parents=True, exist_ok=True)
     words = []
@@ -103,7 +116,7 @@ def report(harness, options, seed, failure):
     command = " ".join(["kdsl run case.kdsl", *words, *failure.flags])
     text = f"# {command}\n{with_helpers(program.source())}"
     (folder / "case.kdsl").write_text(text)
-    print(f"{failure.detail}\n{text}# Saved in {folder}\n", flush=True)
+    return f"{headline}\n{failure.detail}\n{text}# Saved in {folder}\n"
 
 
 def parse_options():
@@ -112,7 +125,9 @@ def parse_options():
     parser.add_argument("--seed", type=int, default=0, help="the first program")
     parser.add_argument("--count", type=int, default=200, help="how many programs")
     parser.add_argument("--jobs", type=int, default=1, help="how many batches at once")
-    parser.add_argument("--shrink", type=int, default=3, help="how many failures to shrink")
+    parser.add_argument(
+        "--no-shrink", dest="shrink", action="store_false", help="only list failures"
+    )
     parser.add_argument("--flags", help="use only these: --flags='-O0', --flags=--interpret")
     parser.add_argument("--aarch64", action="store_true", help="cross-compile, and run under qemu")
     options = parser.parse_args()
@@ -129,15 +144,14 @@ def main():
         harness = Harness(options.build, Path(folder))
         if options.aarch64:
             harness.prepare_aarch64()
-        for batch_counts, failures in pool.map(partial(test_batch, harness, options), batches):
-            counts += batch_counts
-            for seed, failure in failures:
-                counts["failed"] += 1
-                print(f"FAIL seed {seed} [{' '.join(failure.flags)}] {failure.kind}", flush=True)
-                if counts["failed"] <= options.shrink:
-                    report(harness, options, seed, failure)
+        for batch_counts, reports in pool.map(partial(test_batch, harness, options), batches):
+            counts += batch_counts + Counter(failed=len(reports))
+            for text in reports:
+                print(text, flush=True)
     exact, unknown = (counts[name] / max(counts["elements"], 1) for name in ("exact", "unknown"))
-    print(f"{counts['programs']} programs, of which {counts['refused']} must be refused")
+    print(
+        f"{counts['programs']} programs in {counts['cases']} cases, {counts['refused']} to refuse"
+    )
     print(f"{counts['elements']} output elements: {exact:.1%} exact, {unknown:.1%} unconstrained")
     print(f"{counts['programs'] - counts['failed']} passed, {counts['failed']} failed")
     return bool(counts["failed"])

@@ -91,17 +91,17 @@ def valid_cases(programs, tried):
                 continue
 
 
-def shrink(harness, program, failure):
-    """Returns the smallest program found, and its failure."""
+def shrink(harness, failure):
+    """Returns the failure of the smallest program found."""
     tried, before = set(), None
     configurations = [failure.flags] if failure.flags else []
-    while program is not before:
-        before = program
+    while failure is not before:
+        before = failure
         for edits in (fewer_statements, smaller_expressions, smaller_sizes):
-            cases = valid_cases(edits(program), tried)
-            while batch := list(itertools.islice(cases, AT_ONCE)):
-                failures = harness.test(batch, configurations)
+            cases = valid_cases(edits(failure.program), tried)
+            while kernels := [[case] for case in itertools.islice(cases, AT_ONCE)]:
+                failures = harness.test(kernels, configurations)
                 if same := [n for n, found in failures.items() if found.kind == failure.kind]:
-                    program, failure = batch[min(same)].program, failures[min(same)]
-                    cases = valid_cases(edits(program), tried)
-    return program, failure
+                    failure = failures[min(same)]
+                    cases = valid_cases(edits(failure.program), tried)
+    return failure

@@ -24,6 +24,10 @@ def binding(form, name, x, finish):
     return Statement(form, (x,), lambda names, value: names.update({name: finish(value)}))
 
 
+def bytes_as(dtype):
+    return lambda data, part: ranges.point(dtype, data[part].view(NUMPY[dtype]))
+
+
 def scatter(place, selection, value, operation):
     """Stores in index order. Round `n` takes the `n`th occurrence of each element."""
     numbers = np.arange(place.low.size).reshape(place.low.shape)[selection]
@@ -286,6 +290,15 @@ class Statements(Expressions):
         source = self.pick([self.parameter("", x.dtype, x.shape), indexed(x, ["::-1"], x.shape)])
         return [Statement("\n".join(lines), (x, source), meaning, places=2)]
 
+    def plain_dtype(self):
+        """One whose NumPy arrays have its own bytes, whatever those are."""
+        dtype = self.pick([self.dtype(), self.dtype(), "i32", "u8"])
+        return "u16" if dtype in ("bool", "bf16") else dtype
+
+    def overlay(self, root, x):
+        name = self.declare("a", x, True, root)
+        return binding(f"let {name} = {{}}", name, x, lambda view: view)._replace(places=1)
+
     def shared_bytes(self):
         """A `buffer` that is filled, and then views of it that overlap, of several dtypes."""
         self.on_chip_bytes += BUFFER_BYTES
@@ -296,27 +309,29 @@ class Statements(Expressions):
         contents = self.parameter("", "u8", (Extent(offset=BUFFER_BYTES),))
         body = [binding(form, root, contents, lambda value: value.low.copy())]
         for _ in range(self.pick([2, 2, 3])):
-            dtype = self.pick(
-                [d for d in [self.dtype(), "i32", "u8"] if d not in ("bool", "bf16")][:2]
-            )
-            extent, offset = self.extent(), self.pick([0, 0, 32, 64])
+            dtype, extent, offset = self.plain_dtype(), self.extent(), self.pick([0, 0, 32, 64])
             if offset + self.value_of(extent) * BYTES[dtype] > BUFFER_BYTES:
                 extent = Extent(offset=self.random.randint(1, 70))
+            part = Expr(f"s_[{offset}:{extent.times(BYTES[dtype]).plus(offset)}]")
+            form = f"{root}.get({dtype}, {extent}, offset={offset})"
+            x = Expr(form, (Expr(root), part), bytes_as(dtype), dtype, (extent,))
+            body.append(self.overlay(root, x))
+        return body + self.update() + self.update()
 
-            def view(data, count, dtype=dtype, offset=offset):
-                return ranges.point(
-                    dtype, data[offset : offset + count * BYTES[dtype]].view(NUMPY[dtype])
-                )
-
-            x = Expr(
-                f"{{}}.get({dtype}, {{}}, offset={offset})",
-                (Expr(root), Expr(str(extent))),
-                view,
-                dtype,
-                (extent,),
-            )
-            name = self.declare("a", x, True, root)
+    def hand_placed(self):
+        """An allocation in `sbuf` that is filled, and then others placed over parts of it."""
+        self.on_chip_bytes += 256
+        root = self.fresh("b")
+        form = f"let {root} = ndarray((64, 256), u8, sbuf, address=(0, 0))\n{root} = {{}}"
+        contents = self.parameter("", "u8", (Extent(offset=64), Extent(offset=256)))
+        body = [binding(form, root, contents, lambda value: value.low.copy())]
+        for _ in range(2):
+            dtype, row, column = self.plain_dtype(), self.pick([0, 32]), self.pick([0, 16, 48])
+            shape = self.random.randint(1, 32), self.random.randint(1, 208 // BYTES[dtype])
+            part = np.s_[row : row + shape[0], column : column + shape[1] * BYTES[dtype]]
+            form = f"ndarray({shape}, {dtype}, sbuf, address={row, column})"
+            x = Expr(form, (Expr(root), Expr(str(part))), bytes_as(dtype), dtype)
             body.append(
-                binding(f"let {name} = {{}}", name, x, lambda value: value)._replace(places=1)
+                self.overlay(root, x._replace(shape=tuple(Extent(offset=n) for n in shape)))
             )
         return body + self.update() + self.update()
