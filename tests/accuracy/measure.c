@@ -108,6 +108,16 @@ static double single_error(float value, double reference) {
     return ldexp(fabs(value - reference), -last_place(single, exponent));
 }
 
+static bool are_all(const float *y, float value) {
+    int wrong = 0;
+    if (isnan(value))
+        for (int i = 0; i < BLOCK; i++) wrong += !isnan(y[i]);
+    else
+        for (int i = 0; i < BLOCK; i++)
+            wrong += (y[i] != value) | (copysignf(1, y[i]) != copysignf(1, value));
+    return wrong == 0;
+}
+
 // Neighbouring floats are so close that a parabola through three references usually gives all the
 // block's others. It is trusted if two more agree with it to 2^-12 of a last place, and all five
 // are in one binade. If they all round to the same zero, infinity or NaN, so must every result.
@@ -132,13 +142,7 @@ static bool measure_by_parabola(const Function *function, const float *x, const 
         smooth &= other == exponent && fabs(guess - probes[i]) < unit / 4096;
     }
 
-    if (constant) {
-        bool wrong = false;
-        for (int i = 0; i < BLOCK; i++)
-            wrong |=
-                isnan(first) ? !isnan(y[i]) : y[i] != first || !signbit(y[i]) != !signbit(first);
-        return !wrong;
-    }
+    if (constant) return are_all(y, first);
     if (!smooth) return false;
     // A block that may hold a new worst case is measured again, element by element.
     double limit = worst->error * unit;

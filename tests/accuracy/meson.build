@@ -4,7 +4,8 @@ if mpfr.found()
   executable(
     'measure',
     'measure.c',
-    dependencies: [mpfr, libm, meson.get_compiler('c').find_library('dl', required: false)],
+    dependencies: [mpfr, libm, cc.find_library('dl', required: false)],
+    c_args: cc.get_supported_arguments('-march=native'),
     override_options: ['optimization=3'],
   )
 endif
