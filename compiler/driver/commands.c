@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "analysis/plan.h"
-#include "driver/embedded.h"
 #include "driver/pipeline.h"
+#include "support/embedded.h"
 
 // `check` goes on past the front half only to show what the later passes have to say.
 static bool needs_code(const Options *options) {

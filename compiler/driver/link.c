@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "driver/build.h"
-#include "driver/embedded.h"
+#include "support/embedded.h"
 
 typedef LIST(const char *) Words;
 

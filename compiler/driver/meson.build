@@ -43,6 +43,6 @@ foreach name, inputs : {
   compiler_sources += custom_target(
     input: inputs,
     output: name + '.c',
-    command: [python, files('embed.py'), '@OUTPUT@', name, '@INPUT@'],
+    command: [embed, '@OUTPUT@', name, '@INPUT@'],
   )
 endforeach

@@ -1,6 +1,5 @@
 compiler_sources += files('prelude.c')
 compiler_sources += custom_target(
-  'prelude_text.h',
   input: [
     'basic.kdsl',
     'complex.kdsl',
@@ -12,6 +11,6 @@ compiler_sources += custom_target(
     'saturating.kdsl',
     'trigonometric.kdsl',
   ],
-  output: 'prelude_text.h',
-  command: [python, files('embed.py'), '@OUTPUT@', '@INPUT@'],
+  output: 'embedded_prelude.c',
+  command: [embed, '@OUTPUT@', 'embedded_prelude', '@INPUT@'],
 )

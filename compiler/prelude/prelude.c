@@ -1,9 +1,9 @@
-// Hands out instances of the prelude's helpers. `embed.py` joins the .kdsl files of this folder
+// Hands out instances of the prelude's helpers. The .kdsl files of this folder are joined
 // into one source, in which the target's abilities are constants.
 #include "prelude/prelude.h"
 
 #include "check/check.h"
-#include "prelude/prelude_text.h"
+#include "support/embedded.h"
 #include "support/map.h"
 
 typedef struct PreludeState {
@@ -23,8 +23,10 @@ static void load(PreludeState *state) {
     define(state, "HAS_FMA", state->target->has_fma);
     define(state, "HAS_SCALE", state->target->has_scale);
     define(state, "HAS_LOOKUP", state->target->has_lookup);
-    Source *source =
-        source_from_bytes(state->arena, "<prelude>", prelude_text, sizeof prelude_text);
+    Text text = {.arena = state->arena};
+    for (const EmbeddedFile *file = embedded_prelude; file->name; file++)
+        text_append(&text, file->bytes, file->length);
+    Source *source = source_from_bytes(state->arena, "<prelude>", text.bytes, text.length);
     source->built_in = true;
     state->library = check_library(state->arena, &state->diagnostics, source, &state->options);
 }

@@ -15,7 +15,7 @@ def initializer(path: Path) -> str:
 
 def main(output: str, name: str, *inputs: str) -> None:
     files = "".join(initializer(Path(path)) for path in inputs)
-    text = f'#include "driver/embedded.h"\nconst EmbeddedFile {name}[] = {{\n{files}{{0}}}};\n'
+    text = f'#include "support/embedded.h"\nconst EmbeddedFile {name}[] = {{\n{files}{{0}}}};\n'
     Path(output).write_text(text, encoding="ascii")
 
 
