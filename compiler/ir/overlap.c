@@ -2,7 +2,7 @@
 // otherwise by the ranges of bytes that they span. Also proves that one view lies in another.
 #include "ir/view.h"
 
-// How many of the views that enclose a view are tried, besides the outermost.
+// How far a search goes through enclosing views (besides the outermost), or nested `minimum`s.
 enum { MAX_LEVELS = 4 };
 
 // The indices `start + step * i` for `i` below `count`.
@@ -78,8 +78,44 @@ static bool interleaved(const Facts *facts, Run a, Run b) {
     return false;
 }
 
+// Whether `a >= 1`. Positive factors are taken out first, so that one fact may be all it needs.
+static bool is_positive(const Facts *facts, Sym a) {
+    const Term *term = a->term_count && a->constant == 0 ? a->terms : NULL;
+    for (int i = 0; term && i < term->degree; i++) {
+        Sym factor = term->factors[i]->self;
+        Sym rest = sym_range(factor).low > 0 ? sym_exact_quotient(a, factor) : NULL;
+        if (rest && is_positive(facts, rest)) return true;
+    }
+    Sym shortfall = sym_mul_int(a, -1);
+    return sym_range(a).low > 0 || prove_impossible(facts, 1, &shortfall);
+}
+
+// Whether `gap` is a positive multiple of `width`, or of what `width` is with a `minimum` in it
+// replaced by either operand. This is how tiles lie, and factoring shows it whatever their size is
+// made of: a tile with any elements has a positive width.
+static bool is_whole_tiles(const Facts *facts, Sym gap, Sym width, int depth) {
+    Sym tiles = sym_exact_quotient(gap, width);
+    if (tiles && is_positive(facts, tiles)) return true;
+    for (int i = width->term_count - 1; depth < MAX_LEVELS && i >= 0; i--) {
+        const Term *term = &width->terms[i];
+        const Atom *atom = term->factors[0];
+        if (term->degree > 1 || term->coefficient != 1 || atom->kind != ATOM_MIN) continue;
+        Sym rest = sym_sub(width, atom->self);
+        return is_whole_tiles(facts, gap, sym_add(rest, atom->left), depth + 1) ||
+               is_whole_tiles(facts, gap, sym_add(rest, atom->right), depth + 1);
+    }
+    return false;
+}
+
+static bool is_earlier_tile(const Facts *facts, Run a, Run b) {
+    Interval step = sym_range(a.step);
+    return step.low >= 0 && step.high <= 1 && sym_range(b.step).low >= 0 &&
+           is_whole_tiles(facts, sym_sub(b.start, a.start), a.count, 0);
+}
+
 static bool runs_disjoint(const Facts *facts, Run a, Run b) {
     if (a.start == b.start) return false;
+    if (is_earlier_tile(facts, a, b) || is_earlier_tile(facts, b, a)) return true;
     Sym a_low = a.start, a_high = a.start, b_low = b.start, b_high = b.start;
     extend(facts, a.step, a.count, &a_low, &a_high);
     extend(facts, b.step, b.count, &b_low, &b_high);
