@@ -98,6 +98,13 @@ static const Habit habits[] = {
      .help = "remove it, or add its `{`"},
     {.at = "elif", .headline = "there is no `elif`", .help = "write `else if`"},
     {.first = "elif", .headline = "there is no `elif`", .help = "write `else if`"},
+    {.first = "parallel",
+     .before = "parallel",
+     .at = "<name> while",
+     .headline = "`parallel` goes before `for`",
+     .help = "write `parallel for i in range(N) { ... }`"},
+    {"{", "for parallel", .before = "<number>", .at = "<number> .",
+     .headline = "there are no `a..b` ranges", .help = "write `range(a, b)`"},
     {.before = "for",
      .at = "(",
      .headline = "a `for` loop runs over a `range`",
@@ -331,7 +338,7 @@ static bool follows_cast(const Parser *p) {
 
 static const char *describe(const Parser *p, const Token *token) {
     if (token->kind == TOKEN_NEWLINE) return "the end of the line";
-    if (token->kind == TOKEN_END) return p->ast ? "the end of the file" : "nothing more";
+    if (token->kind == TOKEN_END) return p->ast ? "the end of the file" : "the end of the value";
     if (token->kind == TOKEN_STRING) return "a string";
     return arena_format(p->arena, "`%.40s`", span_text(p->arena, token_span(p, token)));
 }

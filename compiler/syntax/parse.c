@@ -159,7 +159,8 @@ static const Token *find_statement_end(const Parser *p, int depth) {
         if (ends || (depth > 0 && token - p->next > LONGEST_SEARCH)) return depth ? NULL : token;
         if (depth == 0 && token->kind == TOKEN_SEMICOLON) return token;
         if (depth == 0 && starts_line && !has(token - 1, CONTINUES_LINE) &&
-            token->kind != TOKEN_ELSE && token->kind != TOKEN_REQUIRES)
+            p->source->text[token[-1].start] != '\\' && token->kind != TOKEN_ELSE &&
+            token->kind != TOKEN_REQUIRES)
             return token;
         depth += has(token, OPENS) - (depth > 0 && has(token, CLOSES));
         braces += (token->kind == TOKEN_LEFT_BRACE) - (token->kind == TOKEN_RIGHT_BRACE);
@@ -218,6 +219,8 @@ static void skip_statement(Parser *p, const Token *token) {
     else
         skip_line(p, is_comment);
     p->open_count -= depth;
+    // A comment between declarations hides none of them.
+    if (is_comment && !p->open_count && token == p->statement) p->failed = false;
 }
 
 static void recover(Parser *p, const Token *token) {
