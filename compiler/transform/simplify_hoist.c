@@ -243,6 +243,9 @@ static void build_replay(Hoister *hoister) {
 
 static void hoist_from(Inst *loop, void *kernel) {
     if (loop->op != OP_FOR) return;
+    // A replay between two `parallel for`s would keep them from sharing out one iteration space.
+    const Inst *owner = loop->block->owner;
+    if (loop->parallel && !loop->next && owner && owner->op == OP_FOR && owner->parallel) return;
     Hoister hoister = {builder_before(kernel, loop), loop};
     if (!collect_all(&hoister, loop)) collect_leading(&hoister);
     if (hoister.checks.count == 0) return;

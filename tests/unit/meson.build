@@ -5,6 +5,7 @@ unit_tests = [
   'primitives',
   'prover',
   'prover_property',
+  'verifier',
 ]
 
 foreach name : unit_tests
