@@ -12,18 +12,14 @@ enum {
     STREAM_WIDTH = 4096, // Accumulators that a sweep keeps in the cache.
 };
 
-static Sym number(const Planner *planner, int64_t value) {
-    return sym_constant(planner->graph->syms, value);
-}
-
 static Sym round_up(Planner *planner, Sym value, int64_t multiple) {
-    return sym_mul_int(sym_ceil_div(value, number(planner, multiple)), multiple);
+    return sym_mul_int(sym_ceil_div(value, graph_number(planner->graph, multiple)), multiple);
 }
 
 // The steps along an axis that make up `points`, when each step has `inner` of them.
 static Sym steps_for(Planner *planner, int64_t points, Sym inner, int64_t multiple) {
     Sym one = planner->graph->one;
-    Sym steps = sym_max(sym_div(number(planner, points), sym_max(inner, one)), one);
+    Sym steps = sym_max(sym_div(graph_number(planner->graph, points), sym_max(inner, one)), one);
     return round_up(planner, graph_name(planner->graph, "steps", steps), multiple);
 }
 
@@ -49,7 +45,7 @@ static void plan_tasks(Planner *planner, const Stage *whole, Schedule schedule, 
         int64_t step = (int64_t)schedule.unroll[a] * (a == schedule.vector ? schedule.lanes : 1);
         sizes[i] = parallel ? steps_for(planner, points, inner, step) : NULL;
         if (schedule.transposed >= 0 && (a == schedule.transposed || a == schedule.vector))
-            sizes[i] = number(planner, a == schedule.vector ? 64 : 64);
+            sizes[i] = graph_number(planner->graph, a == schedule.vector ? 64 : 64);
         inner = sym_mul(inner, stage->ranges[a].nominal);
     }
     for (int i = 0; i < count; i++)
@@ -76,19 +72,19 @@ static bool plan_split_reduction(Planner *planner, const Stage *whole, int vecto
     int axis = __builtin_ctz(axes);
     Sym total = whole->ranges[axis].extent;
     Sym size = steps_for(planner, TASK_POINTS, stage_points(graph, whole, ~AXIS(axis)), 1);
-    size = sym_max(size, sym_ceil_div(total, number(planner, MAX_PARTIALS)));
-    if (axis == vector) size = round_up(planner, size, 256);
+    size = sym_max(size, sym_ceil_div(total, graph_number(planner->graph, MAX_PARTIALS)));
+    size = graph_name(graph, "size", axis == vector ? round_up(planner, size, 256) : size);
 
     Stage first = *stage_copy(graph, whole);
     Sym blocks = sym_max(sym_ceil_div(total, size), graph->one);
     Stage second = {.rank = 1, .reduced = AXIS(0), .span = whole->span, .facts = whole->facts};
-    blocks = sym_min(blocks, number(planner, MAX_PARTIALS));
+    blocks = sym_min(blocks, graph_number(planner->graph, MAX_PARTIALS));
     second.ranges[0] = (Range){graph->zero, blocks, blocks, TILING_NONE};
     const Storage *partials[MAX_OUTPUTS];
     for (int i = 0; i < whole->outputs.count; i++) {
         Output output = whole->outputs.items[i];
         if (!output.combine) continue;
-        Shape shape = {1, {number(planner, MAX_PARTIALS)}};
+        Shape shape = {1, {graph_number(planner->graph, MAX_PARTIALS)}};
         partials[i] = scratch_for(planner, whole, "partials", output.value->dtype, &shape, out);
         output.value = expr_element(graph, partials[i], graph->axes);
         LIST_PUSH(graph->arena, second.outputs, output);
@@ -134,8 +130,9 @@ static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule,
 
     Stage *stage = stage_copy(graph, whole);
     Sym width = stage->ranges[vector].extent;
-    Sym height = sym_min(steps_for(planner, STREAM_WIDTH, width, 16), number(planner, SUM_BLOCK));
-    Sym most = number(planner, rows ? STREAM_WIDTH / 2 : STREAM_WIDTH);
+    Sym height = sym_min(steps_for(planner, STREAM_WIDTH, width, 16),
+                         graph_number(planner->graph, SUM_BLOCK));
+    Sym most = graph_number(planner->graph, rows ? STREAM_WIDTH / 2 : STREAM_WIDTH);
     if (parallel)
         most = sym_min(most, sym_ceil_div(sym_max(width, graph->one), plan_threads(planner, out)));
     for (int a = 0; a < stage->rank; a++)
@@ -166,7 +163,7 @@ static Plans *plan_streaming(Planner *planner, const Stage *stage, Schedule sche
         stage_reads(stage, place->frame->storage) ||
         schedule.lanes * dtype_bytes(place->dtype) < 16)
         return out;
-    Sym least = number(planner, STREAMING_BYTES / dtype_bytes(place->dtype));
+    Sym least = graph_number(planner->graph, STREAMING_BYTES / dtype_bytes(place->dtype));
     Sym extent = stage->ranges[schedule.vector].extent;
     if (prove_le(stage->facts, least, extent) == ANSWER_NO) return out;
     Plan *choice = plan_choice(planner, least, extent, out);
@@ -180,7 +177,7 @@ void plan_direct(Planner *planner, const Stage *stage, AxisSet rows, Threading t
     int vector = schedule_vector_axis(planner, stage);
     if (threading == THREADING_FREE && plan_split_reduction(planner, stage, vector, out)) return;
     Schedule schedule = schedule_around(planner, stage, vector, rows);
-    bool parallel = threading == THREADING_FREE || (threading == THREADING_NESTED && rows);
+    bool parallel = threading >= THREADING_NESTED;
     if (planner->options->optimize && plan_sweeps(planner, stage, schedule, rows, parallel, out))
         return;
     if (planner->options->optimize && threading == THREADING_FREE)
@@ -196,7 +193,7 @@ void plan_stage(Planner *planner, const Stage *stage, Threading threading, Plans
         plan_direct(planner, stage, 0, threading, out);
         return;
     }
-    Sym rows = stage->ranges[product.rows].extent, few = number(planner, FEW_ROWS);
+    Sym rows = stage->ranges[product.rows].extent, few = graph_number(planner->graph, FEW_ROWS);
     Answer is_few = prove_le(stage->facts, rows, few);
     if (is_few == ANSWER_YES) {
         plan_direct(planner, stage, AXIS(product.rows), threading, out);

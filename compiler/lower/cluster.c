@@ -23,7 +23,8 @@ typedef struct Cluster {
     Member *members;
     int count;
     Sym total;
-    bool has_product, cuts_columns;
+    Sym depth; // Of the shallowest product whose rows or columns it cuts; NULL if there is none.
+    bool cuts_columns, holds_product;
 } Cluster;
 
 // Where an index of a member's access is at the start of the first tile; NULL unless it follows the
@@ -115,11 +116,13 @@ static bool admit_axis(Planner *planner, Cluster *cluster, const Stage *stage, i
         tiling == TILING_FINE)
         return false;
     Product product;
-    if (!product_find(planner, stage, &product) ||
-        !((product.sharing | AXIS(product.columns)) & AXIS(axis)))
-        return true;
-    if (tiling == TILING_COARSE) return false;
-    cluster->has_product = true;
+    if (!product_find(planner, stage, &product)) return true;
+    bool is_batch = !((product.sharing | AXIS(product.columns)) & AXIS(axis));
+    if (!is_batch && tiling == TILING_COARSE) return false;
+    cluster->holds_product = true;
+    if (is_batch) return true;
+    Sym depth = stage_points(planner->graph, stage, stage->reduced);
+    cluster->depth = cluster->depth ? sym_min(cluster->depth, depth) : depth;
     cluster->cuts_columns |= axis == product.columns;
     return true;
 }
@@ -181,13 +184,18 @@ static Sym tile_size(Planner *planner, const Cluster *cluster) {
     }
     // Tiles that cut rows short must still be wide enough to stream.
     if (along_memory) least = reduces ? 256 : 2048;
-    int64_t multiple = least >= 256 || cluster->cuts_columns ? 64 : cluster->has_product ? 24 : 1;
-    if (cluster->has_product) least = cluster->cuts_columns ? 256 : 96;
-    int budget = cluster->has_product ? PRODUCT_TILE_ELEMENTS : TILE_ELEMENTS;
-    Sym size = sym_div(sym_constant(graph->syms, budget), cluster->has_product ? passed : widest);
-    size = sym_max(size, sym_constant(graph->syms, least));
-    return multiple > 1 ? tile_size_even(graph, cluster->total, size, multiple)
-                        : graph_name(graph, "size", size);
+    Sym size =
+        sym_max(sym_div(graph_number(graph, TILE_ELEMENTS), widest), graph_number(graph, least));
+    if (!cluster->depth)
+        return along_memory ? tile_size_even(graph, cluster->total, size, 64)
+                            : graph_name(graph, "size", size);
+    // Each tile of rows packs the columns again. The deeper the product, the more that costs, and
+    // the less it matters that its results leave the cache.
+    Sym rows = sym_min(sym_max(sym_mul_int(cluster->depth, 2), graph_number(graph, 96)),
+                       graph_number(graph, 768));
+    size = sym_max(sym_div(graph_number(graph, PRODUCT_TILE_ELEMENTS), passed),
+                   cluster->cuts_columns ? graph_number(graph, 256) : rows);
+    return tile_size_even(graph, cluster->total, size, cluster->cuts_columns ? 64 : 24);
 }
 
 typedef struct Shrink {
@@ -267,7 +275,7 @@ static void plan_cluster(Planner *planner, const Cluster *cluster, Threading thr
             range->extent = sym_add_int(tiles->extent, member->halo);
             range->nominal = sym_min(range->nominal, size);
         }
-        range->tiling = cluster->has_product ? TILING_COARSE : TILING_FINE;
+        range->tiling = cluster->depth ? TILING_COARSE : TILING_FINE;
         cycles = sym_add(cycles, stage_cycles(planner, stage));
         LIST_PUSH(graph->arena, inside, stage);
     }
@@ -283,7 +291,7 @@ static void plan_cluster(Planner *planner, const Cluster *cluster, Threading thr
     if (tiles) stages_prefetch(planner, inside, tiles->offset, size);
     if (tiles && parallel) {
         tiles->cycles = cycles;
-        threading = THREADING_NESTED;
+        threading = cluster->holds_product ? THREADING_NESTED : THREADING_JOINED;
     }
     plan_inside(planner, inside, &originals, threading, tiles ? &tiles->body : out);
 }
@@ -318,8 +326,8 @@ void plan_stages(Planner *planner, Stages stages, Threading threading, Plans *ou
         Cluster cluster = best_cluster(planner, left);
         Stages planned = left;
         if (cluster.count > 1) {
-            bool parallel = threading == THREADING_FREE ||
-                            (threading == THREADING_NESTED && cluster.count == stages.count);
+            bool parallel = threading >= THREADING_NESTED ||
+                            (threading == THREADING_JOINED && cluster.count == stages.count);
             plan_cluster(planner, &cluster, threading, parallel, &part);
             left = (Stages){0};
             for (int i = 0; i < cluster.stages.count; i++)

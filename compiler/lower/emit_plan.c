@@ -36,6 +36,10 @@ void emit_open_parallel(Emitter *emitter, int rank, LoopInst *const *counts, Loo
     indices[0] = flat;
 }
 
+static LoopInst *emit_thread_count(Emitter *emitter) {
+    return loop_call(&emitter->builder, "kdsl_rt_threads", loop_type(DTYPE_I64, 1), 0, NULL);
+}
+
 static Sym covered(const Emitter *emitter, const Plan *tiles) {
     return tiles->at_least_once ? sym_max(tiles->total, emitter->graph->one) : tiles->total;
 }
@@ -63,6 +67,28 @@ static bool is_independent(const Graph *graph, const Plan *inner, const Plan *co
     return true;
 }
 
+static bool has_parallel(Plans plans) {
+    LIST_EACH (plan, plans)
+        if ((*plan)->cycles || has_parallel((*plan)->body) || has_parallel((*plan)->otherwise))
+            return true;
+    return false;
+}
+
+// A few tiles that the threads cannot share evenly are declared cheap. They then stay on the
+// calling thread, and the parallel loops inside them get the others.
+static LoopInst *unless_too_few(Emitter *emitter, int rank, LoopInst *const *counts,
+                                LoopInst *cycles) {
+    LoopBuilder *builder = &emitter->builder;
+    Sym threads = emit_name(emitter, emit_thread_count(emitter)), count = emitter->graph->one;
+    for (int d = 0; d < rank; d++) count = sym_mul(count, emit_name(emitter, counts[d]));
+    LoopInst *total = emit_sym(emitter, count), *zero = loop_integer(builder, 0);
+    LoopInst *few = loop_binary(builder, OP_LT, total, emit_sym(emitter, sym_mul_int(threads, 4)));
+    LoopInst *left = loop_binary(builder, OP_MOD, total, emit_sym(emitter, threads));
+    return loop_where(builder,
+                      loop_binary(builder, OP_AND, few, loop_binary(builder, OP_NE, left, zero)),
+                      zero, cycles);
+}
+
 static void emit_parallel_tiles(Emitter *emitter, const Plan *tiles) {
     const Plan *chain[MAX_AXES] = {tiles};
     int rank = 1;
@@ -75,7 +101,9 @@ static void emit_parallel_tiles(Emitter *emitter, const Plan *tiles) {
         sizes[d] = emit_sym(emitter, chain[d]->size);
         counts[d] = emit_sym(emitter, sym_ceil_div(covered(emitter, chain[d]), chain[d]->size));
     }
-    emit_open_parallel(emitter, rank, counts, emit_sym(emitter, tiles->cycles), indices);
+    LoopInst *cycles = emit_sym(emitter, tiles->cycles);
+    if (has_parallel(tiles->body)) cycles = unless_too_few(emitter, rank, counts, cycles);
+    emit_open_parallel(emitter, rank, counts, cycles, indices);
     for (int d = 0; d < rank; d++)
         enter_tile(emitter, chain[d], loop_binary(&emitter->builder, OP_MUL, indices[d], sizes[d]),
                    totals[d], sizes[d]);
@@ -99,10 +127,7 @@ void emit_plans(Emitter *emitter, Plans plans) {
         switch (plan->kind) {
         case PLAN_NEST: emit_nest(emitter, plan->stage, &plan->schedule); break;
         case PLAN_SCRATCH: emit_allocate(emitter, plan->storage, plan->facts); break;
-        case PLAN_THREADS:
-            emit_bind(emitter, plan->size,
-                      loop_call(builder, "kdsl_rt_threads", loop_type(DTYPE_I64, 1), 0, NULL));
-            break;
+        case PLAN_THREADS: emit_bind(emitter, plan->size, emit_thread_count(emitter)); break;
         case PLAN_TILES:
             (plan->cycles ? emit_parallel_tiles : emit_serial_tiles)(emitter, plan);
             loop_close(builder);

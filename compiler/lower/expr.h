@@ -50,6 +50,10 @@ typedef LIST(const Expr *) Exprs;
 Graph *graph_new(Arena *arena, SymTable *syms);
 AxisSet graph_axes_of(const Graph *graph, Sym sym);
 
+static inline Sym graph_number(const Graph *graph, int64_t value) {
+    return sym_constant(graph->syms, value);
+}
+
 // A new variable, which is called `stem` and a number.
 Sym graph_variable(Graph *graph, const char *stem, int64_t low, int64_t high);
 // A variable that stands for `value`, which mentions no axis; this keeps tile sizes short.

@@ -52,7 +52,8 @@ typedef struct Plan {
 // Which loops may be given to threads.
 typedef enum Threading {
     THREADING_NONE,
-    THREADING_NESTED, // Inside a parallel tile loop, which may turn out to have one tile.
+    THREADING_JOINED, // Only a loop around all the stages, which joins the parallel one outside it.
+    THREADING_NESTED, // Any, though the parallel loop outside may already have taken the threads.
     THREADING_FREE,
 } Threading;
 

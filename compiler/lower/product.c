@@ -174,20 +174,19 @@ void plan_packed(Planner *planner, const Stage *whole, Product product, Threadin
     int axis = __builtin_ctz(stage->reduced & stage_axes(stage)), bytes = 0;
     LIST_EACH (part, by_column) bytes += dtype_bytes((*part)->dtype);
     Sym inner = sym_max(stage_points(graph, stage, stage->reduced & ~AXIS(axis)), graph->one);
-    Sym depth = sym_max(sym_div(sym_constant(graph->syms, DEPTH), inner), graph->one);
-    Sym most =
-        sym_constant(graph->syms, planner->options->target->l2_bytes / 2 / DEPTH / bytes + 1);
-    cut_tasks(planner, stage, product, most, tile, threading != THREADING_NONE, &out);
+    Sym depth = sym_max(sym_div(graph_number(graph, DEPTH), inner), graph->one);
+    Sym most = graph_number(graph, planner->options->target->l2_bytes / 2 / DEPTH / bytes + 1);
+    cut_tasks(planner, stage, product, most, tile, threading >= THREADING_NESTED, &out);
     plan_cut(planner, stage, axis, tile_size_even(graph, stage->ranges[axis].extent, depth, 1),
              false, &out);
 
-    Sym width = sym_constant(graph->syms, (int64_t)tile.lanes * tile.unroll[product.columns]);
+    Sym width = graph_number(graph, (int64_t)tile.lanes * tile.unroll[product.columns]);
     const Storage **packed = NEW_ARRAY(graph->arena, const Storage *, by_column.count);
     for (int i = 0; i < by_column.count; i++)
         packed[i] = pack_columns(planner, stage, by_column.items[i], product.columns, width, out);
 
     Rewrite rewrite = {.graph = graph};
-    Sym height = sym_constant(graph->syms, (int64_t)TILES_IN_BLOCK * tile.unroll[product.rows]);
+    Sym height = graph_number(graph, (int64_t)TILES_IN_BLOCK * tile.unroll[product.rows]);
     plan_cut(planner, stage, product.rows, height, false, &out);
     LIST_EACH (part, by_row)
         map_put(graph->arena, &rewrite.done, *part,

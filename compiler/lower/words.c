@@ -88,7 +88,7 @@ static void plan_whole_words(Planner *planner, const Words *words, const Expr *a
 
     Stage *main = stage_copy(graph, words->stage);
     Range *range = &main->ranges[words->axis];
-    Sym count = sym_constant(graph->syms, words->count);
+    Sym count = graph_number(graph, words->count);
     *range = (Range){graph->zero, sym_div(range->extent, count), sym_div(range->nominal, count),
                      TILING_NONE};
     const Expr *first = word_of(words, a), *second = word_of(words, b);
@@ -132,7 +132,7 @@ bool plan_words(Planner *planner, const Stage *stage, Threading threading, Plans
 
     Stage *rest = stage_copy(graph, stage);
     Range *range = &rest->ranges[words.axis];
-    Sym left = sym_mod(range->extent, sym_constant(graph->syms, words.count));
+    Sym left = sym_mod(range->extent, graph_number(graph, words.count));
     if (prove_eq(stage->facts, left, graph->zero) == ANSWER_YES) return true;
     *range = (Range){sym_add(range->start, sym_sub(range->extent, left)), left, left, TILING_NONE};
     rest->outputs.items->resume = graph->one;
