@@ -190,6 +190,9 @@ static bool apply_complex(Op op, const Constant *operands, Constant *result) {
     case OP_ADD: GIVES(of_complex(a + b));
     case OP_SUB: GIVES(of_complex(a - b));
     case OP_MUL: GIVES(of_complex(complex_mul(a, b)));
+    case OP_FMA:
+        GIVES(
+            of_complex(complex_mul(a, b) + complex_from(operands[2].real, operands[2].imaginary)));
     case OP_DIV: GIVES(of_complex(a / b));
     case OP_POW: GIVES(of_complex(complex_power(a, b)));
     case OP_NEG: GIVES(of_complex(-a));

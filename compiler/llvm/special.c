@@ -100,7 +100,7 @@ static Value call_each_lane(Unit *unit, const char *name, Value *vectors, int co
 
     LLVMPositionBuilderAtEnd(builder, ways[1]);
     Value lane = LLVMBuildPhi(builder, unit->i32, ""), so_far = LLVMBuildPhi(builder, type, "");
-    Value arguments[2];
+    Value *arguments = NEW_ARRAY(unit->arena, Value, count);
     for (int i = 0; i < count; i++)
         arguments[i] = LLVMBuildExtractElement(builder, vectors[i], lane, "");
     Value element = unit_call(unit, name, LLVMGetElementType(type), 0, arguments, count);
@@ -119,7 +119,8 @@ static Value compute_slowly(Unit *unit, const LoopInst *inst, Value *operands) {
     const char *name = inst->op == OP_RARE_SIN ? "sin" : inst->op == OP_RARE_COS ? "cos" : "fmod";
     if (inst->type.dtype == DTYPE_F32) name = arena_format(unit->arena, "%sf", name);
     int count = inst->operand_count - 2;
-    Value vectors[] = {as_vector(unit, operands[1]), as_vector(unit, operands[count])};
+    Value *vectors = NEW_ARRAY(unit->arena, Value, count);
+    for (int i = 0; i < count; i++) vectors[i] = as_vector(unit, operands[1 + i]);
     return LLVMBuildBitCast(unit->builder, call_each_lane(unit, name, vectors, count),
                             unit_type(unit, inst->type), "");
 }

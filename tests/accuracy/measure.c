@@ -21,6 +21,7 @@ typedef int (*Unary)(const void *x, void *y, int64_t count);
 typedef int (*Binary)(const void *a, const void *b, void *y, int64_t count);
 
 static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+static double minus_sin(double x) { return -sin(x); }
 static double reciprocal_root(double x) { return 1 / sqrt(x); }
 
 static int precise_sigmoid(mpfr_ptr y, mpfr_srcptr x, mpfr_rnd_t mode) {
@@ -40,6 +41,7 @@ typedef struct Function {
     double bound;
     double (*wide)(double); // NULL for pow, like the next.
     int (*precise)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t);
+    double (*derivative)(double); // For sin and cos only.
 } Function;
 
 static const Function functions[] = {
@@ -49,8 +51,8 @@ static const Function functions[] = {
     {"log", 1.5, log, mpfr_log},
     {"log2", 3.5, log2, mpfr_log2},
     {"log1p", 3.5, log1p, mpfr_log1p},
-    {"sin", 3.5, sin, mpfr_sin},
-    {"cos", 3.5, cos, mpfr_cos},
+    {"sin", 3.5, sin, mpfr_sin, cos},
+    {"cos", 3.5, cos, mpfr_cos, minus_sin},
     {"tanh", 3.5, tanh, mpfr_tanh},
     {"erf", 3.5, erf, mpfr_erf},
     {"sigmoid", 3.5, sigmoid, precise_sigmoid},
@@ -152,15 +154,48 @@ static bool measure_by_parabola(const Function *function, const float *x, const 
     return past == 0;
 }
 
+// The sines and cosines of a step's multiples.
+typedef struct Rotations {
+    double step, sines[BLOCK], cosines[BLOCK];
+} Rotations;
+
+// No parabola follows sin and cos at large arguments, but a block's inputs are evenly spaced, so
+// the rule for a sum of angles gives their references. Its own error counts against the result.
+static bool measure_by_rotation(const Function *function, const float *x, const float *y,
+                                const Worst *worst, Rotations *rotations) {
+    if (!function->derivative || !isfinite(x[0]) || fabsf(x[0]) < 1) return false;
+    double step = x[1] - x[0], value = function->wide(x[0]), slope = function->derivative(x[0]);
+    for (int i = 0; i < BLOCK && step != rotations->step; i++) {
+        rotations->sines[i] = sin(i * step);
+        rotations->cosines[i] = cos(i * step);
+    }
+    rotations->step = step;
+    int past = 0;
+    for (int i = 0; i < BLOCK; i++) {
+        double reference = value * rotations->cosines[i] + slope * rotations->sines[i];
+        union {
+            double value;
+            uint64_t bits;
+        } binade = {reference};
+        binade.bits &= 0x7FF0000000000000;
+        past += !(fabs(y[i] - reference) + 4 * DBL_EPSILON <=
+                  worst->error * FLT_EPSILON * binade.value);
+    }
+    return past == 0;
+}
+
 static Worst sweep(const Function *function, Unary kernel, uint64_t stride) {
     Worst worst = {0};
+    Rotations rotations = {0};
     for (uint64_t first = 0; first >> 32 == 0; first += BLOCK * stride) {
         uint32_t encodings[BLOCK];
         float x[BLOCK], y[BLOCK];
         for (uint32_t i = 0; i < BLOCK; i++) encodings[i] = (uint32_t)first + i * (uint32_t)stride;
         memcpy(x, encodings, sizeof x);
         expect_success(kernel(x, y, BLOCK));
-        if (stride == 1 && measure_by_parabola(function, x, y, &worst)) continue;
+        if (stride == 1 && (measure_by_rotation(function, x, y, &worst, &rotations) ||
+                            measure_by_parabola(function, x, y, &worst)))
+            continue;
         for (int i = 0; i < BLOCK; i++)
             note(&worst, single_error(y[i], function->wide(x[i])), x[i], 0);
     }
