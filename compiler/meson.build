@@ -1,6 +1,7 @@
 subdir('support')
 subdir('syntax')
 subdir('ir')
+subdir('grad')
 subdir('check')
 subdir('analysis')
 subdir('transform')

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "check/check.h"
+#include "grad/grad.h"
 #include "ir/build.h"
 #include "support/map.h"
 
@@ -24,6 +25,7 @@ typedef struct Checker {
     SymTable *syms;
     DType default_float;
     struct MemoryState *memory; // Belongs to the `memory_` functions.
+    Gradients gradients;
 
     struct Scopes *scopes;
     const Span *caller; // The call of the helper being inlined.
@@ -237,7 +239,7 @@ struct Builtin {
 
 // A file for each family. Each table ends with a row that has no name.
 extern const Builtin elementwise_builtins[], reduction_builtins[], view_builtins[],
-    creation_builtins[], print_builtins[], memory_builtins[], grid_builtins[];
+    creation_builtins[], print_builtins[], memory_builtins[], grid_builtins[], gradient_builtins[];
 
 // Declares a name that every file sees, and may shadow.
 void library_predeclare(Checker *c, const char *name, const Value *value);

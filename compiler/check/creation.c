@@ -131,6 +131,8 @@ static const Value *fill(Checker *c, const Fill *request, const Value *const *ke
     result->defaulted = !keywords[KEYWORD_DTYPE] && dtype_kind(dtype) >= KIND_FLOAT &&
                         value_is_defaulted(c, model ? model : value);
     store_emit(c, result->view, inst);
+    if (keywords[KEYWORD_GRAD] && keywords[KEYWORD_GRAD]->constant.integer)
+        grad_mark(c->arena, &c->gradients, result->view->frame->storage, MARK_LEAF);
     return result;
 }
 
@@ -265,7 +267,9 @@ const Value *creation_array(Checker *c, const Value *items, const DType *dtype) 
         return NULL;
     const View *view = value_temporary(c, dtype ? *dtype : inferred, &shape);
     if (!store_elements(c, view, items)) return NULL;
-    return VALUE(c, COMPUTED, .inst = build_load(&c->builder, view), .defaulted = defaulted);
+    Inst *load = build_load(&c->builder, view);
+    grad_mark(c->arena, &c->gradients, load, MARK_ASSEMBLED);
+    return VALUE(c, COMPUTED, .inst = load, .defaulted = defaulted);
 }
 
 static const Value *call_array(Checker *c, const Call *call) {

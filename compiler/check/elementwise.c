@@ -164,12 +164,19 @@ static const Value *call_astype(Checker *c, const Call *call) {
     return elementwise_astype(c, call->arguments[0], dtype);
 }
 
+static const Value *clip_to(Checker *c, Op op, const Value *x, const Value *bound) {
+    const Value *result = APPLY(c, op, x, bound);
+    if (result && result->kind == VALUE_COMPUTED && result->inst->op == op)
+        grad_mark(c->arena, &c->gradients, result->inst, MARK_CLIP);
+    return result;
+}
+
 static const Value *call_clip(Checker *c, const Call *call) {
     const Value *x = call->arguments[0], *low = call->arguments[1], *high = call->arguments[2];
     if (!expect_numeric(c, x, "`x`")) return NULL;
     x = value_read(c, x);
-    if (low) x = APPLY(c, OP_MAXIMUM, x, low);
-    return high ? APPLY(c, OP_MINIMUM, x, high) : x;
+    if (low) x = clip_to(c, OP_MAXIMUM, x, low);
+    return high ? clip_to(c, OP_MINIMUM, x, high) : x;
 }
 
 static const Value *call_cdiv(Checker *c, const Call *call) {

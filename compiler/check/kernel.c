@@ -317,6 +317,8 @@ Function *kernel_check(Library *library, const Decl *decl) {
         c.memory = memory;
         check_once(&c, decl);
         bool repeats = memory_end(&c);
+        if (!repeats && !c.met_poison && errors == library->diagnostics->error_count)
+            grad_check_stores(&c.gradients, c.builder.function, c.diagnostics);
         if (c.met_poison || errors != library->diagnostics->error_count) return NULL;
         if (!repeats) return c.builder.function;
         memory = c.memory;

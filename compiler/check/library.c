@@ -10,7 +10,7 @@
 
 static const Builtin *const families[] = {
     elementwise_builtins, reduction_builtins, view_builtins, creation_builtins,
-    print_builtins,       memory_builtins,    grid_builtins,
+    print_builtins,       memory_builtins,    grid_builtins, gradient_builtins,
 };
 
 Checker checker_new(Library *library, const char *name, Span span) {

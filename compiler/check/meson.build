@@ -5,6 +5,7 @@ compiler_sources += files(
   'creation.c',
   'elementwise.c',
   'expression.c',
+  'gradient.c',
   'grid.c',
   'grid_store.c',
   'index.c',

@@ -1,0 +1,35 @@
+// Builds the instructions of a gradient, doing no more arithmetic than it must. Much of a gradient
+// is constant along some axes, so these look through broadcasts and compute on what is under them.
+// They leave unused instructions behind. A set of axes is a bit set.
+#pragma once
+
+#include "ir/build.h"
+
+static inline unsigned axes_all(const Shape *shape) { return (1U << shape->rank) - 1; }
+
+Inst *algebra_number(Builder *builder, DType dtype, double value);
+
+// `build_reindex`, but a reindex of a reindex is one.
+Inst *algebra_reindex(Builder *builder, Inst *value, const IndexMap *map);
+// Repeats `value` along the `axes` of `shape`, which are those that it lacks.
+Inst *algebra_spread(Builder *builder, Inst *value, const Shape *shape, unsigned axes);
+// Repeats `value` over `shape` if it is a scalar.
+Inst *algebra_fill(Builder *builder, Inst *value, const Shape *shape);
+
+// An elementwise operation.
+Inst *algebra_apply(Builder *builder, Op op, Inst *const *operands);
+#define ALGEBRA(builder, op, ...) algebra_apply(builder, OP_##op, (Inst *[3]){__VA_ARGS__})
+Inst *algebra_convert(Builder *builder, Inst *value, DType dtype);
+
+// Whether `value` is visibly the same all along some axis.
+bool algebra_is_broadcast(Inst *value);
+
+// Some of a value's axes, in any order.
+typedef struct Kept {
+    int count;
+    int axes[MAX_RANK];
+} Kept;
+
+// Sums along all axes but the `kept` ones, which the result has in that order.
+Inst *algebra_contract(Builder *builder, Inst *value, const Kept *kept);
+Inst *algebra_sum(Builder *builder, Inst *value, unsigned axes);

@@ -1,0 +1,44 @@
+// Reverse-mode differentiation of the tensor IR. A gradient is built where it is asked for, out of
+// ordinary instructions, so no later pass knows of it and it can be differentiated in its turn.
+#pragma once
+
+#include "ir/build.h"
+
+// What differentiation must know that the IR does not say.
+typedef enum Mark {
+    MARK_NONE,
+    MARK_LEAF,      // A storage. Each load of it counts, and what is stored in it does not.
+    MARK_ASSEMBLED, // A load of a whole temporary, whose disjoint stores come just before it.
+    MARK_DETACHED,  // A value that counts as a constant.
+    MARK_CLIP,      // A `minimum` or `maximum` whose first operand wins ties.
+} Mark;
+
+// The state of differentiation in one function. It starts zeroed.
+typedef struct Gradients {
+    Map marks;
+    LIST(struct Trace *) traces;
+    int64_t steps; // The work done so far.
+} Gradients;
+
+void grad_mark(Arena *arena, Gradients *gradients, const void *thing, Mark mark);
+Mark grad_marked(const Gradients *gradients, const void *thing);
+
+// A copy of `value` that no gradient flows through.
+Inst *grad_detach(Gradients *gradients, Builder *builder, Inst *value);
+
+// `y` and the leaves are real floats. `seed` has the dtype of `y`, or f32 if that has 16 bits, and
+// its shape or rank 0.
+typedef struct GradRequest {
+    Inst *y, *seed;
+    int count;
+    const Storage *const *leaves;
+} GradRequest;
+
+// Builds the vector-Jacobian product for each leaf, with the leaf's dtype and shape. Gives NULL
+// after reporting what it cannot follow.
+Inst **grad_build(Gradients *gradients, Builder *builder, Diagnostics *diagnostics,
+                  const GradRequest *request);
+
+// Reports each gradient that missed a way from a leaf through a store. This needs the whole
+// function, because in a loop the store may come after the `grad`.
+void grad_check_stores(Gradients *gradients, Function *function, Diagnostics *diagnostics);

@@ -1,0 +1,8 @@
+compiler_sources += files(
+  'algebra.c',
+  'grad.c',
+  'invariance.c',
+  'moves.c',
+  'rules.c',
+  'trace.c',
+)

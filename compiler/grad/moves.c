@@ -1,0 +1,117 @@
+// The adjoints of slicing, broadcasting, transposing and gathering. Wherever it can, an adjoint is
+// a pure function of its index, which fuses; only the rest are assembled in storage.
+#include "grad/rules.h"
+
+static const View *allocate_zeros(Builder *builder, DType dtype, const Shape *shape) {
+    const View *view = view_whole(build_allocate(builder, "gradient", dtype, shape));
+    build_store(builder, view, algebra_number(builder, dtype, 0));
+    return view;
+}
+
+static Inst *load_assembled(Gradients *gradients, Builder *builder, const View *view) {
+    Inst *load = build_load(builder, view);
+    grad_mark(builder->arena, gradients, load, MARK_ASSEMBLED);
+    return load;
+}
+
+// `g` where the position along `axis` is `index`, and 0 elsewhere.
+static Inst *only_at(Builder *builder, Inst *g, int axis, Inst *index) {
+    Inst *positions = algebra_spread(builder, build_iota(builder, g->shape.extents[axis]),
+                                     &g->shape, ~(1U << axis));
+    return ALGEBRA(builder, WHERE, ALGEBRA(builder, EQ, positions, index), g,
+                   algebra_number(builder, g->dtype, 0));
+}
+
+static bool are_equal(const Builder *builder, Sym a, Sym b) {
+    return a == b || prove_eq(builder->facts, a, b) == ANSWER_YES;
+}
+
+Inst *moves_undo_map(Gradients *gradients, Builder *builder, const IndexMap *map,
+                     const Shape *source, Inst *g) {
+    Sym zero = sym_constant(builder->function->syms, 0);
+    Kept kept = {0};
+    IndexMap place = {.source_rank = source->rank}; // `map`, with no broadcast or transposition,
+    IndexMap inverse = {.shape = *source};          // and its inverse if it leaves no gaps.
+    bool has_gaps = false;
+    for (int axis = 0; axis < source->rank; axis++) {
+        AxisMap read = place.source[axis] = map->source[axis];
+        if (read.axis < 0) continue;
+        Sym count = map->shape.extents[read.axis], extent = source->extents[axis];
+        bool reverses = sym_is(read.step, -1);
+        has_gaps |= !(reverses || sym_is(read.step, 1)) || !are_equal(builder, count, extent);
+        place.source[axis].axis = kept.count;
+        place.shape.extents[place.shape.rank++] = count;
+        inverse.source[inverse.source_rank++] =
+            (AxisMap){reverses ? sym_add_int(extent, -1) : zero, read.step, axis};
+        kept.axes[kept.count++] = read.axis;
+    }
+    g = algebra_contract(builder, g, &kept);
+
+    if (has_gaps) {
+        const View *whole = allocate_zeros(builder, g->dtype, source);
+        build_store(builder, view_reindex(whole, &place), g);
+        return load_assembled(gradients, builder, whole);
+    }
+    g = algebra_reindex(builder, g, &inverse);
+    for (int axis = 0; axis < source->rank; axis++)
+        if (map->source[axis].axis < 0 && !sym_is(source->extents[axis], 1))
+            g = only_at(builder, g, axis, build_sym(builder, map->source[axis].start));
+    return g;
+}
+
+Inst *moves_undo_view(Gradients *gradients, Builder *builder, const View *view, Inst *g) {
+    g = moves_undo_map(gradients, builder, &view->map, &view->frame->shape, g);
+    const View *within = view->frame->within;
+    if (!within) return g;
+    return moves_undo_view(gradients, builder, within,
+                           build_reshape(builder, g, &within->map.shape));
+}
+
+// The axis along which `index` counts 0, 1, 2, ... up to `extent`; or -1.
+static int counting_axis(const Builder *builder, const Inst *index, Sym extent) {
+    IndexMap map = index_map_identity(builder->function->syms, &index->shape);
+    for (; index->op == OP_REINDEX; index = index->operands[0])
+        map = index_map_compose(index->map, &map);
+    AxisMap read = map.source[0];
+    bool counts = index->op == OP_IOTA && sym_is(read.start, 0) && sym_is(read.step, 1) &&
+                  are_equal(builder, map.shape.extents[read.axis], extent);
+    return counts ? read.axis : -1;
+}
+
+// If some indices just count along all the axes of the indices, as in `x[arange(M), target]`, no
+// element is read twice and comparisons can say which were. Otherwise this gives NULL.
+static Inst *undo_gather_by_comparing(Builder *builder, const Inst *gather, Inst *g) {
+    const Shape *source = &gather->operands[0]->shape;
+    Inst *const *indices = gather->operands + 1;
+    int first = gather->axis, count = gather->operand_count - 1, rank = indices[0]->shape.rank;
+    IndexMap of_index = index_map_identity(builder->function->syms, &indices[0]->shape);
+    unsigned counted = 0, counters = 0;
+    for (int i = 0; i < count; i++) {
+        int axis = counting_axis(builder, indices[i], source->extents[first + i]);
+        if (axis < 0 || counted >> axis & 1) continue;
+        counted |= 1U << axis;
+        counters |= 1U << i;
+        of_index.source[axis].axis = first + i;
+    }
+    if (counted != axes_all(&indices[0]->shape)) return NULL;
+
+    IndexMap of_g = index_map_identity(builder->function->syms, &g->shape);
+    of_g.shape = of_index.shape = *source;
+    for (int axis = first; axis < g->shape.rank; axis++)
+        of_g.source[axis].axis =
+            axis < first + rank ? of_index.source[axis - first].axis : axis - rank + count;
+    g = algebra_reindex(builder, g, &of_g);
+    for (int i = 0; i < count; i++)
+        if (!(counters >> i & 1))
+            g = only_at(builder, g, first + i, algebra_reindex(builder, indices[i], &of_index));
+    return g;
+}
+
+Inst *moves_undo_gather(Gradients *gradients, Builder *builder, const Inst *gather, Inst *g) {
+    Inst *compared = undo_gather_by_comparing(builder, gather, g);
+    if (compared) return compared;
+    const View *whole = allocate_zeros(builder, g->dtype, &gather->operands[0]->shape);
+    build_scatter(builder, whole, gather->axis, gather->operand_count - 1, gather->operands + 1,
+                  OP_ADD, g);
+    return load_assembled(gradients, builder, whole);
+}

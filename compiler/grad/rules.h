@@ -1,0 +1,18 @@
+// The rules of differentiation. Each takes the adjoint `g` of an instruction, which has its shape,
+// and gives what passes back to an operand. The adjoint of a 16-bit float is an f32.
+#pragma once
+
+#include "grad/algebra.h"
+#include "grad/grad.h"
+
+static inline DType adjoint_dtype(DType dtype) { return dtype == DTYPE_F64 ? dtype : DTYPE_F32; }
+
+// For the operand numbered `which`, with the shape that the instruction works on. NULL is zero.
+Inst *rules_pull_back(Gradients *gradients, Builder *builder, Inst *inst, int which, Inst *g);
+
+// For a source of this shape that was read through `map`.
+Inst *moves_undo_map(Gradients *gradients, Builder *builder, const IndexMap *map,
+                     const Shape *source, Inst *g);
+// For the whole storage under a view that changes no dtype.
+Inst *moves_undo_view(Gradients *gradients, Builder *builder, const View *view, Inst *g);
+Inst *moves_undo_gather(Gradients *gradients, Builder *builder, const Inst *gather, Inst *g);
