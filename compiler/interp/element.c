@@ -174,13 +174,18 @@ static double complex complex_mul(double complex a, double complex b) {
                         creal(a) * cimag(b) + cimag(a) * creal(b));
 }
 
+// As in NumPy, the sign of a zero divisor does not count.
+static double complex complex_div(double complex a, double complex b) {
+    return b == 0 ? complex_from(creal(a) * INFINITY, cimag(a) * INFINITY) : a / b;
+}
+
 // Small whole powers are products, which keeps `1j ** 2` and `0j ** 0` exact.
 static double complex complex_power(double complex a, double complex b) {
     double count = fabs(creal(b));
     if (cimag(b) != 0 || count != floor(count) || count >= 100) return cpow(a, b);
     double complex power = count == 0 ? 1 : a;
     for (int i = 1; i < count; i++) power = complex_mul(power, a);
-    return creal(b) < 0 ? 1 / power : power;
+    return creal(b) < 0 ? complex_div(1, power) : power;
 }
 
 static bool apply_complex(Op op, const Constant *operands, Constant *result) {
@@ -193,7 +198,7 @@ static bool apply_complex(Op op, const Constant *operands, Constant *result) {
     case OP_FMA:
         GIVES(
             of_complex(complex_mul(a, b) + complex_from(operands[2].real, operands[2].imaginary)));
-    case OP_DIV: GIVES(of_complex(a / b));
+    case OP_DIV: GIVES(of_complex(complex_div(a, b)));
     case OP_POW: GIVES(of_complex(complex_power(a, b)));
     case OP_NEG: GIVES(of_complex(-a));
     case OP_CONJ: GIVES(of_complex(conj(a)));

@@ -237,7 +237,10 @@ static Tensor cumsum(Machine *machine, const Inst *inst) {
         Tensor from = lane(a, axes, i.at), to = lane(&result, axes, i.at);
         Total total = total_start(OP_ADD, a->dtype);
         for (int64_t k = 0; k < to.extents[0]; k++) {
-            total_include(&total, read_at(&from, &k));
+            if (k == 0)
+                total.value = read_at(&from, &k); // Adding it to 0 would lose a -0.0.
+            else
+                total_include(&total, read_at(&from, &k));
             element_write(to.dtype, tensor_at(&to, &k), total_value(&total));
         }
     }
