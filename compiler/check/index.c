@@ -90,6 +90,9 @@ static Inst *check_indices(Checker *c, Inst *indices, Sym extent, const char *wh
     unsigned axes = (1U << indices->shape.rank) - 1;
     // The greatest of no unsigned elements is 0, which an empty axis would refuse.
     Inst *tested = dtype_is_signed(indices->dtype) ? indices : wide;
+    // Both reductions come before either check, so that they share one pass.
+    Inst *greatest =
+        is_below(c, wide, extent) ? NULL : build_reduce(builder, OP_MAXIMUM, tested, axes);
     if (integer_bounds(wide).low < 0) {
         Inst *least = build_reduce(builder, OP_MINIMUM, tested, axes);
         Inst *zero = build_constant(builder, least->dtype, constant_integer(0));
@@ -97,9 +100,8 @@ static Inst *check_indices(Checker *c, Inst *indices, Sym extent, const char *wh
         require_true(c, BUILD(builder, OP_LE, zero, least), ERROR_BOUNDS, text, 2,
                      (Inst *[]){shown, limit});
     }
-    if (!is_below(c, wide, extent)) {
-        Inst *greatest =
-            build_convert(builder, build_reduce(builder, OP_MAXIMUM, tested, axes), DTYPE_I64);
+    if (greatest) {
+        greatest = build_convert(builder, greatest, DTYPE_I64);
         require_true(c, BUILD(builder, OP_LT, greatest, limit), ERROR_BOUNDS, text, 2,
                      (Inst *[]){greatest, limit});
     }

@@ -22,6 +22,7 @@ typedef struct Cluster {
     Stages stages; // The candidates.
     Member *members;
     int count;
+    double weight; // Of the members besides the last, each by its number of axes.
     Sym total;
     Sym depth; // Of the shallowest product whose rows or columns it cuts; NULL if there is none.
     bool cuts_columns, holds_product;
@@ -148,6 +149,7 @@ static bool try_member(Planner *planner, Cluster *cluster, int number, int axis)
     if (!gains || !admit_axis(planner, cluster, stage, axis)) return false;
     cluster->members[number] = member;
     cluster->count++;
+    cluster->weight += (double)((int64_t)1 << 4 * __builtin_popcount(stage_axes(stage)));
     return true;
 }
 
@@ -300,9 +302,11 @@ static Cluster best_cluster(Planner *planner, Stages stages) {
     Cluster best = {0};
     if (!planner->options->optimize || stages.count < 2) return best;
     for (int axis = 0; axis < stages.items[stages.count - 1]->rank; axis++) {
-        // Cutting a product's columns repeats none of its packing.
         Cluster cluster = grow(planner, stages, axis);
-        if (2 * cluster.count + cluster.cuts_columns > 2 * best.count + best.cuts_columns)
+        // An outer axis is better unless another joins clearly more; but cutting a product's
+        // columns repeats none of its packing.
+        if (cluster.count > 1 &&
+            cluster.weight * (cluster.cuts_columns ? 1.001 : 0.9) > best.weight)
             best = cluster;
     }
     return best;

@@ -119,6 +119,12 @@ static void run_batch(Group *group, Stages batch) {
     loop_close(&emitter->builder);
 }
 
+// Reductions of the same data to scalars can share a pass, so one brings the other along.
+static bool are_siblings(Graph *graph, const Stage *a, const Stage *b) {
+    return a->reduced && a->reduced == AXIS(a->rank) - 1 && a->reduced == b->reduced &&
+           stage_contacts(graph, a, b).count;
+}
+
 void group_run_before(Group *group, const Stage *stage) {
     Graph *graph = group->emitter->graph;
     Stages waiting = group->waiting, batch = {0};
@@ -126,7 +132,8 @@ void group_run_before(Group *group, const Stage *stage) {
     for (int i = waiting.count - 1; i >= 0; i--) {
         needed[i] = stage_conflicts(graph, waiting.items[i], stage);
         for (int j = i + 1; j < waiting.count && !needed[i]; j++)
-            needed[i] = needed[j] && stage_conflicts(graph, waiting.items[i], waiting.items[j]);
+            needed[i] = needed[j] && (stage_conflicts(graph, waiting.items[i], waiting.items[j]) ||
+                                      are_siblings(graph, waiting.items[i], waiting.items[j]));
     }
     group->waiting.count = 0;
     for (int i = 0; i < waiting.count; i++) {

@@ -43,7 +43,17 @@ static const Expr *forward(Graph *graph, const Expr *expr, void *context) {
     return expr;
 }
 
-// Whether running the two in step is right, and saves a trip through memory.
+static bool share_work(Arena *arena, const Stage *first, const Stage *second) {
+    Map nodes = {0};
+    LIST_EACH (node, first->nodes)
+        if ((*node)->kind == EXPR_COMPUTE && (*node)->axes == AXIS(first->rank) - 1)
+            map_put(arena, &nodes, *node, *node);
+    LIST_EACH (node, second->nodes)
+        if (map_get(&nodes, *node)) return true;
+    return false;
+}
+
+// Whether running the two in step is right, and saves work or a trip through memory.
 static bool gains_from_merging(Graph *graph, const Stage *first, const Stage *second) {
     if (first->reduced && second->reduced && first->reduced != second->reduced) return false;
     bool gains = false;
@@ -60,7 +70,7 @@ static bool gains_from_merging(Graph *graph, const Stage *first, const Stage *se
             (same || neighbours) && (shared == AXIS(first->rank) - 1 ||
                                      (first->reduced && shared & first->reduced & second->reduced));
     }
-    return gains;
+    return gains || share_work(graph->arena, first, second);
 }
 
 static int count_reductions(const Stage *stage) {
@@ -84,7 +94,9 @@ static const Stage *join(Graph *graph, const Stage *first, const Stage *second) 
         return NULL;
     Contacts contacts = stage_contacts(graph, first, second);
     int to[MAX_AXES];
-    if (!contacts.count || !match_axes(graph, first, second, contacts, to)) return NULL;
+    if (!(contacts.count || share_work(graph->arena, first, second)) ||
+        !match_axes(graph, first, second, contacts, to))
+        return NULL;
     second = stage_permute(graph, second, to);
     if (!gains_from_merging(graph, first, second)) return NULL;
 

@@ -9,6 +9,7 @@ enum {
     MAX_REQUESTS = 32,  // Past this, even a cheap value is stored, which keeps chains linear.
     MAX_INLINED = 1500, // Instructions in one stage. LLVM's time grows faster than its input.
     MAX_STORES_SEEN = 24,
+    MAX_STEPS_SEARCHED = 64,
 };
 
 // A root wants the element `point` of a value.
@@ -170,12 +171,30 @@ static PointSurvey survey_point(const Placer *placer, const Point *point) {
     return survey;
 }
 
+// Counts the loads under `value`, within a few steps, that `store` may overwrite out of turn.
+static int count_overtaken(const Inst *store, const Inst *value, int *steps) {
+    if (is_always_root(value) || --*steps < 0) return 0;
+    if (value->op == OP_LOAD)
+        return value->view->frame->storage == store->view->frame->storage &&
+               !view_equal(value->view, store->view) &&
+               !view_disjoint(store->facts, value->view, store->view);
+    int count = 0;
+    for (int i = 0; i < value->operand_count; i++)
+        count += count_overtaken(store, value->operands[i], steps);
+    return count;
+}
+
 static bool should_inline(Placer *placer, const Inst *inst) {
     if (is_always_root(inst)) return false;
     const Demand *demand = &placer->demands[inst->id];
     bool reused = false, crowded = false;
     for (const Request *request = demand->requests; request; request = request->next) {
         if (inst->op == OP_LOAD && is_clobbered(placer, inst, request)) return false;
+        // For a stencil in place, one copy of the result is less than a copy of each neighbour.
+        const Inst *root = request->root;
+        if (root->op == OP_STORE && root->operands[0] == inst &&
+            count_overtaken(root, inst, &(int){MAX_STEPS_SEARCHED}) > 1)
+            return false;
         PointSurvey survey = survey_point(placer, &request->point);
         if (inst->op == OP_RESHAPE && survey.irregular) return false;
         reused |= survey.axes != request->all_axes || loop_between(inst, request->root);

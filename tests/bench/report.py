@@ -19,6 +19,10 @@ def duration(seconds):
             return f"{seconds / size:.3g} {unit}"
 
 
+def threads_label(threads):
+    return f"{threads} thread{'s' * (threads > 1)}"
+
+
 def fastest_peer(row):
     peers = {name: time for name, time in row["times"].items() if name != "kdsl"}
     name = min(peers, key=peers.get)
@@ -41,7 +45,7 @@ def group_table(results, group):
         if not rows:
             return ""
         header += [
-            f"kdsl, {threads} thread{'s' * (threads > 1)}",
+            f"kdsl, {threads_label(threads)}",
             "Of limit",
             "Fastest peer",
             "Ratio",
@@ -93,7 +97,7 @@ def chart(results, path):
     height = 0.8 / len(races)
     for number, (threads, rows) in enumerate(races.items()):
         places = [i - 0.4 + (number + 0.5) * height for i in range(len(rows))]
-        label = f"{threads} thread{'s' * (threads > 1)}"
+        label = threads_label(threads)
         colour = ("#2563eb", "#93c5fd")[number % 2]
         axes.barh(places, [fastest_peer(row)[2] for row in rows], height, label=label, color=colour)
     axes.axvline(1, color="#111827", linewidth=1)

@@ -46,10 +46,26 @@ def run_script(script, arguments, threads, options):
     return json.loads(output.read_text())
 
 
+def race_gpt2(options):
+    """Prints the figures, and gives the exit status: 1 if any misses its goal."""
+    lines = []
+    for threads in options.threads:
+        print(f"GPT-2 on {report.threads_label(threads)}:", flush=True)
+        for *cells, met in run_script("gpt2_race.py", [options.model], threads, options):
+            lines.append([*cells[:1], str(threads), *cells[1:], "met" if met else "MISSED"])
+    print("\n" + report.table(["What", "Threads", "Measured", "Goal", ""], lines), end="")
+    return any(line[-1] != "met" for line in lines)
+
+
 def main():
     cpus = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__.splitlines()[0])
-    parser.add_argument("only", nargs="?", default="", help="parts of workloads' names, as A|B")
+    parser.add_argument(
+        "only", nargs="?", default="", help="`gpt2`, or parts of workloads' names, as A|B"
+    )
+    parser.add_argument(
+        "--model", default="openai-community/gpt2", help="for gpt2: a name or a folder"
+    )
     parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, cpus}))
     parser.add_argument("--contenders", default="", help="for example kdsl,XLA")
     parser.add_argument("--kdsl", type=Path, required=True, help=argparse.SUPPRESS)
@@ -58,9 +74,12 @@ def main():
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
 
+    if options.only == "gpt2":
+        sys.exit(race_gpt2(options))
+
     results, overheads = {}, None
     for threads in options.threads:
-        print(f"{threads} thread{'s' * (threads > 1)}:", flush=True)
+        print(f"{report.threads_label(threads)}:", flush=True)
         results[threads] = run_script(
             "measure.py", [options.only, options.contenders], threads, options
         )
