@@ -58,7 +58,10 @@ compiler_sources = []
 subdir('runtime')
 subdir('grammar')
 subdir('compiler')
-subdir('tests')
+subdir('runtime/python')
+if not get_option('wheel')
+  subdir('tests')
+endif
 
 install_man('docs/kdsl.1')
 

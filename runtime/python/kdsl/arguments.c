@@ -1,0 +1,271 @@
+// Turns Python's arrays and numbers into the runtime's tensors.
+#include "native.h"
+
+#include <string.h>
+
+// The start of DLPack's `DLManagedTensor`, which is all that a reader needs.
+typedef struct DLTensor {
+    char *data;
+    int32_t device_type, device_id, rank;
+    uint8_t code, bits;
+    uint16_t lanes;
+    const int64_t *shape, *strides;
+    uint64_t byte_offset;
+} DLTensor;
+
+typedef struct DLVersionedTensor {
+    uint32_t major, minor;
+    void *context, *deleter;
+    uint64_t flags;
+    DLTensor tensor;
+} DLVersionedTensor;
+
+enum { DL_INT, DL_UINT, DL_FLOAT, DL_BFLOAT = 4, DL_COMPLEX, DL_BOOL, DL_UNKNOWN = 255 };
+enum { DL_CPU = 1, DL_PINNED = 3 };
+enum { DL_READ_ONLY = 1, DL_COPIED = 2 };
+
+// DLPack's kind of number for each `kdsl_dtype`.
+static const uint8_t codes[] = {DL_BOOL,   DL_INT,   DL_INT,   DL_INT,     DL_INT,
+                                DL_UINT,   DL_UINT,  DL_UINT,  DL_UINT,    DL_FLOAT,
+                                DL_BFLOAT, DL_FLOAT, DL_FLOAT, DL_COMPLEX, DL_COMPLEX};
+
+// An array as either protocol describes it.
+typedef struct Array {
+    char *data;
+    int code, rank;
+    int64_t element_bytes;
+    int64_t shape[KDSL_MAX_RANK], strides[KDSL_MAX_RANK]; // Strides are in bytes.
+    bool strided, writable, on_cpu;
+} Array;
+
+static int code_of_format(const char *format) {
+    if (!format) return DL_UINT;
+    if (*format == '@' || *format == '=' || *format == '<') format++;
+    if (format[0] == 'Z') return format[1] == 'f' || format[1] == 'd' ? DL_COMPLEX : DL_UNKNOWN;
+    if (!format[0] || format[1]) return DL_UNKNOWN;
+    if (strchr("efd", *format)) return DL_FLOAT;
+    if (strchr("bhilqn", *format)) return DL_INT;
+    if (strchr("BHILQN", *format)) return DL_UINT;
+    return *format == '?' ? DL_BOOL : DL_UNKNOWN;
+}
+
+static bool read_buffer(PyObject *object, Py_buffer *buffer, Array *array) {
+    if (PyObject_GetBuffer(object, buffer, PyBUF_RECORDS_RO) != 0) return false;
+    *array = (Array){.data = buffer->buf,
+                     .code = code_of_format(buffer->format),
+                     .rank = buffer->ndim,
+                     .element_bytes = buffer->itemsize,
+                     .strided = buffer->strides,
+                     .writable = !buffer->readonly,
+                     .on_cpu = true};
+    for (int axis = 0; axis < array->rank && axis < KDSL_MAX_RANK; axis++) {
+        array->shape[axis] = buffer->shape[axis];
+        if (array->strided) array->strides[axis] = buffer->strides[axis];
+    }
+    return true;
+}
+
+// The capsule is not marked as used, so it frees the tensor when it is released.
+static bool read_capsule(PyObject *capsule, Array *array) {
+    const DLTensor *tensor;
+    bool writable = true;
+    if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
+        const DLVersionedTensor *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+        tensor = &versioned->tensor;
+        writable = !(versioned->flags & (DL_READ_ONLY | DL_COPIED));
+    } else {
+        tensor = PyCapsule_GetPointer(capsule, "dltensor");
+        if (!tensor) return false;
+    }
+    *array = (Array){.data = tensor->data ? tensor->data + tensor->byte_offset : NULL,
+                     .code = tensor->lanes == 1 ? tensor->code : DL_UNKNOWN,
+                     .rank = tensor->rank,
+                     .element_bytes = tensor->bits / 8,
+                     .strided = tensor->strides,
+                     .writable = writable,
+                     .on_cpu = tensor->device_type == DL_CPU || tensor->device_type == DL_PINNED};
+    for (int axis = 0; axis < array->rank && axis < KDSL_MAX_RANK; axis++) {
+        array->shape[axis] = tensor->shape[axis];
+        if (array->strided) array->strides[axis] = tensor->strides[axis] * array->element_bytes;
+    }
+    return true;
+}
+
+static bool read_array(PyObject *object, PyObject *library, Argument *argument, Array *array) {
+    if (PyTuple_GetItem(library, LIBRARY_HAS_BUFFERS) == Py_True) {
+        if (read_buffer(object, &argument->buffer, array)) return true;
+        PyErr_Clear();
+    }
+    argument->capsule =
+        PyObject_CallFunctionObjArgs(PyTuple_GetItem(library, LIBRARY_EXPORT), object, NULL);
+    if (!argument->capsule) return false;
+    if (PyCapsule_CheckExact(argument->capsule)) return read_capsule(argument->capsule, array);
+    if (!read_buffer(argument->capsule, &argument->buffer, array)) return false;
+    array->code = DL_BFLOAT;
+    return true;
+}
+
+static int64_t byte_count(const Array *array) {
+    int64_t bytes = array->element_bytes;
+    for (int axis = 0; axis < array->rank; axis++) bytes *= array->shape[axis];
+    return bytes;
+}
+
+static bool is_dense(const Array *array) {
+    if (byte_count(array) == 0) return true;
+    int64_t step = array->element_bytes, alignment = array->code == DL_COMPLEX ? step / 2 : step;
+    if ((uintptr_t)array->data & (uintptr_t)(alignment - 1)) return false;
+    for (int axis = array->rank - 1; array->strided && axis >= 0; axis--) {
+        if (array->shape[axis] != 1 && array->strides[axis] != step) return false;
+        step *= array->shape[axis];
+    }
+    return true;
+}
+
+// Copies the part of `array` at `from` that spans the axes from `axis` on. Returns where it ends.
+static char *pack(const Array *array, int axis, const char *from, char *to) {
+    size_t bytes = (size_t)array->element_bytes;
+    bool last = axis == array->rank - 1;
+    if (!array->strided || array->rank == 0)
+        bytes = (size_t)byte_count(array);
+    else if (last && array->strides[axis] == array->element_bytes)
+        bytes *= (size_t)array->shape[axis];
+    else {
+        for (int64_t i = 0; i < array->shape[axis]; i++, from += array->strides[axis]) {
+            if (!last)
+                to = pack(array, axis + 1, from, to);
+            else if (bytes == 4) // The commonest size is worth a copy that is inlined.
+                to = (char *)memcpy(to, from, 4) + 4;
+            else
+                to = (char *)memcpy(to, from, bytes) + bytes;
+        }
+        return to;
+    }
+    return (char *)memcpy(to, from, bytes) + bytes;
+}
+
+// Replaces the pending exception, which says why `object` could not be read, with one of ours.
+static bool refuse_object(const kdsl_kernel *kernel, const char *name, const char *wanted) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
+        return false;
+    PyObject *type, *reason, *traceback;
+    PyErr_Fetch(&type, &reason, &traceback);
+    PyErr_NormalizeException(&type, &reason, &traceback);
+    error_refuse(kernel, KDSL_ERROR_TYPE, "`%s` must be %s: %S", name, wanted, reason);
+    Py_XDECREF(type);
+    Py_XDECREF(reason);
+    Py_XDECREF(traceback);
+    return false;
+}
+
+static bool check_dtype(const kdsl_kernel *kernel, const kdsl_parameter *parameter,
+                        const Array *array, bool is_buffer) {
+    const char *found = "of a type or byte order that kdsl lacks";
+    for (kdsl_dtype dtype = KDSL_BOOL; dtype <= KDSL_C128; dtype++) {
+        if (codes[dtype] != array->code || (int64_t)kdsl_dtype_size(dtype) != array->element_bytes)
+            continue;
+        // The buffer protocol has no bf16, so there it goes as its bits.
+        if ((int32_t)dtype == parameter->dtype ||
+            (is_buffer && dtype == KDSL_U16 && parameter->dtype == KDSL_BF16))
+            return true;
+        found = kdsl_dtype_name(dtype);
+    }
+    return error_refuse(kernel, KDSL_ERROR_TYPE, "`%s` must be %s, but it is %s", parameter->name,
+                        kdsl_dtype_name(parameter->dtype), found);
+}
+
+bool argument_tensor(const kdsl_kernel *kernel, int index, PyObject *object, PyObject *library,
+                     Argument *argument, kdsl_tensor *tensor) {
+    const kdsl_parameter *parameter = &kernel->parameters[index];
+    const char *name = parameter->name;
+    Array array;
+    if (!read_array(object, library, argument, &array))
+        return refuse_object(kernel, name, "an array");
+    if (!array.on_cpu)
+        return error_refuse(kernel, KDSL_ERROR_ARGUMENT, "`%s` is not in the CPU's memory", name);
+    if (!check_dtype(kernel, parameter, &array, argument->buffer.obj)) return false;
+
+    *tensor = (kdsl_tensor){.data = array.data, .dtype = parameter->dtype, .rank = array.rank};
+    if (array.rank != parameter->rank) return true; // The runtime says what is wrong.
+    memcpy(tensor->shape, array.shape, sizeof array.shape);
+    bool written = parameter->role != KDSL_IN;
+    if (written && (!array.writable || PyTuple_GetItem(library, LIBRARY_MUTABLE) != Py_True))
+        return error_refuse(kernel, KDSL_ERROR_ARGUMENT, "`%s` is written, but it is read-only",
+                            name);
+    if (is_dense(&array)) return true;
+    if (written)
+        return error_refuse(kernel, KDSL_ERROR_ARGUMENT,
+                            "`%s` is written, so it must be contiguous, row-major and aligned",
+                            name);
+
+    tensor->data = argument->copy = PyMem_Malloc((size_t)byte_count(&array));
+    if (!argument->copy)
+        return error_refuse(kernel, KDSL_ERROR_MEMORY, "cannot allocate %lld bytes to copy `%s`",
+                            (long long)byte_count(&array), name);
+    PyThreadState *thread = PyEval_SaveThread();
+    pack(&array, 0, array.data, argument->copy);
+    PyEval_RestoreThread(thread);
+    return true;
+}
+
+// Every supported machine is little-endian, so a narrow integer is the start of a wide one.
+static bool read_integer(const kdsl_kernel *kernel, const kdsl_parameter *parameter,
+                         Argument *argument) {
+    PyObject *integer = PyNumber_Index(argument->given);
+    if (!integer) return refuse_object(kernel, parameter->name, "an integer");
+    int spare = 64 - 8 * (int)kdsl_dtype_size(parameter->dtype);
+    bool fits;
+    if (codes[parameter->dtype] == DL_INT) {
+        int64_t value = argument->scalar.integer = PyLong_AsLongLong(integer);
+        fits = value <= INT64_MAX >> spare && value >= -(INT64_MAX >> spare) - 1;
+    } else {
+        uint64_t value = PyLong_AsUnsignedLongLong(integer);
+        argument->scalar.integer = (int64_t)value;
+        fits = value <= UINT64_MAX >> spare;
+    }
+    Py_DECREF(integer);
+    if (fits && !PyErr_Occurred()) return true;
+    PyErr_Clear();
+    return error_refuse(kernel, KDSL_ERROR_OVERFLOW, "`%s` is %S, which does not fit in %s",
+                        parameter->name, argument->given, kdsl_dtype_name(parameter->dtype));
+}
+
+// Python's own bools, and NumPy's, which are buffers.
+static bool read_bool(const kdsl_kernel *kernel, const char *name, Argument *argument) {
+    Array array;
+    if (PyBool_Check(argument->given)) {
+        argument->scalar.integer = argument->given == Py_True;
+        return true;
+    }
+    if (read_buffer(argument->given, &argument->buffer, &array) && array.code == DL_BOOL &&
+        !array.rank) {
+        argument->scalar.integer = *array.data != 0;
+        return true;
+    }
+    PyErr_Clear();
+    return error_refuse(kernel, KDSL_ERROR_TYPE, "`%s` must be True or False, but it is %R", name,
+                        argument->given);
+}
+
+bool argument_scalar(const kdsl_kernel *kernel, int index, Argument *argument,
+                     kdsl_tensor *tensor) {
+    const kdsl_parameter *parameter = &kernel->parameters[index];
+    *tensor = (kdsl_tensor){.data = &argument->scalar, .dtype = parameter->dtype};
+    if (parameter->dtype == KDSL_BOOL) return read_bool(kernel, parameter->name, argument);
+    if (codes[parameter->dtype] != DL_FLOAT) return read_integer(kernel, parameter, argument);
+    double value = PyFloat_AsDouble(argument->given);
+    if (value == -1 && PyErr_Occurred())
+        return refuse_object(kernel, parameter->name, "a real number");
+    if (parameter->dtype == KDSL_F32)
+        argument->scalar.f32 = (float)value;
+    else
+        argument->scalar.f64 = value;
+    return true;
+}
+
+void argument_release(Argument *argument) {
+    if (argument->buffer.obj) PyBuffer_Release(&argument->buffer);
+    Py_XDECREF(argument->capsule);
+    Py_XDECREF(argument->made);
+    if (argument->copy) PyMem_Free(argument->copy);
+}

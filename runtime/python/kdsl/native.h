@@ -1,0 +1,39 @@
+// What the files of the extension module `kdsl._native` share.
+#pragma once
+
+#define Py_LIMITED_API 0x030B0000 // One build serves Python 3.11 and later.
+#include <Python.h>
+
+#include <kdsl/runtime.h>
+
+// The fields of `kdsl._arrays.Library`.
+enum { LIBRARY_HAS_BUFFERS, LIBRARY_MUTABLE, LIBRARY_EXPORT, LIBRARY_EMPTY, LIBRARY_FINISH };
+
+// What keeps one argument of a call alive. A zeroed one holds nothing.
+typedef struct Argument {
+    PyObject *given;   // Borrowed from the caller, or NULL.
+    PyObject *made;    // An output allocated for the caller.
+    PyObject *capsule; // From DLPack.
+    Py_buffer buffer;
+    void *copy; // Of a strided input.
+    union {
+        int64_t integer;
+        double f64;
+        float f32;
+    } scalar;
+} Argument;
+
+// Each returns false with an exception set if it fails.
+
+// Raises `kdsl.CallError` with the runtime's message, or with one of the same form.
+bool error_from_runtime(kdsl_status status);
+bool error_refuse(const kdsl_kernel *kernel, kdsl_status status, const char *format, ...);
+
+// Describes `object` as the kernel's parameter numbered `index`.
+bool argument_tensor(const kdsl_kernel *kernel, int index, PyObject *object, PyObject *library,
+                     Argument *argument, kdsl_tensor *tensor);
+bool argument_scalar(const kdsl_kernel *kernel, int index, Argument *argument, kdsl_tensor *tensor);
+void argument_release(Argument *argument);
+
+#define DESCRIPTOR_CAPSULE "kdsl_kernel" // The name of a capsule that holds one.
+PyObject *kernel_type_new(void);

@@ -1,0 +1,20 @@
+# The Python package is built wherever Python has headers, but installed only into a wheel.
+host_python = import('python').find_installation('python3', pure: false, required: get_option('wheel'))
+if not host_python.found() or host_python.language_version().version_compare('<3.11')
+  subdir_done()
+endif
+python_headers = declare_dependency(compile_args: '-isystem' + host_python.get_path('include'))
+if not cc.has_header('Python.h', dependencies: python_headers, required: get_option('wheel'))
+  subdir_done()
+endif
+
+subdir('kdsl')
+alias_target('python', python_package)
+
+# An interpreter that was built without a sanitizer cannot load code that was built with one.
+if get_option('b_sanitize') == 'none' and not get_option('wheel')
+  test('python', find_program('tests/run'), args: ['folder', meson.current_build_dir()],
+       depends: python_package, suite: 'python', timeout: 300)
+  test('wheel', find_program('tests/run'), args: ['wheel', llvm_config.full_path()],
+       suite: 'python', timeout: 1800)
+endif

@@ -1,0 +1,55 @@
+"""PyTorch, JAX and Dask. Each test is skipped without its library."""
+
+from pathlib import Path
+
+import kdsl
+import numpy as np
+import pytest
+
+
+def test_torch(ops):
+    torch = pytest.importorskip("torch")
+    x = torch.arange(6.0, requires_grad=True)
+    y = ops.add(x[1::2], np.ones(3, np.float32))
+    assert isinstance(y, torch.Tensor)
+    assert y.tolist() == [2, 4, 6]
+    assert ops.add(x[:3], x[3:], y=y).tolist() == [3, 5, 7]
+    assert isinstance(ops.add(np.ones(3, np.float32), y), np.ndarray)
+    assert ops.add(x[:0], x[:0]).shape == (0,)
+    assert torch.equal(ops.halve(x.bfloat16()), x.bfloat16() / 2)
+
+    z = torch.tensor([1 + 2j])
+    assert ops.same(z.conj()).tolist() == [1 - 2j]
+    assert ops.add(z.conj().imag, z.real).tolist() == [-1]
+    with pytest.raises(kdsl.CallError, match="read-only"):
+        ops.same(z, y=z.clone().conj())
+    with pytest.raises(kdsl.CallError, match="must be bf16, but it is f16"):
+        ops.halve(x.half())
+    with pytest.raises(kdsl.CallError):
+        ops.add(x.to("meta"), x)
+
+
+def test_jax(ops):
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.arange(4.0)
+    y, half = ops.add(x, x), ops.halve(x.astype("bfloat16"))
+    assert isinstance(y, jax.Array)
+    assert y.tolist() == [0, 2, 4, 6]
+    assert (half.dtype, half.tolist()) == ("bfloat16", [0, 0.5, 1, 1.5])
+    with pytest.raises(kdsl.CallError, match="read-only"):
+        ops.halve(half, y=half + 1)
+    wide = kdsl.compile("kernel f(x: f32[N], out y: i64[]) { y = N << 40 }").f(x)
+    assert int(wide) == 4 << 40
+
+
+def test_ml_dtypes(ops):
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    y = ops.halve(np.array([1, 2, 3], bfloat16)[::2])
+    assert (y.dtype, y.tolist()) == (bfloat16, [0.5, 1.5])
+
+
+def test_the_dask_sample(python):
+    pytest.importorskip("distributed")
+    words = python(Path(__file__).parents[3] / "samples/dask_softmax.py").split()
+    assert words[0] == "8"
+    assert float(words[-1]) < 1e-6
