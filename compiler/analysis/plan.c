@@ -16,12 +16,14 @@ typedef struct Tenant {
     bool placed;
 } Tenant;
 
+typedef LIST(Tenant *) TenantList;
+
 typedef struct Planner {
     Diagnostics *diagnostics;
     const MemoryInfo *info;
     int64_t capacity;
     LIST(Tenant) tenants; // In order of birth.
-    LIST(Tenant *) found; // The result of the last search.
+    TenantList found;     // The result of the last search.
 } Planner;
 
 ByteRange plan_footprint(const MemoryPlan *plan, const Allocation *allocation) {
@@ -79,6 +81,13 @@ static void sort(Tenant **tenants, int count, Order order) {
     if (count > 1) qsort((void *)tenants, (size_t)count, sizeof(Tenant *), order);
 }
 
+static TenantList all_in_order(const Planner *planner, Order order) {
+    TenantList all = {0};
+    LIST_EACH (tenant, planner->tenants) LIST_PUSH(planner->diagnostics->arena, all, tenant);
+    sort(all.items, all.count, order);
+    return all;
+}
+
 // Finds the others that are live at `tenant`'s birth, or with `later` at any time in its life.
 static void find_contemporaries(Planner *planner, Tenant *tenant, bool later) {
     Arena *arena = planner->diagnostics->arena;
@@ -91,22 +100,6 @@ static void find_contemporaries(Planner *planner, Tenant *tenant, bool later) {
         if (other->allocation->born >= own->dead) break;
         LIST_PUSH(arena, planner->found, other);
     }
-}
-
-// The bytes that the tenants found take together. What hand-placed ones share counts once.
-static int64_t found_bytes(Planner *planner) {
-    sort(planner->found.items, planner->found.count, lowest_first);
-    int64_t total = 0, covered = 0;
-    LIST_EACH (each, planner->found) {
-        ByteRange range = (*each)->range;
-        if (!(*each)->allocation->by_hand) {
-            total += size_of(*each);
-        } else if (range.end > covered) {
-            total += range.end - (range.start > covered ? range.start : covered);
-            covered = range.end;
-        }
-    }
-    return total;
 }
 
 // Adds a note for each tenant found; past the limit, for the largest of them.
@@ -149,19 +142,75 @@ static void report_overflow(Planner *planner, Tenant *tenant, int64_t total) {
                                          : "work on one tile of it at a time");
 }
 
+// The bytes that are live at some moment.
+typedef struct Tally {
+    int64_t automatic;
+    TenantList by_hand; // Lowest first. The dead are dropped as they are met.
+} Tally;
+
+static void tally_add(Arena *arena, Tally *tally, Tenant *tenant) {
+    if (!tenant->allocation->by_hand) {
+        tally->automatic += size_of(tenant);
+        return;
+    }
+    LIST_PUSH(arena, tally->by_hand, tenant);
+    Tenant **at = &tally->by_hand.items[tally->by_hand.count - 1];
+    for (; at > tally->by_hand.items && at[-1]->range.start > tenant->range.start; at--)
+        *at = at[-1];
+    *at = tenant;
+}
+
+// What hand-placed allocations share counts once.
+static int64_t tally_total(Tally *tally, int moment) {
+    int64_t total = tally->automatic, covered = 0;
+    int count = 0;
+    LIST_EACH (each, tally->by_hand) {
+        if ((*each)->allocation->dead <= moment) continue;
+        ByteRange range = (*each)->range;
+        tally->by_hand.items[count++] = *each;
+        if (range.end <= covered) continue;
+        total += range.end - (range.start > covered ? range.start : covered);
+        covered = range.end;
+    }
+    tally->by_hand.count = count;
+    return total;
+}
+
 // Returns the peak, and reports each allocation that takes the total past the capacity.
 static int64_t count_live(Planner *planner) {
+    TenantList dying = all_in_order(planner, last_to_die_first);
+    Tally tally = {0};
     int64_t peak = 0;
     LIST_EACH (tenant, planner->tenants) {
-        find_contemporaries(planner, tenant, false);
-        int64_t before = found_bytes(planner);
-        LIST_PUSH(planner->diagnostics->arena, planner->found, tenant);
-        int64_t after = found_bytes(planner);
+        int now = tenant->allocation->born;
+        while (dying.items[dying.count - 1]->allocation->dead <= now) {
+            const Tenant *dead = dying.items[--dying.count];
+            if (!dead->allocation->by_hand) tally.automatic -= size_of(dead);
+        }
+        int64_t before = tally_total(&tally, now);
+        tally_add(planner->diagnostics->arena, &tally, tenant);
+        int64_t after = tally_total(&tally, now);
         if (before <= planner->capacity && after > planner->capacity)
             report_overflow(planner, tenant, after);
         if (after > peak) peak = after;
     }
     return peak;
+}
+
+static void place_at(Tenant *tenant, int64_t start) {
+    tenant->allocation->offset = start;
+    tenant->range = (ByteRange){start, start + size_of(tenant)};
+    tenant->placed = true;
+}
+
+// Where lifetimes nest and nothing is placed by hand, a stack wastes nothing and needs no search.
+static bool place_as_stack(Planner *planner, int64_t peak) {
+    LIST_EACH (tenant, planner->tenants) {
+        if (tenant->allocation->by_hand) return false;
+        place_at(tenant, tenant->elder ? tenant->elder->range.end : 0);
+        if (tenant->range.end > peak) return false;
+    }
+    return true;
 }
 
 static void place_lowest(Planner *planner, Tenant *tenant) {
@@ -174,22 +223,16 @@ static void place_lowest(Planner *planner, Tenant *tenant) {
         if (start + size <= other->range.start) break;
         if (other->range.end > start) start = other->range.end;
     }
-    tenant->allocation->offset = start;
-    tenant->range = (ByteRange){start, start + size};
-    tenant->placed = true;
+    place_at(tenant, start);
 }
 
 // Places all the automatic tenants. Returns the first that ends past the capacity, or NULL.
 static Tenant *place_all(Planner *planner, Order order) {
-    LIST(Tenant *) queue = {0};
-    LIST_EACH (tenant, planner->tenants) {
-        tenant->placed = tenant->allocation->by_hand;
-        if (!tenant->placed) LIST_PUSH(planner->diagnostics->arena, queue, tenant);
-    }
-    sort(queue.items, queue.count, order);
+    LIST_EACH (tenant, planner->tenants) tenant->placed = tenant->allocation->by_hand;
+    TenantList queue = all_in_order(planner, order);
     Tenant *misfit = NULL;
     LIST_EACH (each, queue) {
-        place_lowest(planner, *each);
+        if (!(*each)->placed) place_lowest(planner, *each);
         if (!misfit && (*each)->range.end > planner->capacity) misfit = *each;
     }
     return misfit;
@@ -203,7 +246,8 @@ static void report_no_gap(Planner *planner, Tenant *tenant) {
     LIST_EACH (each, planner->found) obstructed |= (*each)->allocation->by_hand;
     Diagnostic *diagnostic = (obstructed ? diagnostic_error : diagnostic_warning)(
         planner->diagnostics, ERROR_CAPACITY, tenant->allocation->span,
-        "`%s` needs %" PRId64 " %s in one piece, and no gap in the %" PRId64 " of `%s` is as long",
+        "`%s` needs %" PRId64 " %s in one piece, and no such gap was found in the %" PRId64
+        " of `%s`",
         plan_name(planner->diagnostics->arena, tenant->allocation), size_of(tenant), unit(planner),
         planner->capacity, planner->info->name);
     list_found(planner, diagnostic);
@@ -227,10 +271,10 @@ static void plan_memory(MemoryPlan *plan, Diagnostics *diagnostics, Memory memor
     }
 
     plan->peak[memory] = count_live(&planner);
-    if (plan->peak[memory] > planner.capacity) return;
+    if (plan->peak[memory] > planner.capacity || place_as_stack(&planner, plan->peak[memory]))
+        return;
 
-    // Order of birth is perfect where lifetimes nest. The others help with what a `fn` returns and
-    // with the gaps between hand-placed allocations.
+    // No one order suits both what a `fn` returns and the gaps between hand-placed allocations.
     static const Order orders[] = {oldest_first, last_to_die_first, largest_first};
     Tenant *misfit = NULL;
     for (int i = 0; i < COUNT_OF(orders); i++) {

@@ -75,7 +75,8 @@ bool allocate_check_partitions(Checker *c, Sym extent, const char *what) {
                             : "has no upper bound";
     Diagnostic *error = REPORT(c, PARTITION, "%s, `%s`, %s, but there are only %d partitions", what,
                                text, reach, PARTITION_LIMIT);
-    diagnostic_help(error, "add `requires %s <= %d`, or work on tiles", text, PARTITION_LIMIT);
+    diagnostic_help(error, "add `requires %s <= %d`, bound it with `minimum`, or work on tiles",
+                    text, PARTITION_LIMIT);
     return false;
 }
 
@@ -85,7 +86,8 @@ static void report_unbounded(Checker *c, const Request *request, int axis) {
         c, CAPACITY, "the extent `%s` has no upper bound, but `%s` holds only %" PRId64 " bytes%s",
         text, memory_info(request->region->memory)->name, capacity_of(c, request->region),
         region_is_partitioned(request->region) ? " per partition" : "");
-    diagnostic_help(error, "add `requires %s <= ...`, or allocate one tile at a time", text);
+    diagnostic_help(error, "add `requires %s <= ...`, bound it with `minimum`, or work on tiles",
+                    text);
 }
 
 static bool measure(Checker *c, const Request *request, Measure *result) {

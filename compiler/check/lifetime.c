@@ -52,13 +52,15 @@ void memory_begin(Checker *c) {
         .first_pass = before && before->has_pools && !before->first_pass ? before : NULL);
 }
 
-static void end_life(MemoryState *state, const Record *record, Span end) {
-    record->allocation->dead = ++state->clock;
+// What a block ends, it ends at one moment.
+static void end_life(const MemoryState *state, const Record *record, Span end) {
+    record->allocation->dead = state->clock;
     record->allocation->last = end;
 }
 
 bool memory_end(Checker *c) {
     MemoryState *state = c->memory;
+    state->clock++;
     LIST_EACH (each, state->live) end_life(state, *each, (*each)->allocation->span);
     plan_place(state->plan, c->diagnostics);
     if (c->builder.function) c->builder.function->plan = state->plan;
@@ -107,6 +109,7 @@ static void mark_kept(Checker *c, const Value *value, bool kept) {
 void memory_leave(Checker *c, Span end, const Value *kept) {
     MemoryState *state = c->memory;
     int count = state->scopes.items[--state->scopes.count];
+    state->clock++;
     if (kept) mark_kept(c, kept, true);
     for (int i = count; i < state->live.count; i++) {
         Record *record = state->live.items[i];

@@ -35,13 +35,19 @@ static bool is_symbolic_operand(const Checker *c, const Value *value) {
     return value_is_integer(c, value) && value_dtype(c, value) != DTYPE_U64;
 }
 
+static bool is_unsigned_64(const Checker *c, const Value *value) {
+    return value_is_integer(c, value) && value_dtype(c, value) == DTYPE_U64;
+}
+
 static const Value *compare_numbers(Checker *c, Op op, const Value *left, const Value *right) {
     left = value_read(c, left);
     right = value_read(c, right);
     const Value *result = APPLY(c, op, left, right);
-    if (!result || result->kind == VALUE_CONSTANT || c->scalar_only ||
-        !is_symbolic_operand(c, left) || !is_symbolic_operand(c, right))
-        return result;
+    if (!result || result->kind == VALUE_CONSTANT || c->scalar_only) return result;
+    if ((is_unsigned_64(c, left) && is_symbolic_operand(c, right)) ||
+        (is_unsigned_64(c, right) && is_symbolic_operand(c, left)))
+        return explained(c, result->inst, op, left, right);
+    if (!is_symbolic_operand(c, left) || !is_symbolic_operand(c, right)) return result;
 
     Sym a = integer_known(c, left), b = integer_known(c, right);
     if (c->in_entry) {
@@ -118,8 +124,17 @@ static void assume_comparison(Checker *c, const Condition *condition, bool truth
     int known = !!integer_known(c, condition->left) + !!integer_known(c, condition->right);
     if (known < (differs ? 2 : 1)) return; // It is not worth a variable.
 
-    Sym a = integer_variable(c, condition->left), b = integer_variable(c, condition->right);
+    // A u64 past i64 has a negative variable, so only an upper bound says anything about it.
     const Facts **facts = &c->builder.facts;
+    const Value *sides[] = {condition->left, condition->right};
+    for (int i = 0; i < 2; i++) {
+        if (!is_unsigned_64(c, sides[i])) continue;
+        bool is_bounded = op == OP_EQ || op == OP_NE ? !differs : truth == (i == 0);
+        if (!is_bounded) return;
+        *facts = facts_add_le(*facts, sym_constant(c->syms, 0), integer_variable(c, sides[i]));
+    }
+
+    Sym a = integer_variable(c, condition->left), b = integer_variable(c, condition->right);
     if (differs)
         *facts = facts_add_ne(*facts, a, b);
     else if (op == OP_EQ || op == OP_NE)
