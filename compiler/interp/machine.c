@@ -94,7 +94,7 @@ Tensor tensor_shaped(Machine *machine, DType dtype, const Shape *shape) {
 int64_t tensor_lay_out(Machine *machine, Tensor *tensor, unsigned repeated) {
     int64_t bytes = index_first(tensor).valid ? dtype_bytes(tensor->dtype) : 0;
     tensor->start = 0;
-    for (int axis = tensor->rank - 1; axis >= 0; axis--) {
+    for (int axis = tensor->rank; axis-- > 0;) {
         bool repeats = repeated >> axis & 1;
         tensor->strides[axis] = repeats ? 0 : bytes;
         if (repeats) continue;

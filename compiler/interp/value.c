@@ -141,14 +141,14 @@ static Tensor gather(Machine *machine, const Inst *inst) {
 
 // Where every operand repeats along an axis, so does the result.
 static Tensor elementwise(Machine *machine, const Inst *inst) {
-    const Tensor *operands[3];
+    Tensor operands[3] = {0};
     int count = inst->operand_count;
     Tensor result = tensor_shaped(machine, inst->dtype, &inst->shape);
     unsigned repeated = ~0U;
     for (int k = 0; k < count; k++) {
-        operands[k] = tensor_read(machine, inst->operands[k]);
-        value_match(machine, operands[k], &result);
-        repeated &= tensor_repeated(operands[k]);
+        operands[k] = *tensor_read(machine, inst->operands[k]);
+        value_match(machine, &operands[k], &result);
+        repeated &= tensor_repeated(&operands[k]);
     }
     allocate(machine, &result, repeated);
 
@@ -158,12 +158,12 @@ static Tensor elementwise(Machine *machine, const Inst *inst) {
     for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct)) {
         char *to = tensor_at(&result, i.at);
         if (inst->op == OP_BITCAST) {
-            memcpy(to, tensor_at(operands[0], i.at), bytes);
+            memcpy(to, tensor_at(&operands[0], i.at), bytes);
         } else if (inst->op == OP_WHERE) {
-            memcpy(to, tensor_at(operands[*tensor_at(operands[0], i.at) ? 1 : 2], i.at), bytes);
+            memcpy(to, tensor_at(&operands[*tensor_at(&operands[0], i.at) ? 1 : 2], i.at), bytes);
         } else {
-            for (int k = 0; k < count; k++) elements[k] = read_at(operands[k], i.at);
-            if (!element_apply(inst->op, operands[0]->dtype, elements, &value))
+            for (int k = 0; k < count; k++) elements[k] = read_at(&operands[k], i.at);
+            if (!element_apply(inst->op, operands[0].dtype, elements, &value))
                 machine_fault(machine, ERROR_TYPE, "an operation has the wrong dtype");
             element_write(result.dtype, to, value);
         }
