@@ -88,8 +88,8 @@ def _recipe(path: str, source: bytes, options: Options) -> Recipe:
     words += [flag for flag, wanted in flags.items() if wanted]
 
     folders = options.get("include_dirs") or ()
-    include_dirs = tuple(
-        map(os.fspath, [folders] if isinstance(folders, str | os.PathLike) else folders)
-    )
+    if isinstance(folders, str | os.PathLike):
+        folders = [folders]
+    include_dirs = tuple(os.fspath(each) for each in folders)
     folder = os.getcwd()
     return Recipe(gather(path, source, folder, include_dirs), folder, include_dirs, tuple(words))
