@@ -7,6 +7,7 @@ compiler_sources += files(
   'expand_reduction.c',
   'simplify.c',
   'simplify_hoist.c',
+  'simplify_lift.c',
   'simplify_memory.c',
   'simplify_merge.c',
   'simplify_prune.c',

@@ -5,8 +5,9 @@
 #include "ir/ir.h"
 #include "loop/target.h"
 
-// Forwards stored values to loads, merges repeated values, removes dead values and storage, and
-// moves checks out of loops. Results and errors stay the same.
+// Forwards stored values to loads, merges repeated values, removes dead values and storage, moves
+// checks out of loops, and turns plain parallel loops into whole-tensor statements. Results and
+// errors stay the same.
 void transform_simplify(Arena *arena, Function *kernel);
 
 // The source of scalar helpers: `instantiate` has the contract of `check_instance`.
