@@ -1,5 +1,6 @@
 """Random control flow, and whole programs: `generate(seed, strict)`."""
 
+import math
 import random
 import re
 from dataclasses import replace
@@ -121,6 +122,12 @@ class Generator(Statements):
         if length <= room and self.chance(0.6):
             scope.trips *= max(length, 1)
             scope.indices.append((name, extent))
+            if self.chance(0.5):  # A triangle: the part of the axis before or after this index.
+                ends = [("0", name), ("0", f"{name} + 1"), (name, extent), (f"{name} + 1", extent)]
+                start, stop = self.pick(ends)
+                part = Extent(f"({stop} - ({start}))", 1)
+                self.largest[part.base] = length
+                scope.windows[part] = Window(extent, start, str(stop), math.inf, None)
             partial = [f"1, {extent}", f"0, {extent}, 2", f"{extent} - 1, -1, -3"] * (not covering)
             return name, self.pick([str(extent)] * 4 + [f"{extent} - 1, -1, -1"] + partial), None
         step = self.pick(

@@ -87,17 +87,17 @@ def test_batch(harness, options, seeds):
     flags = configurations(seeds[0] // BATCH, options)
     kernels = [make_cases(seed, STRICT in flags[-1]) for seed in seeds]
     failures = harness.test(kernels, flags)
-    return tally(kernels), [
-        report(harness, options, seeds[n], failures[n]) for n in sorted(failures)
-    ]
+    reports = []
+    for number, failure in sorted(failures.items()):
+        reports.append(f"FAIL seed {seeds[number]} [{' '.join(failure.flags)}] {failure.kind}")
+        # Shrinking is slow, and one fault often fails many programs.
+        if options.shrink and len(reports) == 1:
+            reports[0] += save(options, seeds[number], shrink(harness, failure))
+    return tally(kernels), reports
 
 
-def report(harness, options, seed, failure):
-    """Shrinks a failing program, and saves it with its arguments."""
-    headline = f"FAIL seed {seed} [{' '.join(failure.flags)}] {failure.kind}"
-    if not options.shrink:
-        return headline
-    failure = shrink(harness, failure)
+def save(options, seed, failure):
+    """Writes a failing program and its arguments to a folder, and describes them."""
     program = failure.program
     folder = options.build / f"tests/random/failures/{seed}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -116,7 +116,7 @@ def report(harness, options, seed, failure):
     command = " ".join(["kdsl run case.kdsl", *words, *failure.flags])
     text = f"# {command}\n{with_helpers(program.source())}"
     (folder / "case.kdsl").write_text(text)
-    return f"{headline}\n{failure.detail}\n{text}# Saved in {folder}\n"
+    return f"\n{failure.detail}\n{text}# Saved in {folder}\n"
 
 
 def parse_options():

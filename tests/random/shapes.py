@@ -39,7 +39,7 @@ class Window(NamedTuple):
     parent: Extent
     start: str
     stop: str
-    length: int  # Of a full one.
+    length: float  # The most that the compiler knows it to be.
     tile: str | None  # Its number, if the loop counts tiles.
 
 
