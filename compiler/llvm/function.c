@@ -106,6 +106,7 @@ static void routine_end(Translator *t, Span span) {
 // `value`, which belongs to `owner`, as `routine` sees it.
 static Value capture(Unit *unit, Routine *routine, const Routine *owner, Value value) {
     if (routine == owner || LLVMIsConstant(value)) return value;
+    if (!routine->parent) arena_abandon(unit->arena, "a loop value is used outside its block");
     Value inside = map_get(&routine->captured, value);
     if (inside) return inside;
 
@@ -178,6 +179,7 @@ static void jump(Translator *t, bool is_break) {
     Value allocation = NULL;
     const Scope *scope = t->scope;
     for (;; scope = scope->outer) {
+        if (!scope) arena_abandon(t->unit->arena, "a jump is outside every loop");
         if (scope->allocation) allocation = scope->allocation;
         if (scope->done) break;
     }

@@ -85,7 +85,7 @@ def torch_library(torch: Any) -> Library:
 
 
 def jax_library(jax: Any) -> Library:
-    enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+    enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
 
     def finish(array: Any) -> object:
         # JAX adopts aligned memory as it is, but by default would narrow a 64-bit dtype.
