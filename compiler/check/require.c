@@ -106,12 +106,14 @@ Sym require_tie_root(Checker *c, Sym size) {
     return root;
 }
 
-Sym require_same_extent(Checker *c, Sym a, Sym b, const char *what) {
+// `advice`, unless NULL, is the help for extents that cannot match.
+static Sym match_extents(Checker *c, Sym a, Sym b, const char *what, const char *advice) {
     if (a == b) return a;
     const char *text = arena_format(c->arena, "%s: {} is not {}", what);
     const Failure *failure = FAILURE(SHAPE, text, .values = {a, b});
     if (sym_sub(a, b)->term_count == 0) {
-        REPORT(c, SHAPE, "%s", static_message(c, failure));
+        Diagnostic *error = REPORT(c, SHAPE, "%s", static_message(c, failure));
+        if (advice) diagnostic_help(error, "%s", advice);
         return NULL;
     }
     Sym a_root = require_tie_root(c, a), b_root = require_tie_root(c, b);
@@ -119,12 +121,28 @@ Sym require_same_extent(Checker *c, Sym a, Sym b, const char *what) {
         const char *first = sym_format(a), *second = sym_format(b);
         Diagnostic *error =
             REPORT(c, SHAPE, "%s: `%s` and `%s` are different sizes", what, first, second);
-        diagnostic_help(error, "if they are equal, use one name or add `requires %s == %s`", first,
-                        second);
+        if (advice)
+            diagnostic_help(error, "%s", advice);
+        else
+            diagnostic_help(error, "if they are equal, use one name or add `requires %s == %s`",
+                            first, second);
         return NULL;
     }
     require_eq(c, a, b, failure);
     return b->term_count == 0 || (b_root && !a_root && a->term_count) ? b : a;
+}
+
+Sym require_same_extent(Checker *c, Sym a, Sym b, const char *what) {
+    return match_extents(c, a, b, what, NULL);
+}
+
+// Advice for when `narrow` is the first axes of `wide`, as a reduction over the last one leaves it.
+static const char *alignment_advice(const Shape *narrow, const Shape *wide) {
+    if (narrow->rank >= wide->rank) return NULL;
+    for (int axis = 0; axis < narrow->rank; axis++)
+        if (narrow->extents[axis] != wide->extents[axis]) return NULL;
+    return "axes are matched from the last: add one with `[..., None]`, or reduce with "
+           "`keepdims=True`";
 }
 
 bool require_broadcast(Checker *c, Shape *shape, const Shape *other) {
@@ -136,10 +154,12 @@ bool require_broadcast(Checker *c, Shape *shape, const Shape *other) {
             *extent = sym_is(a, 1) ? b : a;
             continue;
         }
-        *extent = require_same_extent(c, a, b,
-                                      arena_format(c->arena, "shapes `%s` and `%s` do not match",
-                                                   shape_format(c->arena, shape),
-                                                   shape_format(c->arena, other)));
+        const char *what =
+            arena_format(c->arena, "shapes `%s` and `%s` do not match",
+                         shape_format(c->arena, shape), shape_format(c->arena, other));
+        const char *advice = shape->rank < other->rank ? alignment_advice(shape, other)
+                                                       : alignment_advice(other, shape);
+        *extent = match_extents(c, a, b, what, advice);
         if (!*extent) return false;
     }
     *shape = result;
@@ -166,8 +186,9 @@ bool require_stretch(Checker *c, const Shape *from, const Shape *to, const char 
         } else if (target < 0) {
             REPORT(c, SHAPE, "%s, which has fewer axes", stretch_message(c, from, to, action));
             return false;
-        } else if (!require_same_extent(c, extent, to->extents[target],
-                                        stretch_message(c, from, to, action))) {
+        } else if (!match_extents(c, extent, to->extents[target],
+                                  stretch_message(c, from, to, action),
+                                  alignment_advice(from, to))) {
             return false;
         }
     }
