@@ -136,16 +136,14 @@ static void remark_nest(Graph *graph, const Plan *plan, Diagnostics *remarks) {
     LIST_EACH (node, stage->nodes) operations += (*node)->kind == EXPR_COMPUTE;
     for (int a = 0; a < stage->rank; a++) copies *= schedule->unroll[a];
     Text text = {.arena = graph->arena};
-    text_print(&text, "%d operation%s", operations, operations == 1 ? "" : "s");
-    if (stage->outputs.count > 1) text_print(&text, " and %d results", stage->outputs.count);
-    text_print(&text, " fused into one %s, ",
-               stage->running   ? "scan"
-               : stage->reduced ? "reduction"
-                                : "loop");
+    if (operations)
+        text_print(&text, "%d operation%s fused into ", operations, operations == 1 ? "" : "s");
+    text_print(&text, "one %s", stage->running ? "scan" : stage->reduced ? "reduction" : "loop");
+    if (stage->outputs.count > 1) text_print(&text, " with %d results", stage->outputs.count);
     if (schedule->vector < 0)
-        text_print(&text, "not vectorized");
+        text_print(&text, ", not vectorized");
     else
-        text_print(&text, "vectorized with %d lanes, %d vector%s at a time", schedule->lanes,
+        text_print(&text, ", vectorized with %d lanes, %d vector%s at a time", schedule->lanes,
                    copies, copies == 1 ? "" : "s");
     diagnostic_remark(remarks, stage->span, "%s", text_string(&text));
 
@@ -162,15 +160,28 @@ static void remark_nest(Graph *graph, const Plan *plan, Diagnostics *remarks) {
     }
 }
 
-void plans_remark(Graph *graph, Plans plans, Diagnostics *remarks) {
+// A tile's extents are the compiler's own variables, whose names would tell a user nothing.
+static void remark_scratch(Graph *graph, const Storage *storage, bool in_tile,
+                           Diagnostics *remarks) {
+    const Shape *shape = &storage->frame->shape;
+    if (shape->rank == 0) return;
+    if (in_tile)
+        diagnostic_remark(remarks, storage->span, "kept in scratch, a tile at a time");
+    else
+        diagnostic_remark(remarks, storage->span, "kept in scratch of %s%s",
+                          dtype_name(storage->frame->dtype), shape_format(graph->arena, shape));
+}
+
+static void remark_plans(Graph *graph, Plans plans, bool in_tile, Diagnostics *remarks) {
     LIST_EACH (item, plans) {
         const Plan *plan = *item;
         if (plan->kind == PLAN_NEST) remark_nest(graph, plan, remarks);
-        if (plan->kind == PLAN_SCRATCH && plan->storage->frame->shape.rank > 0)
-            diagnostic_remark(remarks, plan->storage->span, "kept in scratch of %s%s",
-                              dtype_name(plan->storage->frame->dtype),
-                              shape_format(graph->arena, &plan->storage->frame->shape));
-        plans_remark(graph, plan->body, remarks);
-        plans_remark(graph, plan->otherwise, remarks);
+        if (plan->kind == PLAN_SCRATCH) remark_scratch(graph, plan->storage, in_tile, remarks);
+        remark_plans(graph, plan->body, in_tile || plan->kind == PLAN_TILES, remarks);
+        remark_plans(graph, plan->otherwise, in_tile, remarks);
     }
+}
+
+void plans_remark(Graph *graph, Plans plans, Diagnostics *remarks) {
+    remark_plans(graph, plans, false, remarks);
 }
