@@ -32,6 +32,7 @@ HEAVY_TOOLS = {
     "gdb": ["gdb"],
     "qemu-x86_64": ["qemu-x86_64"],
     "qemu-aarch64": ["qemu-aarch64", "aarch64-linux-gnu-gcc"],
+    "vim": ["vim"],
 }
 CPU_FEATURES = {"avx2", "avx512f"}
 INHERITED = ["HOME", "CCACHE_DIR", "KDSL_TEST_ALL"]

@@ -1,0 +1,37 @@
+" Highlights kdsl. A test holds these words to the compiler's.
+if exists('b:current_syntax')
+  finish
+endif
+let b:current_syntax = 'kdsl'
+
+syntax keyword kdslKeyword kernel fn nextgroup=kdslDefinition skipwhite
+syntax keyword kdslKeyword and assert break const continue else for if import in inout let not or
+syntax keyword kdslKeyword out parallel range requires return var while
+syntax keyword kdslConstant False None True inf nan pi
+syntax keyword kdslConstant hbm private_hbm shared_hbm gm sbuf psum vecin vecout veccalc a1 b1 a2 b2
+syntax keyword kdslConstant co1
+syntax keyword kdslType bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128 default_float
+syntax keyword kdslType int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32
+syntax keyword kdslType float64 complex64 complex128
+syntax keyword kdslBuiltin abs all alloc_blocks alloc_tiles any arange argmax argmin array astype
+syntax keyword kdslBuiltin blocks broadcast_to buffer cdiv ceil clip complex conj copy cos cumsum
+syntax keyword kdslBuiltin detach dma_transpose empty_like erf exp exp2 expm1 floor fma full
+syntax keyword kdslBuiltin full_like get grad imag isinf isnan item len log log1p log2 max maximum
+syntax keyword kdslBuiltin mean min minimum ndarray ones ones_like print prod real requires_grad
+syntax keyword kdslBuiltin reshape round rsqrt sigmoid sign sin sqrt sum tanh tiles transpose trunc
+syntax keyword kdslBuiltin view where zeros zeros_like
+
+syntax match kdslDefinition /\h\w*/ contained
+syntax match kdslNumber /\v\c(<\d[0-9_]*(\.[0-9_]*)?|\.\d[0-9_]*)(e[+-]?[0-9_]+)?j?/
+syntax match kdslNumber /\v\c<0[xob][0-9a-f_]+/
+syntax match kdslString /\v"([^"\\]|\\.)*"?/
+syntax match kdslComment /#.*/ contains=@Spell
+
+highlight default link kdslKeyword Keyword
+highlight default link kdslConstant Constant
+highlight default link kdslType Type
+highlight default link kdslBuiltin Function
+highlight default link kdslDefinition Function
+highlight default link kdslNumber Number
+highlight default link kdslString String
+highlight default link kdslComment Comment
