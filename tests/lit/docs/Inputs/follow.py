@@ -38,7 +38,7 @@ NOT_RUN = [
     r"\./dev ",
     r"git clone ",
     r"meson (configure|install) ",
-    r"pip install ",
+    r"\S*pip install ",
     r"\S*python3? samples/gpt2/",
     r"(\S*python3? )?tests/(accuracy|fuzz|random)/run\b",
 ]
@@ -214,6 +214,8 @@ class Reader:
         if not all(script.exists() for script in scripts):
             raise Fault(f"`{command}` names a script that does not exist")
         source = "".join(script.read_text() for script in scripts)
+        if words[0] == "./dev" and words[1] != "help" and f"command_{words[1]}()" not in source:
+            raise Fault(f"./dev has no command `{words[1]}`")
         for option in re.findall(r"(?<= )--[\w-]+", " ".join(words)):
             if scripts and option not in source:
                 raise Fault(f"`{command}` has an unknown option, {option}")
