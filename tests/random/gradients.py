@@ -1,0 +1,239 @@
+#!/usr/bin/env python3
+"""Checks the first and second derivatives of random programs against f64 finite differences.
+
+Each program is a run of `let`s whose text is both kdsl and Python, so NumPy evaluates the very
+same formulas. A program is drawn again if two step sizes disagree, as they do beside a kink.
+"""
+
+import argparse
+import itertools
+import math
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[2]
+LEAVES = ("a", "b", "c")
+BATCH = 2
+STEP = 2e-4
+TOLERANCE = 2e-5  # Of the largest element, or of 1.
+FLAGS = [["--cpu", "native"], ["-O0"], ["--vector-bits", "128"], ["--strict-fp"]]
+
+SAME_NAMES = """abs sign minimum maximum clip where floor ceil round trunc sqrt exp exp2 expm1 log
+log2 log1p sin cos tanh sum prod mean max min argmax cumsum arange array broadcast_to transpose
+copy"""
+NUMPY = {name: getattr(np, name) for name in SAME_NAMES.split()} | {
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "erf": np.vectorize(math.erf),
+    "fma": lambda x, y, z: x * y + z,
+}
+
+# x, y and z are earlier values, and i and j are axes of x. NumPy refuses those that do not fit.
+FORMULAS = """
+-{x}; abs({x}); exp({x}); exp2({x}); expm1({x}); sin({x}); cos({x}); tanh({x}); erf({x})
+sigmoid({x}); sqrt({x} * {x} + 0.5); rsqrt(abs({x}) + 0.5); log(abs({x}) + 0.5); copy({x})
+log2({x} ** 2 + 0.5); log1p(abs({x})); {x} ** 3; (abs({x}) + 0.5) ** -1.5; 1.5 ** {x}
+floor({x}) * {y}; ceil({x}) + {y}; round({x}) - {y}; trunc({x}) * {x}; sign({x}) * {y}
+{x} + {y}; {x} - {y}; {x} * {y}; {x} * {y}; {x} / (2 + sin({y})); fma({x}, {y}, {z})
+(abs({x}) + 0.5) ** {y}; {x} % (2 + cos({y})); {x} // 0.7 + {y}; where({x} < {y}, {z}, {x})
+minimum({x}, {y}); maximum({x}, {y}); clip({x}, -0.5, 0.7); clip({x}, {y}, {z} + 1)
+sum({x}); mean({x}); max({x}); sum({x}, axis={i}); sum({x} * {y}, axis={i}, keepdims=True)
+mean({x}, axis=({i}, {j})); prod({x}, axis={i}); max({x}, axis={i}); cumsum({x}, axis={i})
+min({x}, axis={i}, keepdims=True); cumsum({x}); {x} - max({x}, axis={i}, keepdims=True)
+exp({x} - max({x}, axis={i}, keepdims=True)); {x} / sum(exp({x}), axis={i}, keepdims=True)
+{e} / sum({e}, axis={i}, keepdims=True); {e} / sum({e}, axis={j}, keepdims=True)
+log(sum({e}, axis={i})) + max({x}, axis={i}); log(sum({e}, axis={i}, keepdims=True)) + {top}
+log(sum({e}, axis={j}, keepdims=True)) - {top}; {e} @ {y} / sum({e}, axis=-1, keepdims=True)
+{x} @ {y}; {x} @ {y}.T; {x}.T @ {y}; {x}[None] @ {y}; {x} @ {x}.T
+{x}.T; transpose({x}, (1, 2, 0)); {x}[:, None]; {x}[None]; broadcast_to({x}, (2,) + {x}.shape)
+{x}.reshape(-1); {x}.reshape({x}.T.shape); {x}.T.reshape(-1, 2); array([{x}, {x} * {x}])
+{x}[1]; {x}[..., -1]; {x}[::-1]; {x}[1:]; {x}[..., ::2]; {x}[-2::-1].T; {x}[1, None, 1:]
+{x}[1:] - {x}[:-1]; {x}[[1, 0, 1]]; {x}[:, array([[0, 1], [1, 1]])]; {x}[[0, 1, 0], [1, 1, 1]]
+{x}[arange({x}.shape[0])]; {x}[arange({x}.shape[0]), argmax({x}, axis=1)]
+{x}[..., arange({x}.shape[-1]) % 2, arange({x}.shape[-1])]
+"""
+SHORTHANDS = {"{e}": "exp({x} - {top})", "{top}": "max({x}, axis={i}, keepdims=True)"}
+
+
+def formulas():
+    text = FORMULAS.strip().replace("\n", "; ")
+    for short, long in SHORTHANDS.items():
+        text = text.replace(short, long)
+    return text.split("; ")
+
+
+class Program:
+    """A helper `f` of the leaves, and the place and directions in which it is differentiated."""
+
+    def __init__(self, rng):
+        self.rng = rng
+        self.numbers = np.random.default_rng(rng.getrandbits(32))
+        self.sizes = dict(zip("MNK", rng.sample([3, 4, 5, 6, 9], 3), strict=True))
+        self.is_symbolic = rng.random() < 0.6
+        self.axes = [rng.sample("MNK", rng.choice([0, 1, 2, 2, 2, 3])) for _ in LEAVES]
+        shapes = [(BATCH, *(self.sizes[name] for name in axes)) for axes in self.axes]
+        self.point = [self.numbers.uniform(-1.5, 1.5, shape) for shape in shapes]
+        self.direction = [self.numbers.uniform(-1, 1, shape) for shape in shapes]
+        self.lines = []
+        values = {name: x[0] for name, x in zip(LEAVES, self.point, strict=True)}
+        for _ in range(rng.randint(2, 7)):
+            self.add_line(values)
+        self.result = list(values)[-1]
+        self.seed = self.numbers.uniform(-1, 1, (BATCH, *values[self.result].shape))
+        self.code = compile("\n".join(self.lines), "f", "exec")
+
+    def add_line(self, values):
+        rng, names = self.rng, list(values)
+        for attempt in itertools.count():
+            if attempt % 8 == 0:
+                formula = rng.choice(formulas())
+            x, y, z = (rng.choice([names[-1], rng.choice(names)]) for _ in range(3))
+            if len(names) > len(LEAVES) and names[-1] not in (x, y if "{y}" in formula else x):
+                continue
+            i, j = (rng.randrange(max(values[x].ndim, 1)) for _ in range(2))
+            if "axis" in formula and values[x].ndim == 0:
+                continue
+            # A symbolic extent does not broadcast, even if it is 1, so slices leave at least 2.
+            if ":" in formula.replace(":, None", "") and min(values[x].shape, default=0) < 3:
+                continue
+            text = formula.format(x=x, y=y, z=z, i=i, j=j)
+            try:
+                value = np.asarray(eval(text, NUMPY | values))
+            except (ValueError, IndexError, TypeError):
+                continue
+            if value.ndim <= 4 and 0 < value.size <= 600 and np.abs(value).max() < 30:
+                name = f"v{len(self.lines)}"
+                values[name] = value
+                self.lines.append(f"{name} = {text}")
+                return
+
+    def loss(self, row, leaves):
+        scope = NUMPY | dict(zip(LEAVES, leaves, strict=True))
+        exec(self.code, scope)
+        return np.sum(scope[self.result] * self.seed[row])
+
+    def slopes(self, step, shift):
+        """The gradient by central differences, `shift` along the direction from the point."""
+        slopes = [np.zeros_like(x) for x in self.point]
+        for row in range(BATCH):
+            at = [
+                np.array(x[row] + shift * v[row])
+                for x, v in zip(self.point, self.direction, strict=True)
+            ]
+            for x, slope in zip(at, slopes, strict=True):
+                for index in np.ndindex(x.shape):
+                    middle = x[index]
+                    for sign in (1, -1):
+                        x[index] = middle + sign * step
+                        slope[(row, *index)] += sign * self.loss(row, at) / (2 * step)
+                    x[index] = middle
+        return slopes
+
+    def expected(self, step):
+        """The gradients, and the gradients of their product with the direction."""
+        outputs = {}
+        ahead, behind = self.slopes(step, step), self.slopes(step, -step)
+        for name, p, q in zip(LEAVES, ahead, behind, strict=True):
+            outputs |= {f"d{name}": (p + q) / 2, f"h{name}": (p - q) / (2 * step)}
+        return outputs
+
+    def source(self):
+        def typed(name, extents):
+            return f"{name}: f64[{', '.join(map(str, ['B', *extents]))}]"
+
+        parameters = [typed("seed", self.seed.shape[1:])]
+        for name, axes in zip(LEAVES, self.axes, strict=True):
+            extents = axes if self.is_symbolic else [self.sizes[axis] for axis in axes]
+            parameters += [typed(role + name, extents) for role in ("", "v", "out d", "out h")]
+        lets = "".join(f"    let {line}\n" for line in self.lines)
+        helper = f"fn f(a, b, c) {{\n{lets}    return {self.result}\n}}\n"
+        return f"{helper}kernel k({', '.join(parameters)}) {{{self.rng.choice(BODIES)}}}\n"
+
+
+ROWS = """
+    LOOP i in range(B) {
+        let w = (requires_grad(a[i]), requires_grad(b[i]), requires_grad(c[i]))
+        let g = grad(f(w[0], w[1], w[2]), w, seed=seed[i])
+        (da[i], db[i], dc[i]) = g
+        (ha[i], hb[i], hc[i]) = grad(sum(g[0] * va[i]) + sum(g[1] * vb[i]) + sum(g[2] * vc[i]), w)
+    }
+"""
+WHOLE = """
+    let (p, q, r) = (requires_grad(a), requires_grad(b), requires_grad(c))
+    let y = sum(f(p[0], q[0], r[0]) * seed[0]) + sum(f(p[1], q[1], r[1]) * seed[1])
+    let g = grad(y, (p, q, r))
+    (da, db, dc) = g
+    (ha, hb, hc) = grad(sum(g[0] * va) + sum(g[1] * vb) + sum(g[2] * vc), (p, q, r))
+"""
+BODIES = [ROWS.replace("LOOP", "for"), ROWS.replace("LOOP", "parallel for"), WHOLE]
+
+
+def first_difference(got, wanted, tolerance):
+    for name, value in wanted.items():
+        if not np.abs(got[name] - value).max() <= tolerance * max(1, np.abs(value).max()):
+            return f"{name} is\n{got[name]}\nand not\n{value}"
+    return None
+
+
+def draw(number):
+    rng = random.Random(number)
+    while True:
+        program = Program(rng)
+        if sum(x[0].size for x in program.point) > 120:
+            continue
+        wanted = program.expected(STEP)
+        if not first_difference(program.expected(2 * STEP), wanted, TOLERANCE / 2):
+            return program, wanted
+
+
+def check(number, kdsl, folder):
+    """What is wrong with the program of this number, or None."""
+    program, wanted = draw(number)
+    source = program.source()
+    (folder / "k.kdsl").write_text(source)
+    inputs = {"seed": program.seed}
+    for name, x, v in zip(LEAVES, program.point, program.direction, strict=True):
+        inputs |= {name: x, f"v{name}": v}
+    for name, value in inputs.items():
+        np.save(folder / name, value)
+    command = [kdsl, "run", "k.kdsl", "--verify", "--out", ".", *(f"{x}={x}.npy" for x in inputs)]
+    for flags in (["--interpret"], FLAGS[number % len(FLAGS)]):
+        ran = subprocess.run(
+            command + flags, cwd=folder, capture_output=True, text=True, check=False
+        )
+        if ran.returncode:
+            fault = f"exit status {ran.returncode}\n{ran.stderr}"
+        else:
+            got = {name: np.load(folder / f"{name}.npy") for name in wanted}
+            fault = first_difference(got, wanted, TOLERANCE)
+        if fault:
+            return f"program {number}, with {' '.join(flags)}:\n{source}{fault}"
+    return None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument("--first", type=int, default=0, help="the number of the first program")
+    parser.add_argument("--count", type=int, default=100)
+    options = parser.parse_args()
+    kdsl = options.build.resolve() / "compiler/kdsl"
+    np.seterr(all="ignore")
+    failures = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(options.first, options.first + options.count):
+            fault = check(number, kdsl, Path(folder))
+            if fault:
+                failures += 1
+                print(fault, flush=True)
+    print(f"{options.count} programs, {failures} failed")
+    return failures != 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
