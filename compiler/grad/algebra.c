@@ -8,23 +8,23 @@ Inst *algebra_number(Builder *builder, DType dtype, double value) {
     return build_constant(builder, dtype, constant_float(value));
 }
 
-// Moves `*value` down to what its reindexes read, and gives `map` in terms of that.
-static IndexMap look_through(Inst **value, IndexMap map) {
-    for (; (*value)->op == OP_REINDEX; *value = (*value)->operands[0])
+IndexMap algebra_look_through(Inst **value) {
+    IndexMap map = *(*value)->map;
+    while ((*value = (*value)->operands[0])->op == OP_REINDEX)
         map = index_map_compose((*value)->map, &map);
     return map;
 }
 
 Inst *algebra_reindex(Builder *builder, Inst *value, const IndexMap *map) {
-    IndexMap whole = look_through(&value, *map);
-    return build_reindex(builder, value, &whole);
+    if (value->op != OP_REINDEX) return build_reindex(builder, value, map);
+    IndexMap first = algebra_look_through(&value), both = index_map_compose(&first, map);
+    return build_reindex(builder, value, &both);
 }
 
 // The axes along which `value` may differ.
 static unsigned varying_axes(Inst *value) {
     if (value->op != OP_REINDEX) return axes_all(&value->shape);
-    Inst *source = value->operands[0];
-    IndexMap map = look_through(&source, *value->map);
+    IndexMap map = algebra_look_through(&value);
     unsigned axes = 0;
     for (int i = 0; i < map.source_rank; i++)
         if (map.source[i].axis >= 0) axes |= 1U << map.source[i].axis;

@@ -9,6 +9,8 @@ static inline unsigned axes_all(const Shape *shape) { return (1U << shape->rank)
 
 Inst *algebra_number(Builder *builder, DType dtype, double value);
 
+// Moves `*value`, a reindex, down to the first value that is not one, and gives the map from that.
+IndexMap algebra_look_through(Inst **value);
 // `build_reindex`, but a reindex of a reindex is one.
 Inst *algebra_reindex(Builder *builder, Inst *value, const IndexMap *map);
 // Repeats `value` along the `axes` of `shape`, which are those that it lacks.

@@ -26,17 +26,18 @@ static void accumulate(Builder *builder, Inst **total, Inst *g) {
     *total = *total ? ALGEBRA(builder, ADD, *total, g) : g;
 }
 
-// Adds `g` to the adjoint of `node`. A broadcast is undone at once, for each use by itself, because
+// Adds `g` to the adjoint of `node`. A reindex is undone at once, for each use by itself, because
 // the sum of two adjoints of an operand of `dot` would be too large to compute.
 static void pass_to(Trace *trace, Builder *builder, Node *node, Inst *g) {
     Inst *inst = node->inst;
     if (inst->shape.rank == 0) g = algebra_sum(builder, g, axes_all(&g->shape));
     g = algebra_fill(builder, g, &inst->shape);
-    if (inst->op == OP_REINDEX)
-        pass_to(trace, builder, node->inputs.items[0],
-                rules_pull_back(trace->gradients, builder, inst, 0, g));
-    else
-        accumulate(builder, &node->adjoint, g);
+    if (inst->op == OP_REINDEX) {
+        IndexMap map = algebra_look_through(&inst);
+        g = moves_undo_map(trace->gradients, builder, &map, &inst->shape, g);
+        node = trace_visit(trace, inst);
+    }
+    accumulate(builder, &node->adjoint, g);
 }
 
 static void pull_back(Trace *trace, Builder *builder, Node *node) {

@@ -68,10 +68,10 @@ Inst *moves_undo_view(Gradients *gradients, Builder *builder, const View *view, 
 }
 
 // The axis along which `index` counts 0, 1, 2, ... up to `extent`; or -1.
-static int counting_axis(const Builder *builder, const Inst *index, Sym extent) {
-    IndexMap map = index_map_identity(builder->function->syms, &index->shape);
-    for (; index->op == OP_REINDEX; index = index->operands[0])
-        map = index_map_compose(index->map, &map);
+static int counting_axis(const Builder *builder, Inst *index, Sym extent) {
+    IndexMap map = index->op == OP_REINDEX
+                       ? algebra_look_through(&index)
+                       : index_map_identity(builder->function->syms, &index->shape);
     AxisMap read = map.source[0];
     bool counts = index->op == OP_IOTA && sym_is(read.start, 0) && sym_is(read.step, 1) &&
                   are_equal(builder, map.shape.extents[read.axis], extent);

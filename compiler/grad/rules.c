@@ -97,7 +97,6 @@ Inst *rules_pull_back(Gradients *gradients, Builder *builder, Inst *inst, int wh
     const Shape *shape = &operands[0]->shape;
     if (grad_marked(gradients, inst) == MARK_CLIP) return pull_clip(builder, inst, which, g);
     switch (inst->op) {
-    case OP_REINDEX: return moves_undo_map(gradients, builder, inst->map, shape, g);
     case OP_RESHAPE: return build_reshape(builder, g, shape);
     case OP_GATHER: return moves_undo_gather(gradients, builder, inst, g);
     case OP_CONVERT: return algebra_convert(builder, g, adjoint_dtype(operands[0]->dtype));

@@ -7,7 +7,7 @@
 
 static inline DType adjoint_dtype(DType dtype) { return dtype == DTYPE_F64 ? dtype : DTYPE_F32; }
 
-// For the operand numbered `which`, with the shape that the instruction works on. NULL is zero.
+// For the operand numbered `which` of anything but a load or a reindex. NULL is zero.
 Inst *rules_pull_back(Gradients *gradients, Builder *builder, Inst *inst, int which, Inst *g);
 
 // For a source of this shape that was read through `map`.

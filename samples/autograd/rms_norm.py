@@ -9,14 +9,14 @@ import torch
 kernels = kdsl.load(Path(__file__).with_suffix(".kdsl"))
 
 
-class RmsNorm(torch.autograd.Function):
+class RmsNorm(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor) -> Any:
         ctx.save_for_backward(x, weight)
         return kernels.forward(x, weight)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, dy: torch.Tensor) -> Any:
         return kernels.backward(*ctx.saved_tensors, dy)
 

@@ -48,6 +48,11 @@ def test_ml_dtypes(ops):
     assert (y.dtype, y.tolist()) == (bfloat16, [0.5, 1.5])
 
 
+def test_the_autograd_sample(python):
+    pytest.importorskip("torch")
+    assert "agree" in python(Path(__file__).parents[3] / "samples/autograd/rms_norm.py")
+
+
 def test_the_dask_sample(python):
     pytest.importorskip("distributed")
     words = python(Path(__file__).parents[3] / "samples/dask_softmax.py").split()
