@@ -78,48 +78,38 @@ static bool is_number(const Inst *value, double number) {
 }
 
 // Something simpler than the operation, or NULL. It may be a scalar where the result is not.
-static Inst *shortcut(Builder *builder, Op op, Inst *a, Inst *b) {
-    if (op == OP_NEG && a->op == OP_NEG) return a->operands[0];
+static Inst *shortcut(Builder *builder, Op op, Inst *a, Inst *b, Inst *c) {
+    if (!b) return op == OP_NEG && a->op == OP_NEG ? a->operands[0] : NULL;
+    if (op == OP_WHERE && a->op == OP_CONSTANT) return a->constant.integer ? b : c;
     if (op == OP_ADD && b->op == OP_NEG) return ALGEBRA(builder, SUB, a, b->operands[0]);
     if (op == OP_ADD && a->op == OP_NEG) return ALGEBRA(builder, SUB, b, a->operands[0]);
     if (op == OP_MUL && is_number(a, 1)) return b;
     if ((op == OP_MUL || op == OP_DIV || op == OP_POW) && is_number(b, 1)) return a;
+
+    // What the rules do to an exponent is folded, so that a constant power stays one.
+    Constant result;
+    if ((op == OP_SUB || op == OP_EQ) && a->op == OP_CONSTANT && b->op == OP_CONSTANT &&
+        op_fold(op, (Constant[]){a->constant, b->constant}, &result) == FOLD_OK)
+        return build_constant(builder, op_result(op, a->dtype), result);
     return NULL;
 }
 
-// The operations that rules apply to exponents are folded, so that a constant power stays one.
-static Inst *fold(Builder *builder, Op op, Inst *const *operands) {
-    if (op != OP_SUB && op != OP_NEG && op != OP_EQ) return NULL;
-    Constant constants[2], result;
-    for (int i = 0; i < op_info(op)->operands; i++) {
-        if (operands[i]->op != OP_CONSTANT || operands[i]->constant.kind != KIND_FLOAT) return NULL;
-        constants[i] = operands[i]->constant;
-    }
-    if (op_fold(op, constants, &result) != FOLD_OK) return NULL;
-    return build_constant(builder, op_result(op, operands[0]->dtype), result);
-}
-
-Inst *algebra_apply(Builder *builder, Op op, Inst *const *operands) {
-    int count = op_info(op)->operands;
+Inst *algebra_apply(Builder *builder, Op op, Inst *const operands[3]) {
     const Shape *shape = &operands[0]->shape;
-    unsigned varying = 0;
-    for (int i = 0; i < count; i++) {
+    unsigned varying = varying_axes(operands[0]);
+    for (int i = 1; i < 3 && operands[i]; i++) {
         if (shape->rank == 0) shape = &operands[i]->shape;
         varying |= varying_axes(operands[i]);
     }
-    Inst *simpler = op == OP_WHERE && operands[0]->op == OP_CONSTANT
-                        ? operands[operands[0]->constant.integer ? 1 : 2]
-                        : shortcut(builder, op, operands[0], operands[1]);
+    Inst *simpler = shortcut(builder, op, operands[0], operands[1], operands[2]);
     if (simpler) return algebra_fill(builder, simpler, shape);
 
     unsigned constant = axes_all(shape) & ~varying;
+    if (!constant) return build_elementwise(builder, op, operands);
     Kept kept = kept_without(shape, constant);
     Inst *narrowed[3] = {0};
-    for (int i = 0; i < count; i++)
-        narrowed[i] = constant ? narrow(builder, operands[i], &kept) : operands[i];
-    Inst *result = fold(builder, op, narrowed);
-    if (!result) result = build_elementwise(builder, op, narrowed);
-    return constant ? algebra_spread(builder, result, shape, constant) : result;
+    for (int i = 0; i < 3 && operands[i]; i++) narrowed[i] = narrow(builder, operands[i], &kept);
+    return algebra_spread(builder, build_elementwise(builder, op, narrowed), shape, constant);
 }
 
 Inst *algebra_convert(Builder *builder, Inst *value, DType dtype) {

@@ -86,8 +86,8 @@ static bool follow(const Proof *proof, const Inst *inst, Response *response) {
     }
 }
 
-// Whether a step that differentiation does not follow, such as a comparison or a `detach`, could
-// hide a response is of no concern: the claim is only that the adjoint of `node` comes to 0.
+// What the trace leaves out, such as comparisons and detached values, counts as constant here just
+// as it does in the sweep. So the proof is that the adjoint of `node` comes to 0.
 bool invariance_holds(Trace *trace, Node *node) {
     const Shape *shape = &node->inst->shape;
     Proof proof = {trace, node, shape->rank};

@@ -1,7 +1,8 @@
 // Follows values back to their leaves, and reports the ways that differentiation cannot take.
 #include "grad/trace.h"
 
-enum { STEP_LIMIT = 20 * 1000 * 1000 };
+// Comparing a store with a load takes a few proofs, so it counts as many steps.
+enum { STEP_LIMIT = 20 * 1000 * 1000, STEPS_PER_STORE = 20 };
 
 static bool is_whole(DType dtype) { return dtype_kind(dtype) < KIND_FLOAT; }
 
@@ -143,7 +144,7 @@ static const Inst *find_tracked_store(Trace *trace, const Write *last, const Ins
         bool is_carried = inst && carrier && block_contains(carrier->body, inst);
         if (!is_before && !is_carried) break;
         is_before &= write != last;
-        trace->gradients->steps++;
+        trace->gradients->steps += STEPS_PER_STORE;
         if (!inst || inst->op == OP_ALLOCATE) continue;
         if (!is_carried && view_disjoint(load->facts, inst->view, load->view)) continue;
         if (trace_visit(trace, inst->operands[0])) return inst;
