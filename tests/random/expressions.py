@@ -3,6 +3,7 @@
 An expression asked for with some shape need only broadcast to it; `exact` gives the shape itself.
 """
 
+import math
 from functools import partial
 
 import dtypes
@@ -222,6 +223,12 @@ class Expressions(Shapes):
             "{}.reshape({})", np.reshape, self.exact(dtype, tuple(source), depth - 1), shape
         )
 
+    def not_empty(self, extent):
+        """A tile always has an element, but a triangle's first or last row may not."""
+        if window := self.scope.windows.get(extent):
+            return extent if math.isfinite(window.length) else self.not_empty(window.parent)
+        return extent if extent.offset else extent.plus(1)
+
     def reduction(self, dtype, shape, depth):
         if not operations.REDUCTIONS_GIVING[dtype]:
             return None
@@ -236,11 +243,8 @@ class Expressions(Shapes):
             else:
                 axis = self.pick([len(marked), self.random.randint(0, len(marked))])
                 marked.insert(axis, (self.extent([extent for extent, _ in marked]), True))
-        if is_position:  # It needs an axis that is not empty.
-            marked = [
-                (e.plus(1) if mark and not e.offset and e not in self.scope.windows else e, mark)
-                for e, mark in marked
-            ]
+        if is_position:
+            marked = [(self.not_empty(e) if mark else e, mark) for e, mark in marked]
         axes = tuple(axis for axis, (_, mark) in enumerate(marked) if mark)
         spelling = axes if len(axes) > 1 else self.pick([axes[0], axes[0] - len(marked)])
         if len(axes) == len(marked) and self.chance(0.7):
