@@ -13,6 +13,7 @@ enum {
     REMEMBERED = 4, // A call through a descriptor, its kernel, a parallel body, a printed line.
     SMALLEST_CHUNK = 64 << 10,
     HUGE_PAGE = 2 << 20,
+    LARGE_CHUNK = 256 << 10,
 };
 
 // No tensor is this large, which leaves room for sums of sizes.
@@ -43,16 +44,26 @@ static _Thread_local struct {
     unsigned short last[REMEMBERED];
 } mine;
 
+static inline size_t whole_pages(size_t bytes) {
+    return (bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+}
+
 // Large chunks hold packed operands, whose speed depends on TLB misses and on how their pages
 // fall in the L2 cache. Huge pages settle both.
 static void *system_allocate(void *context, size_t bytes) {
     (void)context;
 #ifdef MADV_HUGEPAGE
-    if (bytes >= HUGE_PAGE / 2) {
-        bytes = (bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
-        void *memory = aligned_alloc(HUGE_PAGE, bytes);
-        if (memory) madvise(memory, bytes, MADV_HUGEPAGE);
-        return memory;
+    if (bytes >= LARGE_CHUNK) {
+        // Memory from malloc may already have small pages, so this maps its own, and aligns it.
+        bytes = whole_pages(bytes);
+        char *start = mmap(NULL, bytes + HUGE_PAGE, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (start == MAP_FAILED) return NULL;
+        size_t lead = -(uintptr_t)start % HUGE_PAGE;
+        if (lead) munmap(start, lead);
+        munmap(start + lead + bytes, HUGE_PAGE - lead);
+        madvise(start + lead, bytes, MADV_HUGEPAGE);
+        return start + lead;
     }
 #endif
     return malloc(bytes);
@@ -60,6 +71,12 @@ static void *system_allocate(void *context, size_t bytes) {
 
 static void system_deallocate(void *context, void *memory, size_t bytes) {
     (void)context, (void)bytes;
+#ifdef MADV_HUGEPAGE
+    if (bytes >= LARGE_CHUNK) {
+        munmap(memory, whole_pages(bytes));
+        return;
+    }
+#endif
     free(memory);
 }
 

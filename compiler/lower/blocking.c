@@ -3,10 +3,12 @@
 #include "lower/plan.h"
 
 enum {
-    FEW_ROWS = 8,          // Up to this many rows of a product do not repay packing.
+    FEW_ROWS = 8, // Up to this many rows of a product do not repay packing.
+    SOME_ROWS = 128,
     TASK_POINTS = 1 << 15, // The least work worth handing out.
     MAX_PARTIALS = 256,    // Of a reduction that is split for threads.
-    TRANSPOSE_TILE = 64,
+    TRANSPOSE_HEIGHT = 64, // Of a tile of a transposition, as it is written.
+    TRANSPOSE_WIDTH = 512,
     STREAMING_BYTES = 32 << 20,
     MAX_STREAMING_COST = 6,
     STREAM_WIDTH = 4096, // Accumulators that a sweep keeps in the cache.
@@ -45,7 +47,8 @@ static void plan_tasks(Planner *planner, const Stage *whole, Schedule schedule, 
         int64_t step = (int64_t)schedule.unroll[a] * (a == schedule.vector ? schedule.lanes : 1);
         sizes[i] = parallel ? steps_for(planner, points, inner, step) : NULL;
         if (schedule.transposed >= 0 && (a == schedule.transposed || a == schedule.vector))
-            sizes[i] = graph_number(planner->graph, a == schedule.vector ? 64 : 64);
+            sizes[i] = graph_number(planner->graph,
+                                    a == schedule.vector ? TRANSPOSE_WIDTH : TRANSPOSE_HEIGHT);
         inner = sym_mul(inner, stage->ranges[a].nominal);
     }
     for (int i = 0; i < count; i++)
@@ -101,8 +104,8 @@ static bool plan_split_reduction(Planner *planner, const Stage *whole, int vecto
         LIST_PUSH(graph->arena, first.outputs, output);
     }
     const Stage *part = stage_finish(graph, first), *rest = stage_finish(graph, second);
-    plan_nest(planner, part, schedule_around(planner, part, vector, false), inside);
-    plan_nest(planner, rest, schedule_around(planner, rest, -1, false), out);
+    plan_nest(planner, part, schedule_around(planner, part, vector), inside);
+    plan_nest(planner, rest, schedule_around(planner, rest, -1), out);
     return true;
 }
 
@@ -147,9 +150,9 @@ static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule,
             LIST_PUSH(graph->arena, closing, widen_sum(planner, stage, output, out));
     Plans *inside = out;
     plan_cut(planner, stage, depth, height, false, &inside);
-    plan_nest(planner, stage, schedule_around(planner, stage, vector, true), inside);
+    plan_nest(planner, stage, schedule_around(planner, stage, vector), inside);
     LIST_EACH (copy, closing)
-        plan_nest(planner, *copy, schedule_around(planner, *copy, vector, false), out);
+        plan_nest(planner, *copy, schedule_around(planner, *copy, vector), out);
     return true;
 }
 
@@ -176,13 +179,28 @@ void plan_direct(Planner *planner, const Stage *stage, AxisSet rows, Threading t
                  Plans *out) {
     int vector = schedule_vector_axis(planner, stage);
     if (threading == THREADING_FREE && plan_split_reduction(planner, stage, vector, out)) return;
-    Schedule schedule = schedule_around(planner, stage, vector, rows);
+    Schedule schedule = schedule_around(planner, stage, vector);
     bool parallel = threading >= THREADING_NESTED;
     if (planner->options->optimize && plan_sweeps(planner, stage, schedule, rows, parallel, out))
         return;
     if (planner->options->optimize && threading == THREADING_FREE)
         out = plan_streaming(planner, stage, schedule, out);
     plan_tasks(planner, stage, schedule, output_axes(stage) & ~rows, parallel, out);
+}
+
+// Positive if packing pays: not for a few rows, nor for some more whose columns can be read where
+// they lie, from L1.
+static Sym packing_excess(Planner *planner, const Stage *stage, Product product) {
+    Graph *graph = planner->graph;
+    Sym rows = stage->ranges[product.rows].extent, few = sym_add_int(rows, -FEW_ROWS);
+    LIST_EACH (read, stage->reads)
+        if (read_walk(graph, *read, product.columns) > WALK_DENSE ||
+            (*read)->dtype != stage->outputs.items->value->dtype)
+            return few;
+    Sym bytes = sym_mul_int(stage_points(graph, stage, stage->reduced | AXIS(product.columns)),
+                            dtype_bytes(stage->outputs.items->value->dtype));
+    return sym_min(few, sym_max(sym_add_int(rows, -SOME_ROWS),
+                                sym_add_int(bytes, -planner->options->target->l1_bytes / 2)));
 }
 
 void plan_stage(Planner *planner, const Stage *stage, Threading threading, Plans *out) {
@@ -193,14 +211,14 @@ void plan_stage(Planner *planner, const Stage *stage, Threading threading, Plans
         plan_direct(planner, stage, 0, threading, out);
         return;
     }
-    Sym rows = stage->ranges[product.rows].extent, few = graph_number(planner->graph, FEW_ROWS);
-    Answer is_few = prove_le(stage->facts, rows, few);
+    Sym excess = packing_excess(planner, stage, product);
+    Answer is_few = prove_le(stage->facts, excess, planner->graph->zero);
     if (is_few == ANSWER_YES) {
         plan_direct(planner, stage, AXIS(product.rows), threading, out);
     } else if (is_few == ANSWER_NO) {
         plan_packed(planner, stage, product, threading, out);
     } else {
-        Plan *choice = plan_choice(planner, rows, few, out);
+        Plan *choice = plan_choice(planner, excess, planner->graph->zero, out);
         plan_direct(planner, stage, AXIS(product.rows), threading, &choice->body);
         plan_packed(planner, stage, product, threading, &choice->otherwise);
     }

@@ -21,6 +21,7 @@ typedef struct Nest {
     int first_reduced; // In `order`.
     bool across;       // The vectors run along a reduced axis.
     int copies;        // Of each partial.
+    bool in_tail;      // Where unrolling a reduction is not worth its code.
     Sums sums[MAX_OUTPUTS];
 } Nest;
 
@@ -48,10 +49,15 @@ static LoopType total_type(const Nest *nest, const Output *output) {
     return loop_type(wide ? DTYPE_F64 : output->value->dtype, nest->across ? 1 : nest->tile.lanes);
 }
 
-static LoopInst *start_sum(Nest *nest, const Output *output, LoopType type) {
-    LoopInst *slot = loop_slot(nest->builder, (int64_t)type.lanes * dtype_bytes(type.dtype));
-    loop_store(nest->builder, slot, identity(nest, output, type), NULL);
+static LoopInst *slot_holding(LoopBuilder *builder, LoopInst *value) {
+    LoopInst *slot =
+        loop_slot(builder, (int64_t)value->type.lanes * dtype_bytes(value->type.dtype));
+    loop_store(builder, slot, value, NULL);
     return slot;
+}
+
+static LoopInst *start_sum(Nest *nest, const Output *output, LoopType type) {
+    return slot_holding(nest->builder, identity(nest, output, type));
 }
 
 static int output_positions(const Nest *nest) {
@@ -170,14 +176,15 @@ static LoopInst *reduce_position(Nest *nest, int o, const TilePosition *position
     return after;
 }
 
-// Asks for the line of a dense access, unless the previous position has.
-static void prefetch(Nest *nest, const Expr *access, const TilePosition *position) {
+// Asks for the line of a dense access, unless another position has.
+static void prefetch(Nest *nest, const Expr *access, const TilePosition *position, int level) {
     Tile *tile = &nest->tile;
     if (tile->lanes == 1 || read_walk(tile->emitter->graph, access, tile->vector) != WALK_DENSE ||
+        tile_number(tile, position, ~access->axes) ||
         position->copy[tile->vector] * tile->lanes * dtype_bytes(access->dtype) % CACHE_LINE)
         return;
     LOOP_APPEND(nest->builder, LOOP_PREFETCH, LOOP_VOID, tile_address(tile, access, position))
-        ->number = 2;
+        ->number = level;
 }
 
 static void emit_body(Nest *nest) {
@@ -186,7 +193,11 @@ static void emit_body(Nest *nest) {
     Writes writes = {0};
     TilePosition position = {0};
     do {
-        LIST_EACH (access, nest->stage->ahead) prefetch(nest, *access, &position);
+        LIST_EACH (access, nest->stage->ahead) prefetch(nest, *access, &position, 2);
+        // Stores to many rows would miss the cache one after another.
+        LIST_EACH (output, nest->stage->outputs)
+            if (tile->transposed >= 0 && output->place->view)
+                prefetch(nest, output->place, &position, 1);
         for (int o = 0; o < nest->stage->outputs.count; o++) {
             const Output *output = &nest->stage->outputs.items[o];
             LoopInst *value = output->combine ? reduce_position(nest, o, &position)
@@ -198,34 +209,69 @@ static void emit_body(Nest *nest) {
     tile_store(tile, writes);
 }
 
-static LoopInst *if_positive(Nest *nest, Sym test, LoopInst *then, LoopInst *otherwise) {
-    if (sym_range(test).low > 0) return then;
-    LoopInst *zero = loop_integer(nest->builder, 0);
-    LoopInst *positive =
-        loop_binary(nest->builder, OP_LT, zero, emit_sym(nest->tile.emitter, test));
-    return loop_where(nest->builder, positive, then, otherwise);
+static LoopInst *resumed(Nest *nest, const Output *output, const Write *write) {
+    LoopInst *earlier = tile_load(&nest->tile, output->place, &write->position);
+    return loop_binary(nest->builder, output->combine, write->value, earlier);
 }
 
-static LoopInst *result_at(Nest *nest, int o, const TilePosition *position) {
-    LoopBuilder *builder = nest->builder;
-    const Output *output = &nest->stage->outputs.items[o];
-    int number = output_number(nest, position);
-    LoopInst *value = nest->schedule->blocked < 0
-                          ? fold_partials(nest, o, number)
-                          : loop_load(builder, total_type(nest, output),
-                                      nest->sums[o].total[number], NULL, false);
-    value = loop_convert(builder, value, output->place->dtype);
-    if (output->resume) {
-        LoopInst *earlier = tile_load(&nest->tile, output->place, position);
-        value = if_positive(nest, output->resume,
-                            loop_binary(builder, output->combine, value, earlier), value);
-    }
-    if (!output->finish) return value;
+static LoopInst *finished(Nest *nest, const Output *output, const Write *write) {
     Graph *graph = nest->tile.emitter->graph;
     const Expr *finish =
-        expr_replace(graph, output->finish, output->result, expr_value(graph, value));
-    LoopInst *finished = tile_value(&nest->tile, finish, position);
-    return output->unfinished ? if_positive(nest, output->unfinished, value, finished) : finished;
+        expr_replace(graph, output->finish, output->result, expr_value(graph, write->value));
+    return tile_value(&nest->tile, finish, &write->position);
+}
+
+// Passes the results of one output through `change`, if `test` is positive.
+static void change_results(Nest *nest, const Output *output, Writes results, Sym test,
+                           LoopInst *(*change)(Nest *, const Output *, const Write *)) {
+    LoopBuilder *builder = nest->builder;
+    nest->tile.values = (Map){0};
+    if (sym_range(test).low > 0) {
+        LIST_EACH (write, results) write->value = change(nest, output, write);
+        return;
+    }
+    LoopInst **slots = NEW_ARRAY(builder->arena, LoopInst *, results.count),
+             *zero = loop_integer(builder, 0);
+    for (int i = 0; i < results.count; i++)
+        slots[i] = slot_holding(builder, results.items[i].value);
+    loop_open_if(builder, loop_binary(builder, OP_LT, zero, emit_sym(nest->tile.emitter, test)));
+    for (int i = 0; i < results.count; i++)
+        loop_store(builder, slots[i], change(nest, output, &results.items[i]), NULL);
+    loop_close(builder);
+    for (int i = 0; i < results.count; i++)
+        results.items[i].value =
+            loop_load(builder, results.items[i].value->type, slots[i], NULL, false);
+}
+
+// Appends what one output writes at each position, once its loops are done.
+static void collect_results(Nest *nest, int o, Writes *writes) {
+    LoopBuilder *builder = nest->builder;
+    const Output *output = &nest->stage->outputs.items[o];
+    Writes results = {0};
+    TilePosition position = {0};
+    do {
+        int number = output_number(nest, &position);
+        LoopInst *value = nest->schedule->blocked < 0
+                              ? fold_partials(nest, o, number)
+                              : loop_load(builder, total_type(nest, output),
+                                          nest->sums[o].total[number], NULL, false);
+        LIST_PUSH(
+            builder->arena, results,
+            (Write){output->place, position, loop_convert(builder, value, output->place->dtype)});
+    } while (tile_next(&nest->tile, &position));
+    Sym one = nest->tile.emitter->graph->one;
+    if (output->resume) change_results(nest, output, results, output->resume, resumed);
+    if (output->finish)
+        change_results(nest, output, results,
+                       output->unfinished ? sym_sub(one, output->unfinished) : one, finished);
+    LIST_EACH (write, results) LIST_PUSH(builder->arena, *writes, *write);
+}
+
+static void warm_places(Nest *nest) {
+    TilePosition position = {0};
+    do {
+        LIST_EACH (output, nest->stage->outputs) prefetch(nest, output->place, &position, 2);
+    } while (tile_next(&nest->tile, &position));
 }
 
 static void emit_reduction(Nest *nest, int level) {
@@ -237,23 +283,15 @@ static void emit_reduction(Nest *nest, int level) {
         for (int i = 0; i < output_positions(nest) && output->combine; i++)
             nest->sums[o].total[i] = start_sum(nest, output, total_type(nest, output));
     }
-    TilePosition position = {0};
-    do {
-        LIST_EACH (output, stage->outputs)
-            if (nest->schedule->warms) prefetch(nest, output->place, &position);
-    } while (tile_next(&nest->tile, &position));
+    if (nest->schedule->warms) warm_places(nest);
     emit_level(nest, level);
+
     if (stage->running) return;
 
-    nest->tile.values = (Map){0};
     Writes writes = {0};
-    do {
-        for (int o = 0; o < stage->outputs.count; o++)
-            if (stage->outputs.items[o].combine)
-                LIST_PUSH(nest->builder->arena, writes,
-                          (Write){stage->outputs.items[o].place, position,
-                                  result_at(nest, o, &position)});
-    } while (tile_next(&nest->tile, &position));
+    for (int o = 0; o < stage->outputs.count; o++)
+        if (stage->outputs.items[o].combine) collect_results(nest, o, &writes);
+    nest->tile.values = (Map){0};
     tile_store(&nest->tile, writes);
 }
 
@@ -271,6 +309,7 @@ typedef struct Piece {
     Sym from, length;
     int width, lanes;
     bool ragged;
+    bool single; // It is known to take one step at most.
 } Piece;
 
 static LoopInst *lanes_below(Nest *nest, Sym count, int lanes) {
@@ -291,7 +330,11 @@ static void emit_piece(Nest *nest, int level, Piece piece) {
     bool once = sym_is_constant(piece.length, &length) && length <= step;
     if (once && length <= 0) return;
     Sym at = piece.from, end = sym_add(piece.from, piece.length);
-    if (!once) {
+    if (!once && (piece.single || prove_bounds(nest->stage->facts, piece.length).high <= step)) {
+        LoopInst *zero = loop_integer(nest->builder, 0);
+        loop_open_if(nest->builder,
+                     loop_binary(nest->builder, OP_LT, zero, emit_sym(emitter, piece.length)));
+    } else if (!once) {
         // Counting from 0 keeps what the start adds to each address outside the loop.
         LoopInst *count = emit_sym(emitter, piece.length);
         LoopInst *counter = loop_open_for(nest->builder, loop_integer(nest->builder, 0), count,
@@ -308,7 +351,10 @@ static void emit_piece(Nest *nest, int level, Piece piece) {
         tile->lanes = piece.lanes;
         tile->mask = piece.ragged ? lanes_below(nest, sym_sub(end, at), piece.lanes) : NULL;
     }
+    bool was_in_tail = nest->in_tail;
+    nest->in_tail |= piece.width < nest->schedule->unroll[axis] || piece.ragged;
     emit_inside(nest, level + 1);
+    nest->in_tail = was_in_tail;
     tile->width[axis] = 1;
     if (axis == tile->vector) tile->lanes = 1, tile->mask = NULL;
     if (!once) loop_close(nest->builder);
@@ -351,20 +397,23 @@ static void emit_axis(Nest *nest, int level, Sym from, Sym length) {
     const Schedule *schedule = nest->schedule;
     int axis = nest->order[level], unroll = schedule->unroll[axis];
     int lanes = axis == schedule->vector ? schedule->lanes : 1;
+    if (level >= nest->first_reduced && !nest->across && nest->in_tail) unroll = 1;
     Piece rest = {from, length, 1, 1, false};
     if (schedule->streaming && lanes > 1) emit_until_aligned(nest, level, &rest);
     Sym step = sym_constant(from->table, lanes > 1 ? lanes : unroll);
     bool even = prove_eq(nest->stage->facts, sym_mod(rest.length, step),
                          nest->tile.emitter->graph->zero) == ANSWER_YES;
-    if (schedule->clamped & AXIS(axis)) {
-        emit_piece(nest, level, (Piece){from, length, unroll, 1, !even});
+    if (schedule->tail[axis] > 1) {
+        if (schedule->tail[axis] < unroll) emit_whole_steps(nest, level, &rest, unroll, 1);
+        emit_piece(nest, level, (Piece){rest.from, rest.length, schedule->tail[axis], 1, !even});
         return;
     }
     if (unroll > 1) emit_whole_steps(nest, level, &rest, unroll, lanes);
     if (lanes > 1 && (even || !schedule->masked || unroll == 1))
         emit_whole_steps(nest, level, &rest, 1, lanes);
     if (even && (lanes > 1 || unroll > 1)) return;
-    if (lanes > 1 && schedule->masked) rest.lanes = lanes, rest.ragged = true;
+    if (lanes > 1 && schedule->masked)
+        rest.lanes = lanes, rest.ragged = true, rest.single = unroll == 1;
     emit_piece(nest, level, rest);
 }
 

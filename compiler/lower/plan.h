@@ -16,10 +16,11 @@ enum {
 typedef struct Schedule {
     int vector, lanes;    // `vector` is -1 for scalar code.
     int unroll[MAX_AXES]; // Along the vector axis, in vectors.
-    AxisSet clamped;      // The last tile repeats its last row. Other axes get a second loop.
-    bool masked;          // The last vector is masked. Otherwise scalar code does the rest.
-    int transposed;       // Reads that are dense along this axis are shuffled in blocks; or -1.
-    int blocked;          // This reduced axis, unless -1, restarts the sums every `block` steps.
+    int tail[MAX_AXES]; // The same for what whole tiles leave over. It repeats its last row if need
+                        // be.
+    bool masked;        // The last vector is masked. Otherwise scalar code does the rest.
+    int transposed;     // Reads that are dense along this axis are shuffled in blocks; or -1.
+    int blocked;        // This reduced axis, unless -1, restarts the sums every `block` steps.
     int64_t block;
     bool streaming; // Stores bypass the cache.
     bool warms;     // A reduction prefetches its results' places before it starts.
@@ -95,10 +96,10 @@ void plan_packed(Planner *planner, const Stage *stage, Product product, Threadin
                  Plans *out);
 
 // schedule.c: joins the axes that memory does not tell apart; finds the best axis for vectors, or
-// -1; and chooses the register tile around it, a narrow one if the rows may well be `few`.
+// -1; and chooses the register tile around it.
 const Stage *stage_collapse(Planner *planner, const Stage *stage);
 int schedule_vector_axis(Planner *planner, const Stage *stage);
-Schedule schedule_around(Planner *planner, const Stage *stage, int vector, bool few);
+Schedule schedule_around(Planner *planner, const Stage *stage, int vector);
 
 // plan.c: builders, each of which appends to `out`.
 void plan_nest(Planner *planner, const Stage *stage, Schedule schedule, Plans *out);

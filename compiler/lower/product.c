@@ -3,10 +3,13 @@
 // block, by inserted copy stages, into the order in which the register tile reads them. Conversions
 // and transpositions happen there.
 #include "lower/plan.h"
+#include "lower/uses.h"
 
 enum {
-    DEPTH = 384,        // Steps of the reduction in a block.
-    TILES_IN_BLOCK = 8, // Register tiles down a block of rows.
+    DEPTH = 512,                // Steps of the reduction in a block.
+    TILES_IN_BLOCK = 4,         // Register tiles down a block of rows,
+    TILES_IN_PACKED_BLOCK = 32, // and down one that is packed, which wants long runs to copy.
+    ROWS_COPIED = 16,
 };
 
 // Whether `expr` varies along the reduction and `along`, and not along `across`.
@@ -43,6 +46,7 @@ bool product_find(Planner *planner, const Stage *stage, Product *product) {
     return best > 0;
 }
 
+// The largest subexpressions that are shared across an axis.
 static void find_parts(Arena *arena, const Stage *stage, const Expr *expr, int along, int across,
                        Map *seen, Exprs *parts) {
     if (map_get(seen, expr)) return;
@@ -54,85 +58,92 @@ static void find_parts(Arena *arena, const Stage *stage, const Expr *expr, int a
             find_parts(arena, stage, expr->operands[i], along, across, seen, parts);
 }
 
-// The largest subexpressions that are shared across an axis.
-static Exprs shared_parts(Arena *arena, const Stage *stage, int along, int across) {
-    Map seen = {0};
-    Exprs parts = {0};
-    LIST_EACH (output, stage->outputs)
-        find_parts(arena, stage, output->value, along, across, &seen, &parts);
-    return parts;
-}
+// One side of a product: the parts that vary along `axis`, and where each is packed, if it is.
+typedef struct Side {
+    int axis;
+    Sym width; // Of the register tile.
+    Exprs parts;
+    const Storage **panels;
+} Side;
 
-// A block of scratch under construction: its shape, and the index of the stage's point in it.
-typedef struct Layout {
-    Shape shape;
-    Sym index[MAX_RANK];
-} Layout;
-
-static void add_axis(Layout *layout, Sym extent, Sym index) {
-    layout->index[layout->shape.rank] = index;
-    layout->shape.extents[layout->shape.rank++] = extent;
-}
-
-static void add_axes(const Graph *graph, Layout *layout, const Stage *stage, AxisSet axes) {
-    for (int a = 0; a < stage->rank; a++)
-        if (axes & stage_axes(stage) & AXIS(a))
-            add_axis(layout, stage->ranges[a].extent,
-                     sym_sub(graph->axes[a], stage->ranges[a].start));
-}
-
-static const Storage *allocate(Planner *planner, const Stage *stage, const Expr *part,
-                               const Layout *layout, Plans *out) {
-    const Storage *storage = storage_new(planner->graph->syms, STORAGE_LOCAL, "packed", stage->span,
-                                         part->dtype, &layout->shape);
-    plan_scratch(planner, storage, stage->facts, out);
-    return storage;
-}
-
-// Columns are packed in panels as wide as the register tile. This narrows `stage` to one panel, and
-// gives the layout of the whole block with the index of the stage's point.
-static Layout enter_panel(Planner *planner, Stage *stage, int columns, Sym width, Plans **out) {
+// Narrows `stage`, which is part of `block`, to one register tile's width of a side. Gives the
+// index of its point in the side's panels, each of which holds that width at every step of the
+// reduction.
+static Point enter_panel(Planner *planner, const Stage *block, const Side *side, Stage *stage,
+                         Plans **out) {
     Graph *graph = planner->graph;
-    Layout layout = {0};
-    Sym panels = sym_ceil_div(stage->ranges[columns].extent, width);
-    const Plan *tiles = plan_cut(planner, stage, columns, width, false, out);
-    add_axis(&layout, panels, tiles ? sym_div(tiles->offset, width) : graph->zero);
-    add_axes(graph, &layout, stage, stage->reduced);
-    add_axis(&layout, width, sym_sub(graph->axes[columns], stage->ranges[columns].start));
-    return layout;
+    const Plan *tiles = plan_cut(planner, stage, side->axis, side->width, false, out);
+    Point point = {{tiles ? sym_div(tiles->offset, side->width) : graph->zero}};
+    int rank = 1;
+    for (int a = 0; a < block->rank; a++)
+        if (block->reduced & AXIS(a))
+            point.index[rank++] = sym_sub(graph->axes[a], block->ranges[a].start);
+    point.index[rank] = sym_sub(graph->axes[side->axis], stage->ranges[side->axis].start);
+    return point;
 }
 
-static const Storage *pack_columns(Planner *planner, const Stage *block, const Expr *part,
-                                   int columns, Sym width, Plans *out) {
-    Graph *graph = planner->graph;
-    Plans loop = {0}, *inside = &loop;
-    Stage *panel = stage_copy(graph, block);
-    Layout layout = enter_panel(planner, panel, columns, width, &inside);
-    const Storage *packed = allocate(planner, block, part, &layout, out);
-    const Stage *copy = stage_map(graph, panel, block->reduced | AXIS(columns),
-                                  expr_element(graph, packed, layout.index), part);
-    plan_nest(planner, copy, schedule_around(planner, copy, columns, false), inside);
-    LIST_EACH (plan, loop) LIST_PUSH(graph->arena, *out, *plan);
-    return packed;
-}
-
-// Rows are read an element at a time, so they are packed only to convert them or to bring them
-// close together, and they keep the order of their source. Returns what to read in place of `part`.
-static const Expr *pack_rows(Planner *planner, const Stage *block, const Expr *part, int rows,
-                             Plans *out) {
-    Graph *graph = planner->graph;
-    AxisSet axes = block->reduced | AXIS(rows);
-    Layout layout = {0};
-    bool down = false;
+static bool reads_along(const Graph *graph, const Stage *block, const Expr *part, int axis) {
     LIST_EACH (read, block->reads)
-        down |= !((*read)->axes & ~part->axes) && read_walk(graph, *read, rows) == WALK_DENSE;
-    if (part->kind == EXPR_READ && !down) return part;
-    add_axes(graph, &layout, block, down ? block->reduced : AXIS(rows));
-    add_axes(graph, &layout, block, down ? AXIS(rows) : block->reduced);
-    const Expr *packed =
-        expr_element(graph, allocate(planner, block, part, &layout, out), layout.index);
-    plan_stage(planner, stage_map(graph, block, axes, packed, part), THREADING_NONE, out);
-    return packed;
+        if (!((*read)->axes & ~part->axes) && (*read)->axes & block->reduced &&
+            read_walk(graph, *read, axis) == WALK_DENSE)
+            return true;
+    return false;
+}
+
+static const Storage *pack_panels(Planner *planner, const Stage *block, const Side *side,
+                                  const Expr *part, Plans *out) {
+    Graph *graph = planner->graph;
+    Shape shape = {1, {sym_ceil_div(block->ranges[side->axis].extent, side->width)}};
+    for (int a = 0; a < block->rank; a++)
+        if (block->reduced & AXIS(a)) shape.extents[shape.rank++] = block->ranges[a].extent;
+    shape.extents[shape.rank++] = side->width;
+    const Storage *panels =
+        storage_new(graph->syms, STORAGE_LOCAL, "packed", block->span, part->dtype, &shape);
+    plan_scratch(planner, panels, block->facts, out);
+
+    // A source that runs across the panels is read a few rows at a time, from end to end.
+    Stage *piece = stage_copy(graph, block);
+    if (reads_along(graph, block, part, side->axis))
+        plan_cut(planner, piece, __builtin_ctz(block->reduced), graph_number(graph, ROWS_COPIED),
+                 false, &out);
+    Point point = enter_panel(planner, block, side, piece, &out);
+    const Stage *copy = stage_map(graph, piece, block->reduced | AXIS(side->axis),
+                                  expr_element(graph, panels, point.index), part);
+    plan_nest(planner, copy, schedule_around(planner, copy, side->axis), out);
+    return panels;
+}
+
+// Rows are read an element at a time, so those that run along the reduction need no panels. They
+// are copied only to convert them. Returns what to read in place of `part`.
+static const Expr *copy_rows(Planner *planner, const Stage *block, const Expr *part, int rows,
+                             Plans *out) {
+    if (part->kind == EXPR_READ) return part;
+    AxisSet axes = block->reduced | AXIS(rows);
+    const Expr *copy = stage_scratch(planner->graph, block, axes, "packed", part->dtype);
+    plan_scratch(planner, copy->frame->storage, block->facts, out);
+    plan_stage(planner, stage_map(planner->graph, block, axes, copy, part), THREADING_NONE, out);
+    return copy;
+}
+
+// Enters the loop over a side's panels, if it has any, and has `rewrite` read its parts from them.
+static void read_panels(Planner *planner, Stage *stage, const Side *side, Rewrite *rewrite,
+                        Plans **out) {
+    Point point = {0};
+    for (int i = 0; i < side->parts.count; i++) {
+        if (!side->panels[i]) continue;
+        if (!point.index[0]) point = enter_panel(planner, stage, side, stage, out);
+        map_put(planner->graph->arena, &rewrite->done, side->parts.items[i],
+                expr_element(planner->graph, side->panels[i], point.index));
+    }
+}
+
+static Side find_side(Graph *graph, const Stage *stage, int axis, int across, int width) {
+    Side side = {axis, .width = graph_number(graph, width)};
+    Map seen = {0};
+    LIST_EACH (output, stage->outputs)
+        find_parts(graph->arena, stage, output->value, axis, across, &seen, &side.parts);
+    side.panels = NEW_ARRAY(graph->arena, const Storage *, side.parts.count);
+    return side;
 }
 
 // Cuts the outputs into tasks, each with few enough columns that a block of them stays in L2. The
@@ -167,36 +178,45 @@ void plan_packed(Planner *planner, const Stage *whole, Product product, Threadin
                  Plans *out) {
     Graph *graph = planner->graph;
     Stage *stage = stage_copy(graph, whole);
-    Schedule tile = schedule_around(planner, stage, product.columns, false);
-    Exprs by_column = shared_parts(graph->arena, stage, product.columns, product.rows);
-    Exprs by_row = shared_parts(graph->arena, stage, product.rows, product.columns);
+    Schedule tile = schedule_around(planner, stage, product.columns);
+    Side columns = find_side(graph, stage, product.columns, product.rows,
+                             tile.lanes * tile.unroll[product.columns]);
+    Side rows = find_side(graph, stage, product.rows, product.columns, tile.unroll[product.rows]);
 
     int axis = __builtin_ctz(stage->reduced & stage_axes(stage)), bytes = 0;
-    LIST_EACH (part, by_column) bytes += dtype_bytes((*part)->dtype);
+    LIST_EACH (part, columns.parts) bytes += dtype_bytes((*part)->dtype);
+    // Rows that must be packed are packed again for each block of columns, so those are made wider.
+    bool down = false;
+    LIST_EACH (part, rows.parts) down |= reads_along(graph, stage, *part, rows.axis);
+    int steps = down ? DEPTH / 2 : DEPTH;
     Sym inner = sym_max(stage_points(graph, stage, stage->reduced & ~AXIS(axis)), graph->one);
-    Sym depth = sym_max(sym_div(graph_number(graph, DEPTH), inner), graph->one);
-    Sym most = graph_number(graph, planner->options->target->l2_bytes / 2 / DEPTH / bytes + 1);
+    Sym depth = sym_max(sym_div(graph_number(graph, steps), inner), graph->one);
+    depth = tile_size_even(graph, stage->ranges[axis].extent, depth, 1);
+    Sym most = sym_div(graph_number(graph, planner->options->target->l2_bytes * 2 / 5 / bytes),
+                       sym_mul(depth, inner));
+    most = graph_name(graph, "most", sym_max(most, graph->one));
     cut_tasks(planner, stage, product, most, tile, threading >= THREADING_NESTED, &out);
-    plan_cut(planner, stage, axis, tile_size_even(graph, stage->ranges[axis].extent, depth, 1),
-             false, &out);
+    plan_cut(planner, stage, axis, depth, false, &out);
+    for (int i = 0; i < columns.parts.count; i++)
+        columns.panels[i] = pack_panels(planner, stage, &columns, columns.parts.items[i], out);
 
-    Sym width = graph_number(graph, (int64_t)tile.lanes * tile.unroll[product.columns]);
-    const Storage **packed = NEW_ARRAY(graph->arena, const Storage *, by_column.count);
-    for (int i = 0; i < by_column.count; i++)
-        packed[i] = pack_columns(planner, stage, by_column.items[i], product.columns, width, out);
-
+    Sym height = sym_mul_int(rows.width, down ? TILES_IN_PACKED_BLOCK : TILES_IN_BLOCK);
+    plan_cut(planner, stage, rows.axis, height, false, &out);
     Rewrite rewrite = {.graph = graph};
-    Sym height = graph_number(graph, (int64_t)TILES_IN_BLOCK * tile.unroll[product.rows]);
-    plan_cut(planner, stage, product.rows, height, false, &out);
-    LIST_EACH (part, by_row)
-        map_put(graph->arena, &rewrite.done, *part,
-                pack_rows(planner, stage, *part, product.rows, out));
-    Layout layout = enter_panel(planner, stage, product.columns, width, &out);
-    for (int i = 0; i < by_column.count; i++)
-        map_put(graph->arena, &rewrite.done, by_column.items[i],
-                expr_element(graph, packed[i], layout.index));
+    for (int i = 0; i < rows.parts.count; i++) {
+        const Expr *part = rows.parts.items[i];
+        if (down)
+            rows.panels[i] = pack_panels(planner, stage, &rows, part, out);
+        else
+            map_put(graph->arena, &rewrite.done, part,
+                    copy_rows(planner, stage, part, rows.axis, out));
+    }
+
+    read_panels(planner, stage, &columns, &rewrite, &out);
+    read_panels(planner, stage, &rows, &rewrite, &out);
     stage = stage_rewrite(stage, &rewrite);
-    tile = schedule_around(planner, stage, product.columns, false);
-    tile.warms = 1;
+    tile = schedule_around(planner, stage, product.columns);
+    tile.warms = true;
+    if (tile.unroll[axis] == 1 && stage->reduced == AXIS(axis)) tile.unroll[axis] = 2;
     plan_nest(planner, stage, tile, out);
 }

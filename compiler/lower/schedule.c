@@ -146,17 +146,25 @@ static double useful(int64_t extent, int tile) {
 // Finds the tile of accumulators that does the most for its loads and its latency. `columns` is the
 // vector axis, or a second output axis, or -1.
 static void tile_registers(const Planner *planner, const Stage *stage, Schedule *schedule, int rows,
-                           int columns, bool few) {
+                           int columns) {
     int registers = planner->options->target->vector_registers, outputs = stage->outputs.count;
     int64_t height = guess(stage, rows), width = columns < 0 ? 1 : guess(stage, columns);
     if (columns == schedule->vector) width = ceil_div(width, schedule->lanes);
-    bool peeled = few && !sym_is_constant(stage->ranges[rows].extent, NULL);
+    bool across_lanes = columns != schedule->vector;
+    // A slow finish overlaps the next tile's work only if the tile is small, which one with enough
+    // arithmetic for each load can afford to be.
+    int arithmetic = stage->cost - stage->reads.count - outputs;
+    const Output *first = stage->outputs.items;
+    int most =
+        first->finish && dtype_kind(first->value->dtype) == KIND_FLOAT && arithmetic > outputs
+            ? 8
+            : registers;
     double best = 0;
     for (int across = 1; across <= 4; across *= 2) {
         // Each row takes a general register too.
-        for (int down = 1; down <= (peeled || columns != schedule->vector ? 4 : 8); down++) {
+        for (int down = 1; down <= (across_lanes ? 4 : 8); down++) {
             int tile = down * across;
-            if (tile > 1 && ((tile + across) * outputs + 2 > registers ||
+            if (tile > 1 && (tile > most || (tile + across) * outputs + 2 > registers ||
                              tile * (stage->cost - stage->reads.count) > MAX_UNROLLED_COST))
                 continue;
             double time = (tile * outputs < 8 ? 8 : tile * outputs) + (down + across) / 3.0;
@@ -167,8 +175,10 @@ static void tile_registers(const Planner *planner, const Stage *stage, Schedule 
             if (columns >= 0) schedule->unroll[columns] = across;
         }
     }
-    if (!peeled) schedule->clamped |= AXIS(rows);
-    if (columns >= 0 && columns != schedule->vector) schedule->clamped |= AXIS(columns);
+
+    // Two rows are enough to hide the latency of a wide tile.
+    if (!across_lanes && schedule->unroll[rows] > 2) schedule->tail[rows] = 2;
+    if (across_lanes && columns >= 0) schedule->tail[columns] = schedule->unroll[columns];
 }
 
 // Short constant axes are unrolled where that turns strided accesses into shuffles, or removes an
@@ -193,7 +203,7 @@ static int unroll_short_axes(Graph *graph, const Stage *stage, Schedule *schedul
     return copies * stage->cost;
 }
 
-static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *schedule, bool few) {
+static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *schedule) {
     int vector = schedule->vector;
     bool across = stage->reduced & AXIS(vector);
     if (across && stage->running) return;
@@ -211,11 +221,10 @@ static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *sch
     } else if (across) {
         int other = sharing_axis(stage, vector, AXIS(rows));
         // Of the two, the earlier axis is the one that may have few rows.
-        tile_registers(planner, stage, schedule, other < 0 ? rows : other, other < 0 ? -1 : rows,
-                       few);
+        tile_registers(planner, stage, schedule, other < 0 ? rows : other, other < 0 ? -1 : rows);
         if (other < 0 && stage->cost * stage->outputs.count <= 24) most = 2;
     } else {
-        tile_registers(planner, stage, schedule, rows, vector, few);
+        tile_registers(planner, stage, schedule, rows, vector);
         return;
     }
     while (most > 1 && (int64_t)most * schedule->lanes > guess(stage, vector)) most /= 2;
@@ -244,15 +253,15 @@ static void block_sums(const Stage *stage, Schedule *schedule) {
     }
 }
 
-Schedule schedule_around(Planner *planner, const Stage *stage, int vector, bool few) {
+Schedule schedule_around(Planner *planner, const Stage *stage, int vector) {
     Schedule schedule = {.vector = vector, .lanes = 1, .transposed = -1, .blocked = -1};
-    for (int a = 0; a < MAX_AXES; a++) schedule.unroll[a] = 1;
+    for (int a = 0; a < MAX_AXES; a++) schedule.unroll[a] = schedule.tail[a] = 1;
     if (vector >= 0) {
         schedule.lanes = count_lanes(planner, stage, vector);
         schedule.masked = planner->options->target->masked_bytes > 0;
         Exprs accesses = stage_accesses(planner->graph, stage);
         LIST_EACH (access, accesses) schedule.masked &= can_mask(planner, *access, vector);
-        if (planner->options->optimize) choose_unrolling(planner, stage, &schedule, few);
+        if (planner->options->optimize) choose_unrolling(planner, stage, &schedule);
     }
     block_sums(stage, &schedule);
     return schedule;

@@ -14,6 +14,10 @@ Stage *stage_finish(Graph *graph, Stage draft) {
     draft.nodes = draft.reads = (Exprs){0};
     LIST_EACH (output, draft.outputs) {
         expr_collect(graph->arena, output->value, &seen, &draft.nodes);
+        for (int i = 0; output->finish && i < output->finish->operand_count; i++)
+            if (output->finish->operands[i]->kind == EXPR_READ &&
+                output->finish->operands[i] != output->result)
+                expr_collect(graph->arena, output->finish->operands[i], &seen, &draft.nodes);
         for (int i = 0; i < output->place->operand_count; i++)
             expr_collect(graph->arena, output->place->operands[i], &seen, &draft.nodes);
     }

@@ -24,7 +24,8 @@ typedef struct Output {
     Op combine;
     Sym resume; // Where this is positive, a reduction also combines with what `place` held.
     // If set, what is written in the end is `finish`, in which the node `result` stands for the
-    // reduction and nothing else varies. Where `unfinished` is positive, the end is still to come.
+    // reduction; only its own operands may be other reads, and no rewrite reaches it. Where
+    // `unfinished` is positive, the end is still to come.
     const Expr *finish, *result;
     Sym unfinished;
 } Output;

@@ -63,29 +63,27 @@ static const Expr *byte_dot(Graph *graph, const Expr *a, const Expr *b, bool a_i
                 word_constant(graph, 0));
 }
 
-// The instruction wants one signed and one unsigned operand. Flipping the top bits of `b` gives it
-// the other sign and moves it by 128, so the stage that this returns starts the result off by what
-// that will add.
-static const Stage *compensate(Planner *planner, Stage *main, const Expr *a, const Expr *flip,
-                               bool a_is_signed, Threading threading, Plans *out) {
+// The instruction wants one signed and one unsigned operand. Flipping the top bits of the other
+// gives it that sign and moves it by 128. This sums what that adds, for `main` to take off in the
+// end.
+static void compensate(Planner *planner, Stage *main, const Expr *excess, Threading threading,
+                       Plans *out) {
     Graph *graph = planner->graph;
-    Output *output = main->outputs.items;
-    const Expr *excess = stage_scratch(graph, main, a->axes & ~main->reduced, "excess", DTYPE_I32);
-    plan_scratch(planner, excess->frame->storage, main->facts, out);
-    Stage *sums = stage_map(graph, main, a->axes, excess, byte_dot(graph, a, flip, a_is_signed));
+    const Expr *total =
+        stage_scratch(graph, main, excess->axes & ~main->reduced, "excess", DTYPE_I32);
+    plan_scratch(planner, total->frame->storage, main->facts, out);
+    Stage *sums = stage_map(graph, main, excess->axes, total, excess);
     sums->reduced = main->reduced;
     sums->outputs.items->combine = OP_ADD;
     plan_stage(planner, sums, threading, out);
-    const Expr *start = EXPR(graph, OP_SUB, DTYPE_I32,
-                             output->resume ? output->place : word_constant(graph, 0), excess);
-    output->resume = graph->one;
-    return stage_map(graph, main, ~main->reduced, output->place, start);
+    Output *output = main->outputs.items;
+    output->result = output->place;
+    output->finish = EXPR(graph, OP_SUB, DTYPE_I32, output->result, total);
 }
 
 static void plan_whole_words(Planner *planner, const Words *words, const Expr *a, const Expr *b,
                              Threading threading, Plans *out) {
     Graph *graph = words->graph;
-
     Stage *main = stage_copy(graph, words->stage);
     Range *range = &main->ranges[words->axis];
     Sym count = graph_number(graph, words->count);
@@ -93,18 +91,15 @@ static void plan_whole_words(Planner *planner, const Words *words, const Expr *a
                      TILING_NONE};
     const Expr *first = word_of(words, a), *second = word_of(words, b);
     bool is_signed = dtype_is_signed(a->dtype);
-    Stages stages = {0};
     if (words->count == 4 && is_signed == dtype_is_signed(b->dtype)) {
         const Expr *flip = word_constant(graph, 0x80808080);
-        LIST_PUSH(graph->arena, stages,
-                  compensate(planner, main, first, flip, is_signed, threading, out));
+        compensate(planner, main, byte_dot(graph, first, flip, is_signed), threading, out);
         second = EXPR(graph, OP_XOR, DTYPE_I32, second, flip);
     }
     main->outputs.items->value = words->count == 4 ? byte_dot(graph, first, second, is_signed)
                                                    : EXPR(graph, OP_DOT_HALVES, DTYPE_I32, first,
                                                           second, word_constant(graph, 0));
-    LIST_PUSH(graph->arena, stages, stage_finish(graph, *main));
-    plan_stages(&(Planner){graph, .options = planner->options}, stages, threading, out);
+    plan_stage(planner, stage_finish(graph, *main), threading, out);
 }
 
 bool plan_words(Planner *planner, const Stage *stage, Threading threading, Plans *out) {
