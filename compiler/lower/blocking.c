@@ -9,6 +9,8 @@ enum {
     MAX_PARTIALS = 256,    // Of a reduction that is split for threads.
     TRANSPOSE_HEIGHT = 64, // Of a tile of a transposition, as it is written.
     TRANSPOSE_WIDTH = 512,
+    STREAM_LEAD =
+        2048, // Elements to fetch ahead, since the hardware stops at the end of each page.
     STREAMING_BYTES = 32 << 20,
     MAX_STREAMING_COST = 6,
     STREAM_WIDTH = 4096, // Accumulators that a sweep keeps in the cache.
@@ -103,7 +105,8 @@ static bool plan_split_reduction(Planner *planner, const Stage *whole, int vecto
             output.finish = NULL;
         LIST_PUSH(graph->arena, first.outputs, output);
     }
-    const Stage *part = stage_finish(graph, first), *rest = stage_finish(graph, second);
+    Stage *part = stage_finish(graph, first), *rest = stage_finish(graph, second);
+    if (vector >= 0) stage_prefetch(graph, part, vector, graph_number(graph, STREAM_LEAD));
     plan_nest(planner, part, schedule_around(planner, part, vector), inside);
     plan_nest(planner, rest, schedule_around(planner, rest, -1), out);
     return true;
@@ -133,8 +136,9 @@ static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule,
 
     Stage *stage = stage_copy(graph, whole);
     Sym width = stage->ranges[vector].extent;
-    Sym height = sym_min(steps_for(planner, STREAM_WIDTH, width, 16),
-                         graph_number(planner->graph, SUM_BLOCK));
+    Sym height = graph_name(
+        graph, "height",
+        sym_min(steps_for(planner, STREAM_WIDTH, width, 16), graph_number(graph, SUM_BLOCK)));
     Sym most = graph_number(planner->graph, rows ? STREAM_WIDTH / 2 : STREAM_WIDTH);
     if (parallel)
         most = sym_min(most, sym_ceil_div(sym_max(width, graph->one), plan_threads(planner, out)));
@@ -150,6 +154,7 @@ static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule,
             LIST_PUSH(graph->arena, closing, widen_sum(planner, stage, output, out));
     Plans *inside = out;
     plan_cut(planner, stage, depth, height, false, &inside);
+
     plan_nest(planner, stage, schedule_around(planner, stage, vector), inside);
     LIST_EACH (copy, closing)
         plan_nest(planner, *copy, schedule_around(planner, *copy, vector), out);
@@ -171,7 +176,10 @@ static Plans *plan_streaming(Planner *planner, const Stage *stage, Schedule sche
     if (prove_le(stage->facts, least, extent) == ANSWER_NO) return out;
     Plan *choice = plan_choice(planner, least, extent, out);
     schedule.streaming = true;
-    plan_tasks(planner, stage, schedule, stage_axes(stage), true, &choice->body);
+    Stage *stream = stage_copy(planner->graph, stage);
+    stage_prefetch(planner->graph, stream, schedule.vector,
+                   graph_number(planner->graph, STREAM_LEAD));
+    plan_tasks(planner, stream, schedule, stage_axes(stage), true, &choice->body);
     return &choice->otherwise;
 }
 

@@ -26,6 +26,7 @@ typedef struct Cluster {
     Sym total;
     Sym depth; // Of the shallowest product whose rows or columns it cuts; NULL if there is none.
     bool cuts_columns, holds_product;
+    bool cuts_rows_short; // Some member with several axes has its vectors along this one.
 } Cluster;
 
 // Where an index of a member's access is at the start of the first tile; NULL unless it follows the
@@ -116,6 +117,8 @@ static bool admit_axis(Planner *planner, Cluster *cluster, const Stage *stage, i
     if (!(stage_axes(stage) & ~stage->reduced & ~stage->ordered & AXIS(axis)) ||
         tiling == TILING_FINE)
         return false;
+    cluster->cuts_rows_short |=
+        stage_axes(stage) != AXIS(axis) && schedule_vector_axis(planner, stage) == axis;
     Product product;
     if (!product_find(planner, stage, &product)) return true;
     bool is_batch = !((product.sharing | AXIS(product.columns)) & AXIS(axis));
@@ -169,7 +172,7 @@ static Sym tile_size(Planner *planner, const Cluster *cluster) {
     Graph *graph = planner->graph;
     Sym widest = graph->one, passed = graph->one; // Elements for each step along the axis.
     int64_t least = 1;
-    bool along_memory = false, reduces = false;
+    bool keeps_columns = false;
     for (int i = 0; i < cluster->stages.count; i++) {
         const Stage *stage = cluster->stages.items[i];
         const Member *member = &cluster->members[i];
@@ -180,17 +183,17 @@ static Sym tile_size(Planner *planner, const Cluster *cluster) {
             sym_add(passed, stage_points(graph, stage, others & stage->outputs.items->place->axes));
         if (least < 8 * member->halo) least = 8 * member->halo;
 
-        along_memory |=
-            schedule_vector_axis(planner, stage) == member->axis && stage_axes(stage) & others;
-        reduces |= stage->reduced;
+        LIST_EACH (output, stage->outputs)
+            keeps_columns |= stage->reduced && !output->combine &&
+                             map_get(&planner->locals, output->place->frame->storage);
     }
     // Tiles that cut rows short must still be wide enough to stream.
-    if (along_memory) least = reduces ? 256 : 2048;
+    if (cluster->cuts_rows_short) least = keeps_columns ? 256 : 2048;
     Sym size =
         sym_max(sym_div(graph_number(graph, TILE_ELEMENTS), widest), graph_number(graph, least));
     if (!cluster->depth)
-        return along_memory ? tile_size_even(graph, cluster->total, size, 64)
-                            : graph_name(graph, "size", size);
+        return cluster->cuts_rows_short ? tile_size_even(graph, cluster->total, size, 64)
+                                        : graph_name(graph, "size", size);
     // Each tile of rows packs the columns again. The deeper the product, the more that costs, and
     // the less it matters that its results leave the cache.
     Sym rows = sym_min(sym_max(sym_mul_int(cluster->depth, 2), graph_number(graph, 96)),
@@ -293,7 +296,8 @@ static void plan_cluster(Planner *planner, const Cluster *cluster, Threading thr
     if (tiles) stages_prefetch(planner, inside, tiles->offset, size);
     if (tiles && parallel) {
         tiles->cycles = cycles;
-        threading = cluster->holds_product ? THREADING_NESTED : THREADING_JOINED;
+        threading = cluster->holds_product || cluster->cuts_rows_short ? THREADING_NESTED
+                                                                       : THREADING_JOINED;
     }
     plan_inside(planner, inside, &originals, threading, tiles ? &tiles->body : out);
 }

@@ -75,6 +75,9 @@ void plan_stages(Planner *planner, Stages stages, Threading threading, Plans *ou
 // one of them fetch what the others will want when `variable` has moved on by `step`.
 void stages_prefetch(Planner *planner, Stages stages, Sym variable, Sym step);
 
+// Has a stage fetch what it will read from parameters `steps` further along an axis.
+void stage_prefetch(Graph *graph, Stage *stage, int axis, Sym steps);
+
 // blocking.c: appends the plan of one stage.
 void plan_stage(Planner *planner, const Stage *stage, Threading threading, Plans *out);
 

@@ -6,6 +6,7 @@ enum {
     TYPICAL_EXTENT = 960, // Stands for an extent with no smaller bound. Every tile divides it.
 
     MAX_UNROLLED_COST = 640,
+    STENCIL_ROWS = 2,
 };
 
 static int64_t guess(const Stage *stage, int axis) {
@@ -203,6 +204,21 @@ static int unroll_short_axes(Graph *graph, const Stage *stage, Schedule *schedul
     return copies * stage->cost;
 }
 
+// An axis other than `vector` along which a stencil reads neighbours, or -1.
+static int stencil_axis(const Graph *graph, const Stage *stage, int vector) {
+    for (int a = stage->rank - 1; a >= 0 && !stage->reduced && !stage->ordered; a--) {
+        if (a == vector || stage_bound(stage, a) < STENCIL_ROWS) continue;
+        LIST_EACH (read, stage->reads) {
+            Sym stride = read_stride(graph, *read, a);
+            if (!stride || stride == graph->zero) continue;
+            Sym next = sym_add((*read)->offset, stride);
+            LIST_EACH (other, stage->reads)
+                if ((*other)->offset == next && (*other)->frame == (*read)->frame) return a;
+        }
+    }
+    return -1;
+}
+
 static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *schedule) {
     int vector = schedule->vector;
     bool across = stage->reduced & AXIS(vector);
@@ -216,6 +232,10 @@ static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *sch
     int most = 1;
     if (rows < 0) {
         int cost = unroll_short_axes(planner->graph, stage, schedule);
+        // Neighbouring rows of a stencil share most of their loads and sums.
+        int stencil =
+            cost == stage->cost && cost <= 64 ? stencil_axis(planner->graph, stage, vector) : -1;
+        if (stencil >= 0) cost *= schedule->unroll[stencil] = STENCIL_ROWS;
         most = cost <= 24 ? 4 : cost <= 80 ? 2 : 1;
         if (stage->reduced && stage->outputs.count > 2 && most > 2) most = 2;
     } else if (across) {
