@@ -9,8 +9,6 @@ enum {
     MAX_PARTIALS = 256,    // Of a reduction that is split for threads.
     TRANSPOSE_HEIGHT = 64, // Of a tile of a transposition, as it is written.
     TRANSPOSE_WIDTH = 512,
-    STREAM_LEAD =
-        2048, // Elements to fetch ahead, since the hardware stops at the end of each page.
     STREAMING_BYTES = 32 << 20,
     MAX_STREAMING_COST = 6,
     STREAM_WIDTH = 4096, // Accumulators that a sweep keeps in the cache.
@@ -105,9 +103,10 @@ static bool plan_split_reduction(Planner *planner, const Stage *whole, int vecto
             output.finish = NULL;
         LIST_PUSH(graph->arena, first.outputs, output);
     }
-    Stage *part = stage_finish(graph, first), *rest = stage_finish(graph, second);
-    if (vector >= 0) stage_prefetch(graph, part, vector, graph_number(graph, STREAM_LEAD));
-    plan_nest(planner, part, schedule_around(planner, part, vector), inside);
+    const Stage *part = stage_finish(graph, first), *rest = stage_finish(graph, second);
+    Schedule schedule = schedule_around(planner, part, vector);
+    schedule.apart = true;
+    plan_nest(planner, part, schedule, inside);
     plan_nest(planner, rest, schedule_around(planner, rest, -1), out);
     return true;
 }
@@ -176,10 +175,8 @@ static Plans *plan_streaming(Planner *planner, const Stage *stage, Schedule sche
     if (prove_le(stage->facts, least, extent) == ANSWER_NO) return out;
     Plan *choice = plan_choice(planner, least, extent, out);
     schedule.streaming = true;
-    Stage *stream = stage_copy(planner->graph, stage);
-    stage_prefetch(planner->graph, stream, schedule.vector,
-                   graph_number(planner->graph, STREAM_LEAD));
-    plan_tasks(planner, stream, schedule, stage_axes(stage), true, &choice->body);
+    schedule.apart = true;
+    plan_tasks(planner, stage, schedule, stage_axes(stage), true, &choice->body);
     return &choice->otherwise;
 }
 

@@ -329,6 +329,7 @@ static void emit_piece(Nest *nest, int level, Piece piece) {
     int64_t length = -1;
     bool once = sym_is_constant(piece.length, &length) && length <= step;
     if (once && length <= 0) return;
+    Sym spacing = graph_number(emitter->graph, piece.lanes); // Between copies.
     Sym at = piece.from, end = sym_add(piece.from, piece.length);
     if (!once && (piece.single || prove_bounds(nest->stage->facts, piece.length).high <= step)) {
         LoopInst *zero = loop_integer(nest->builder, 0);
@@ -336,6 +337,11 @@ static void emit_piece(Nest *nest, int level, Piece piece) {
                      loop_binary(nest->builder, OP_LT, zero, emit_sym(emitter, piece.length)));
     } else if (!once) {
         // Counting from 0 keeps what the start adds to each address outside the loop.
+        if (nest->schedule->apart && axis == tile->vector && piece.width > 1) {
+            piece.length = spacing =
+                sym_div(piece.length, graph_number(emitter->graph, piece.width));
+            step = piece.lanes;
+        }
         LoopInst *count = emit_sym(emitter, piece.length);
         LoopInst *counter = loop_open_for(nest->builder, loop_integer(nest->builder, 0), count,
                                           loop_integer(nest->builder, step));
@@ -343,7 +349,7 @@ static void emit_piece(Nest *nest, int level, Piece piece) {
     }
     tile->width[axis] = piece.width;
     for (int c = 0; c < piece.width; c++) {
-        tile->cursor[axis][c] = sym_add_int(at, (Int128)c * piece.lanes);
+        tile->cursor[axis][c] = sym_add(at, sym_mul_int(spacing, c));
         if (c > 0 && piece.ragged)
             tile->cursor[axis][c] = sym_min(tile->cursor[axis][c], sym_add_int(end, -1));
     }

@@ -23,7 +23,9 @@ typedef struct Schedule {
     int blocked;        // This reduced axis, unless -1, restarts the sums every `block` steps.
     int64_t block;
     bool streaming; // Stores bypass the cache.
-    bool warms;     // A reduction prefetches its results' places before it starts.
+    bool apart; // The unrolled vectors each take a part of the axis, as several streams are faster
+                // than one.
+    bool warms; // A reduction prefetches its results' places before it starts.
 } Schedule;
 
 typedef enum PlanKind {
@@ -74,9 +76,6 @@ void plan_stages(Planner *planner, Stages stages, Threading threading, Plans *ou
 // prefetch.c: stages that run in turn over the same data leave memory idle while they compute. Has
 // one of them fetch what the others will want when `variable` has moved on by `step`.
 void stages_prefetch(Planner *planner, Stages stages, Sym variable, Sym step);
-
-// Has a stage fetch what it will read from parameters `steps` further along an axis.
-void stage_prefetch(Graph *graph, Stage *stage, int axis, Sym steps);
 
 // blocking.c: appends the plan of one stage.
 void plan_stage(Planner *planner, const Stage *stage, Threading threading, Plans *out);

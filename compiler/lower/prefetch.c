@@ -38,19 +38,6 @@ static void fetch(Graph *graph, Stage *host, Expr access) {
         LIST_PUSH(graph->arena, host->ahead, expr_intern(graph, access));
 }
 
-void stage_prefetch(Graph *graph, Stage *stage, int axis, Sym steps) {
-    Sym later = sym_add(graph->axes[axis], steps);
-    stage->ahead = (Exprs){0};
-    LIST_EACH (read, stage->reads) {
-        Expr access = **read;
-        if (access.frame->storage->kind == STORAGE_LOCAL || access.operand_count ||
-            !(access.axes & AXIS(axis)))
-            continue;
-        access.offset = sym_substitute(access.offset, 1, &graph->axes[axis], &later);
-        fetch(graph, stage, access);
-    }
-}
-
 void stages_prefetch(Planner *planner, Stages stages, Sym variable, Sym step) {
     Graph *graph = planner->graph;
     // The host is the stage with the most to do, apart from the last, which has its stores to wait

@@ -62,6 +62,14 @@ void copy_streaming(const Vector *x, Vector *y, int64_t count) {
     EACH_VECTOR __builtin_nontemporal_store(x[i], &y[i]);
 }
 
+void copy_four_streams(const Vector *x, Vector *y, int64_t count) {
+#pragma omp parallel for
+    for (int64_t at = 0; at < count / LANES; at += CHUNK)
+        for (int64_t i = at; i < at + CHUNK / 4; i++)
+            for (int64_t s = 0; s < CHUNK; s += CHUNK / 4)
+                __builtin_nontemporal_store(x[i + s], &y[i + s]);
+}
+
 void copy_cached(const Vector *x, Vector *y, int64_t count) { EACH_VECTOR y[i] = x[i]; }
 
 void copy_memcpy(const Vector *x, Vector *y, int64_t count) {

@@ -59,7 +59,7 @@ def limit_calls(workload, inputs):
         return {"limit": call}, workload.flops / call()
     ways = {
         "fill": ["fill_cached", "fill_streaming"],
-        "copy": ["copy_cached", "copy_streaming", "copy_memcpy"],
+        "copy": ["copy_cached", "copy_streaming", "copy_four_streams", "copy_memcpy"],
         "total": ["read_in_order", "read_four_streams"],
     }.get(workload.kernel)
     scale = 1
