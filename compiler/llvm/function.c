@@ -155,8 +155,11 @@ static Value allocate(Translator *t, const LoopInst *inst, Value bytes) {
     unit_branch_rarely(unit, LLVMBuildIsNull(builder, allocation, ""), failed, allocated);
 
     continue_at(unit, failed);
-    Value arguments[] = {unit_integer(unit->i32, ERROR_MEMORY),
-                         unit_string(unit, "%scannot allocate %lld bytes of workspace"),
+    Value is_vast = LLVMBuildICmp(builder, LLVMIntSLT, bytes, unit_integer(unit->i64, 0), "");
+    Value format = LLVMBuildSelect(
+        builder, is_vast, unit_string(unit, "%sthis needs 2**47 bytes of workspace or more"),
+        unit_string(unit, "%scannot allocate %lld bytes of workspace"), "");
+    Value arguments[] = {unit_integer(unit->i32, ERROR_MEMORY), format,
                          unit_string(unit, inst->text), bytes};
     routine_return(t,
                    unit_call(unit, "kdsl_rt_fail", unit->i32, 2, arguments, COUNT_OF(arguments)));

@@ -95,6 +95,19 @@ static LoopInst *load(Tile *tile, const Expr *read, int lanes, LoopInst *pointer
     return loop_load(builder_of(tile), loop_type(stored_dtype(read), lanes), pointer, mask, stable);
 }
 
+// The mask for memory vector `number` of a strided walk: the first `members` elements of each step
+// whose lane is in range.
+static LoopInst *spread_mask(Tile *tile, int step, int members, int number) {
+    LoopBuilder *builder = builder_of(tile);
+    LoopType type = loop_type(DTYPE_BOOL, tile->lanes);
+    int picks[MAX_LANES];
+    for (int i = 0, element = number * tile->lanes; i < tile->lanes; i++, element++)
+        picks[i] = element % step < members ? element / step : tile->lanes;
+    LoopInst *mask = tile->mask ? tile->mask : loop_constant(builder, type, constant_bool(true));
+    return loop_shuffle(builder, mask, loop_constant(builder, type, constant_bool(false)),
+                        tile->lanes, picks);
+}
+
 static LoopInst *load_strided(Tile *tile, const Expr *read, const TilePosition *position) {
     int lanes = tile->lanes, step = step_of(tile, read), size = dtype_bytes(read->dtype);
     // The members of a record, such as a complex number, share the same whole vectors.
@@ -114,15 +127,19 @@ static LoopInst *load_strided(Tile *tile, const Expr *read, const TilePosition *
     Sym offset = sym_add_int(tile_offset(tile, read, position, false), (Int128)-member * size);
     LoopInst *vectors[MAX_SHUFFLED_STRIDE];
     int count = (span + lanes - 1) / lanes, picks[MAX_LANES];
+    // Without a mask to stop it, the last vector moves back to end where the walk does.
+    int back = tile->mask ? 0 : count * lanes - span;
     for (int v = 0; v < count; v++) {
-        int start = v + 1 < count ? v * lanes : span - lanes;
+        int start = v * lanes - (v + 1 < count ? 0 : back);
         LoopInst *pointer = emit_address(tile->emitter, frame->storage,
                                          sym_add_int(offset, (Int128)start * size), NULL);
-        vectors[v] = load(tile, read, lanes, pointer, NULL);
+        LoopInst *mask =
+            tile->mask ? spread_mask(tile, step, span == lanes * step ? step : 1, v) : NULL;
+        vectors[v] = load(tile, read, lanes, pointer, mask);
     }
     for (int i = 0; i < lanes; i++) {
         picks[i] = member + i * step;
-        if (picks[i] >= (count - 1) * lanes) picks[i] += count * lanes - span;
+        if (picks[i] >= (count - 1) * lanes) picks[i] += back;
     }
     return pick_lanes(tile, vectors, count, picks);
 }
@@ -181,7 +198,7 @@ static LoopInst *load_stored(Tile *tile, const Expr *read, const TilePosition *p
         LoopInst *pointer = last_lane_address(tile, read, position);
         return reversed(tile, load(tile, read, tile->lanes, pointer, reversed(tile, tile->mask)));
     }
-    if (walk == WALK_STRIDED && !tile->mask) return load_strided(tile, read, position);
+    if (walk == WALK_STRIDED) return load_strided(tile, read, position);
     Spread spread = spread_of(tile, read, position);
     LoopInst *gather =
         LOOP_APPEND(builder_of(tile), LOOP_GATHER, loop_type(stored_dtype(read), tile->lanes),
@@ -206,31 +223,39 @@ typedef struct Ready {
     Spread spread;
 } Ready;
 
-// Strided writes that together fill their gaps become whole vectors.
-static void store_interleaved(Tile *tile, Ready *writes, int count, const Ready *first) {
+static Ready *find_write(Tile *tile, Ready *writes, int count, const Ready *like, int shift) {
+    Sym offset = sym_add_int(like->offset, (Int128)shift * dtype_bytes(like->place->dtype));
+    for (Ready *other = writes; other < writes + count; other++)
+        if (other->value && other->walk == WALK_STRIDED && other->offset == offset &&
+            other->place->dtype == like->place->dtype &&
+            other->place->frame->storage == like->place->frame->storage &&
+            step_of(tile, other->place) == step_of(tile, like->place))
+            return other;
+    return NULL;
+}
+
+// Stores a strided write, and those in the gaps after it, as whole vectors. Gaps that are left need
+// a mask, so where masks are slow this does nothing.
+static void store_interleaved(Tile *tile, Ready *writes, int count, Ready *first) {
     int step = step_of(tile, first->place), size = dtype_bytes(first->place->dtype),
         lanes = tile->lanes;
-    Ready *members[MAX_SHUFFLED_STRIDE] = {0};
+    Ready *members[MAX_SHUFFLED_STRIDE] = {first};
+    int filled = 1;
+    while (filled < step && (members[filled] = find_write(tile, writes, count, first, filled)))
+        filled++;
+    int maskable = tile->emitter->options->target->masked_bytes;
+    if (filled < step && (!maskable || size < maskable)) return;
     LoopInst *vectors[MAX_SHUFFLED_STRIDE];
-    for (int m = 0; m < step; m++) {
-        for (Ready *other = writes; other < writes + count; other++)
-            if (other->value && other->walk == WALK_STRIDED &&
-                other->place->dtype == first->place->dtype &&
-                other->place->frame->storage == first->place->frame->storage &&
-                step_of(tile, other->place) == step &&
-                other->offset == sym_add_int(first->offset, (Int128)m * size))
-                members[m] = other;
-        if (!members[m]) return;
-        vectors[m] = members[m]->value;
-    }
+    for (int m = 0; m < step; m++) vectors[m] = members[m < filled ? m : 0]->value;
+    for (int m = 0; m < filled; m++) members[m]->value = NULL;
     for (int v = 0; v < step; v++) {
         int picks[MAX_LANES];
         for (int i = 0; i < lanes; i++)
             picks[i] = (v * lanes + i) % step * lanes + (v * lanes + i) / step;
         Sym offset = sym_add_int(first->offset, (Int128)v * lanes * size);
         LoopInst *pointer = emit_address(tile->emitter, first->place->frame->storage, offset, NULL);
-        loop_store(builder_of(tile), pointer, pick_lanes(tile, vectors, step, picks), NULL);
-        members[v]->value = NULL;
+        loop_store(builder_of(tile), pointer, pick_lanes(tile, vectors, step, picks),
+                   tile->mask || filled < step ? spread_mask(tile, step, filled, v) : NULL);
     }
 }
 
@@ -253,7 +278,7 @@ void tile_store(Tile *tile, Writes writes) {
     LoopBuilder *builder = builder_of(tile);
     Ready *all = NEW_ARRAY(builder->arena, Ready, writes.count);
     for (int i = 0; i < writes.count; i++) all[i] = prepare(tile, &writes.items[i]);
-    for (Ready *write = all; write < all + writes.count && !tile->mask; write++)
+    for (Ready *write = all; write < all + writes.count; write++)
         if (write->value && write->walk == WALK_STRIDED)
             store_interleaved(tile, all, writes.count, write);
     for (const Ready *write = all; write < all + writes.count; write++) {

@@ -136,7 +136,13 @@ static Output value_output(Stager *stager, const Inst *root, const Point *point,
         if (root->op == OP_DOT)
             output.value =
                 EXPR(graph, OP_MUL, root->dtype, output.value, operand(stager, root, 1, point));
-        if (reduced) output.combine = root->op == OP_REDUCE ? root->combine : OP_ADD;
+        Op combine = root->op == OP_REDUCE ? root->combine : OP_ADD;
+        if (reduced)
+            output.combine = combine;
+        else if (combine == OP_ADD && root->op != OP_CUMSUM &&
+                 dtype_kind(root->dtype) == KIND_FLOAT) // -0 sums to 0.
+            output.value = EXPR(graph, OP_ADD, root->dtype, output.value,
+                                expr_constant(graph, root->dtype, constant_float(0)));
         for (int d = 0, rank = 0; root->op != OP_CUMSUM && d < root->operands[0]->shape.rank; d++)
             if (!(root->axes & AXIS(d))) kept.index[rank++] = point->index[d];
     } else {

@@ -53,7 +53,8 @@ const Stage *stage_collapse(Planner *planner, const Stage *stage) {
     return stage;
 }
 
-// One lane count serves the nest, set by its widest data. Index arithmetic does not count.
+// One lane count serves the nest, set by its widest data. Index arithmetic does not count, and
+// gathers and transpositions gain nothing from very many.
 static int count_lanes(const Planner *planner, const Stage *stage, int vector) {
     int widest = 1;
     LIST_EACH (node, stage->nodes) {
@@ -65,6 +66,9 @@ static int count_lanes(const Planner *planner, const Stage *stage, int vector) {
     LIST_EACH (output, stage->outputs)
         if (dtype_bytes(output->value->dtype) > widest) widest = dtype_bytes(output->value->dtype);
     int lanes = planner->options->target->vector_bits / 8 / widest;
+    LIST_EACH (read, stage->reads)
+        if (lanes > MAX_UNROLL && read_walk(planner->graph, *read, vector) == WALK_SCATTERED)
+            lanes = MAX_UNROLL;
     for (int64_t extent = guess(stage, vector); lanes > 2 && lanes / 2 >= extent;) lanes /= 2;
     return lanes;
 }
@@ -125,7 +129,7 @@ int schedule_vector_axis(Planner *planner, const Stage *stage) {
 static bool can_mask(const Planner *planner, const Expr *access, int vector) {
     Walk walk = read_walk(planner->graph, access, vector);
     int least = planner->options->target->masked_bytes;
-    return walk == WALK_FIXED || dtype_bytes(access->dtype) >= (walk > WALK_REVERSED ? 4 : least);
+    return walk == WALK_FIXED || dtype_bytes(access->dtype) >= (walk == WALK_SCATTERED ? 4 : least);
 }
 
 // The last output axis, besides those in `taken`, whose points share a read that the loops repeat.

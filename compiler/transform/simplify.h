@@ -18,7 +18,7 @@ void simplify_prune(Arena *arena, Function *kernel);
 // Moves checks out of loops.
 void simplify_hoist(Function *kernel);
 
-// Rewrites plain `parallel for`s as statements on whole tensors.
+// Rewrites plain loops whose iterations are independent as statements on whole tensors.
 void simplify_lift(Function *kernel);
 
 // The scalar that every element of `value` is a copy of, or NULL.

@@ -1,7 +1,7 @@
-// Turns a `parallel for` with a plain body into whole-tensor statements: each value that changes
-// from one iteration to the next gains a leading axis. The iterations are independent, so the
-// meaning stays, and lowering can then tile and vectorize across them as it sees fit. A loop over
-// short rows, or over single elements, becomes as fast as the same thing written without a loop.
+// Turns a loop with a plain body and independent iterations into whole-tensor statements: each
+// value that changes from one iteration to the next gains a leading axis. Lowering can then tile
+// and vectorize across iterations, so a loop over short rows, or over single elements, becomes as
+// fast as the same thing written without a loop.
 #include "support/map.h"
 #include "transform/simplify.h"
 
@@ -12,6 +12,7 @@ typedef struct Lifter {
     Function *kernel;
     const Inst *loop;
     Map varying; // The instructions that depend on the counter.
+    LIST(const Inst *) accesses;
     int steps, instructions;
 } Lifter;
 
@@ -69,9 +70,28 @@ static bool survey(Lifter *lifter, const Block *block) {
         lifter->steps += inst->op == OP_STORE || op_info(inst->op)->op_class == CLASS_REDUCTION;
         if (follows < 0 || lifter->steps > MAX_STEPS || ++lifter->instructions > MAX_INSTRUCTIONS)
             return false;
+        if (inst->op == OP_LOAD || inst->op == OP_STORE)
+            LIST_PUSH(sym_arena(lifter->kernel->syms), lifter->accesses, inst);
         if (follows) map_put(sym_arena(lifter->kernel->syms), &lifter->varying, inst, inst);
         if (inst->op == OP_IF && !(survey(lifter, inst->body) && survey(lifter, inst->otherwise)))
             return false;
+    }
+    return true;
+}
+
+// Whether each storage that the loop stores to is only ever accessed through one view, which moves.
+static bool is_independent(const Lifter *lifter) {
+    LIST_EACH (store, lifter->accesses) {
+        if ((*store)->op != OP_STORE) continue;
+        const View *view = (*store)->view;
+        for (const AxisMap *axis = view->map.source;
+             axis < view->map.source + view->map.source_rank; axis++)
+            if (!sym_is_constant(sym_coefficient(axis->start, lifter->loop->sym), NULL))
+                return false;
+        LIST_EACH (other, lifter->accesses)
+            if ((*other)->view->frame->storage == view->frame->storage &&
+                !view_equal((*other)->view, view))
+                return false;
     }
     return true;
 }
@@ -159,7 +179,9 @@ static void lift_block(Function *kernel, Block *block) {
         if (inst_owns_blocks(inst)) lift_block(kernel, inst->body);
         if (inst->op == OP_IF) lift_block(kernel, inst->otherwise);
         Lifter lifter = {kernel, .loop = inst};
-        if (inst->op != OP_FOR || !inst->parallel || !survey(&lifter, inst->body)) continue;
+        if (inst->op != OP_FOR || !survey(&lifter, inst->body) ||
+            !(inst->parallel || is_independent(&lifter)))
+            continue;
         block_walk(inst->body, lift_inst, &lifter);
         // The checks before the loop vouch for its body only if it runs.
         Builder builder = builder_before(kernel, inst);

@@ -6,7 +6,7 @@
 #include "loop/target.h"
 
 // Forwards stored values to loads, merges repeated values, removes dead values and storage, moves
-// checks out of loops, and turns plain parallel loops into whole-tensor statements. Results and
+// checks out of loops, and turns plain loops into whole-tensor statements. Results and
 // errors stay the same.
 void transform_simplify(Arena *arena, Function *kernel);
 
