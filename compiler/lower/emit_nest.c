@@ -176,11 +176,12 @@ static LoopInst *reduce_position(Nest *nest, int o, const TilePosition *position
     return after;
 }
 
-// Asks for the line of a dense access, unless another position has.
+// Asks for the line of a dense access, unless another position has. One that is the same in every
+// lane is asked for once in a tile.
 static void prefetch(Nest *nest, const Expr *access, const TilePosition *position, int level) {
     Tile *tile = &nest->tile;
-    if (tile->lanes == 1 || read_walk(tile->emitter->graph, access, tile->vector) != WALK_DENSE ||
-        tile_number(tile, position, ~access->axes) ||
+    if (tile->lanes == 1 || read_walk(tile->emitter->graph, access, tile->vector) > WALK_DENSE ||
+        tile_number(tile, position, access->axes & AXIS(tile->vector) ? ~access->axes : ~0u) ||
         position->copy[tile->vector] * tile->lanes * dtype_bytes(access->dtype) % CACHE_LINE)
         return;
     LOOP_APPEND(nest->builder, LOOP_PREFETCH, LOOP_VOID, tile_address(tile, access, position))
@@ -415,6 +416,9 @@ static void emit_axis(Nest *nest, int level, Sym from, Sym length) {
         return;
     }
     if (unroll > 1) emit_whole_steps(nest, level, &rest, unroll, lanes);
+    // Each pass over what the rows share may come from memory, so two rows left over go together.
+    if (unroll > 2 && lanes == 1 && nest->across && level < nest->first_reduced && !even)
+        emit_whole_steps(nest, level, &rest, 2, 1);
     if (lanes > 1 && (even || !schedule->masked || unroll == 1))
         emit_whole_steps(nest, level, &rest, 1, lanes);
     if (even && (lanes > 1 || unroll > 1)) return;

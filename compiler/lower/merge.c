@@ -247,6 +247,20 @@ static bool drop_unread(Planner *planner, Stages stages, int number) {
     return true;
 }
 
+// A reduction that reads again what the one before it did starts from the other end.
+static const Stage *turn_around(Graph *graph, Stages earlier, const Stage *stage) {
+    for (int i = earlier.count - 1; i >= 0 && stage->reduced && !stage->running; i--) {
+        const Stage *before = earlier.items[i];
+        if (!before->reduced) continue;
+        Contacts contacts = stage_contacts(graph, before, stage);
+        Stage *turned = stage_copy(graph, stage);
+        LIST_EACH (contact, contacts)
+            turned->backward |= !before->backward && contact->first->axes == stage_axes(before);
+        return turned;
+    }
+    return stage;
+}
+
 Stages merge_stages(Planner *planner, Stages stages) {
     for (bool changed = true; changed;) {
         changed = false;
@@ -257,6 +271,7 @@ Stages merge_stages(Planner *planner, Stages stages) {
     }
     Stages left = {0};
     LIST_EACH (stage, stages)
-        if (*stage) LIST_PUSH(planner->graph->arena, left, *stage);
+        if (*stage)
+            LIST_PUSH(planner->graph->arena, left, turn_around(planner->graph, left, *stage));
     return left;
 }

@@ -59,7 +59,10 @@ Plan *plan_cut(Planner *planner, Stage *stage, int axis, Sym size, bool parallel
         output->resume = output->resume ? sym_add(output->resume, tiles->offset) : tiles->offset;
         output->unfinished = sym_sub(range->extent, sym_add(tiles->offset, tiles->extent));
     }
-    range->start = sym_add(range->start, tiles->offset);
+    Sym rest = sym_sub(range->extent, sym_add(tiles->offset, tiles->extent));
+    range->start =
+        sym_add(range->start,
+                stage->backward && stage->reduced & AXIS(axis) && !parallel ? rest : tiles->offset);
     range->extent = tiles->extent;
     range->nominal = sym_min(range->nominal, size);
     if (parallel) tiles->cycles = stage_cycles(planner, stage);

@@ -137,6 +137,20 @@ static void read_panels(Planner *planner, Stage *stage, const Side *side, Rewrit
     }
 }
 
+// Rows that are read where they lie are fetched a block ahead, two for each panel of columns.
+static void fetch_rows(Graph *graph, Stage *stage, int rows, Sym height, Sym panel) {
+    LIST_EACH (read, stage->reads) {
+        for (int r = 0;
+             r < 2 && (*read)->view && !(*read)->operand_count && (*read)->axes & stage->reduced;
+             r++) {
+            Sym later =
+                sym_add(sym_add(graph->axes[rows], height), sym_add_int(sym_mul_int(panel, 2), r));
+            Rewrite shift = expr_substitution(graph, 1, &graph->axes[rows], &later);
+            LIST_PUSH(graph->arena, stage->ahead, expr_rewrite(&shift, *read));
+        }
+    }
+}
+
 static Side find_side(Graph *graph, const Stage *stage, int axis, int across, int width) {
     Side side = {axis, .width = graph_number(graph, width)};
     Map seen = {0};
@@ -212,11 +226,14 @@ void plan_packed(Planner *planner, const Stage *whole, Product product, Threadin
                     copy_rows(planner, stage, part, rows.axis, out));
     }
 
+    Sym first_column = stage->ranges[columns.axis].start;
     read_panels(planner, stage, &columns, &rewrite, &out);
     read_panels(planner, stage, &rows, &rewrite, &out);
     stage = stage_rewrite(stage, &rewrite);
+    fetch_rows(graph, stage, rows.axis, height,
+               sym_div(sym_sub(stage->ranges[columns.axis].start, first_column), columns.width));
     tile = schedule_around(planner, stage, product.columns);
     tile.warms = true;
-    if (tile.unroll[axis] == 1 && stage->reduced == AXIS(axis)) tile.unroll[axis] = 2;
+    if (tile.unroll[axis] == 1 && stage->reduced == AXIS(axis)) tile.unroll[axis] = 4;
     plan_nest(planner, stage, tile, out);
 }

@@ -167,7 +167,7 @@ static void tile_registers(const Planner *planner, const Stage *stage, Schedule 
     double best = 0;
     for (int across = 1; across <= 4; across *= 2) {
         // Each row takes a general register too.
-        for (int down = 1; down <= (across_lanes ? 4 : 8); down++) {
+        for (int down = 1; down <= (across_lanes && columns >= 0 ? 4 : 8); down++) {
             int tile = down * across;
             if (tile > 1 && (tile > most || (tile + across) * outputs + 2 > registers ||
                              tile * (stage->cost - stage->reads.count) > MAX_UNROLLED_COST))
@@ -246,7 +246,8 @@ static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *sch
         int other = sharing_axis(stage, vector, AXIS(rows));
         // Of the two, the earlier axis is the one that may have few rows.
         tile_registers(planner, stage, schedule, other < 0 ? rows : other, other < 0 ? -1 : rows);
-        if (other < 0 && stage->cost * stage->outputs.count <= 24) most = 2;
+        if (other < 0 && schedule->unroll[rows] <= 4 && stage->cost * stage->outputs.count <= 24)
+            most = 2;
     } else {
         tile_registers(planner, stage, schedule, rows, vector);
         return;

@@ -35,7 +35,8 @@ typedef struct Stage {
     Range ranges[MAX_AXES];
     AxisSet reduced;
     AxisSet ordered; // A scatter's: points that differ along these may collide, and go in order.
-    bool running;    // A scan: the reduction so far is written at every point.
+    bool backward; // Blocks of a reduction may go last to first, starting on what is still cached.
+    bool running;  // A scan: the reduction so far is written at every point.
     LIST(Output) outputs;
     Span span;
     const Facts *facts;
