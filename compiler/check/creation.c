@@ -258,6 +258,51 @@ static bool store_elements(Checker *c, const View *view, const Value *value) {
     return true;
 }
 
+// Up to this many constants are stored one by one, where later passes can fold them.
+enum { SMALL_ARRAY = 16 };
+
+// Whether `value` is all constants, and fills the axes of `shape` from `axis` on.
+static bool is_table(Checker *c, const Value *value, const Shape *shape, int axis) {
+    if (axis == shape->rank) return value->kind == VALUE_CONSTANT;
+    if (!value_is_sequence(value) || !sym_is(shape->extents[axis], value->count) ||
+        !checker_spend(c, 0, value->count))
+        return false;
+    for (int i = 0; i < value->count; i++)
+        if (!is_table(c, value->items[i], shape, axis + 1)) return false;
+    return true;
+}
+
+static bool encode_table(Checker *c, const Value *value, DType dtype, Text *bytes) {
+    if (value_is_sequence(value)) {
+        for (int i = 0; i < value->count; i++)
+            if (!encode_table(c, value->items[i], dtype, bytes)) return false;
+        return true;
+    }
+    Inst *inst = convert_fill(c, value, dtype);
+    if (!inst) return false;
+    char element[2 * sizeof(double)];
+    constant_encode(inst->constant, dtype, element);
+    text_append(bytes, element, (size_t)dtype_bytes(dtype));
+    return checker_spend(c, 0, 1);
+}
+
+// A table is data in the object, and costs nothing at run time.
+static Inst *load_table(Checker *c, const Value *items, DType dtype, const Shape *shape) {
+    Text bytes = {.arena = c->arena};
+    if (!encode_table(c, items, dtype, &bytes)) return NULL;
+    Storage *storage = storage_new(c->syms, STORAGE_IN, "table", c->builder.span, dtype, shape);
+    storage->contents = text_string(&bytes);
+    return build_load(&c->builder, view_whole(storage));
+}
+
+static Inst *load_assembled(Checker *c, const Value *items, DType dtype, const Shape *shape) {
+    const View *view = value_temporary(c, dtype, shape);
+    if (!store_elements(c, view, items)) return NULL;
+    Inst *load = build_load(&c->builder, view);
+    grad_mark(c->arena, &c->gradients, load, MARK_ASSEMBLED);
+    return load;
+}
+
 const Value *creation_array(Checker *c, const Value *items, const DType *dtype) {
     DType inferred;
     bool defaulted = false;
@@ -265,11 +310,11 @@ const Value *creation_array(Checker *c, const Value *items, const DType *dtype) 
     if ((!dtype && !creation_array_dtype(c, items, &inferred, &defaulted)) ||
         !find_array_shape(c, items, &shape))
         return NULL;
-    const View *view = value_temporary(c, dtype ? *dtype : inferred, &shape);
-    if (!store_elements(c, view, items)) return NULL;
-    Inst *load = build_load(&c->builder, view);
-    grad_mark(c->arena, &c->gradients, load, MARK_ASSEMBLED);
-    return VALUE(c, COMPUTED, .inst = load, .defaulted = defaulted);
+    bool is_data =
+        is_table(c, items, &shape, 0) && shape_size(c->syms, &shape)->constant > SMALL_ARRAY;
+    Inst *load =
+        (is_data ? load_table : load_assembled)(c, items, dtype ? *dtype : inferred, &shape);
+    return load ? VALUE(c, COMPUTED, .inst = load, .defaulted = defaulted) : NULL;
 }
 
 static const Value *call_array(Checker *c, const Call *call) {

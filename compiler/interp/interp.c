@@ -27,9 +27,12 @@ static void open_storage(Machine *machine, const Storage *storage, char *data) {
     Tensor whole = tensor_shaped(machine, storage->frame->dtype, &storage->frame->shape);
     int64_t bytes = tensor_lay_out(machine, &whole, 0);
     *memory = (Tensor){.dtype = DTYPE_U8, .rank = 1, .extents = {bytes}, .strides = {1}};
-    memory->data = storage->kind == STORAGE_LOCAL ? machine_allocate(machine, bytes) : data;
-    if (storage->kind == STORAGE_LOCAL || storage->kind == STORAGE_OUT)
-        memory->written = machine_allocate(machine, bytes);
+    memory->data = data;
+    if (storage->kind == STORAGE_OUT) memory->written = machine_allocate(machine, bytes);
+    if (storage->kind != STORAGE_LOCAL) return;
+    // As in compiled code, a lack of memory matters only if the storage is used.
+    memory->data = machine_try_allocate(machine, bytes);
+    memory->written = machine_try_allocate(machine, bytes);
 }
 
 // Fails, saying `why`, at the first element of `storage` that was never written.

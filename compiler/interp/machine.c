@@ -23,11 +23,18 @@ void machine_fault(Machine *machine, ErrorClass error, const char *what) {
                  what);
 }
 
-char *machine_allocate(Machine *machine, int64_t bytes) {
+static _Noreturn void fail_to_allocate(Machine *machine, int64_t bytes) {
+    machine_fail(machine, ERROR_MEMORY, "cannot allocate %" PRId64 " bytes", bytes);
+}
+
+char *machine_try_allocate(Machine *machine, int64_t bytes) {
     LIST_PUSH(machine->arena, machine->heap, NULL);
-    char *memory = calloc((size_t)bytes + 1, 1);
-    if (!memory) machine_fail(machine, ERROR_MEMORY, "cannot allocate %" PRId64 " bytes", bytes);
-    machine->heap.items[machine->heap.count - 1] = memory;
+    return machine->heap.items[machine->heap.count - 1] = calloc((size_t)bytes + 1, 1);
+}
+
+char *machine_allocate(Machine *machine, int64_t bytes) {
+    char *memory = machine_try_allocate(machine, bytes);
+    if (!memory) fail_to_allocate(machine, bytes);
     return memory;
 }
 
@@ -153,7 +160,11 @@ Tensor tensor_reindex(Machine *machine, const Tensor *source, const IndexMap *ma
 
 Tensor tensor_of_view(Machine *machine, const View *view) {
     const Frame *frame = view->frame;
-    const Tensor *memory = map_get(&machine->memories, frame->storage);
+    const Storage *storage = frame->storage;
+    const Tensor *memory = storage->contents
+                               ? &(Tensor){.data = (char *)storage->contents,
+                                           .extents = {(int64_t)storage_bytes(storage)->constant}}
+                               : map_get(&machine->memories, storage);
     Tensor whole = tensor_shaped(machine, frame->dtype, &frame->shape);
     whole.data = memory->data;
     whole.written = memory->written;
@@ -163,6 +174,8 @@ Tensor tensor_of_view(Machine *machine, const View *view) {
 
     Tensor result = tensor_reindex(machine, &whole, &view->map);
     if (!index_first(&result).valid) return result;
+    if (storage->kind == STORAGE_LOCAL && !(memory->data && memory->written))
+        fail_to_allocate(machine, memory->extents[0]);
     Int128 low = result.start, high = low + dtype_bytes(result.dtype);
     for (int axis = 0; axis < result.rank; axis++) {
         Int128 reach = (Int128)result.strides[axis] * (result.extents[axis] - 1);

@@ -78,6 +78,7 @@ _Noreturn void machine_fault(Machine *machine, ErrorClass error, const char *wha
 
 // Zeroed bytes that last until `machine_free` goes back to a lower `heap.count`.
 char *machine_allocate(Machine *machine, int64_t bytes);
+char *machine_try_allocate(Machine *machine, int64_t bytes); // Gives NULL rather than failing.
 void machine_free(Machine *machine, int count);
 
 void machine_bind(Machine *machine, Sym variable, int64_t value);

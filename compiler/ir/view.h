@@ -54,6 +54,7 @@ typedef struct Storage {
     const char *name;
     Span span;
     const struct Frame *frame; // Its own dtype and shape: dense and row-major, from byte 0.
+    const char *contents;      // The bytes of a table of constants, which is an input too; or NULL.
 } Storage;
 
 // `get`, `view`, `reshape` and hand placement each lay a new frame over part of an older view.

@@ -1,5 +1,6 @@
 // Translates the structure of the loop IR: blocks, loops, workspace, and parallel loops, whose
-// bodies become functions of their own.
+// bodies become functions of their own, as do the pieces of a very long block.
+#include "llvm/pieces.h"
 #include "llvm/unit.h"
 
 #include <llvm-c/Target.h>
@@ -13,7 +14,7 @@ typedef struct Capture {
     uint64_t offset; // In the environment.
 } Capture;
 
-// An LLVM function under construction: the loop IR's own, or a parallel body within it.
+// An LLVM function under construction: the loop IR's own, or a parallel body or piece within it.
 typedef struct Routine {
     struct Routine *parent;
     Value function;
@@ -38,6 +39,7 @@ typedef struct Translator {
     const Target *tuning; // NULL in a function for any CPU.
     const char *name;
     Memory memory;
+    Pieces pieces;
     Value *values;    // By instruction id,
     Routine **owners; // and the routine that each is in.
     Routine *top, *routine;
@@ -103,6 +105,38 @@ static void routine_end(Translator *t, Span span) {
     t->routine = routine->parent;
 }
 
+// Makes room in the environment, and returns its offset.
+static uint64_t reserve(Unit *unit, Routine *routine, Type type) {
+    uint64_t offset = routine->environment_bytes;
+    uint64_t bytes = LLVMABISizeOfType(LLVMGetModuleDataLayout(unit->module), type);
+    routine->environment_bytes += (bytes + 7) / 8 * 8;
+    return offset;
+}
+
+static Value field(Unit *unit, Value environment, uint64_t offset) {
+    return memory_offset(unit, environment, unit_integer(unit->i64, (int64_t)offset));
+}
+
+// Makes the environment of a finished routine, in its parent.
+static Value fill_environment(Unit *unit, const Routine *routine) {
+    Value environment = memory_local(unit, LLVMArrayType2(unit->i8, routine->environment_bytes), 8);
+    versions_lifetime(unit, true, environment);
+    LIST_EACH (captured, routine->captures) {
+        Value place = field(unit, environment, captured->offset);
+        LLVMSetAlignment(LLVMBuildStore(unit->builder, captured->outside, place), 8);
+    }
+    return environment;
+}
+
+static void return_if_failed(Translator *t, Value status) {
+    Unit *unit = t->unit;
+    Label passed = unit_label(unit, "passed");
+    add_incoming(unit, t->routine->status, status);
+    unit_branch_rarely(unit, LLVMBuildIsNotNull(unit->builder, status, ""), t->routine->exit,
+                       passed);
+    continue_at(unit, passed);
+}
+
 // `value`, which belongs to `owner`, as `routine` sees it.
 static Value capture(Unit *unit, Routine *routine, const Routine *owner, Value value) {
     if (routine == owner || LLVMIsConstant(value)) return value;
@@ -111,9 +145,7 @@ static Value capture(Unit *unit, Routine *routine, const Routine *owner, Value v
     if (inside) return inside;
 
     Type type = LLVMTypeOf(value);
-    uint64_t offset = routine->environment_bytes;
-    uint64_t bytes = LLVMABISizeOfType(LLVMGetModuleDataLayout(unit->module), type);
-    routine->environment_bytes += (bytes + 7) / 8 * 8;
+    uint64_t offset = reserve(unit, routine, type);
     LIST_PUSH(unit->arena, routine->captures,
               (Capture){capture(unit, routine->parent, owner, value), offset});
 
@@ -265,14 +297,7 @@ static Value outline(Translator *t, const LoopInst *inst, Routine *body) {
 
     LLVMPositionBuilderAtEnd(unit->builder, resume);
     debug_locate(unit, inst->span);
-    Value environment = memory_local(unit, LLVMArrayType2(unit->i8, body->environment_bytes), 8);
-    versions_lifetime(unit, true, environment);
-    LIST_EACH (captured, body->captures) {
-        Value offset = unit_integer(unit->i64, (int64_t)captured->offset);
-        Value place = memory_offset(unit, environment, offset);
-        LLVMSetAlignment(LLVMBuildStore(unit->builder, captured->outside, place), 8);
-    }
-    return environment;
+    return fill_environment(unit, body);
 }
 
 // A constant, if the operands decide it.
@@ -298,7 +323,7 @@ static void parallel(Translator *t, const LoopInst *inst, Value count, Value cyc
     Routine *body = NEW(unit->arena, Routine);
     Value environment = outline(t, inst, body);
     Label ways[] = {unit_label(unit, "direct"), unit_label(unit, "threaded")};
-    Label joined = unit_label(unit, "joined"), passed = unit_label(unit, "passed");
+    Label joined = unit_label(unit, "joined");
     Value statuses[2];
     LLVMBuildCondBr(builder, tiny, ways[0], ways[1]);
     continue_at(unit, ways[0]);
@@ -314,9 +339,7 @@ static void parallel(Translator *t, const LoopInst *inst, Value count, Value cyc
     Value status = LLVMBuildPhi(builder, unit->i32, "");
     LLVMAddIncoming(status, statuses, ways, 2);
     versions_lifetime(unit, false, environment);
-    add_incoming(unit, t->routine->status, status);
-    unit_branch_rarely(unit, LLVMBuildIsNotNull(builder, status, ""), t->routine->exit, passed);
-    continue_at(unit, passed);
+    return_if_failed(t, status);
 }
 
 // Instructions
@@ -342,6 +365,7 @@ static Value translate_value(Translator *t, const LoopInst *inst, Value *operand
     switch (inst->kind) {
     case LOOP_CONSTANT: return lanes_constant(unit, inst);
     case LOOP_STRING: return unit_string(unit, inst->text);
+    case LOOP_TABLE: return unit_table(unit, inst->text, (size_t)inst->number);
     case LOOP_ARGUMENT: return LLVMGetParam(t->top->function, (unsigned)inst->number);
     case LOOP_LANES: return lanes_count_up(unit, inst);
     case LOOP_COMPUTE: return primitive_translate(unit, t->target, inst, operands);
@@ -379,13 +403,68 @@ static bool translate_inst(Translator *t, const LoopInst *inst) {
     return true;
 }
 
+// A value that a piece hands back through its environment.
+typedef struct Result {
+    const LoopInst *inst;
+    uint64_t offset;
+} Result;
+
+// Translates `count` instructions as a function of their own, and calls it.
+static void translate_piece(Translator *t, LoopInst *const *insts, int count) {
+    Unit *unit = t->unit;
+    const LoopInst *last = insts[count - 1];
+    for (int i = 0; i < count; i++)
+        if (insts[i]->kind == LOOP_SLOT && pieces_outlives(&t->pieces, insts[i], last))
+            translate_inst(t, insts[i]);
+
+    Label resume = LLVMGetInsertBlock(unit->builder);
+    Type type = LLVMFunctionType(unit->i32, &unit->pointer, 1, false);
+    Routine *piece = NEW(unit->arena, Routine);
+    routine_begin(t, piece, arena_format(unit->arena, "%s.piece", t->name), type, insts[0]->span);
+    Scope scope = {.outer = t->scope};
+    t->scope = &scope;
+    LIST(Result) results = {0};
+    for (int i = 0; i < count; i++) {
+        if (!t->values[insts[i]->id]) translate_inst(t, insts[i]);
+        Value value = t->values[insts[i]->id];
+        if (t->owners[insts[i]->id] != piece || !pieces_outlives(&t->pieces, insts[i], last) ||
+            LLVMIsConstant(value))
+            continue;
+        uint64_t offset = reserve(unit, piece, LLVMTypeOf(value));
+        Value place = field(unit, LLVMGetParam(piece->function, 0), offset);
+        LLVMSetAlignment(LLVMBuildStore(unit->builder, value, place), 8);
+        LIST_PUSH(unit->arena, results, (Result){insts[i], offset});
+    }
+    t->scope = scope.outer;
+    routine_return(t, unit_integer(unit->i32, 0));
+    routine_end(t, last->span);
+
+    LLVMPositionBuilderAtEnd(unit->builder, resume);
+    debug_locate(unit, last->span);
+    Value environment = fill_environment(unit, piece);
+    return_if_failed(t, LLVMBuildCall2(unit->builder, type, piece->function, &environment, 1, ""));
+    LIST_EACH (result, results) {
+        Value value = LLVMBuildLoad2(unit->builder, LLVMTypeOf(t->values[result->inst->id]),
+                                     field(unit, environment, result->offset), "");
+        LLVMSetAlignment(value, 8);
+        define(t, result->inst, value);
+    }
+    versions_lifetime(unit, false, environment);
+}
+
 // Returns whether control reaches the end of the block.
 static bool translate_block(Translator *t, const LoopBlock *block, Label next, Label done) {
     Scope scope = {.outer = t->scope, .next = next, .done = done};
     t->scope = &scope;
-    bool reached = true;
-    for (int i = 0; reached && i < block->insts.count; i++)
-        reached = translate_inst(t, block->insts.items[i]);
+    bool reached = true, is_cut = pieces_needed(&t->pieces, block);
+    for (int i = 0; reached && i < block->insts.count;) {
+        int end = is_cut ? pieces_end(&t->pieces, block, i) : i;
+        if (end > i)
+            translate_piece(t, &block->insts.items[i], end - i);
+        else
+            reached = translate_inst(t, block->insts.items[end++]);
+        i = end;
+    }
     t->scope = scope.outer;
     if (!reached || !scope.outer) return reached;
     rewind_to(t, scope.allocation);
@@ -401,6 +480,7 @@ Value function_translate(Unit *unit, const LoopFunction *function, const char *n
                     .tuning = any_cpu ? NULL : target,
                     .name = name,
                     .memory = {.unit = unit, .target = target},
+                    .pieces = pieces_measure(unit->arena, function),
                     .values = NEW_ARRAY(unit->arena, Value, function->inst_count),
                     .owners = NEW_ARRAY(unit->arena, Routine *, function->inst_count),
                     .top = &top};

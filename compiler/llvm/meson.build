@@ -6,6 +6,7 @@ compiler_sources += files(
   'jit.c',
   'lanes.c',
   'memory.c',
+  'pieces.c',
   'primitive.c',
   'special.c',
   'targets.c',

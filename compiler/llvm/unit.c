@@ -42,11 +42,10 @@ Value unit_float(Type type, double value) {
     return unit_spread(type, LLVMConstReal(element_of(type), value));
 }
 
-Value unit_string(Unit *unit, const char *text) {
-    size_t length = strlen(text);
-    void **known = map_slot(unit->arena, &unit->strings, text, length + 1);
+static Value constant_bytes(Unit *unit, const char *data, size_t count) {
+    void **known = map_slot(unit->arena, &unit->strings, data, count);
     if (*known) return *known;
-    Value bytes = LLVMConstStringInContext2(unit->context, text, length, false);
+    Value bytes = LLVMConstStringInContext2(unit->context, data, count, true);
     Value global = LLVMAddGlobal(unit->module, LLVMTypeOf(bytes), "");
     LLVMSetInitializer(global, bytes);
     LLVMSetGlobalConstant(global, true);
@@ -54,6 +53,17 @@ Value unit_string(Unit *unit, const char *text) {
     LLVMSetUnnamedAddress(global, LLVMGlobalUnnamedAddr);
     LLVMSetAlignment(global, 1);
     *known = global;
+    return global;
+}
+
+Value unit_string(Unit *unit, const char *text) {
+    return constant_bytes(unit, text, strlen(text) + 1);
+}
+
+Value unit_table(Unit *unit, const char *bytes, size_t count) {
+    enum { CACHE_LINE = 64 };
+    Value global = constant_bytes(unit, bytes, count);
+    LLVMSetAlignment(global, CACHE_LINE);
     return global;
 }
 

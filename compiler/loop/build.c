@@ -52,6 +52,7 @@ static LoopInst *share(LoopBuilder *builder, LoopInst model, int floor) {
                         model.type.lanes, model.type.pointer, model.number};
     int length = 8;
     if (model.kind == LOOP_CONSTANT) constant_encode(model.constant, model.type.dtype, &key[6]);
+    if (model.kind == LOOP_TABLE) key[6] = (intptr_t)model.text;
     const OpenBlock *open = &builder->open.items[top(builder)];
     int depth = floor > open->floor ? floor : open->floor;
     for (int i = 0; i < model.operand_count && model.operands[i]; i++) {
@@ -105,6 +106,10 @@ LoopInst *loop_integer(LoopBuilder *builder, int64_t value) {
 
 LoopInst *loop_string(LoopBuilder *builder, const char *text) {
     return insert(builder, (LoopInst){LOOP_STRING, LOOP_POINTER, .text = text}, top(builder));
+}
+
+LoopInst *loop_table(LoopBuilder *builder, const char *bytes, int64_t count) {
+    return share(builder, (LoopInst){LOOP_TABLE, LOOP_POINTER, .number = count, .text = bytes}, 0);
 }
 
 LoopInst *loop_lanes(LoopBuilder *builder, LoopType type) {

@@ -39,6 +39,7 @@ LoopInst *loop_append(LoopBuilder *builder, LoopOp kind, LoopType type, int coun
 LoopInst *loop_constant(LoopBuilder *builder, LoopType type, Constant value);
 LoopInst *loop_integer(LoopBuilder *builder, int64_t value);
 LoopInst *loop_string(LoopBuilder *builder, const char *text);
+LoopInst *loop_table(LoopBuilder *builder, const char *bytes, int64_t count);
 LoopInst *loop_lanes(LoopBuilder *builder, LoopType type);
 // `value` itself if it already has that many lanes.
 LoopInst *loop_splat(LoopBuilder *builder, LoopInst *value, int lanes);

@@ -21,6 +21,7 @@ typedef struct LoopType {
 typedef enum LoopOp {
     LOOP_CONSTANT, // `constant` in every lane; as a pointer, null.
     LOOP_STRING,   // A pointer to `text`.
+    LOOP_TABLE,    // A pointer to a read-only copy of the `number` bytes at `text`.
     LOOP_ARGUMENT, // The function's argument numbered `number`.
     LOOP_LANES,    // 0, 1, 2, ... in an integer dtype.
     LOOP_COMPUTE,  // The primitive `op` of the tensor IR, on operands with the result's lanes.

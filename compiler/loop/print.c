@@ -6,14 +6,31 @@
 #include "loop/loop.h"
 
 static const char *const names[] = {
-    [LOOP_CONSTANT] = "constant",   [LOOP_STRING] = "string",     [LOOP_ARGUMENT] = "argument",
-    [LOOP_LANES] = "lanes",         [LOOP_SPLAT] = "splat",       [LOOP_SHUFFLE] = "shuffle",
-    [LOOP_ADDRESS] = "address",     [LOOP_OFFSET] = "offset",     [LOOP_LOAD] = "load",
-    [LOOP_STORE] = "store",         [LOOP_GATHER] = "gather",     [LOOP_SCATTER] = "scatter",
-    [LOOP_PREFETCH] = "prefetch",   [LOOP_FENCE] = "fence",       [LOOP_SLOT] = "slot",
-    [LOOP_WORKSPACE] = "workspace", [LOOP_CALL] = "call",         [LOOP_FOR] = "for",
-    [LOOP_PARALLEL] = "parallel",   [LOOP_REPEAT] = "repeat",     [LOOP_IF] = "if",
-    [LOOP_BREAK] = "break",         [LOOP_CONTINUE] = "continue", [LOOP_FAIL] = "fail",
+    [LOOP_CONSTANT] = "constant",
+    [LOOP_STRING] = "string",
+    [LOOP_ARGUMENT] = "argument",
+    [LOOP_TABLE] = "table",
+    [LOOP_LANES] = "lanes",
+    [LOOP_SPLAT] = "splat",
+    [LOOP_SHUFFLE] = "shuffle",
+    [LOOP_ADDRESS] = "address",
+    [LOOP_OFFSET] = "offset",
+    [LOOP_LOAD] = "load",
+    [LOOP_STORE] = "store",
+    [LOOP_GATHER] = "gather",
+    [LOOP_SCATTER] = "scatter",
+    [LOOP_PREFETCH] = "prefetch",
+    [LOOP_FENCE] = "fence",
+    [LOOP_SLOT] = "slot",
+    [LOOP_WORKSPACE] = "workspace",
+    [LOOP_CALL] = "call",
+    [LOOP_FOR] = "for",
+    [LOOP_PARALLEL] = "parallel",
+    [LOOP_REPEAT] = "repeat",
+    [LOOP_IF] = "if",
+    [LOOP_BREAK] = "break",
+    [LOOP_CONTINUE] = "continue",
+    [LOOP_FAIL] = "fail",
 };
 
 static void print_type(LoopType type, Text *out) {
@@ -32,6 +49,7 @@ static void print_details(const LoopInst *inst, Text *out) {
         text_print(out, " ");
         text_append_json(out, inst->text);
         break;
+    case LOOP_TABLE:
     case LOOP_ARGUMENT:
     case LOOP_SLOT: text_print(out, " %lld", (long long)inst->number); break;
     case LOOP_GATHER:

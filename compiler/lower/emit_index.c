@@ -81,7 +81,9 @@ static LoopInst *evaluate(Emitter *emitter, Sym sym, Map *atoms) {
 LoopInst *emit_sym(Emitter *emitter, Sym sym) { return evaluate(emitter, sym, &(Map){0}); }
 
 LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, LoopInst **lanes) {
-    LoopInst *pointer = map_get(&emitter->pointers, storage);
+    LoopInst *pointer = storage->contents ? loop_table(&emitter->builder, storage->contents,
+                                                       (int64_t)storage_bytes(storage)->constant)
+                                          : map_get(&emitter->pointers, storage);
     if (!pointer)
         arena_abandon(emitter->graph->arena, "lowering used storage before allocating it");
     LoopInst **terms = evaluate_terms(emitter, offset, &(Map){0});

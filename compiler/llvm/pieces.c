@@ -1,0 +1,79 @@
+// Measures the loop IR: how much code each instruction stands for, and how long each value lives.
+#include "llvm/pieces.h"
+
+#include <limits.h>
+
+// Weights count instructions. Those in a loop count half, because a cut there costs more.
+enum { BLOCK_LIMIT = 3000, PIECE_LIMIT = 600, CALL_WEIGHT = 20 };
+
+typedef struct Measure {
+    int weight;
+    int end;      // The position of the last instruction within it, in program order.
+    int last_use; // A position too.
+    bool jumps;   // To a loop around it.
+} Measure;
+
+static void note_use(Pieces *pieces, const LoopInst *user, int index) {
+    const LoopInst *value = user->operands[index];
+    bool escapes = value->type.pointer &&
+                   (index > 0 || user->kind == LOOP_ADDRESS || user->kind == LOOP_COMPUTE);
+    for (;; value = value->operands[0]) {
+        int *last_use = &pieces->measures[value->id].last_use;
+        if (*last_use != INT_MAX) *last_use = escapes ? INT_MAX : pieces->position;
+        if (value->kind != LOOP_OFFSET) return;
+    }
+}
+
+static int block_weight(const Pieces *pieces, const LoopBlock *block) {
+    int weight = 0;
+    LIST_EACH (inst, block->insts) weight += pieces->measures[(*inst)->id].weight;
+    return weight;
+}
+
+// Adds what will be left of `block` once it is cut to the measure of its owner.
+static void measure_block(Pieces *pieces, const LoopBlock *block, Measure *owner) {
+    LIST_EACH (item, block->insts) {
+        const LoopInst *inst = *item;
+        Measure *measure = &pieces->measures[inst->id];
+        pieces->position++;
+        for (int i = 0; i < inst->operand_count; i++) note_use(pieces, inst, i);
+        measure->weight = inst->kind != LOOP_CONSTANT;
+        measure->jumps = inst->kind == LOOP_BREAK || inst->kind == LOOP_CONTINUE;
+        if (inst->body) measure_block(pieces, inst->body, measure);
+        if (inst->otherwise) measure_block(pieces, inst->otherwise, measure);
+        if (inst->body && inst->kind != LOOP_IF) {
+            measure->weight = inst->kind == LOOP_PARALLEL ? CALL_WEIGHT : measure->weight / 2 + 4;
+            measure->jumps = false;
+        }
+        measure->end = pieces->position;
+        owner->jumps |= measure->jumps;
+    }
+    int weight = block_weight(pieces, block);
+    owner->weight += weight > BLOCK_LIMIT ? weight / PIECE_LIMIT * CALL_WEIGHT : weight;
+}
+
+Pieces pieces_measure(Arena *arena, const LoopFunction *function) {
+    Pieces pieces = {NEW_ARRAY(arena, Measure, function->inst_count)};
+    measure_block(&pieces, &function->body, &(Measure){0});
+    return pieces;
+}
+
+bool pieces_needed(const Pieces *pieces, const LoopBlock *block) {
+    return block_weight(pieces, block) > BLOCK_LIMIT;
+}
+
+int pieces_end(const Pieces *pieces, const LoopBlock *block, int first) {
+    int end = first;
+    for (int weight = 0; end < block->insts.count && weight < PIECE_LIMIT; end++) {
+        const LoopInst *inst = block->insts.items[end];
+        const Measure *measure = &pieces->measures[inst->id];
+        // A function gives its workspace back when it returns.
+        if (measure->jumps || inst->kind == LOOP_FAIL || inst->kind == LOOP_WORKSPACE) break;
+        weight += measure->weight;
+    }
+    return end;
+}
+
+bool pieces_outlives(const Pieces *pieces, const LoopInst *value, const LoopInst *last) {
+    return pieces->measures[value->id].last_use > pieces->measures[last->id].end;
+}
