@@ -134,10 +134,15 @@ static const Value *call_builtin(Checker *c, const Builtin *builtin, int count,
     return builtin->check(c, &call);
 }
 
+void call_report_recursion(Library *library, const Global *helper, Span span) {
+    Diagnostic *error = diagnostic_error(library->diagnostics, ERROR_LIMIT, span,
+                                         "`%s` calls itself", helper->name.text);
+    diagnostic_help(error, "helpers are inlined, so they cannot recurse: use a loop");
+}
+
 static bool may_inline(Checker *c, const Global *helper) {
     if (helper->active) {
-        Diagnostic *error = REPORT(c, LIMIT, "`%s` calls itself", helper->name.text);
-        diagnostic_help(error, "helpers are inlined, so they cannot recurse: use a loop");
+        call_report_recursion(c->library, helper, c->builder.span);
     } else if (c->call_depth == LIMIT_CALL_DEPTH) {
         REPORT(c, LIMIT, "helpers are nested more than %d calls deep", LIMIT_CALL_DEPTH);
     }
@@ -155,7 +160,7 @@ const Value *call_helper(Checker *c, Global *helper, int count, const Value *con
     c->caller = arena_copy(c->arena, &c->builder.span, sizeof(Span));
     c->loop = NULL;
     c->call_depth++;
-    helper->active = true;
+    helper->seen = helper->active = true;
     scope_enter(c, true);
     for (int i = 0; i < signature.count; i++) {
         Slot *slot = &signature.slots[i];

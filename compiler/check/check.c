@@ -42,6 +42,7 @@ Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *sourc
         if (kernel) LIST_PUSH(arena, module->kernels, kernel);
     }
 
+    if (!diagnostics->error_count) uncalled_check(library);
     LIST_EACH (global, library->global_list) {
         if (!(*global)->evaluated && !diagnostics->error_count)
             warn_of_unused_define(library, *global);

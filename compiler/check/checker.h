@@ -279,6 +279,6 @@ const Value *memory_attribute(Checker *c, const Value *value, const char *name);
 // Each index is an evaluated expression, a slice or an ellipsis. A result that is a view is also
 // the place for a store.
 const Value *grid_index(Checker *c, const Value *value, int count, const Value *const *indices);
-bool grid_store(Checker *c, const Value *grid, const Value *value);
+bool grid_store(Checker *c, const Value *grid, Op update, const Value *value);
 // A new grid with the contents that this one has now. May fail.
 const Value *grid_snapshot(Checker *c, const Value *grid);

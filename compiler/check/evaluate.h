@@ -20,6 +20,7 @@ typedef struct Global {
     const Expr *definition; // A const's, from `-D` or its declaration; NULL after a syntax error.
     const Value *value;
     bool evaluated;
+    bool seen;   // A helper whose body has been checked.
     bool active; // Being evaluated or inlined, so that meeting it again is a cycle.
 } Global;
 
@@ -94,3 +95,9 @@ const Value *statement_block(Checker *c, const StmtList *body, Span end);
 
 // NULL if the kernel has an error.
 Function *kernel_check(Library *library, const Decl *decl);
+
+// Reports that the call at `span` comes back to `helper`.
+void call_report_recursion(Library *library, const Global *helper, Span span);
+
+// Checks what it can of the root file's helpers that were never inlined.
+void uncalled_check(Library *library);

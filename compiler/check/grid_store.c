@@ -1,5 +1,6 @@
 // Making grids, and storing into them: `tiles`, `blocks`, their allocating forms, and copies.
 #include "check/memory.h"
+#include "check/operation.h"
 
 // ---- Making grids
 
@@ -137,7 +138,8 @@ const Builtin grid_builtins[] = {
 // What is stored in a grid: another of the same geometry, or else one scalar.
 typedef struct Transfer {
     Grid to, from;
-    Inst *fill;
+    const Value *fill;
+    Op update; // As in `to += from`, or OP_NONE.
 } Transfer;
 
 // The first axis along which the transfer must go cell by cell, or -1.
@@ -152,11 +154,9 @@ static int broken_axis(const Transfer *transfer) {
 static bool transfer_whole(Checker *c, const Transfer *transfer) {
     const Value *place = grid_cover(c, &transfer->to);
     if (!place) return false;
-    Inst *contents = transfer->fill;
-    if (!contents) {
-        const Value *source = grid_cover(c, &transfer->from);
-        contents = source ? store_convert(c, place, source) : NULL;
-    }
+    const Value *source = transfer->fill ? transfer->fill : grid_cover(c, &transfer->from);
+    if (source && transfer->update != OP_NONE) source = APPLY(c, transfer->update, place, source);
+    Inst *contents = source ? store_convert(c, place, source) : NULL;
     if (contents) store_emit(c, place->view, contents);
     return contents != NULL;
 }
@@ -227,8 +227,8 @@ static bool share_storage(const Value *a, const Value *b) {
            a->view->frame->storage == b->view->frame->storage;
 }
 
-bool grid_store(Checker *c, const Value *grid, const Value *value) {
-    Transfer transfer = {*grid->grid, *grid->grid, NULL};
+bool grid_store(Checker *c, const Value *grid, Op update, const Value *value) {
+    Transfer transfer = {*grid->grid, *grid->grid, NULL, update};
     if (!store_allowed(c, transfer.to.base)) return false;
     if (value->kind != VALUE_GRID) {
         if (!value_is_numeric(value) || value_shape(value)->rank > 0) {
@@ -240,8 +240,8 @@ bool grid_store(Checker *c, const Value *grid, const Value *value) {
                     "cut it into the same tiles with `tiles`, or store it in the grid's `data`");
             return false;
         }
-        transfer.fill = store_convert(c, transfer.to.base, value);
-        return transfer.fill && transfer_cells(c, transfer);
+        transfer.fill = value_read(c, value);
+        return transfer_cells(c, transfer);
     }
 
     transfer.from = *value->grid;

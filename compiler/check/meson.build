@@ -22,6 +22,7 @@ compiler_sources += files(
   'scratch.c',
   'statement.c',
   'store.c',
+  'uncalled.c',
   'value.c',
   'view.c',
 )

@@ -215,7 +215,7 @@ static bool transpose_grid(Checker *c, const Value *to, const Value *from, const
     if (!require_partitions(c, sym_min(sym_constant(c->syms, last->tile), last->elements)))
         return false;
     const Value *turned = grid_transpose(c, from->grid, order);
-    return turned && grid_store(c, to, turned);
+    return turned && grid_store(c, to, OP_NONE, turned);
 }
 
 static const Value *check_dma_transpose(Checker *c, const Call *call) {

@@ -96,7 +96,7 @@ static Inst *stored_value(Checker *c, const Value *place, const Value *value) {
 }
 
 bool store_value(Checker *c, const Value *place, const Value *value) {
-    if (place->kind == VALUE_GRID) return grid_store(c, place, value);
+    if (place->kind == VALUE_GRID) return grid_store(c, place, OP_NONE, value);
     if (!store_allowed(c, place)) return false;
     Inst *inst = stretch(c, stored_value(c, place, value), value_shape(place));
     if (inst) store_emit(c, place->view, inst);
@@ -124,7 +124,9 @@ static bool scatter(Checker *c, const Selection *place, Op op, const Value *valu
 bool store_selection(Checker *c, const Selection *place, Op op, const Value *value) {
     const Value *base = place->base;
     if (op == OP_NONE && place->count == 0) return store_value(c, base, value);
-    if (base->kind == VALUE_GRID) return expect_numeric(c, base, "a place that is updated");
+    if (base->kind == VALUE_GRID)
+        return op == OP_DOT ? expect_numeric(c, base, "the place of `@=`")
+                            : grid_store(c, base, op, value);
     if (!store_allowed(c, base)) return false;
     if (place->count) return scatter(c, place, op, value);
     value = op == OP_DOT ? reduction_product(c, base, value) : APPLY(c, op, base, value);

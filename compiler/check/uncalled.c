@@ -1,0 +1,90 @@
+// Helpers that nothing calls have no dtypes or shapes to be checked with. What their text alone
+// shows is still reported: recursion, and names that nothing declares.
+#include "check/evaluate.h"
+
+#include <string.h>
+
+typedef struct Reader {
+    Library *library;
+    Map locals; // Every name that the helper has declared so far, in any block.
+} Reader;
+
+static void read_helper(Library *library, Global *helper);
+
+static void declare(Reader *reader, Name name) {
+    *map_slot(reader->library->arena, &reader->locals, name.text, strlen(name.text)) = reader;
+}
+
+static void declare_pattern(Reader *reader, const Expr *pattern) {
+    if (pattern->kind == EXPR_NAME) {
+        declare(reader, pattern->name);
+        return;
+    }
+    LIST_EACH (item, pattern->items) declare_pattern(reader, *item);
+}
+
+static void read_name(Reader *reader, Name name, bool is_call) {
+    Library *library = reader->library;
+    size_t length = strlen(name.text);
+    if (map_find(&reader->locals, name.text, length)) return;
+    Global *global = library_global(library, name.text);
+    if (!global && !map_find(&library->predeclared, name.text, length)) {
+        // A file that imports this one, or `-D`, may yet declare it.
+        diagnostic_warning(library->diagnostics, ERROR_NAME, name.span, "`%s` is not declared",
+                           name.text);
+        declare(reader, name);
+    } else if (global && is_call && global->active) {
+        call_report_recursion(library, global, name.span);
+        declare(reader, name);
+    } else if (global && is_call) {
+        read_helper(library, global);
+    }
+}
+
+// What a constant condition might skip is left out, here and in `read_block`.
+static void read_expression(Reader *reader, const Expr *expr) {
+    if (!expr) return;
+    if (expr->kind == EXPR_NAME || expr->kind == EXPR_CALL)
+        read_name(reader, expr->name, expr->kind == EXPR_CALL);
+    read_expression(reader, expr->left);
+    if (expr->kind != EXPR_AND && expr->kind != EXPR_OR) read_expression(reader, expr->right);
+    read_expression(reader, expr->step);
+    if (expr->kind == EXPR_CALL)
+        LIST_EACH (argument, expr->arguments) read_expression(reader, argument->value);
+    if (expr->kind == EXPR_TUPLE || expr->kind == EXPR_LIST || expr->kind == EXPR_INDEX)
+        LIST_EACH (item, expr->items) read_expression(reader, *item);
+}
+
+static void read_block(Reader *reader, const StmtList *body) {
+    LIST_EACH (item, *body) {
+        const Stmt *stmt = *item;
+        if (stmt->kind == STMT_FOR) {
+            LIST_EACH (argument, stmt->value->arguments) read_expression(reader, argument->value);
+        } else {
+            read_expression(reader, stmt->value);
+        }
+        if (stmt->kind == STMT_STORE)
+            read_expression(reader, stmt->target);
+        else if (stmt->target)
+            declare_pattern(reader, stmt->target);
+        if (stmt->kind == STMT_FOR) read_block(reader, &stmt->body);
+    }
+}
+
+static void read_helper(Library *library, Global *helper) {
+    if (!library_is_helper(helper) || helper->seen || helper->decl->is_broken ||
+        helper->name.span.source != library->root->ast->source ||
+        library->depth == LIMIT_CALL_DEPTH)
+        return;
+    Reader reader = {library};
+    LIST_EACH (formal, helper->decl->formals) declare(&reader, formal->name);
+    helper->seen = helper->active = true;
+    library->depth++;
+    read_block(&reader, &helper->decl->body);
+    library->depth--;
+    helper->active = false;
+}
+
+void uncalled_check(Library *library) {
+    LIST_EACH (global, library->global_list) read_helper(library, *global);
+}
