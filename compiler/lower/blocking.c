@@ -39,12 +39,12 @@ static void plan_tasks(Planner *planner, const Stage *whole, Schedule schedule, 
     if (schedule.vector >= 0 && axes & AXIS(schedule.vector)) order[count++] = schedule.vector;
 
     Sym sizes[MAX_AXES], inner = stage_points(planner->graph, stage, ~axes);
-    int64_t points = schedule.streaming ? 32 * TASK_POINTS
+    int64_t points = schedule.apart     ? (schedule.streaming ? 32 : 8) * TASK_POINTS
                      : stage->cost > 16 ? TASK_POINTS / 4
                                         : TASK_POINTS;
     for (int i = count - 1; i >= 0; i--) {
         int a = order[i];
-        int64_t step = (int64_t)schedule.unroll[a] * (a == schedule.vector ? schedule.lanes : 1);
+        int64_t step = (int64_t)schedule.unroll[a] * (a == schedule.vector ? schedule.lanes : 2);
         sizes[i] = parallel ? steps_for(planner, points, inner, step) : NULL;
         if (schedule.transposed >= 0 && (a == schedule.transposed || a == schedule.vector))
             sizes[i] = graph_number(planner->graph,
@@ -105,7 +105,7 @@ static bool plan_split_reduction(Planner *planner, const Stage *whole, int vecto
     }
     const Stage *part = stage_finish(graph, first), *rest = stage_finish(graph, second);
     Schedule schedule = schedule_around(planner, part, vector);
-    schedule.apart = true;
+    schedule.apart = vector < 0 ? 0 : AXIS(vector);
     plan_nest(planner, part, schedule, inside);
     plan_nest(planner, rest, schedule_around(planner, rest, -1), out);
     return true;
@@ -175,7 +175,7 @@ static Plans *plan_streaming(Planner *planner, const Stage *stage, Schedule sche
     if (prove_le(stage->facts, least, extent) == ANSWER_NO) return out;
     Plan *choice = plan_choice(planner, least, extent, out);
     schedule.streaming = true;
-    schedule.apart = true;
+    schedule.apart = AXIS(schedule.vector);
     plan_tasks(planner, stage, schedule, stage_axes(stage), true, &choice->body);
     return &choice->otherwise;
 }

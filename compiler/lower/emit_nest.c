@@ -21,7 +21,8 @@ typedef struct Nest {
     int first_reduced; // In `order`.
     bool across;       // The vectors run along a reduced axis.
     int copies;        // Of each partial.
-    bool in_tail;      // Where unrolling a reduction is not worth its code.
+    bool in_tail;      // Some outer axis is at less than a whole tile. Unrolling a reduction is not
+                       // worth it.
     Sums sums[MAX_OUTPUTS];
 } Nest;
 
@@ -338,7 +339,7 @@ static void emit_piece(Nest *nest, int level, Piece piece) {
                      loop_binary(nest->builder, OP_LT, zero, emit_sym(emitter, piece.length)));
     } else if (!once) {
         // Counting from 0 keeps what the start adds to each address outside the loop.
-        if (nest->schedule->apart && axis == tile->vector && piece.width > 1) {
+        if (nest->schedule->apart & AXIS(axis) && piece.width > 1 && !piece.ragged) {
             piece.length = spacing =
                 sym_div(piece.length, graph_number(emitter->graph, piece.width));
             step = piece.lanes;
@@ -405,6 +406,8 @@ static void emit_axis(Nest *nest, int level, Sym from, Sym length) {
     int axis = nest->order[level], unroll = schedule->unroll[axis];
     int lanes = axis == schedule->vector ? schedule->lanes : 1;
     if (level >= nest->first_reduced && !nest->across && nest->in_tail) unroll = 1;
+    // Fewer rows leave registers for more streams.
+    if (schedule->apart & AXIS(axis) && lanes == 1 && nest->in_tail && unroll <= 4) unroll *= 2;
     Piece rest = {from, length, 1, 1, false};
     if (schedule->streaming && lanes > 1) emit_until_aligned(nest, level, &rest);
     Sym step = sym_constant(from->table, lanes > 1 ? lanes : unroll);
@@ -417,7 +420,8 @@ static void emit_axis(Nest *nest, int level, Sym from, Sym length) {
     }
     if (unroll > 1) emit_whole_steps(nest, level, &rest, unroll, lanes);
     // Each pass over what the rows share may come from memory, so two rows left over go together.
-    if (unroll > 2 && lanes == 1 && nest->across && level < nest->first_reduced && !even)
+    if (unroll > 2 && lanes == 1 && nest->across && !(schedule->apart & AXIS(axis)) &&
+        level < nest->first_reduced && !even)
         emit_whole_steps(nest, level, &rest, 2, 1);
     if (lanes > 1 && (even || !schedule->masked || unroll == 1))
         emit_whole_steps(nest, level, &rest, 1, lanes);

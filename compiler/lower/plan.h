@@ -23,8 +23,9 @@ typedef struct Schedule {
     int blocked;        // This reduced axis, unless -1, restarts the sums every `block` steps.
     int64_t block;
     bool streaming; // Stores bypass the cache.
-    bool apart; // The unrolled vectors each take a part of the axis, as several streams are faster
-                // than one.
+    // Along these axes each unrolled copy takes a part of its own: long streams, several at once,
+    // are the fastest way through memory.
+    AxisSet apart;
     bool warms; // A reduction prefetches its results' places before it starts.
 } Schedule;
 

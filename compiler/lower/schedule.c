@@ -183,7 +183,7 @@ static void tile_registers(const Planner *planner, const Stage *stage, Schedule 
 
     // Two rows are enough to hide the latency of a wide tile.
     if (!across_lanes && schedule->unroll[rows] > 2) schedule->tail[rows] = 2;
-    if (across_lanes && columns >= 0) schedule->tail[columns] = schedule->unroll[columns];
+    if (across_lanes) schedule->apart = AXIS(columns >= 0 ? columns : rows);
 }
 
 // Short constant axes are unrolled where that turns strided accesses into shuffles, or removes an
@@ -248,6 +248,7 @@ static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *sch
         tile_registers(planner, stage, schedule, other < 0 ? rows : other, other < 0 ? -1 : rows);
         if (other < 0 && schedule->unroll[rows] <= 4 && stage->cost * stage->outputs.count <= 24)
             most = 2;
+
     } else {
         tile_registers(planner, stage, schedule, rows, vector);
         return;

@@ -33,7 +33,8 @@ class Model:
             return (*self.ops.quantize(matrix), bias) if int8 else (matrix, bias)
 
         words = self.weights["wte.weight"]
-        self.layers = {"logits": layer(words, np.zeros(len(words), np.float32))}
+        head = self.ops.centred(words) if int8 else words
+        self.layers = {"logits": layer(head, np.zeros(len(words), np.float32))}
         for name in [k.removesuffix(".weight") for k in self.weights if ".c_" in k and "weight" in k]:
             matrix = self.ops.transposed(self.weights.pop(f"{name}.weight"))
             self.layers[name] = layer(matrix, self.weights[f"{name}.bias"])

@@ -57,7 +57,9 @@ def quantized(matrix):
     return (np.round(blocks / scale) * scale).reshape(matrix.shape)
 
 
-def reference(weights, tokens, stored=lambda matrix: matrix):
+def reference(weights, tokens, int8=False):
+    stored = quantized if int8 else np.asarray
+
     def norm(x, name):
         x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
         return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
@@ -75,7 +77,8 @@ def reference(weights, tokens, stored=lambda matrix: matrix):
         x += linear(mixed, f"h.{i}.attn.c_proj")
         h = linear(norm(x, f"h.{i}.ln_2"), f"h.{i}.mlp.c_fc")
         x += linear(h / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h**3))), f"h.{i}.mlp.c_proj")
-    return norm(x, "ln_f") @ stored(weights["wte.weight"]).T
+    words = weights["wte.weight"]
+    return norm(x, "ln_f") @ stored(words - words.mean(0) if int8 else words).T
 
 
 def greedy(weights, tokens, count):
@@ -88,7 +91,7 @@ def greedy(weights, tokens, count):
 def test_a_prompt_and_then_single_tokens_give_the_logits_of_the_whole_text(models_by_int8, weights, int8):
     model = models_by_int8[int8]
     steps = [model.logits(TOKENS[:15], 0, 15), *(model.logits([TOKENS[i]], i) for i in range(15, 20))]
-    wanted = reference(weights, TOKENS, quantized) if int8 else reference(weights, TOKENS)
+    wanted = reference(weights, TOKENS, int8)
     np.testing.assert_allclose(np.concatenate(steps), wanted, atol=2e-5)
 
 
