@@ -212,7 +212,7 @@ static void emit_body(Nest *nest) {
 }
 
 static LoopInst *resumed(Nest *nest, const Output *output, const Write *write) {
-    LoopInst *earlier = tile_load(&nest->tile, output->place, &write->position);
+    LoopInst *earlier = tile_load(&nest->tile, write->place, &write->position);
     return loop_binary(nest->builder, output->combine, write->value, earlier);
 }
 
@@ -245,6 +245,20 @@ static void change_results(Nest *nest, const Output *output, Writes results, Sym
             loop_load(builder, results.items[i].value->type, slots[i], NULL, false);
 }
 
+// Stores the results in their interim place, or once they are finished adds them to their own.
+static void store_or_add(Nest *nest, const Output *output, Writes results) {
+    LoopBuilder *builder = nest->builder;
+    LoopInst *zero = loop_integer(builder, 0);
+    loop_open_if(builder, loop_binary(builder, OP_LT, zero,
+                                      emit_sym(nest->tile.emitter, output->unfinished)));
+    tile_store(&nest->tile, results);
+    loop_open_else(builder);
+    LIST_EACH (write, results) write->place = output->place;
+    change_results(nest, output, results, nest->tile.emitter->graph->one, resumed);
+    tile_store(&nest->tile, results);
+    loop_close(builder);
+}
+
 // Appends what one output writes at each position, once its loops are done.
 static void collect_results(Nest *nest, int o, Writes *writes) {
     LoopBuilder *builder = nest->builder;
@@ -257,12 +271,16 @@ static void collect_results(Nest *nest, int o, Writes *writes) {
                               ? fold_partials(nest, o, number)
                               : loop_load(builder, total_type(nest, output),
                                           nest->sums[o].total[number], NULL, false);
-        LIST_PUSH(
-            builder->arena, results,
-            (Write){output->place, position, loop_convert(builder, value, output->place->dtype)});
+        LIST_PUSH(builder->arena, results,
+                  (Write){output->interim ? output->interim : output->place, position,
+                          loop_convert(builder, value, output->place->dtype)});
     } while (tile_next(&nest->tile, &position));
     Sym one = nest->tile.emitter->graph->one;
     if (output->resume) change_results(nest, output, results, output->resume, resumed);
+    if (output->interim) {
+        store_or_add(nest, output, results);
+        return;
+    }
     if (output->finish)
         change_results(nest, output, results,
                        output->unfinished ? sym_sub(one, output->unfinished) : one, finished);

@@ -43,8 +43,32 @@ Plan *plan_tiles(Planner *planner, const Facts *facts, Sym total, Sym size, Plan
     return plan;
 }
 
+// In `y += sum(x)`, the float sum is complete before it meets `y`. So between blocks it needs
+// storage of its own, which is empty if there is only one block.
+static void keep_sums_apart(Planner *planner, Stage *stage, int axis, Sym size, Plans *out) {
+    Graph *graph = planner->graph;
+    Sym excess = sym_sub(stage->ranges[axis].extent, size);
+    if (prove_le(stage->facts, excess, graph->zero) == ANSWER_YES) return;
+    LIST_EACH (output, stage->outputs) {
+        if (output->resume != graph->one || dtype_kind(output->value->dtype) != KIND_FLOAT)
+            continue;
+        const Expr *whole =
+            stage_scratch(graph, stage, ~stage->reduced, "sums", output->value->dtype);
+        Shape shape = whole->frame->shape;
+        if (shape.rank)
+            shape.extents[0] =
+                sym_mul(shape.extents[0], sym_min(sym_max(excess, graph->zero), graph->one));
+        const Storage *sums =
+            storage_new(graph->syms, STORAGE_LOCAL, "sums", stage->span, whole->dtype, &shape);
+        plan_scratch(planner, sums, stage->facts, out);
+        output->interim = expr_element(graph, sums, whole->index);
+        output->resume = NULL;
+    }
+}
+
 Plan *plan_cut(Planner *planner, Stage *stage, int axis, Sym size, bool parallel, Plans **out) {
     Range *range = &stage->ranges[axis];
+    if (stage->reduced & AXIS(axis) && !parallel) keep_sums_apart(planner, stage, axis, size, *out);
     Plan *tiles = plan_tiles(planner, stage->facts, range->extent, size, *out);
     if (!tiles) return NULL;
     if (stage->reduced & AXIS(axis) &&

@@ -28,6 +28,9 @@ typedef struct Output {
     // `unfinished` is positive, the end is still to come.
     const Expr *finish, *result;
     Sym unfinished;
+    // If set, the unfinished reduction is kept here instead, and the finished one is added to
+    // `place`.
+    const Expr *interim;
 } Output;
 
 typedef struct Stage {
