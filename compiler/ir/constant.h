@@ -4,11 +4,14 @@
 #include "ir/dtype.h"
 #include "support/arena.h"
 
+#include <assert.h>
+
 __extension__ typedef __int128 Int128;
 __extension__ typedef unsigned __int128 UInt128;
 
 // Rounds down. `b` is not 0, and the quotient fits.
 static inline Int128 integer_floor_div(Int128 a, Int128 b) {
+    assert(b != 0);
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 

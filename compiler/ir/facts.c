@@ -111,7 +111,7 @@ static void file_fact(Arena *arena, Facts *facts) {
         Bearing bearing = keys.atoms[i]->id == newest ? BEARING_OWN : BEARING_OTHER;
         const Link **head = &edit_entry(arena, facts, keys.atoms[i])->links[bearing], *next = *head;
         Link *link = MAKE(arena, Link, &facts->last, next, .length = next ? next->length + 1 : 1);
-        link->earliest = link->length <= EARLIEST ? link : next->earliest;
+        link->earliest = !next || link->length <= EARLIEST ? link : next->earliest;
         *head = link;
     }
 }

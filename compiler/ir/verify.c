@@ -224,7 +224,8 @@ static void verify_block(Verifier *verifier, const Block *block);
 
 static void verify_nested(Verifier *verifier, const Inst *owner, const Block *block) {
     verifier->inst = owner;
-    if (!expect(verifier, block && block->owner == owner, "it does not own its block")) return;
+    if (!expect(verifier, block && block->owner == owner, "it does not own its block") || !block)
+        return;
     verify_block(verifier, block);
     if (verifier->problem) return;
     BLOCK_EACH (inst, block) verifier->visible[inst->id] = NULL;

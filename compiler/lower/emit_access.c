@@ -156,7 +156,7 @@ static LoopInst *load_transposed(Tile *tile, const Expr *read, const TilePositio
     at.copy[axis] = 0;
     Sym offset = tile_offset(tile, read, &at, false);
     Sym stride = read_stride(tile->emitter->graph, read, tile->vector);
-    LoopInst *rows[MAX_UNROLL];
+    LoopInst *rows[MAX_UNROLL] = {0};
     for (int r = 0; r < lanes; r++) {
         Sym row = sym_add(offset, sym_mul_int(stride, r));
         rows[r] = load(tile, read, lanes,

@@ -2,6 +2,8 @@
 // longest possible prefix of each sum out of the loops.
 #include "lower/emit.h"
 
+#include <assert.h>
+
 void emit_bind(Emitter *emitter, Sym variable, LoopInst *value) {
     map_put(emitter->graph->arena, &emitter->variables, variable, value);
 }
@@ -66,6 +68,7 @@ static LoopInst **evaluate_terms(Emitter *emitter, Sym sym, Map *atoms) {
                 product = combine(emitter, OP_MUL, product,
                                   loop_integer(&emitter->builder, (int64_t)term->coefficient));
         }
+        assert(product);
         insert_in_order(emitter, terms, t, product);
     }
     return terms;

@@ -1,181 +1,10 @@
-// The one emitter of loop nests. Each axis becomes a main loop over whole register tiles and a
-// tail. A reduction keeps accumulators around its loops: a vector for each position of the tile,
-// flushed after every block into a total, which is an f64 for a long float sum.
-#include "lower/emit.h"
+// The one emitter of loop nests. Each axis becomes a main loop over whole register tiles, and a
+// tail.
+#include "lower/emit_nest.h"
 
 enum { CACHE_LINE = 64 };
 
-// Of one output, by the position among the output axes.
-typedef struct Sums {
-    LoopInst *
-        *partial; // Then by the copy along a reduced vector axis, and last for its scalar tail.
-    LoopInst **total;
-} Sums;
-
-typedef struct Nest {
-    Tile tile;
-    LoopBuilder *builder;
-    const Stage *stage;
-    const Schedule *schedule;
-    int order[MAX_AXES], count;
-    int first_reduced; // In `order`.
-    bool across;       // The vectors run along a reduced axis.
-    int copies;        // Of each partial.
-    bool in_tail;      // Some outer axis is at less than a whole tile. Unrolling a reduction is not
-                       // worth it.
-    Sums sums[MAX_OUTPUTS];
-} Nest;
-
 static void emit_level(Nest *nest, int level);
-
-static int output_number(const Nest *nest, const TilePosition *position) {
-    return tile_number(&nest->tile, position, ~nest->stage->reduced);
-}
-
-static LoopInst *identity(Nest *nest, const Output *output, LoopType type) {
-    Constant value = op_identity(output->combine, type.dtype);
-    // A sum of nothing is 0, but a running sum starts as its first element, even if that is -0.
-    if (output->combine == OP_ADD && dtype_kind(type.dtype) == KIND_FLOAT)
-        value = constant_float(nest->stage->running ? -0.0 : 0.0);
-    return loop_constant(nest->builder, type, value);
-}
-
-static LoopType partial_type(const Nest *nest, const Output *output, int copy) {
-    int lanes = nest->across ? nest->schedule->lanes : nest->tile.lanes;
-    return loop_type(output->value->dtype, nest->across && copy == nest->copies - 1 ? 1 : lanes);
-}
-
-static LoopType total_type(const Nest *nest, const Output *output) {
-    bool wide = output->combine == OP_ADD && output->value->dtype == DTYPE_F32;
-    return loop_type(wide ? DTYPE_F64 : output->value->dtype, nest->across ? 1 : nest->tile.lanes);
-}
-
-static LoopInst *slot_holding(LoopBuilder *builder, LoopInst *value) {
-    LoopInst *slot =
-        loop_slot(builder, (int64_t)value->type.lanes * dtype_bytes(value->type.dtype));
-    loop_store(builder, slot, value, NULL);
-    return slot;
-}
-
-static LoopInst *start_sum(Nest *nest, const Output *output, LoopType type) {
-    return slot_holding(nest->builder, identity(nest, output, type));
-}
-
-static int output_positions(const Nest *nest) {
-    int count = 1;
-    for (int a = 0; a < nest->stage->rank; a++)
-        if (!(nest->stage->reduced & AXIS(a))) count *= nest->tile.width[a];
-    return count;
-}
-
-static void start_partials(Nest *nest) {
-    int count = output_positions(nest) * nest->copies;
-    for (int o = 0; o < nest->stage->outputs.count; o++) {
-        const Output *output = &nest->stage->outputs.items[o];
-        nest->sums[o].partial = NEW_ARRAY(nest->builder->arena, LoopInst *, count);
-        for (int i = 0; i < count && output->combine; i++)
-            nest->sums[o].partial[i] =
-                start_sum(nest, output, partial_type(nest, output, i % nest->copies));
-    }
-}
-
-static LoopInst *lane_range(LoopBuilder *builder, LoopInst *vector, int first, int lanes) {
-    int picks[MAX_LANES];
-    for (int i = 0; i < lanes; i++) picks[i] = first + i;
-    return loop_shuffle(builder, vector, NULL, lanes, picks);
-}
-
-// Combines the partials of one output position into one value.
-static LoopInst *fold_partials(Nest *nest, int o, int number) {
-    LoopBuilder *builder = nest->builder;
-    const Output *output = &nest->stage->outputs.items[o];
-    LoopInst *values[MAX_UNROLL + 1];
-    for (int c = 0; c < nest->copies; c++)
-        values[c] = loop_load(builder, partial_type(nest, output, c),
-                              nest->sums[o].partial[number * nest->copies + c], NULL, false);
-    if (!nest->across) return values[0];
-    for (int half = (nest->copies - 1) / 2; half > 0; half /= 2)
-        for (int c = 0; c < half; c++)
-            values[c] = loop_binary(builder, output->combine, values[c], values[c + half]);
-    LoopInst *value = values[0];
-    for (int half = value->type.lanes / 2; half > 0; half /= 2)
-        value = loop_binary(builder, output->combine, lane_range(builder, value, 0, half),
-                            lane_range(builder, value, half, half));
-    return nest->schedule->masked
-               ? value
-               : loop_binary(builder, output->combine, value, values[nest->copies - 1]);
-}
-
-static void flush_partials(Nest *nest) {
-    LoopBuilder *builder = nest->builder;
-    for (int o = 0; o < nest->stage->outputs.count; o++) {
-        const Output *output = &nest->stage->outputs.items[o];
-        for (int i = 0; i < output_positions(nest) && output->combine; i++) {
-            LoopType type = total_type(nest, output);
-            LoopInst *block = loop_convert(builder, fold_partials(nest, o, i), type.dtype);
-            LoopInst *total = loop_load(builder, type, nest->sums[o].total[i], NULL, false);
-            loop_store(builder, nest->sums[o].total[i],
-                       loop_binary(builder, output->combine, block, total), NULL);
-        }
-    }
-}
-
-static LoopInst *multiply_add(Nest *nest, Op op, const Expr *product, const TilePosition *position,
-                              LoopInst *sum) {
-    LoopInst *operands[3] = {tile_value(&nest->tile, product->operands[0], position), NULL, sum};
-    operands[1] = tile_value(&nest->tile, product->operands[1], position);
-    return loop_compute(nest->builder, op, product->dtype, 3, operands);
-}
-
-static LoopInst *accumulate(Nest *nest, const Output *output, const TilePosition *position,
-                            LoopInst *sum) {
-    const Expr *value = output->value;
-    const LowerOptions *options = nest->tile.emitter->options;
-    if (output->combine == OP_ADD && value->kind == EXPR_COMPUTE && value->op == OP_MUL &&
-        dtype_kind(value->dtype) == KIND_FLOAT && options->target->has_fma && !options->strict_fp)
-        return multiply_add(nest, OP_FMA, value, position, sum);
-    if (value->kind == EXPR_COMPUTE && (value->op == OP_DOT_BYTES || value->op == OP_DOT_HALVES))
-        return multiply_add(nest, value->op, value, position, sum);
-    return loop_binary(nest->builder, output->combine, tile_value(&nest->tile, value, position),
-                       sum);
-}
-
-// A scan along the lanes, in as many steps as their count has bits, on top of the scalar in
-// `carry`.
-static LoopInst *scan_lanes(Nest *nest, const Output *output, const TilePosition *position,
-                            LoopInst *carry) {
-    LoopBuilder *builder = nest->builder;
-    int lanes = nest->tile.lanes, picks[MAX_LANES];
-    LoopInst *value = loop_splat(builder, tile_value(&nest->tile, output->value, position), lanes);
-    LoopInst *nothing = identity(nest, output, value->type);
-    for (int shift = 1; shift < lanes; shift *= 2) {
-        for (int i = 0; i < lanes; i++) picks[i] = i < shift ? i : lanes + i - shift;
-        value = loop_binary(builder, output->combine, value,
-                            loop_shuffle(builder, nothing, value, lanes, picks));
-    }
-    LoopInst *before = loop_load(builder, loop_type(value->type.dtype, 1), carry, NULL, false);
-    value = loop_binary(builder, output->combine, value, before);
-    loop_store(builder, carry, lanes > 1 ? lane_range(builder, value, lanes - 1, 1) : value, NULL);
-    return value;
-}
-
-// Takes one position's value into its accumulator, and returns the result so far.
-static LoopInst *reduce_position(Nest *nest, int o, const TilePosition *position) {
-    const Output *output = &nest->stage->outputs.items[o];
-    Tile *tile = &nest->tile;
-    bool scans = nest->across && nest->stage->running;
-    int copy = !nest->across               ? 0
-               : tile->lanes == 1 || scans ? nest->copies - 1
-                                           : position->copy[tile->vector];
-    LoopInst *slot = nest->sums[o].partial[output_number(nest, position) * nest->copies + copy];
-    if (scans) return scan_lanes(nest, output, position, slot);
-    LoopInst *before =
-        loop_load(nest->builder, partial_type(nest, output, copy), slot, NULL, false);
-    LoopInst *after = accumulate(nest, output, position, before);
-    if (nest->across && tile->mask) after = loop_where(nest->builder, tile->mask, after, before);
-    loop_store(nest->builder, slot, after, NULL);
-    return after;
-}
 
 // Asks for the line of a dense access, unless another position has. One that is the same in every
 // lane is asked for once in a tile.
@@ -202,89 +31,13 @@ static void emit_body(Nest *nest) {
                 prefetch(nest, output->place, &position, 1);
         for (int o = 0; o < nest->stage->outputs.count; o++) {
             const Output *output = &nest->stage->outputs.items[o];
-            LoopInst *value = output->combine ? reduce_position(nest, o, &position)
+            LoopInst *value = output->combine ? sums_add(nest, o, &position)
                                               : tile_value(tile, output->value, &position);
             if (!output->combine || nest->stage->running)
                 LIST_PUSH(nest->builder->arena, writes, (Write){output->place, position, value});
         }
     } while (tile_next(tile, &position));
     tile_store(tile, writes);
-}
-
-static LoopInst *resumed(Nest *nest, const Output *output, const Write *write) {
-    LoopInst *earlier = tile_load(&nest->tile, write->place, &write->position);
-    return loop_binary(nest->builder, output->combine, write->value, earlier);
-}
-
-static LoopInst *finished(Nest *nest, const Output *output, const Write *write) {
-    Graph *graph = nest->tile.emitter->graph;
-    const Expr *finish =
-        expr_replace(graph, output->finish, output->result, expr_value(graph, write->value));
-    return tile_value(&nest->tile, finish, &write->position);
-}
-
-// Passes the results of one output through `change`, if `test` is positive.
-static void change_results(Nest *nest, const Output *output, Writes results, Sym test,
-                           LoopInst *(*change)(Nest *, const Output *, const Write *)) {
-    LoopBuilder *builder = nest->builder;
-    nest->tile.values = (Map){0};
-    if (sym_range(test).low > 0) {
-        LIST_EACH (write, results) write->value = change(nest, output, write);
-        return;
-    }
-    LoopInst **slots = NEW_ARRAY(builder->arena, LoopInst *, results.count),
-             *zero = loop_integer(builder, 0);
-    for (int i = 0; i < results.count; i++)
-        slots[i] = slot_holding(builder, results.items[i].value);
-    loop_open_if(builder, loop_binary(builder, OP_LT, zero, emit_sym(nest->tile.emitter, test)));
-    for (int i = 0; i < results.count; i++)
-        loop_store(builder, slots[i], change(nest, output, &results.items[i]), NULL);
-    loop_close(builder);
-    for (int i = 0; i < results.count; i++)
-        results.items[i].value =
-            loop_load(builder, results.items[i].value->type, slots[i], NULL, false);
-}
-
-// Stores the results in their interim place, or once they are finished adds them to their own.
-static void store_or_add(Nest *nest, const Output *output, Writes results) {
-    LoopBuilder *builder = nest->builder;
-    LoopInst *zero = loop_integer(builder, 0);
-    loop_open_if(builder, loop_binary(builder, OP_LT, zero,
-                                      emit_sym(nest->tile.emitter, output->unfinished)));
-    tile_store(&nest->tile, results);
-    loop_open_else(builder);
-    LIST_EACH (write, results) write->place = output->place;
-    change_results(nest, output, results, nest->tile.emitter->graph->one, resumed);
-    tile_store(&nest->tile, results);
-    loop_close(builder);
-}
-
-// Appends what one output writes at each position, once its loops are done.
-static void collect_results(Nest *nest, int o, Writes *writes) {
-    LoopBuilder *builder = nest->builder;
-    const Output *output = &nest->stage->outputs.items[o];
-    Writes results = {0};
-    TilePosition position = {0};
-    do {
-        int number = output_number(nest, &position);
-        LoopInst *value = nest->schedule->blocked < 0
-                              ? fold_partials(nest, o, number)
-                              : loop_load(builder, total_type(nest, output),
-                                          nest->sums[o].total[number], NULL, false);
-        LIST_PUSH(builder->arena, results,
-                  (Write){output->interim ? output->interim : output->place, position,
-                          loop_convert(builder, value, output->place->dtype)});
-    } while (tile_next(&nest->tile, &position));
-    Sym one = nest->tile.emitter->graph->one;
-    if (output->resume) change_results(nest, output, results, output->resume, resumed);
-    if (output->interim) {
-        store_or_add(nest, output, results);
-        return;
-    }
-    if (output->finish)
-        change_results(nest, output, results,
-                       output->unfinished ? sym_sub(one, output->unfinished) : one, finished);
-    LIST_EACH (write, results) LIST_PUSH(builder->arena, *writes, *write);
 }
 
 static void warm_places(Nest *nest) {
@@ -295,24 +48,13 @@ static void warm_places(Nest *nest) {
 }
 
 static void emit_reduction(Nest *nest, int level) {
-    const Stage *stage = nest->stage;
-    if (nest->schedule->blocked < 0) start_partials(nest);
-    for (int o = 0; o < stage->outputs.count && nest->schedule->blocked >= 0; o++) {
-        const Output *output = &stage->outputs.items[o];
-        nest->sums[o].total = NEW_ARRAY(nest->builder->arena, LoopInst *, output_positions(nest));
-        for (int i = 0; i < output_positions(nest) && output->combine; i++)
-            nest->sums[o].total[i] = start_sum(nest, output, total_type(nest, output));
-    }
+    if (nest->schedule->blocked < 0)
+        sums_start_block(nest);
+    else
+        sums_start_totals(nest);
     if (nest->schedule->warms) warm_places(nest);
     emit_level(nest, level);
-
-    if (stage->running) return;
-
-    Writes writes = {0};
-    for (int o = 0; o < stage->outputs.count; o++)
-        if (stage->outputs.items[o].combine) collect_results(nest, o, &writes);
-    nest->tile.values = (Map){0};
-    tile_store(&nest->tile, writes);
+    if (!nest->stage->running) sums_store(nest);
 }
 
 // Everything inside the loop at `level` - 1.
@@ -466,10 +208,10 @@ static void emit_level(Nest *nest, int level) {
     LoopInst *done = loop_open_for(builder, loop_integer(builder, 0), extent, block);
     LoopInst *length =
         loop_binary(builder, OP_MINIMUM, block, loop_binary(builder, OP_SUB, extent, done));
-    start_partials(nest);
+    sums_start_block(nest);
     emit_axis(nest, level, sym_add(range->start, emit_name(emitter, done)),
               emit_name(emitter, length));
-    flush_partials(nest);
+    sums_end_block(nest);
     loop_close(builder);
 }
 

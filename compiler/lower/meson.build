@@ -6,6 +6,7 @@ compiler_sources += files(
     'emit_index.c',
     'emit_nest.c',
     'emit_plan.c',
+    'emit_sums.c',
     'emit_value.c',
     'estimate.c',
     'expr.c',

@@ -95,7 +95,7 @@ typedef struct Product {
 } Product;
 
 bool product_find(Planner *planner, const Stage *stage, Product *product);
-void plan_packed(Planner *planner, const Stage *stage, Product product, Threading threading,
+void plan_packed(Planner *planner, const Stage *whole, Product product, Threading threading,
                  Plans *out);
 
 // schedule.c: joins the axes that memory does not tell apart; finds the best axis for vectors, or

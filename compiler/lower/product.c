@@ -5,6 +5,8 @@
 #include "lower/plan.h"
 #include "lower/uses.h"
 
+#include <assert.h>
+
 enum {
     DEPTH = 512,                // Steps of the reduction in a block.
     TILES_IN_BLOCK = 4,         // Register tiles down a block of rows,
@@ -199,6 +201,7 @@ void plan_packed(Planner *planner, const Stage *whole, Product product, Threadin
 
     int axis = __builtin_ctz(stage->reduced & stage_axes(stage)), bytes = 0;
     LIST_EACH (part, columns.parts) bytes += dtype_bytes((*part)->dtype);
+    assert(bytes > 0);
     // Rows that must be packed are packed again for each block of columns, so those are made wider.
     bool down = false;
     LIST_EACH (part, rows.parts) down |= reads_along(graph, stage, *part, rows.axis);

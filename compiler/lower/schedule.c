@@ -2,6 +2,8 @@
 // and the register tile. Each choice is the cheapest of a few, by a rough count of instructions.
 #include "lower/plan.h"
 
+#include <assert.h>
+
 enum {
     TYPICAL_EXTENT = 960, // Stands for an extent with no smaller bound. Every tile divides it.
 
@@ -225,6 +227,7 @@ static int stencil_axis(const Graph *graph, const Stage *stage, int vector) {
 
 static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *schedule) {
     int vector = schedule->vector;
+    assert(stage->rank > 0);
     bool across = stage->reduced & AXIS(vector);
     if (across && stage->running) return;
     schedule->transposed = transposed_axis(planner->graph, stage, vector, schedule->lanes);
@@ -280,6 +283,7 @@ static void block_sums(const Stage *stage, Schedule *schedule) {
 }
 
 Schedule schedule_around(Planner *planner, const Stage *stage, int vector) {
+
     Schedule schedule = {.vector = vector, .lanes = 1, .transposed = -1, .blocked = -1};
     for (int a = 0; a < MAX_AXES; a++) schedule.unroll[a] = schedule.tail[a] = 1;
     if (vector >= 0) {

@@ -1,4 +1,4 @@
-"""Continues a prompt with GPT-2. This file moves arrays around; gpt2.kdsl does all the arithmetic."""
+"""Continues a prompt with GPT-2. This file moves arrays; gpt2.kdsl does all the arithmetic."""
 
 import argparse
 import json
@@ -35,7 +35,9 @@ class Model:
         words = self.weights["wte.weight"]
         head = self.ops.centred(words) if int8 else words
         self.layers = {"logits": layer(head, np.zeros(len(words), np.float32))}
-        for name in [k.removesuffix(".weight") for k in self.weights if ".c_" in k and "weight" in k]:
+        for name in [
+            k.removesuffix(".weight") for k in self.weights if ".c_" in k and "weight" in k
+        ]:
             matrix = self.ops.transposed(self.weights.pop(f"{name}.weight"))
             self.layers[name] = layer(matrix, self.weights[f"{name}.bias"])
         depth, heads, self.context = (self.config[k] for k in ("n_layer", "n_head", "n_positions"))
@@ -46,9 +48,11 @@ class Model:
         return self.ops.norm(x, gain, bias, self.config["layer_norm_epsilon"])
 
     def logits(self, tokens: Sequence[int], start: int, last: int = 1) -> Any:
-        """Takes in tokens from position `start` on, and predicts what follows the `last` of them."""
+        """Takes in tokens from position `start` on, and predicts what follows the `last` few."""
         ops, linear, layers, weights = self.ops, self.linear, self.layers, self.weights
-        x = ops.embed(np.array(tokens, np.int64), start, weights["wte.weight"], weights["wpe.weight"])
+        x = ops.embed(
+            np.array(tokens, np.int64), start, weights["wte.weight"], weights["wpe.weight"]
+        )
         for i, (keys, values) in enumerate(self.cache):
             qkv = linear(self.norm(x, f"h.{i}.ln_1"), *layers[f"h.{i}.attn.c_attn"])
             ops.add(x, linear(ops.attend(qkv, start, keys, values), *layers[f"h.{i}.attn.c_proj"]))
@@ -60,7 +64,9 @@ class Model:
     def generate(self, prompt: Sequence[int], count: int, temperature: float = 0) -> Iterator[int]:
         start, tokens = 0, prompt
         for _ in range(min(count, self.context + 1 - len(prompt))):
-            token = int(self.ops.sample(self.logits(tokens, start)[0], temperature, random.random()))
+            token = int(
+                self.ops.sample(self.logits(tokens, start)[0], temperature, random.random())
+            )
             yield token
             start, tokens = start + len(tokens), [token]
 
@@ -75,9 +81,13 @@ def find_model(name: str) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Continues a prompt with GPT-2.")
     parser.add_argument("prompt")
-    parser.add_argument("--model", default="openai-community/gpt2", help="a folder, or a name on Hugging Face")
+    parser.add_argument(
+        "--model", default="openai-community/gpt2", help="a folder, or a name on Hugging Face"
+    )
     parser.add_argument("--tokens", type=int, default=64, help="the most to generate")
-    parser.add_argument("--temperature", type=float, default=0.8, help="0 picks the likeliest token")
+    parser.add_argument(
+        "--temperature", type=float, default=0.8, help="0 picks the likeliest token"
+    )
     parser.add_argument("--seed", type=int)
     parser.add_argument("--int8", action="store_true", help="quantize the weights")
     options = parser.parse_args()

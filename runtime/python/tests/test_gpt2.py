@@ -76,7 +76,9 @@ def reference(weights, tokens, int8=False):
         mixed = (e / e.sum(-1, keepdims=True) @ v).swapaxes(0, 1).reshape(count, WIDTH)
         x += linear(mixed, f"h.{i}.attn.c_proj")
         h = linear(norm(x, f"h.{i}.ln_2"), f"h.{i}.mlp.c_fc")
-        x += linear(h / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h**3))), f"h.{i}.mlp.c_proj")
+        x += linear(
+            h / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h**3))), f"h.{i}.mlp.c_proj"
+        )
     words = weights["wte.weight"]
     return norm(x, "ln_f") @ stored(words - words.mean(0) if int8 else words).T
 
@@ -88,9 +90,14 @@ def greedy(weights, tokens, count):
 
 
 @pytest.mark.parametrize("int8", [False, True])
-def test_a_prompt_and_then_single_tokens_give_the_logits_of_the_whole_text(models_by_int8, weights, int8):
+def test_a_prompt_and_then_single_tokens_give_the_logits_of_the_whole_text(
+    models_by_int8, weights, int8
+):
     model = models_by_int8[int8]
-    steps = [model.logits(TOKENS[:15], 0, 15), *(model.logits([TOKENS[i]], i) for i in range(15, 20))]
+    steps = [
+        model.logits(TOKENS[:15], 0, 15),
+        *(model.logits([TOKENS[i]], i) for i in range(15, 20)),
+    ]
     wanted = reference(weights, TOKENS, int8)
     np.testing.assert_allclose(np.concatenate(steps), wanted, atol=2e-5)
 
@@ -102,12 +109,16 @@ def test_greedy_generation_stops_when_the_context_is_full(models_by_int8, weight
 
 def test_sampling_gives_each_token_its_share(models_by_int8):
     logits = 2 * np.log(np.array([0.1, 0.6, 0.3], np.float32))
-    drawn = [int(models_by_int8[False].ops.sample(logits, 2.0, (i + 0.5) / 100)) for i in range(100)]
+    drawn = [
+        int(models_by_int8[False].ops.sample(logits, 2.0, (i + 0.5) / 100)) for i in range(100)
+    ]
     assert np.bincount(drawn).tolist() == [10, 60, 30]
 
 
 def generate(*arguments):
-    return subprocess.run([sys.executable, SCRIPT, *arguments], capture_output=True, text=True, check=False)
+    return subprocess.run(
+        [sys.executable, SCRIPT, *arguments], capture_output=True, text=True, check=False
+    )
 
 
 def test_the_program_prints_the_prompt_and_its_continuation(folder, weights):
