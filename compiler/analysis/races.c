@@ -144,7 +144,10 @@ static void describe_later(Nest *nest, Access *access) {
 static bool may_meet(Nest *nest, const Access *first, Access *second) {
     describe_later(nest, second);
     const Facts *facts = facts_join(nest->races->arena, first->earlier.facts, second->later.facts);
-    if (view_disjoint(facts, first->earlier.view, second->later.view)) return false;
+    // However intricate a selection is, it lies within what it was selected from.
+    for (const View *a = first->earlier.view; a; a = a->parent)
+        for (const View *b = second->later.view; b; b = b->parent)
+            if (view_disjoint(facts, a, b)) return false;
     // No two iterations may get this far, as under `if i == 0`.
     Sym index = later_index(nest);
     return !prove_impossible(facts, 1, &index);

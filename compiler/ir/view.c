@@ -89,7 +89,10 @@ Sym storage_bytes(const Storage *storage) {
 const View *view_whole(const Storage *storage) { return view_of_frame(storage->frame); }
 
 const View *view_reindex(const View *view, const IndexMap *map) {
-    return MAKE(sym_arena(table_of(view)), View, view->frame, index_map_compose(&view->map, map));
+    enum { MAX_GENERATIONS = 4 };
+    const View *parent = view->generation < MAX_GENERATIONS ? view : view->parent;
+    return MAKE(sym_arena(table_of(view)), View, view->frame, index_map_compose(&view->map, map),
+                parent, parent->generation + 1);
 }
 
 const View *view_reframe(const View *within, DType dtype, const Shape *shape, Sym offset,
@@ -99,10 +102,11 @@ const View *view_reframe(const View *within, DType dtype, const Shape *shape, Sy
     return view_of_frame(frame_new(frame, strides));
 }
 
-const View *view_rewrite(const View *view, Sym (*replace)(const Atom *atom, void *context),
-                         void *context) {
-    Arena *arena = sym_arena(table_of(view));
-    View *copy = arena_copy(arena, view, sizeof *view);
+// A view and its parents share one frame, which has been rewritten as `frame`.
+static const View *rewrite_selection(const View *view, const Frame *frame,
+                                     Sym (*replace)(const Atom *atom, void *context),
+                                     void *context) {
+    View *copy = arena_copy(sym_arena(table_of(view)), view, sizeof *view);
     for (int i = 0; i < copy->map.shape.rank; i++)
         copy->map.shape.extents[i] = sym_rewrite(view->map.shape.extents[i], replace, context);
     for (AxisMap *axis = copy->map.source; axis < copy->map.source + view->map.source_rank;
@@ -110,16 +114,22 @@ const View *view_rewrite(const View *view, Sym (*replace)(const Atom *atom, void
         axis->start = sym_rewrite(axis->start, replace, context);
         axis->step = sym_rewrite(axis->step, replace, context);
     }
-    if (!view->frame->within) return copy;
-    Frame *frame = arena_copy(arena, view->frame, sizeof *frame);
+    copy->frame = frame;
+    if (view->parent) copy->parent = rewrite_selection(view->parent, frame, replace, context);
+    return copy;
+}
+
+const View *view_rewrite(const View *view, Sym (*replace)(const Atom *atom, void *context),
+                         void *context) {
+    if (!view->frame->within) return rewrite_selection(view, view->frame, replace, context);
+    Frame *frame = arena_copy(sym_arena(table_of(view)), view->frame, sizeof *frame);
     frame->within = view_rewrite(frame->within, replace, context);
     frame->offset = sym_rewrite(frame->offset, replace, context);
     for (int i = 0; i < frame->shape.rank; i++) {
         frame->shape.extents[i] = sym_rewrite(frame->shape.extents[i], replace, context);
         frame->strides[i] = sym_rewrite(frame->strides[i], replace, context);
     }
-    copy->frame = frame;
-    return copy;
+    return rewrite_selection(view, frame, replace, context);
 }
 
 Sym view_offset(const View *view) {

@@ -70,6 +70,8 @@ typedef struct Frame {
 typedef struct View {
     const Frame *frame;
     IndexMap map;
+    const struct View *parent; // A view that it was selected from, or NULL.
+    int generation;            // The length of that chain, which is kept short.
 } View;
 
 Storage *storage_new(SymTable *table, StorageKind kind, const char *name, Span span, DType dtype,
