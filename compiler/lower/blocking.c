@@ -175,6 +175,7 @@ static Plans *plan_streaming(Planner *planner, const Stage *stage, Schedule sche
     if (prove_le(stage->facts, least, extent) == ANSWER_NO) return out;
     Plan *choice = plan_choice(planner, least, extent, out);
     schedule.streaming = true;
+    schedule.store_lead = -1;
     schedule.apart = AXIS(schedule.vector);
     plan_tasks(planner, stage, schedule, stage_axes(stage), true, &choice->body);
     return &choice->otherwise;

@@ -168,6 +168,13 @@ static Cluster grow(Planner *planner, Stages stages, int axis) {
     return cluster;
 }
 
+// Reductions take four rows at a time, so from there on a tile has a multiple of that.
+static Sym whole_fours(Graph *graph, Sym size) {
+    size = graph_name(graph, "rows", size);
+    return sym_max(sym_mul_int(sym_div(size, graph_number(graph, 4)), 4),
+                   sym_min(size, graph_number(graph, 3)));
+}
+
 static Sym tile_size(Planner *planner, const Cluster *cluster) {
     Graph *graph = planner->graph;
     Sym widest = graph->one, passed = graph->one; // Elements for each step along the axis.
@@ -193,7 +200,7 @@ static Sym tile_size(Planner *planner, const Cluster *cluster) {
         sym_max(sym_div(graph_number(graph, TILE_ELEMENTS), widest), graph_number(graph, least));
     if (!cluster->depth)
         return cluster->cuts_rows_short ? tile_size_even(graph, cluster->total, size, 64)
-                                        : graph_name(graph, "size", size);
+                                        : graph_name(graph, "size", whole_fours(graph, size));
     // Each tile of rows packs the columns again. The deeper the product, the more that costs, and
     // the less it matters that its results leave the cache.
     Sym rows = sym_min(sym_max(sym_mul_int(cluster->depth, 2), graph_number(graph, 96)),

@@ -6,16 +6,17 @@ enum { CACHE_LINE = 64 };
 
 static void emit_level(Nest *nest, int level);
 
-// Asks for the line of a dense access, unless another position has. One that is the same in every
-// lane is asked for once in a tile.
-static void prefetch(Nest *nest, const Expr *access, const TilePosition *position, int level) {
+// Asks for the line `lead` bytes past a dense access, unless another position has. One that is the
+// same in every lane is asked for once in a tile.
+static void prefetch(Nest *nest, const Expr *access, const TilePosition *position, int lead,
+                     int level) {
     Tile *tile = &nest->tile;
     if (tile->lanes == 1 || read_walk(tile->emitter->graph, access, tile->vector) > WALK_DENSE ||
         tile_number(tile, position, access->axes & AXIS(tile->vector) ? ~access->axes : ~0u) ||
         position->copy[tile->vector] * tile->lanes * dtype_bytes(access->dtype) % CACHE_LINE)
         return;
-    LOOP_APPEND(nest->builder, LOOP_PREFETCH, LOOP_VOID, tile_address(tile, access, position))
-        ->number = level;
+    LoopInst *address = loop_advance(nest->builder, tile_address(tile, access, position), lead);
+    LOOP_APPEND(nest->builder, LOOP_PREFETCH, LOOP_VOID, address)->number = level;
 }
 
 static void emit_body(Nest *nest) {
@@ -24,11 +25,11 @@ static void emit_body(Nest *nest) {
     Writes writes = {0};
     TilePosition position = {0};
     do {
-        LIST_EACH (access, nest->stage->ahead) prefetch(nest, *access, &position, 2);
-        // Stores to many rows would miss the cache one after another.
+        LIST_EACH (access, nest->stage->ahead) prefetch(nest, *access, &position, 0, 2);
+        // Stores that miss the cache wait for one another, and prefetches do not.
         LIST_EACH (output, nest->stage->outputs)
-            if (tile->transposed >= 0 && output->place->view)
-                prefetch(nest, output->place, &position, 1);
+            if (nest->schedule->store_lead >= 0 && !tile->mask)
+                prefetch(nest, output->place, &position, nest->schedule->store_lead, 1);
         for (int o = 0; o < nest->stage->outputs.count; o++) {
             const Output *output = &nest->stage->outputs.items[o];
             LoopInst *value = output->combine ? sums_add(nest, o, &position)
@@ -43,11 +44,17 @@ static void emit_body(Nest *nest) {
 static void warm_places(Nest *nest) {
     TilePosition position = {0};
     do {
-        LIST_EACH (output, nest->stage->outputs) prefetch(nest, output->place, &position, 2);
+        LIST_EACH (output, nest->stage->outputs) prefetch(nest, output->place, &position, 0, 2);
     } while (tile_next(&nest->tile, &position));
 }
 
 static void emit_reduction(Nest *nest, int level) {
+    const Schedule *schedule = nest->schedule;
+    if (nest->across) {
+        nest->vectors = schedule->unroll[schedule->vector];
+        if (schedule->interleaved >= 0) nest->vectors /= nest->tile.width[schedule->interleaved];
+    }
+    nest->copies = nest->vectors + 1;
     if (nest->schedule->blocked < 0)
         sums_start_block(nest);
     else
@@ -166,6 +173,7 @@ static void emit_axis(Nest *nest, int level, Sym from, Sym length) {
     int axis = nest->order[level], unroll = schedule->unroll[axis];
     int lanes = axis == schedule->vector ? schedule->lanes : 1;
     if (level >= nest->first_reduced && !nest->across && nest->in_tail) unroll = 1;
+    if (axis == schedule->vector && nest->across) unroll = nest->vectors;
     // Fewer rows leave registers for more streams.
     if (schedule->apart & AXIS(axis) && lanes == 1 && nest->in_tail && unroll <= 4) unroll *= 2;
     Piece rest = {from, length, 1, 1, false};
@@ -181,7 +189,7 @@ static void emit_axis(Nest *nest, int level, Sym from, Sym length) {
     if (unroll > 1) emit_whole_steps(nest, level, &rest, unroll, lanes);
     // Each pass over what the rows share may come from memory, so two rows left over go together.
     if (unroll > 2 && lanes == 1 && nest->across && !(schedule->apart & AXIS(axis)) &&
-        level < nest->first_reduced && !even)
+        axis != schedule->interleaved && level < nest->first_reduced && !even)
         emit_whole_steps(nest, level, &rest, 2, 1);
     if (lanes > 1 && (even || !schedule->masked || unroll == 1))
         emit_whole_steps(nest, level, &rest, 1, lanes);
@@ -189,6 +197,13 @@ static void emit_axis(Nest *nest, int level, Sym from, Sym length) {
     if (lanes > 1 && schedule->masked)
         rest.lanes = lanes, rest.ragged = true, rest.single = unroll == 1;
     emit_piece(nest, level, rest);
+}
+
+// With fewer accumulators along the vectors, a block is shorter.
+static int64_t block_length(const Nest *nest) {
+    const Schedule *schedule = nest->schedule;
+    if (schedule->interleaved < 0) return schedule->block;
+    return schedule->block / schedule->unroll[schedule->vector] * nest->vectors;
 }
 
 static void emit_level(Nest *nest, int level) {
@@ -204,7 +219,7 @@ static void emit_level(Nest *nest, int level) {
     Emitter *emitter = nest->tile.emitter;
     LoopBuilder *builder = nest->builder;
     LoopInst *extent = emit_sym(emitter, range->extent),
-             *block = loop_integer(builder, nest->schedule->block);
+             *block = loop_integer(builder, block_length(nest));
     LoopInst *done = loop_open_for(builder, loop_integer(builder, 0), extent, block);
     LoopInst *length =
         loop_binary(builder, OP_MINIMUM, block, loop_binary(builder, OP_SUB, extent, done));
@@ -233,7 +248,7 @@ void emit_nest(Emitter *emitter, const Stage *stage, const Schedule *schedule) {
     for (int a = 0; a < stage->rank; a++)
         nest.tile.width[a] = 1, nest.tile.cursor[a][0] = stage->ranges[a].start;
     nest.across = schedule->vector >= 0 && stage->reduced & AXIS(schedule->vector);
-    nest.copies = nest.across ? schedule->unroll[schedule->vector] + 1 : 1;
+
     add_axes(&nest, ~stage->reduced);
     nest.first_reduced = nest.count;
     add_axes(&nest, stage->reduced);

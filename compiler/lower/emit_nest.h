@@ -18,6 +18,7 @@ typedef struct Nest {
     int order[MAX_AXES], count;
     int first_reduced; // In `order`.
     bool across;       // The vectors run along a reduced axis.
+    int vectors;       // Unrolled along the vector axis, in the reduction that is being emitted.
     int copies;        // Of each partial.
     bool in_tail;      // Some outer axis is at less than a whole tile. Unrolling a reduction is not
                        // worth it.

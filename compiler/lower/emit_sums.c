@@ -61,35 +61,64 @@ static LoopInst *lane_range(LoopBuilder *builder, LoopInst *vector, int first, i
     return loop_shuffle(builder, vector, NULL, lanes, picks);
 }
 
-// Combines the partials of one output position into one value.
-static LoopInst *fold_partials(Nest *nest, int o, int number) {
+// Combines the lanes of each of `count` vectors, in halves. Vectors pair up on the way, so that
+// each instruction serves several. Leaves the scalars in `values`.
+static void fold_lanes(LoopBuilder *builder, Op combine, LoopInst **values, int count) {
+    int vectors = count, each = 1; // A vector holds what is left of `each` of the originals.
+    for (int width = values[0]->type.lanes / 2; width > 0; width /= 2) {
+        int held = vectors > 1 ? 2 * each : each, low[MAX_LANES], high[MAX_LANES];
+        for (int i = 0; i < held * width; i++)
+            low[i] = i / width * 2 * width + i % width, high[i] = low[i] + width;
+        for (int v = 0; v < vectors; v += 2) {
+            LoopInst *first = values[v],
+                     *second = vectors == 1 ? NULL : values[v + 1 < vectors ? v + 1 : v];
+            LoopInst *lower = loop_shuffle(builder, first, second, held * width, low);
+            values[v / 2] = loop_binary(builder, combine, lower,
+                                        loop_shuffle(builder, first, second, held * width, high));
+        }
+        vectors = (vectors + 1) / 2, each = held;
+    }
+    for (int i = count - 1; i >= 0 && each > 1; i--)
+        values[i] = lane_range(builder, values[i / each], i % each, 1);
+}
+
+static LoopInst *load_partial(Nest *nest, int o, int number, int copy) {
+    LoopType type = partial_type(nest, &nest->stage->outputs.items[o], copy);
+    return loop_load(nest->builder, type, nest->sums[o].partial[number * nest->copies + copy], NULL,
+                     false);
+}
+
+// Combines the partials of an output into one value for each position.
+static LoopInst **fold_partials(Nest *nest, int o) {
     LoopBuilder *builder = nest->builder;
-    const Output *output = &nest->stage->outputs.items[o];
-    LoopInst *values[MAX_UNROLL + 1] = {0};
-    assert(nest->copies > 0);
-    for (int c = 0; c < nest->copies; c++)
-        values[c] = loop_load(builder, partial_type(nest, output, c),
-                              nest->sums[o].partial[number * nest->copies + c], NULL, false);
-    if (!nest->across) return values[0];
-    for (int half = (nest->copies - 1) / 2; half > 0; half /= 2)
-        for (int c = 0; c < half; c++)
-            values[c] = loop_binary(builder, output->combine, values[c], values[c + half]);
-    LoopInst *value = values[0];
-    for (int half = value->type.lanes / 2; half > 0; half /= 2)
-        value = loop_binary(builder, output->combine, lane_range(builder, value, 0, half),
-                            lane_range(builder, value, half, half));
-    return nest->schedule->masked
-               ? value
-               : loop_binary(builder, output->combine, value, values[nest->copies - 1]);
+    Op combine = nest->stage->outputs.items[o].combine;
+    int count = output_positions(nest), vectors = nest->across ? nest->vectors : 1;
+    LoopInst **folded = NEW_ARRAY(builder->arena, LoopInst *, count);
+    for (int i = 0; i < count; i++) {
+        LoopInst *values[MAX_UNROLL] = {0};
+        for (int c = 0; c < vectors; c++) values[c] = load_partial(nest, o, i, c);
+        for (int half = vectors / 2; half > 0; half /= 2)
+            for (int c = 0; c < half; c++)
+                values[c] = loop_binary(builder, combine, values[c], values[c + half]);
+        folded[i] = values[0];
+    }
+    if (!nest->across) return folded;
+    assert(folded[0]);
+    fold_lanes(builder, combine, folded, count);
+    for (int i = 0; i < count && !nest->schedule->masked; i++)
+        folded[i] = loop_binary(builder, combine, folded[i], load_partial(nest, o, i, vectors));
+    return folded;
 }
 
 void sums_end_block(Nest *nest) {
     LoopBuilder *builder = nest->builder;
     for (int o = 0; o < nest->stage->outputs.count; o++) {
         const Output *output = &nest->stage->outputs.items[o];
-        for (int i = 0; i < output_positions(nest) && output->combine; i++) {
+        if (!output->combine) continue;
+        LoopInst **folded = fold_partials(nest, o);
+        for (int i = 0; i < output_positions(nest); i++) {
             LoopType type = total_type(nest, output);
-            LoopInst *block = loop_convert(builder, fold_partials(nest, o, i), type.dtype);
+            LoopInst *block = loop_convert(builder, folded[i], type.dtype);
             LoopInst *total = loop_load(builder, type, nest->sums[o].total[i], NULL, false);
             loop_store(builder, nest->sums[o].total[i],
                        loop_binary(builder, output->combine, block, total), NULL);
@@ -214,14 +243,14 @@ static void store_or_add(Nest *nest, const Output *output, Writes results) {
 static void collect_results(Nest *nest, int o, Writes *writes) {
     LoopBuilder *builder = nest->builder;
     const Output *output = &nest->stage->outputs.items[o];
+    LoopInst **folded = nest->schedule->blocked < 0 ? fold_partials(nest, o) : NULL;
     Writes results = {0};
     TilePosition position = {0};
     do {
         int number = output_number(nest, &position);
-        LoopInst *value = nest->schedule->blocked < 0
-                              ? fold_partials(nest, o, number)
-                              : loop_load(builder, total_type(nest, output),
-                                          nest->sums[o].total[number], NULL, false);
+        LoopInst *value = folded ? folded[number]
+                                 : loop_load(builder, total_type(nest, output),
+                                             nest->sums[o].total[number], NULL, false);
         LIST_PUSH(builder->arena, results,
                   (Write){output->interim ? output->interim : output->place, position,
                           loop_convert(builder, value, output->place->dtype)});

@@ -157,7 +157,12 @@ static void lower_store(Lowering *lowering, Group *group, const Inst *store) {
     } else {
         group_run_before(group, stage);
         emit_nest(&lowering->emitter, stage,
-                  &(Schedule){.vector = -1, .lanes = 1, .transposed = -1, .blocked = -1});
+                  &(Schedule){.vector = -1,
+                              .lanes = 1,
+                              .transposed = -1,
+                              .interleaved = -1,
+                              .store_lead = -1,
+                              .blocked = -1});
     }
 }
 

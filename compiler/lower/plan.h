@@ -20,13 +20,16 @@ typedef struct Schedule {
                         // be.
     bool masked;        // The last vector is masked. Otherwise scalar code does the rest.
     int transposed;     // Reads that are dense along this axis are shuffled in blocks; or -1.
-    int blocked;        // This reduced axis, unless -1, restarts the sums every `block` steps.
+    // Copies along this axis, unless -1, take the place of those along a reduced vector axis.
+    int interleaved;
+    int blocked; // This reduced axis, unless -1, restarts the sums every `block` steps.
     int64_t block;
     bool streaming; // Stores bypass the cache.
     // Along these axes each unrolled copy takes a part of its own: long streams, several at once,
     // are the fastest way through memory.
     AxisSet apart;
-    bool warms; // A reduction prefetches its results' places before it starts.
+    int store_lead; // How many bytes ahead of its stores a map prefetches; -1 for not at all.
+    bool warms;     // A reduction prefetches its results' places before it starts.
 } Schedule;
 
 typedef enum PlanKind {

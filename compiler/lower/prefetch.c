@@ -3,7 +3,7 @@
 // computes.
 #include "lower/plan.h"
 
-enum { MAX_AHEAD = 6 };
+enum { MAX_AHEAD = 6, STORE_COST = 6 };
 
 static bool same_box(const Stage *a, const Stage *b) {
     for (int axis = 0; axis < a->rank; axis++)
@@ -46,9 +46,11 @@ void stages_prefetch(Planner *planner, Stages stages, Sym variable, Sym step) {
     for (int i = 0; i < stages.count; i++) {
         const Stage *stage = stages.items[i];
         Product product;
-        int score = 1000 * stage->rank +
-                    (i + 1 < stages.count || stage->reduced ? stage->cost : stage->cost / 4);
+        int score =
+            1000 * stage->rank +
+            (i + 1 < stages.count || stage->reduced ? stage->cost : stage->cost - STORE_COST);
         if (product_find(planner, stage, &product)) return;
+
         if (score >= most) most = score, chosen = i;
     }
     if (chosen < 0) return;

@@ -8,6 +8,7 @@ enum {
     TYPICAL_EXTENT = 960, // Stands for an extent with no smaller bound. Every tile divides it.
 
     MAX_UNROLLED_COST = 640,
+    STORE_LEAD = 512,
     STENCIL_ROWS = 2,
 };
 
@@ -258,6 +259,23 @@ static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *sch
     }
     while (most > 1 && (int64_t)most * schedule->lanes > guess(stage, vector)) most /= 2;
     schedule->unroll[vector] = most;
+    // Several rows at once hide latency as well as several accumulators do, and each has less to
+    // fold.
+    AxisSet outer = stage_axes(stage) & ~stage->reduced;
+    if (across && rows < 0 && outer && most > 1 && stage_axes(stage) == (outer | AXIS(vector))) {
+        int axis = 31 - __builtin_clz(outer);
+        if (schedule->unroll[axis] == 1) schedule->unroll[schedule->interleaved = axis] = most;
+    }
+}
+
+// Only parameters that the stage does not read are likely to be out of the cache.
+static int choose_store_lead(const Stage *stage, const Schedule *schedule) {
+    LIST_EACH (output, stage->outputs) {
+        const Storage *storage = output->place->frame->storage;
+        if (output->combine || storage->kind == STORAGE_LOCAL || stage_reads(stage, storage))
+            return -1;
+    }
+    return schedule->transposed >= 0 ? 0 : STORE_LEAD;
 }
 
 // Blocks the outermost reduced axis that makes a float sum long.
@@ -284,14 +302,22 @@ static void block_sums(const Stage *stage, Schedule *schedule) {
 
 Schedule schedule_around(Planner *planner, const Stage *stage, int vector) {
 
-    Schedule schedule = {.vector = vector, .lanes = 1, .transposed = -1, .blocked = -1};
+    Schedule schedule = {.vector = vector,
+                         .lanes = 1,
+                         .transposed = -1,
+                         .interleaved = -1,
+                         .store_lead = -1,
+                         .blocked = -1};
     for (int a = 0; a < MAX_AXES; a++) schedule.unroll[a] = schedule.tail[a] = 1;
     if (vector >= 0) {
         schedule.lanes = count_lanes(planner, stage, vector);
         schedule.masked = planner->options->target->masked_bytes > 0;
         Exprs accesses = stage_accesses(planner->graph, stage);
         LIST_EACH (access, accesses) schedule.masked &= can_mask(planner, *access, vector);
-        if (planner->options->optimize) choose_unrolling(planner, stage, &schedule);
+        if (planner->options->optimize) {
+            choose_unrolling(planner, stage, &schedule);
+            schedule.store_lead = choose_store_lead(stage, &schedule);
+        }
     }
     block_sums(stage, &schedule);
     return schedule;
