@@ -94,8 +94,11 @@ static void print_nest(const Plan *plan, int indent, Text *out) {
                    schedule->masked ? "masked" : "scalar");
     for (int a = 0; a < plan->stage->rank; a++)
         if (schedule->unroll[a] > 1)
-            text_print(out, ", %s $%d x %d", a == schedule->transposed ? "transpose" : "unroll", a,
-                       schedule->unroll[a]);
+            text_print(out, ", %s $%d x %d",
+                       a == schedule->transposed    ? "transpose"
+                       : a == schedule->interleaved ? "interleave"
+                                                    : "unroll",
+                       a, schedule->unroll[a]);
     if (schedule->blocked >= 0)
         text_print(out, ", block $%d x %lld", schedule->blocked, (long long)schedule->block);
     text_print(out, "%s\n", schedule->streaming ? ", streaming" : "");
@@ -134,7 +137,8 @@ static void remark_nest(Graph *graph, const Plan *plan, Diagnostics *remarks) {
     if (!stage_axes(stage)) return;
     int operations = 0, copies = 1;
     LIST_EACH (node, stage->nodes) operations += (*node)->kind == EXPR_COMPUTE;
-    for (int a = 0; a < stage->rank; a++) copies *= schedule->unroll[a];
+    for (int a = 0; a < stage->rank; a++)
+        copies *= a == schedule->interleaved ? 1 : schedule->unroll[a];
     Text text = {.arena = graph->arena};
     if (operations)
         text_print(&text, "%d operation%s fused into ", operations, operations == 1 ? "" : "s");
