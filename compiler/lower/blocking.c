@@ -3,8 +3,8 @@
 #include "lower/plan.h"
 
 enum {
-    FEW_ROWS = 8, // Up to this many rows of a product do not repay packing.
-    SOME_ROWS = 128,
+    FEW_ROWS = 8,          // Up to this many rows of a product do not repay packing,
+    SOME_ROWS = 128,       // nor this many if the other operand fits in L1.
     TASK_POINTS = 1 << 15, // The least work worth handing out.
     MAX_PARTIALS = 256,    // Of a reduction that is split for threads.
     TRANSPOSE_HEIGHT = 64, // Of a tile of a transposition, as it is written.
@@ -39,11 +39,11 @@ static void plan_tasks(Planner *planner, const Stage *whole, Schedule schedule, 
     if (schedule.vector >= 0 && axes & AXIS(schedule.vector)) order[count++] = schedule.vector;
 
     Sym sizes[MAX_AXES], inner = stage_points(planner->graph, stage, ~axes);
-    int64_t points = schedule.apart     ? (schedule.streaming ? 32 : 8) * TASK_POINTS
-                     : stage->cost > 16 ? TASK_POINTS / 4
-                                        : TASK_POINTS;
+    int64_t points = stage->cost > 16 ? TASK_POINTS / 4 : TASK_POINTS;
+    if (schedule.apart) points = TASK_POINTS * (schedule.streaming ? 32 : 8); // For long streams.
     for (int i = count - 1; i >= 0; i--) {
         int a = order[i];
+        // The emitter may double the unrolling of rows.
         int64_t step = (int64_t)schedule.unroll[a] * (a == schedule.vector ? schedule.lanes : 2);
         sizes[i] = parallel ? steps_for(planner, points, inner, step) : NULL;
         if (schedule.transposed >= 0 && (a == schedule.transposed || a == schedule.vector))
@@ -54,14 +54,6 @@ static void plan_tasks(Planner *planner, const Stage *whole, Schedule schedule, 
     for (int i = 0; i < count; i++)
         if (sizes[i]) plan_cut(planner, stage, order[i], sizes[i], parallel, &out);
     plan_nest(planner, stage, schedule, out);
-}
-
-static const Storage *scratch_for(Planner *planner, const Stage *stage, const char *name,
-                                  DType dtype, const Shape *shape, Plans *out) {
-    const Storage *storage =
-        storage_new(planner->graph->syms, STORAGE_LOCAL, name, stage->span, dtype, shape);
-    plan_scratch(planner, storage, stage->facts, out);
-    return storage;
 }
 
 // A reduction to scalars becomes one partial result for each block, and a reduction of those.
@@ -87,8 +79,10 @@ static bool plan_split_reduction(Planner *planner, const Stage *whole, int vecto
     for (int i = 0; i < whole->outputs.count; i++) {
         Output output = whole->outputs.items[i];
         if (!output.combine) continue;
-        Shape shape = {1, {graph_number(planner->graph, MAX_PARTIALS)}};
-        partials[i] = scratch_for(planner, whole, "partials", output.value->dtype, &shape, out);
+        Shape shape = {1, {graph_number(graph, MAX_PARTIALS)}};
+        partials[i] = storage_new(graph->syms, STORAGE_LOCAL, "partials", whole->span,
+                                  output.value->dtype, &shape);
+        plan_scratch(planner, partials[i], whole->facts, out);
         output.value = expr_element(graph, partials[i], graph->axes);
         LIST_PUSH(graph->arena, second.outputs, output);
     }

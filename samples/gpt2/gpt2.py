@@ -35,9 +35,8 @@ class Model:
         words = self.weights["wte.weight"]
         head = self.ops.centred(words) if int8 else words
         self.layers = {"logits": layer(head, np.zeros(len(words), np.float32))}
-        for name in [
-            k.removesuffix(".weight") for k in self.weights if ".c_" in k and "weight" in k
-        ]:
+        products = [k for k in self.weights if ".c_" in k and k.endswith(".weight")]
+        for name in (k.removesuffix(".weight") for k in products):
             matrix = self.ops.transposed(self.weights.pop(f"{name}.weight"))
             self.layers[name] = layer(matrix, self.weights[f"{name}.bias"])
         depth, heads, self.context = (self.config[k] for k in ("n_layer", "n_head", "n_positions"))
@@ -50,9 +49,8 @@ class Model:
     def logits(self, tokens: Sequence[int], start: int, last: int = 1) -> Any:
         """Takes in tokens from position `start` on, and predicts what follows the `last` few."""
         ops, linear, layers, weights = self.ops, self.linear, self.layers, self.weights
-        x = ops.embed(
-            np.array(tokens, np.int64), start, weights["wte.weight"], weights["wpe.weight"]
-        )
+        ids = np.array(tokens, np.int64)
+        x = ops.embed(ids, start, weights["wte.weight"], weights["wpe.weight"])
         for i, (keys, values) in enumerate(self.cache):
             qkv = linear(self.norm(x, f"h.{i}.ln_1"), *layers[f"h.{i}.attn.c_attn"])
             ops.add(x, linear(ops.attend(qkv, start, keys, values), *layers[f"h.{i}.attn.c_proj"]))
@@ -64,9 +62,8 @@ class Model:
     def generate(self, prompt: Sequence[int], count: int, temperature: float = 0) -> Iterator[int]:
         start, tokens = 0, prompt
         for _ in range(min(count, self.context + 1 - len(prompt))):
-            token = int(
-                self.ops.sample(self.logits(tokens, start)[0], temperature, random.random())
-            )
+            (logits,) = self.logits(tokens, start)
+            token = int(self.ops.sample(logits, temperature, random.random()))
             yield token
             start, tokens = start + len(tokens), [token]
 
