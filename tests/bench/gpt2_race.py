@@ -61,9 +61,7 @@ def main(output, name):
         "int8": gpt2.Model(folder, True),
     }
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
-    tokens = tokenizer.encode((ROOT / "docs/internals.md").read_text().split("## Checking")[1])[
-        :1024
-    ]
+    tokens = tokenizer.encode(Path(__file__).with_name("passage.txt").read_text())
 
     print("  comparing results", flush=True)
     theirs, ours = (models[key].logits(tokens[:PROMPT], 0, PROMPT) for key in ("PyTorch", "f32"))
