@@ -371,6 +371,7 @@ static Value translate_value(Translator *t, const LoopInst *inst, Value *operand
     case LOOP_COMPUTE: return primitive_translate(unit, t->target, inst, operands);
     case LOOP_SPLAT: return lanes_splat(unit, operands[0], inst->type.lanes);
     case LOOP_SHUFFLE: return lanes_shuffle(unit, inst, operands);
+    case LOOP_PIN: return lanes_pin(unit, t->target, inst, operands[0]);
     case LOOP_ADDRESS: return LLVMBuildPtrToInt(unit->builder, operands[0], unit->i64, "");
     case LOOP_OFFSET: return memory_offset(unit, operands[0], operands[1]);
     case LOOP_WORKSPACE: return allocate(t, inst, operands[0]);

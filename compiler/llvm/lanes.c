@@ -1,4 +1,4 @@
-// Values that are made or rearranged without arithmetic: constants, splats and shuffles.
+// Values that are made or rearranged without arithmetic: constants, splats, shuffles and pins.
 #include "llvm/unit.h"
 
 Value lanes_constant(Unit *unit, const LoopInst *inst) {
@@ -64,4 +64,18 @@ Value lanes_shuffle(Unit *unit, const LoopInst *inst, Value *operands) {
     }
     return LLVMBuildShuffleVector(unit->builder, left, right,
                                   LLVMConstVector(picks, (unsigned)inst->type.lanes), "");
+}
+
+// Short of registers, LLVM would finish one chain before it starts the next. Only x86's 16 are that
+// few, and the empty assembly that holds a value in place takes just a whole register.
+Value lanes_pin(Unit *unit, const Target *target, const LoopInst *inst, Value value) {
+    int bits = 8 * dtype_bytes(inst->type.dtype) * inst->type.lanes;
+    if (target->architecture != ARCHITECTURE_X86_64 || target->vector_registers > 16 ||
+        (bits != 128 && bits != 256))
+        return value;
+    Type type = LLVMTypeOf(value), signature = LLVMFunctionType(type, &type, 1, false);
+    const char same_register[] = "=x,0";
+    Value pin = LLVMGetInlineAsm(signature, "", 0, same_register, sizeof same_register - 1, true,
+                                 false, LLVMInlineAsmDialectATT, false);
+    return LLVMBuildCall2(unit->builder, signature, pin, &value, 1, "");
 }

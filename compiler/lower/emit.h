@@ -46,9 +46,9 @@ void emit_nest(Emitter *emitter, const Stage *stage, const Schedule *schedule);
 typedef struct Tile {
     Emitter *emitter;
     const Stage *stage;
-    int vector, lanes, transposed;
+    const Schedule *schedule;
+    int vector, lanes;
     LoopInst *mask; // NULL when every lane is in range.
-    bool streaming;
     int width[MAX_AXES];
     Sym cursor[MAX_AXES][MAX_UNROLL];
     Map values; // From an expression to its value at each position.

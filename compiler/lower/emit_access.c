@@ -151,7 +151,7 @@ static LoopInst *as_value(Tile *tile, const Expr *read, LoopInst *loaded) {
 // Loads a square block along the transposed axis, and turns it into that many positions' values.
 // Each round swaps the off-diagonal quarters of blocks half as large as the last round's.
 static LoopInst *load_transposed(Tile *tile, const Expr *read, const TilePosition *position) {
-    int lanes = tile->lanes, axis = tile->transposed;
+    int lanes = tile->lanes, axis = tile->schedule->transposed;
     TilePosition at = *position;
     at.copy[axis] = 0;
     Sym offset = tile_offset(tile, read, &at, false);
@@ -182,11 +182,12 @@ static LoopInst *load_transposed(Tile *tile, const Expr *read, const TilePositio
 
 static bool can_transpose(const Tile *tile, const Expr *read) {
     const Graph *graph = tile->emitter->graph;
-    if (tile->transposed < 0 || tile->mask || tile->width[tile->transposed] != tile->lanes)
+    if (tile->schedule->transposed < 0 || tile->mask ||
+        tile->width[tile->schedule->transposed] != tile->lanes)
         return false;
     Sym stride = read_stride(graph, read, tile->vector);
     return stride && !graph_axes_of(graph, stride) && !read->operand_count &&
-           read_walk(graph, read, tile->transposed) == WALK_DENSE;
+           read_walk(graph, read, tile->schedule->transposed) == WALK_DENSE;
 }
 
 static LoopInst *load_stored(Tile *tile, const Expr *read, const TilePosition *position,
@@ -291,7 +292,8 @@ void tile_store(Tile *tile, Writes writes) {
         else if (write->walk == WALK_REVERSED)
             loop_store(builder, at->base, reversed(tile, write->value), reversed(tile, tile->mask));
         else
-            loop_store(builder, at->base, write->value, tile->mask)->streaming =
-                tile->streaming && !tile->mask && tile->lanes > 1;
+            loop_store(builder, at->base, write->value,
+                       tile->schedule->overruns ? NULL : tile->mask)
+                ->streaming = tile->schedule->streaming && !tile->mask && tile->lanes > 1;
     }
 }

@@ -239,12 +239,7 @@ static void add_axes(Nest *nest, AxisSet axes) {
 
 void emit_nest(Emitter *emitter, const Stage *stage, const Schedule *schedule) {
     Nest nest = {.builder = &emitter->builder, .stage = stage, .schedule = schedule};
-    nest.tile = (Tile){emitter,
-                       stage,
-                       schedule->vector,
-                       1,
-                       schedule->transposed,
-                       .streaming = schedule->streaming};
+    nest.tile = (Tile){emitter, stage, schedule, schedule->vector, 1};
     for (int a = 0; a < stage->rank; a++)
         nest.tile.width[a] = 1, nest.tile.cursor[a][0] = stage->ranges[a].start;
     nest.across = schedule->vector >= 0 && stage->reduced & AXIS(schedule->vector);

@@ -65,18 +65,27 @@ static LoopInst *compute(Tile *tile, const Expr *expr, const TilePosition *posit
     LoopInst *operands[MAX_OPERANDS];
     for (int i = 0; i < expr->operand_count; i++)
         operands[i] = tile_value(tile, expr->operands[i], position);
-    return loop_compute(builder, expr->op, expr->dtype, expr->operand_count, operands);
+    LoopInst *value = loop_compute(builder, expr->op, expr->dtype, expr->operand_count, operands);
+    bool pinned = tile->schedule->abreast && expr->op == OP_FMA && value->type.lanes > 1;
+    return pinned ? LOOP_APPEND(builder, LOOP_PIN, value->type, value) : value;
 }
 
 LoopInst *tile_value(Tile *tile, const Expr *expr, const TilePosition *position) {
     LoopInst **memory = tile_memory(tile, expr, position);
-    if (!*memory) *memory = compute(tile, expr, position);
+    if (*memory) return *memory;
+    if (!tile->schedule->abreast) return *memory = compute(tile, expr, position);
+    TilePosition each = {0};
+    do {
+        LoopInst **value = tile_memory(tile, expr, &each);
+        if (!*value) *value = compute(tile, expr, &each);
+    } while (tile_next(tile, &each));
     return *memory;
 }
 
 LoopInst *emit_scalar(Emitter *emitter, const Expr *expr) {
     static const Stage no_axes;
-    Tile tile = {emitter, &no_axes, .vector = -1, .lanes = 1, .transposed = -1};
+    static const Schedule scalar = {.transposed = -1};
+    Tile tile = {emitter, &no_axes, &scalar, .vector = -1, .lanes = 1};
     loop_stabilize(&emitter->builder);
     return tile_value(&tile, expr, &(TilePosition){0});
 }

@@ -24,7 +24,11 @@ typedef struct Schedule {
     int interleaved;
     int blocked; // This reduced axis, unless -1, restarts the sums every `block` steps.
     int64_t block;
+    bool overruns;  // Stores need no mask, since their places are padded to whole vectors.
     bool streaming; // Stores bypass the cache.
+    // The copies take each step together. A CPU looks only so far ahead for independent work, which
+    // is not past a long chain such as a polynomial.
+    bool abreast;
     // Along these axes each unrolled copy takes a part of its own: long streams, several at once,
     // are the fastest way through memory.
     AxisSet apart;

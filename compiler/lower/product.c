@@ -8,9 +8,7 @@
 #include <assert.h>
 
 enum {
-    DEPTH = 512,                // Steps of the reduction in a block.
-    TILES_IN_BLOCK = 4,         // Register tiles down a block of rows,
-    TILES_IN_PACKED_BLOCK = 32, // and down one that is packed, which wants long runs to copy.
+    NARROW_BYTES = 64, // In a step of a panel that L2 delivers as fast as it is used.
     ROWS_COPIED = 16,
 };
 
@@ -98,7 +96,12 @@ static const Storage *pack_panels(Planner *planner, const Stage *block, const Si
     Shape shape = {1, {sym_ceil_div(block->ranges[side->axis].extent, side->width)}};
     for (int a = 0; a < block->rank; a++)
         if (block->reduced & AXIS(a)) shape.extents[shape.rank++] = block->ranges[a].extent;
-    shape.extents[shape.rank++] = side->width;
+    // Masks make stores slow on AMD's AVX2, so there each step is padded to whole vectors.
+    const Target *target = planner->options->target;
+    bool padded = target->masked_bytes > 1 && dtype_bytes(part->dtype) >= target->masked_bytes;
+    Sym lanes =
+        graph_number(graph, padded ? target->vector_bits / 8 / dtype_bytes(part->dtype) : 1);
+    shape.extents[shape.rank++] = sym_mul(sym_ceil_div(side->width, lanes), lanes);
     const Storage *panels =
         storage_new(graph->syms, STORAGE_LOCAL, "packed", block->span, part->dtype, &shape);
     plan_scratch(planner, panels, block->facts, out);
@@ -111,7 +114,9 @@ static const Storage *pack_panels(Planner *planner, const Stage *block, const Si
     Point point = enter_panel(planner, block, side, piece, &out);
     const Stage *copy = stage_map(graph, piece, block->reduced | AXIS(side->axis),
                                   expr_element(graph, panels, point.index), part);
-    plan_nest(planner, copy, schedule_around(planner, copy, side->axis), out);
+    Schedule schedule = schedule_around(planner, copy, side->axis);
+    schedule.overruns = padded;
+    plan_nest(planner, copy, schedule, out);
     return panels;
 }
 
@@ -190,6 +195,25 @@ static void cut_tasks(Planner *planner, Stage *stage, Product product, Sym most,
     plan_cut(planner, stage, product.rows, height, true, out);
 }
 
+typedef struct Blocks {
+    int steps;    // Of the reduction in a block.
+    int bytes;    // Of a block of packed columns.
+    int tiles;    // Register tiles down a block of rows.
+    bool fetched; // The next block of rows is prefetched.
+} Blocks;
+
+// `step` is the bytes in one step of a panel of columns, and `down` says that rows are packed too.
+static Blocks choose_blocks(const Target *target, int step, bool down) {
+    // Up to half of L2. A power of two cuts the usual sizes into tasks that threads share evenly.
+    int half = 1 << (30 - __builtin_clz((unsigned)target->l2_bytes));
+    bool narrow = step <= NARROW_BYTES;
+    // Packing wants long runs to copy, and is repeated for each block of columns, so those are
+    // wide. Narrow panels may even come from L3, since so many tiles then find them in L1.
+    if (down) return (Blocks){256, narrow ? 4 * half : half, 32, !narrow};
+    // One tile's rows stay in L1 while narrow panels pass. Wide ones must be shared as they pass.
+    return (Blocks){512, half, narrow ? 1 : 4, !narrow};
+}
+
 void plan_packed(Planner *planner, const Stage *whole, Product product, Threading threading,
                  Plans *out) {
     Graph *graph = planner->graph;
@@ -202,22 +226,21 @@ void plan_packed(Planner *planner, const Stage *whole, Product product, Threadin
     int axis = __builtin_ctz(stage->reduced & stage_axes(stage)), bytes = 0;
     LIST_EACH (part, columns.parts) bytes += dtype_bytes((*part)->dtype);
     assert(bytes > 0);
-    // Rows that must be packed are packed again for each block of columns, so those are made wider.
     bool down = false;
     LIST_EACH (part, rows.parts) down |= reads_along(graph, stage, *part, rows.axis);
-    int steps = down ? DEPTH / 2 : DEPTH;
+    const Target *target = planner->options->target;
+    Blocks blocks = choose_blocks(target, tile.lanes * tile.unroll[product.columns] * bytes, down);
     Sym inner = sym_max(stage_points(graph, stage, stage->reduced & ~AXIS(axis)), graph->one);
-    Sym depth = sym_max(sym_div(graph_number(graph, steps), inner), graph->one);
+    Sym depth = sym_max(sym_div(graph_number(graph, blocks.steps), inner), graph->one);
     depth = tile_size_even(graph, stage->ranges[axis].extent, depth, 1);
-    Sym most = sym_div(graph_number(graph, planner->options->target->l2_bytes * 2 / 5 / bytes),
-                       sym_mul(depth, inner));
+    Sym most = sym_div(graph_number(graph, blocks.bytes / bytes), sym_mul(depth, inner));
     most = graph_name(graph, "most", sym_max(most, graph->one));
     cut_tasks(planner, stage, product, most, tile, threading >= THREADING_NESTED, &out);
     plan_cut(planner, stage, axis, depth, false, &out);
     for (int i = 0; i < columns.parts.count; i++)
         columns.panels[i] = pack_panels(planner, stage, &columns, columns.parts.items[i], out);
 
-    Sym height = sym_mul_int(rows.width, down ? TILES_IN_PACKED_BLOCK : TILES_IN_BLOCK);
+    Sym height = sym_mul_int(rows.width, blocks.tiles);
     plan_cut(planner, stage, rows.axis, height, false, &out);
     Rewrite rewrite = {.graph = graph};
     for (int i = 0; i < rows.parts.count; i++) {
@@ -233,10 +256,14 @@ void plan_packed(Planner *planner, const Stage *whole, Product product, Threadin
     read_panels(planner, stage, &columns, &rewrite, &out);
     read_panels(planner, stage, &rows, &rewrite, &out);
     stage = stage_rewrite(stage, &rewrite);
-    fetch_rows(graph, stage, rows.axis, height,
-               sym_div(sym_sub(stage->ranges[columns.axis].start, first_column), columns.width));
+    if (blocks.fetched)
+        fetch_rows(
+            graph, stage, rows.axis, height,
+            sym_div(sym_sub(stage->ranges[columns.axis].start, first_column), columns.width));
     tile = schedule_around(planner, stage, product.columns);
     tile.warms = true;
-    if (tile.unroll[axis] == 1 && stage->reduced == AXIS(axis)) tile.unroll[axis] = 4;
+    // LLVM overlaps the unrolled steps, which takes spare registers.
+    if (tile.unroll[axis] == 1 && stage->reduced == AXIS(axis))
+        tile.unroll[axis] = target->vector_registers > 16 ? 4 : 2;
     plan_nest(planner, stage, tile, out);
 }

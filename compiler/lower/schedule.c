@@ -8,6 +8,7 @@ enum {
     TYPICAL_EXTENT = 960, // Stands for an extent with no smaller bound. Every tile divides it.
 
     MAX_UNROLLED_COST = 640,
+    LONG_CHAIN = 12,
     STORE_LEAD = 512,
     STENCIL_ROWS = 2,
 };
@@ -244,7 +245,8 @@ static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *sch
         int stencil =
             cost == stage->cost && cost <= 64 ? stencil_axis(planner->graph, stage, vector) : -1;
         if (stencil >= 0) cost *= schedule->unroll[stencil] = STENCIL_ROWS;
-        most = cost <= 24 ? 4 : cost <= 80 ? 2 : 1;
+        most = cost <= 40 ? 4 : cost <= 80 ? 2 : 1;
+        schedule->abreast = cost == stage->cost && cost > LONG_CHAIN;
         if (stage->reduced && stage->outputs.count > 2 && most > 2) most = 2;
     } else if (across) {
         int other = sharing_axis(stage, vector, AXIS(rows));
