@@ -25,6 +25,7 @@ typedef struct Work {
     kdsl_task task;
     void *closure;
     int count;
+    int cpu; // Of the thread that offers it.
 } Work;
 
 typedef struct Worker {
@@ -92,7 +93,26 @@ static bool settle(Worker *worker, State state) {
     return atomic_compare_exchange_strong(&worker->state, &offered, state);
 }
 
+#ifdef CPU_COUNT
+static int current_cpu(void) { return sched_getcpu(); }
+
+// Linux may wake a worker on its waker's CPU, and leave it there for tens of milliseconds while
+// another is idle. Giving up that CPU for a moment moves it.
+static void leave_cpu(int cpu) {
+    cpu_set_t allowed;
+    if (cpu < 0 || cpu != current_cpu() || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(cpu, &others);
+    if (!sched_setaffinity(0, sizeof others, &others))
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+static int current_cpu(void) { return -1; }
+static void leave_cpu(int cpu) { (void)cpu; }
+#endif
+
 static void share(Work work, int index) {
+    work.cpu = current_cpu();
     int first = index * FAN_OUT + 1;
     int end = first + FAN_OUT < work.count ? first + FAN_OUT : work.count;
     for (int i = first; i < end; i++) {
@@ -108,6 +128,7 @@ static void *serve(void *argument) {
     Worker *worker = argument;
     while (atomic_load(&worker->state) != STOPPING) {
         if (settle(worker, WORKING)) {
+            leave_cpu(worker->work.cpu);
             share(worker->work, (int)(worker - workers));
             post(worker, IDLE);
         }
@@ -153,7 +174,7 @@ kdsl_status kdsl_pool_run(kdsl_task task, void *closure, int count) {
         return KDSL_OK;
     }
     kdsl_status status = started + 1 < count ? grow(count) : KDSL_OK;
-    if (status == KDSL_OK) share((Work){task, closure, count}, 0);
+    if (status == KDSL_OK) share((Work){task, closure, count, -1}, 0);
     atomic_store_explicit(&taken, false, memory_order_release);
     return status;
 }

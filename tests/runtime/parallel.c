@@ -164,7 +164,18 @@ static void doze(int64_t index) {
     if (index > 0) nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
 }
 
+static cpu_set_t process_cpus;
+
+static void keep_every_cpu(int64_t index) {
+    (void)index;
+    cpu_set_t own;
+    EXPECT(!sched_getaffinity(0, sizeof own, &own) && CPU_EQUAL(&own, &process_cpus));
+}
+
 static void test_workers(void) {
+    // With more threads than CPUs, some share their caller's and move.
+    EXPECT(!sched_getaffinity(0, sizeof process_cpus, &process_cpus));
+    for (int round = 0; round < 20; round++) meet(12, keep_every_cpu);
     meet(12, nest);
     fesetround(FE_UPWARD);
     meet(3, round_upward);
