@@ -7,8 +7,6 @@ enum {
     SOME_ROWS = 128,       // nor this many if the other operand fits in L1.
     TASK_POINTS = 1 << 15, // The least work worth handing out.
     MAX_PARTIALS = 256,    // Of a reduction that is split for threads.
-    TRANSPOSE_HEIGHT = 64, // Of a tile of a transposition, as it is written.
-    TRANSPOSE_WIDTH = 512,
     STREAMING_BYTES = 32 << 20,
     MAX_STREAMING_COST = 6,
     STREAM_WIDTH = 4096, // Accumulators that a sweep keeps in the cache.
@@ -41,14 +39,17 @@ static void plan_tasks(Planner *planner, const Stage *whole, Schedule schedule, 
     Sym sizes[MAX_AXES], inner = stage_points(planner->graph, stage, ~axes);
     int64_t points = stage->cost > 16 ? TASK_POINTS / 4 : TASK_POINTS;
     if (schedule.apart) points = TASK_POINTS * (schedule.streaming ? 32 : 8); // For long streams.
+    // A transposition with vectors shorter than a cache line comes back for the rest of each line,
+    // and L2 holds few lines that are pages apart.
+    int width = planner->options->target->vector_bits < 512 ? 128 : 512;
     for (int i = count - 1; i >= 0; i--) {
         int a = order[i];
         // The emitter may double the unrolling of rows.
         int64_t step = (int64_t)schedule.unroll[a] * (a == schedule.vector ? schedule.lanes : 2);
         sizes[i] = parallel ? steps_for(planner, points, inner, step) : NULL;
         if (schedule.transposed >= 0 && (a == schedule.transposed || a == schedule.vector))
-            sizes[i] = graph_number(planner->graph,
-                                    a == schedule.vector ? TRANSPOSE_WIDTH : TRANSPOSE_HEIGHT);
+            sizes[i] =
+                graph_number(planner->graph, a == schedule.vector ? width : TASK_POINTS / width);
         inner = sym_mul(inner, stage->ranges[a].nominal);
     }
     for (int i = 0; i < count; i++)
@@ -129,10 +130,12 @@ static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule,
 
     Stage *stage = stage_copy(graph, whole);
     Sym width = stage->ranges[vector].extent;
+    // Rows that are pages apart compete for one set of L1, and a small L1 has only 8 ways.
+    int streams = planner->options->target->l1_bytes > 32 << 10 ? 16 : 8;
     Sym height = graph_name(
         graph, "height",
-        sym_min(steps_for(planner, STREAM_WIDTH, width, 16), graph_number(graph, SUM_BLOCK)));
-    Sym most = graph_number(planner->graph, rows ? STREAM_WIDTH / 2 : STREAM_WIDTH);
+        sym_min(steps_for(planner, STREAM_WIDTH, width, streams), graph_number(graph, SUM_BLOCK)));
+    Sym most = graph_number(planner->graph, rows ? STREAM_WIDTH * 8 / streams : STREAM_WIDTH);
     if (parallel)
         most = sym_min(most, sym_ceil_div(sym_max(width, graph->one), plan_threads(planner, out)));
     for (int a = 0; a < stage->rank; a++)

@@ -49,6 +49,7 @@ typedef struct Tile {
     const Schedule *schedule;
     int vector, lanes;
     LoopInst *mask; // NULL when every lane is in range.
+    LoopInst *full; // If set, a bool that says the mask is not needed after all.
     int width[MAX_AXES];
     Sym cursor[MAX_AXES][MAX_UNROLL];
     Map values; // From an expression to its value at each position.

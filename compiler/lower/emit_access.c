@@ -19,6 +19,14 @@ static int step_of(const Tile *tile, const Expr *access) {
            dtype_bytes(access->dtype);
 }
 
+// This is its own inverse.
+static int point_in_lane(const Tile *tile, int lane) {
+    if (!tile->schedule->crossed) return lane;
+    static const int quarters[] = {0, 2, 1, 3};
+    int quarter = tile->lanes / 4;
+    return quarters[lane / quarter] * quarter + lane % quarter;
+}
+
 LoopInst *tile_address(Tile *tile, const Expr *access, const TilePosition *position) {
     return emit_address(tile->emitter, access->frame->storage,
                         tile_offset(tile, access, position, false), NULL);
@@ -138,7 +146,7 @@ static LoopInst *load_strided(Tile *tile, const Expr *read, const TilePosition *
         vectors[v] = load(tile, read, lanes, pointer, mask);
     }
     for (int i = 0; i < lanes; i++) {
-        picks[i] = member + i * step;
+        picks[i] = member + point_in_lane(tile, i) * step;
         if (picks[i] >= (count - 1) * lanes) picks[i] += back;
     }
     return pick_lanes(tile, vectors, count, picks);
@@ -252,7 +260,7 @@ static void store_interleaved(Tile *tile, Ready *writes, int count, Ready *first
     for (int v = 0; v < step; v++) {
         int picks[MAX_LANES];
         for (int i = 0; i < lanes; i++)
-            picks[i] = (v * lanes + i) % step * lanes + (v * lanes + i) / step;
+            picks[i] = (v * lanes + i) % step * lanes + point_in_lane(tile, (v * lanes + i) / step);
         Sym offset = sym_add_int(first->offset, (Int128)v * lanes * size);
         LoopInst *pointer = emit_address(tile->emitter, first->place->frame->storage, offset, NULL);
         loop_store(builder_of(tile), pointer, pick_lanes(tile, vectors, step, picks),
@@ -275,6 +283,22 @@ static Ready prepare(Tile *tile, const Write *write) {
     return ready;
 }
 
+static void store_dense(Tile *tile, LoopInst *address, LoopInst *value) {
+    LoopBuilder *builder = builder_of(tile);
+    if (!tile->mask || tile->schedule->overruns) {
+        loop_store(builder, address, value, NULL)->streaming =
+            tile->schedule->streaming && tile->lanes > 1;
+    } else if (tile->full) {
+        loop_open_if(builder, tile->full);
+        loop_store(builder, address, value, NULL);
+        loop_open_else(builder);
+        loop_store(builder, address, value, tile->mask);
+        loop_close(builder);
+    } else {
+        loop_store(builder, address, value, tile->mask);
+    }
+}
+
 void tile_store(Tile *tile, Writes writes) {
     LoopBuilder *builder = builder_of(tile);
     Ready *all = NEW_ARRAY(builder->arena, Ready, writes.count);
@@ -292,8 +316,6 @@ void tile_store(Tile *tile, Writes writes) {
         else if (write->walk == WALK_REVERSED)
             loop_store(builder, at->base, reversed(tile, write->value), reversed(tile, tile->mask));
         else
-            loop_store(builder, at->base, write->value,
-                       tile->schedule->overruns ? NULL : tile->mask)
-                ->streaming = tile->schedule->streaming && !tile->mask && tile->lanes > 1;
+            store_dense(tile, at->base, write->value);
     }
 }

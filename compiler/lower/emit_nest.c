@@ -125,13 +125,17 @@ static void emit_piece(Nest *nest, int level, Piece piece) {
     if (axis == tile->vector) {
         tile->lanes = piece.lanes;
         tile->mask = piece.ragged ? lanes_below(nest, sym_sub(end, at), piece.lanes) : NULL;
+        // Only the last step of a tail needs its mask, and AMD's AVX2 is slow to store under one.
+        if (piece.ragged && !piece.single && !once && emitter->options->target->masked_bytes > 1)
+            tile->full = loop_binary(nest->builder, OP_LE, loop_integer(nest->builder, step),
+                                     emit_sym(emitter, sym_sub(end, at)));
     }
     bool was_in_tail = nest->in_tail;
     nest->in_tail |= piece.width < nest->schedule->unroll[axis] || piece.ragged;
     emit_inside(nest, level + 1);
     nest->in_tail = was_in_tail;
     tile->width[axis] = 1;
-    if (axis == tile->vector) tile->lanes = 1, tile->mask = NULL;
+    if (axis == tile->vector) tile->lanes = 1, tile->mask = tile->full = NULL;
     if (!once) loop_close(nest->builder);
 }
 

@@ -29,6 +29,9 @@ typedef struct Schedule {
     // The copies take each step together. A CPU looks only so far ahead for independent work, which
     // is not past a long chain such as a polynomial.
     bool abreast;
+    // The middle quarters of the lanes change places, which is how AVX2 splits and joins pairs
+    // without its slow shuffles across 128 bits.
+    bool crossed;
     // Along these axes each unrolled copy takes a part of its own: long streams, several at once,
     // are the fastest way through memory.
     AxisSet apart;

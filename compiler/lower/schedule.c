@@ -280,6 +280,24 @@ static int choose_store_lead(const Stage *stage, const Schedule *schedule) {
     return schedule->transposed >= 0 ? 0 : STORE_LEAD;
 }
 
+// Whether a map on AVX2 goes through nothing but pairs, so that the order of its lanes is free.
+static bool has_only_pairs(const Planner *planner, const Stage *stage, const Schedule *schedule) {
+    const Target *target = planner->options->target;
+    if (target->masked_bytes != 4 || stage->reduced || stage->ordered || schedule->lanes > 8)
+        return false;
+    LIST_EACH (node, stage->nodes)
+        if ((*node)->kind == EXPR_INDEX && (*node)->axes & AXIS(schedule->vector)) return false;
+    Exprs accesses = stage_accesses(planner->graph, stage);
+    LIST_EACH (access, accesses) {
+        int64_t size = dtype_bytes((*access)->dtype);
+        Sym stride = read_stride(planner->graph, *access, schedule->vector);
+        if (!stride ||
+            !(sym_is(stride, 0) || (sym_is(stride, 2 * size) && size * schedule->lanes == 32)))
+            return false;
+    }
+    return true;
+}
+
 // Blocks the outermost reduced axis that makes a float sum long.
 static void block_sums(const Stage *stage, Schedule *schedule) {
     bool sums = false;
@@ -318,6 +336,7 @@ Schedule schedule_around(Planner *planner, const Stage *stage, int vector) {
         LIST_EACH (access, accesses) schedule.masked &= can_mask(planner, *access, vector);
         if (planner->options->optimize) {
             choose_unrolling(planner, stage, &schedule);
+            schedule.crossed = has_only_pairs(planner, stage, &schedule);
             schedule.store_lead = choose_store_lead(stage, &schedule);
         }
     }
