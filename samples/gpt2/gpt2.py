@@ -32,8 +32,11 @@ class Model:
         def layer(matrix: Array, bias: Array) -> tuple[Array, ...]:
             return (*self.ops.quantize(matrix), bias) if int8 else (matrix, bias)
 
-        words = self.weights["wte.weight"]
-        head = self.ops.centred(words) if int8 else words
+        head = words = self.weights["wte.weight"]
+        if int8:
+            gain, bias = self.weights["ln_f.weight"], self.weights["ln_f.bias"]
+            head, gain, bias = self.ops.standardized(words, gain, bias)
+            self.weights["ln_f.weight"], self.weights["ln_f.bias"] = gain, bias
         self.layers = {"logits": layer(head, np.zeros(len(words), np.float32))}
         products = [k for k in self.weights if ".c_" in k and k.endswith(".weight")]
         for name in (k.removesuffix(".weight") for k in products):

@@ -80,7 +80,9 @@ def reference(weights, tokens, int8=False):
             h / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h**3))), f"h.{i}.mlp.c_proj"
         )
     words = weights["wte.weight"]
-    return norm(x, "ln_f") @ stored(words - words.mean(0) if int8 else words).T
+    if int8:
+        words = quantized((words - words.mean(0)) / words.std(0)) * words.std(0)
+    return norm(x, "ln_f") @ words.T
 
 
 def greedy(weights, tokens, count):
