@@ -33,7 +33,8 @@ void debug_begin(Unit *unit, const Source *source) {
     unit->debug =
         MAKE(unit->arena, Debug, .builder = LLVMCreateDIBuilder(unit->module), .main = source);
     add_flag(unit, "Debug Info Version", LLVMDebugMetadataVersion());
-    add_flag(unit, "Dwarf Version", 4);
+    // Under version 4, the GNU assembler refuses the folders that LLVM writes into a .s file.
+    add_flag(unit, "Dwarf Version", 5);
     const char *producer = "kdsl " KDSL_VERSION;
     LLVMDIBuilderCreateCompileUnit(unit->debug->builder, LLVMDWARFSourceLanguageC99,
                                    file_of(unit, source), producer, strlen(producer), true, "", 0,
