@@ -70,8 +70,8 @@ Value lanes_shuffle(Unit *unit, const LoopInst *inst, Value *operands) {
 // few, and the empty assembly that holds a value in place takes just a whole register.
 Value lanes_pin(Unit *unit, const Target *target, const LoopInst *inst, Value value) {
     int bits = 8 * dtype_bytes(inst->type.dtype) * inst->type.lanes;
-    if (target->architecture != ARCHITECTURE_X86_64 || target->vector_registers > 16 ||
-        (bits != 128 && bits != 256))
+    if (target->architecture != ARCHITECTURE_X86_64 || !target->has_fma ||
+        target->vector_registers > 16 || (bits != 128 && bits != 256))
         return value;
     Type type = LLVMTypeOf(value), signature = LLVMFunctionType(type, &type, 1, false);
     const char same_register[] = "=x,0";
