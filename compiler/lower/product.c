@@ -144,14 +144,14 @@ static void read_panels(Planner *planner, Stage *stage, const Side *side, Rewrit
     }
 }
 
-// Rows that are read where they lie are fetched a block ahead, two for each panel of columns.
-static void fetch_rows(Graph *graph, Stage *stage, int rows, Sym height, Sym panel) {
+// Rows that are read where they lie are fetched a block ahead, `count` for each panel of columns.
+static void fetch_rows(Graph *graph, Stage *stage, int rows, Sym height, Sym panel, int count) {
     LIST_EACH (read, stage->reads) {
-        for (int r = 0;
-             r < 2 && (*read)->view && !(*read)->operand_count && (*read)->axes & stage->reduced;
+        for (int r = 0; r < count && (*read)->view && !(*read)->operand_count &&
+                        (*read)->axes & stage->reduced;
              r++) {
-            Sym later =
-                sym_add(sym_add(graph->axes[rows], height), sym_add_int(sym_mul_int(panel, 2), r));
+            Sym later = sym_add(sym_add(graph->axes[rows], height),
+                                sym_add_int(sym_mul_int(panel, count), r));
             Rewrite shift = expr_substitution(graph, 1, &graph->axes[rows], &later);
             LIST_PUSH(graph->arena, stage->ahead, expr_rewrite(&shift, *read));
         }
@@ -196,10 +196,10 @@ static void cut_tasks(Planner *planner, Stage *stage, Product product, Sym most,
 }
 
 typedef struct Blocks {
-    int steps;    // Of the reduction in a block.
-    int bytes;    // Of a block of packed columns.
-    int tiles;    // Register tiles down a block of rows.
-    bool fetched; // The next block of rows is prefetched.
+    int steps;   // Of the reduction in a block.
+    int bytes;   // Of a block of packed columns.
+    int tiles;   // Register tiles down a block of rows.
+    int fetched; // Rows of the next block that are prefetched with each panel of columns.
 } Blocks;
 
 // `step` is the bytes in one step of a panel of columns, and `down` says that rows are packed too.
@@ -209,9 +209,9 @@ static Blocks choose_blocks(const Target *target, int step, bool down) {
     bool narrow = step <= NARROW_BYTES;
     // Packing wants long runs to copy, and is repeated for each block of columns, so those are
     // wide. Narrow panels may even come from L3, since so many tiles then find them in L1.
-    if (down) return (Blocks){256, narrow ? 4 * half : half, 32, !narrow};
+    if (down) return (Blocks){256, narrow ? 4 * half : half, 32, 0};
     // One tile's rows stay in L1 while narrow panels pass. Wide ones must be shared as they pass.
-    return (Blocks){512, half, narrow ? 1 : 4, !narrow};
+    return narrow ? (Blocks){512, half, 1, 1} : (Blocks){512, half, 4, 2};
 }
 
 void plan_packed(Planner *planner, const Stage *whole, Product product, Threading threading,
@@ -256,10 +256,9 @@ void plan_packed(Planner *planner, const Stage *whole, Product product, Threadin
     read_panels(planner, stage, &columns, &rewrite, &out);
     read_panels(planner, stage, &rows, &rewrite, &out);
     stage = stage_rewrite(stage, &rewrite);
-    if (blocks.fetched)
-        fetch_rows(
-            graph, stage, rows.axis, height,
-            sym_div(sym_sub(stage->ranges[columns.axis].start, first_column), columns.width));
+    fetch_rows(graph, stage, rows.axis, height,
+               sym_div(sym_sub(stage->ranges[columns.axis].start, first_column), columns.width),
+               blocks.fetched);
     tile = schedule_around(planner, stage, product.columns);
     tile.warms = true;
     // LLVM overlaps the unrolled steps, which takes spare registers.
