@@ -38,7 +38,7 @@ static void plan_tasks(Planner *planner, const Stage *whole, Schedule schedule, 
 
     Sym sizes[MAX_AXES], inner = stage_points(planner->graph, stage, ~axes);
     int64_t points = stage->cost > 16 ? TASK_POINTS / 4 : TASK_POINTS;
-    if (schedule.apart) points = TASK_POINTS * (schedule.streaming ? 32 : 8); // For long streams.
+    if (schedule.apart || schedule.streaming) points = 8 * TASK_POINTS; // For long streams.
     // A transposition with vectors shorter than a cache line comes back for the rest of each line,
     // and L2 holds few lines that are pages apart.
     int width = planner->options->target->vector_bits < 512 ? 128 : 512;
@@ -172,8 +172,9 @@ static Plans *plan_streaming(Planner *planner, const Stage *stage, Schedule sche
     if (prove_le(stage->facts, least, extent) == ANSWER_NO) return out;
     Plan *choice = plan_choice(planner, least, extent, out);
     schedule.streaming = true;
+    // One stream: on AMD's CPUs, several are ten times slower if the stores lie just ahead of the
+    // loads in their pages, which is how malloc places two arrays.
     schedule.store_lead = -1;
-    schedule.apart = AXIS(schedule.vector);
     plan_tasks(planner, stage, schedule, stage_axes(stage), true, &choice->body);
     return &choice->otherwise;
 }

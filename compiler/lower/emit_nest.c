@@ -79,6 +79,7 @@ typedef struct Piece {
     int width, lanes;
     bool ragged;
     bool single; // It is known to take one step at most.
+    Sym spacing; // If set, the copies are this far apart, and each goes through `length` points.
 } Piece;
 
 static LoopInst *lanes_below(Nest *nest, Sym count, int lanes) {
@@ -94,11 +95,11 @@ static LoopInst *lanes_below(Nest *nest, Sym count, int lanes) {
 static void emit_piece(Nest *nest, int level, Piece piece) {
     Tile *tile = &nest->tile;
     Emitter *emitter = tile->emitter;
-    int axis = nest->order[level], step = piece.width * piece.lanes;
+    int axis = nest->order[level], step = piece.spacing ? piece.lanes : piece.width * piece.lanes;
     int64_t length = -1;
     bool once = sym_is_constant(piece.length, &length) && length <= step;
     if (once && length <= 0) return;
-    Sym spacing = graph_number(emitter->graph, piece.lanes); // Between copies.
+    Sym spacing = piece.spacing ? piece.spacing : graph_number(emitter->graph, piece.lanes);
     Sym at = piece.from, end = sym_add(piece.from, piece.length);
     if (!once && (piece.single || prove_bounds(nest->stage->facts, piece.length).high <= step)) {
         LoopInst *zero = loop_integer(nest->builder, 0);
@@ -106,11 +107,6 @@ static void emit_piece(Nest *nest, int level, Piece piece) {
                      loop_binary(nest->builder, OP_LT, zero, emit_sym(emitter, piece.length)));
     } else if (!once) {
         // Counting from 0 keeps what the start adds to each address outside the loop.
-        if (nest->schedule->apart & AXIS(axis) && piece.width > 1 && !piece.ragged) {
-            piece.length = spacing =
-                sym_div(piece.length, graph_number(emitter->graph, piece.width));
-            step = piece.lanes;
-        }
         LoopInst *count = emit_sym(emitter, piece.length);
         LoopInst *counter = loop_open_for(nest->builder, loop_integer(nest->builder, 0), count,
                                           loop_integer(nest->builder, step));
@@ -146,7 +142,10 @@ static void emit_whole_steps(Nest *nest, int level, Piece *rest, int width, int 
     Sym whole = sym_mul(sym_div(rest->length, step), step);
     if (prove_lt(facts, rest->length, step) == ANSWER_YES) return;
     if (prove_eq(facts, whole, rest->length) == ANSWER_YES) whole = rest->length;
-    emit_piece(nest, level, (Piece){rest->from, whole, width, lanes, false});
+    Piece piece = {rest->from, whole, width, lanes, false};
+    if (nest->schedule->apart & AXIS(nest->order[level]) && width > 1)
+        piece.length = piece.spacing = sym_mul_int(sym_div(rest->length, step), lanes);
+    emit_piece(nest, level, piece);
     rest->from = sym_add(rest->from, whole);
     rest->length = sym_sub(rest->length, whole);
 }
@@ -210,25 +209,48 @@ static int64_t block_length(const Nest *nest) {
     return schedule->block / schedule->unroll[schedule->vector] * nest->vectors;
 }
 
+// The whole blocks of a sum whose copies go apart. Each copy keeps to one stream from block to
+// block. Returns the range that is left.
+static Range emit_streams(Nest *nest, int level, Range range) {
+    Emitter *emitter = nest->tile.emitter;
+    LoopBuilder *builder = nest->builder;
+    Sym block = graph_number(emitter->graph, block_length(nest));
+    Sym share = graph_number(emitter->graph, block_length(nest) / nest->vectors);
+    Sym spacing = sym_mul(sym_div(range.extent, block), share);
+    LoopInst *done = loop_open_for(builder, loop_integer(builder, 0), emit_sym(emitter, spacing),
+                                   emit_sym(emitter, share));
+    sums_start_block(nest);
+    emit_piece(nest, level,
+               (Piece){sym_add(range.start, emit_name(emitter, done)), share, nest->vectors,
+                       nest->schedule->lanes, .spacing = spacing});
+    sums_end_block(nest);
+    loop_close(builder);
+    Sym covered = sym_mul_int(spacing, nest->vectors);
+    return (Range){sym_add(range.start, covered), sym_sub(range.extent, covered)};
+}
+
 static void emit_level(Nest *nest, int level) {
     if (level == nest->count) {
         emit_body(nest);
         return;
     }
-    const Range *range = &nest->stage->ranges[nest->order[level]];
-    if (nest->order[level] != nest->schedule->blocked) {
-        emit_axis(nest, level, range->start, range->extent);
+    int axis = nest->order[level];
+    Range range = nest->stage->ranges[axis];
+    if (axis != nest->schedule->blocked) {
+        emit_axis(nest, level, range.start, range.extent);
         return;
     }
+    if (axis == nest->schedule->vector && nest->schedule->apart & AXIS(axis))
+        range = emit_streams(nest, level, range);
     Emitter *emitter = nest->tile.emitter;
     LoopBuilder *builder = nest->builder;
-    LoopInst *extent = emit_sym(emitter, range->extent),
+    LoopInst *extent = emit_sym(emitter, range.extent),
              *block = loop_integer(builder, block_length(nest));
     LoopInst *done = loop_open_for(builder, loop_integer(builder, 0), extent, block);
     LoopInst *length =
         loop_binary(builder, OP_MINIMUM, block, loop_binary(builder, OP_SUB, extent, done));
     sums_start_block(nest);
-    emit_axis(nest, level, sym_add(range->start, emit_name(emitter, done)),
+    emit_axis(nest, level, sym_add(range.start, emit_name(emitter, done)),
               emit_name(emitter, length));
     sums_end_block(nest);
     loop_close(builder);
