@@ -10,7 +10,7 @@ import contenders
 import torch
 from workloads import GROUPS, HUGE
 
-ROUNDS = 5
+ROUNDS = 12
 TURN_SECONDS = 0.04
 BATCH_SECONDS = 0.0005
 
