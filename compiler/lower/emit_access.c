@@ -2,6 +2,8 @@
 // No access strays outside the span from the first to the last element that it needs.
 #include "lower/emit.h"
 
+#include <assert.h>
+
 static LoopBuilder *builder_of(const Tile *tile) { return &tile->emitter->builder; }
 
 static Walk walk_of(const Tile *tile, const Expr *access) {
@@ -24,6 +26,7 @@ static int point_in_lane(const Tile *tile, int lane) {
     if (!tile->schedule->crossed) return lane;
     static const int quarters[] = {0, 2, 1, 3};
     int quarter = tile->lanes / 4;
+    assert(quarter > 0);
     return quarters[lane / quarter] * quarter + lane % quarter;
 }
 

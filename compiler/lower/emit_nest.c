@@ -2,6 +2,8 @@
 // tail.
 #include "lower/emit_nest.h"
 
+#include <assert.h>
+
 enum { CACHE_LINE = 64 };
 
 static void emit_level(Nest *nest, int level);
@@ -212,6 +214,7 @@ static int64_t block_length(const Nest *nest) {
 // The whole blocks of a sum whose copies go apart. Each copy keeps to one stream from block to
 // block. Returns the range that is left.
 static Range emit_streams(Nest *nest, int level, Range range) {
+    assert(nest->vectors > 0);
     Emitter *emitter = nest->tile.emitter;
     LoopBuilder *builder = nest->builder;
     Sym block = graph_number(emitter->graph, block_length(nest));
