@@ -172,9 +172,9 @@ static Plans *plan_streaming(Planner *planner, const Stage *stage, Schedule sche
     if (prove_le(stage->facts, least, extent) == ANSWER_NO) return out;
     Plan *choice = plan_choice(planner, least, extent, out);
     schedule.streaming = true;
+    schedule.store_lead = -1;
     // One stream: on AMD's CPUs, several are ten times slower if the stores lie just ahead of the
     // loads in their pages, which is how malloc places two arrays.
-    schedule.store_lead = -1;
     plan_tasks(planner, stage, schedule, stage_axes(stage), true, &choice->body);
     return &choice->otherwise;
 }

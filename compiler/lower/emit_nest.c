@@ -141,12 +141,12 @@ static void emit_piece(Nest *nest, int level, Piece piece) {
 static void emit_whole_steps(Nest *nest, int level, Piece *rest, int width, int lanes) {
     const Facts *facts = nest->stage->facts;
     Sym step = sym_constant(nest->tile.emitter->graph->syms, (Int128)width * lanes);
-    Sym whole = sym_mul(sym_div(rest->length, step), step);
+    Sym steps = sym_div(rest->length, step), whole = sym_mul(steps, step);
     if (prove_lt(facts, rest->length, step) == ANSWER_YES) return;
     if (prove_eq(facts, whole, rest->length) == ANSWER_YES) whole = rest->length;
     Piece piece = {rest->from, whole, width, lanes, false};
     if (nest->schedule->apart & AXIS(nest->order[level]) && width > 1)
-        piece.length = piece.spacing = sym_mul_int(sym_div(rest->length, step), lanes);
+        piece.length = piece.spacing = sym_mul_int(steps, lanes);
     emit_piece(nest, level, piece);
     rest->from = sym_add(rest->from, whole);
     rest->length = sym_sub(rest->length, whole);
@@ -217,9 +217,9 @@ static Range emit_streams(Nest *nest, int level, Range range) {
     assert(nest->vectors > 0);
     Emitter *emitter = nest->tile.emitter;
     LoopBuilder *builder = nest->builder;
-    Sym block = graph_number(emitter->graph, block_length(nest));
-    Sym share = graph_number(emitter->graph, block_length(nest) / nest->vectors);
-    Sym spacing = sym_mul(sym_div(range.extent, block), share);
+    int64_t block = block_length(nest);
+    Sym share = graph_number(emitter->graph, block / nest->vectors);
+    Sym spacing = sym_mul(sym_div(range.extent, graph_number(emitter->graph, block)), share);
     LoopInst *done = loop_open_for(builder, loop_integer(builder, 0), emit_sym(emitter, spacing),
                                    emit_sym(emitter, share));
     sums_start_block(nest);

@@ -147,9 +147,8 @@ static void read_panels(Planner *planner, Stage *stage, const Side *side, Rewrit
 // Rows that are read where they lie are fetched a block ahead, `count` for each panel of columns.
 static void fetch_rows(Graph *graph, Stage *stage, int rows, Sym height, Sym panel, int count) {
     LIST_EACH (read, stage->reads) {
-        for (int r = 0; r < count && (*read)->view && !(*read)->operand_count &&
-                        (*read)->axes & stage->reduced;
-             r++) {
+        if (!(*read)->view || (*read)->operand_count || !((*read)->axes & stage->reduced)) continue;
+        for (int r = 0; r < count; r++) {
             Sym later = sym_add(sym_add(graph->axes[rows], height),
                                 sym_add_int(sym_mul_int(panel, count), r));
             Rewrite shift = expr_substitution(graph, 1, &graph->axes[rows], &later);
