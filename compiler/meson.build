@@ -1,5 +1,6 @@
 subdir('support')
 subdir('syntax')
+subdir('symbolic')
 subdir('ir')
 subdir('grad')
 subdir('check')

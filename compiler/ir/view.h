@@ -3,7 +3,7 @@
 // because disjointness is easy to prove for one axis and hard for `i * N + j`.
 #pragma once
 
-#include "ir/prover.h"
+#include "symbolic/prover.h"
 #include "support/source.h"
 
 enum {

@@ -2,7 +2,7 @@
 // bounded time however many facts there are.
 #pragma once
 
-#include "ir/sym.h"
+#include "symbolic/sym.h"
 #include "support/map.h"
 
 // What is known at a point in a kernel. Facts are immutable and share their tails; NULL is none.

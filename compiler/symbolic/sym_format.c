@@ -1,5 +1,5 @@
 // Writes symbolic integers as source text.
-#include "ir/sym.h"
+#include "symbolic/sym.h"
 
 #include "support/text.h"
 

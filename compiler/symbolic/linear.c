@@ -1,6 +1,6 @@
 // Fourier-Motzkin elimination. Dividing each row by its coefficients' common factor, and rounding,
 // makes it reason about integers rather than fractions.
-#include "ir/linear.h"
+#include "symbolic/linear.h"
 
 #include <limits.h>
 

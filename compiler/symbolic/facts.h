@@ -1,7 +1,7 @@
 // How the prover looks up facts. Other modules use `prover.h`.
 #pragma once
 
-#include "ir/prover.h"
+#include "symbolic/prover.h"
 
 typedef enum Relation { RELATION_NONNEGATIVE, RELATION_ZERO, RELATION_NONZERO } Relation;
 

@@ -1,6 +1,6 @@
 // Sets of facts. Each set carries an index from atoms to what is known of them: a binary trie on
 // the atom's id, of which adding a fact copies only the paths that change.
-#include "ir/facts.h"
+#include "symbolic/facts.h"
 
 enum {
     EARLIEST = 4, // `requires` comes first, and must not be crowded out by later checks.

@@ -1,6 +1,6 @@
 // Interned polynomials. Arithmetic collects terms in a `Draft` on the stack and interns the result;
 // a draft that grows too large is given up for an atom that stands for the whole operation.
-#include "ir/sym.h"
+#include "symbolic/sym.h"
 
 #include "support/map.h"
 

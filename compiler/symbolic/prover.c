@@ -6,8 +6,8 @@
 // 3. If that has a solution, rows are multiplied by what is known not to be negative, which ties
 //    the products to their factors: `i < M` gives `i * N + N <= M * N`.
 // 4. If that has one too, the problem splits into cases, such as which operand a `minimum` takes.
-#include "ir/facts.h"
-#include "ir/linear.h"
+#include "symbolic/facts.h"
+#include "symbolic/linear.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // Interval arithmetic that saturates outward.
-#include "ir/interval.h"
+#include "symbolic/interval.h"
 
 static Int128 least(Int128 a, Int128 b) { return a < b ? a : b; }
 static Int128 greatest(Int128 a, Int128 b) { return a < b ? b : a; }

@@ -2,7 +2,7 @@
 // the time) is dropped, which can only admit more solutions: so `empty` is never wrong.
 #pragma once
 
-#include "ir/interval.h"
+#include "symbolic/interval.h"
 
 enum { LINEAR_COLUMNS = 32, LINEAR_ROWS = 96 };
 

@@ -6,7 +6,7 @@
 // this stays true, the constructors never make an atom's operand out of part of a polynomial.
 #pragma once
 
-#include "ir/interval.h"
+#include "symbolic/interval.h"
 
 typedef struct SymTable SymTable;
 typedef const struct Polynomial *Sym;

@@ -1,0 +1,8 @@
+compiler_sources += files(
+  'facts.c',
+  'interval.c',
+  'linear.c',
+  'prover.c',
+  'sym.c',
+  'sym_format.c',
+)
