@@ -1,7 +1,7 @@
 // What the files on scratch memory share: allocations, their lifetimes, and grids.
 #pragma once
 
-#include "analysis/plan.h"
+#include "scratch/plan.h"
 #include "check/checker.h"
 
 #include <inttypes.h>

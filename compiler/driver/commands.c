@@ -1,7 +1,7 @@
 // The commands that make no code: `check`, `plan` and `explain`.
 #include <string.h>
 
-#include "analysis/plan.h"
+#include "scratch/plan.h"
 #include "driver/pipeline.h"
 #include "support/embedded.h"
 

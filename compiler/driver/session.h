@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analysis/memories.h"
+#include "scratch/memories.h"
 #include "check/check.h"
 #include "driver/driver.h"
 #include "llvm/backend.h"

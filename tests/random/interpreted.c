@@ -2,7 +2,7 @@
 // the file once for all of them, and does not wait for LLVM to load.
 #include "engine.h"
 
-#include "analysis/memories.h"
+#include "scratch/memories.h"
 #include "check/check.h"
 #include "interp/interp.h"
 

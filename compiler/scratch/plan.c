@@ -1,7 +1,7 @@
 // The planner. Each memory is planned alone, in two steps: count what is live at every birth,
 // which decides whether the program fits; then give each automatic allocation the lowest address
 // that none of its contemporaries uses.
-#include "analysis/plan.h"
+#include "scratch/plan.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

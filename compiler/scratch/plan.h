@@ -2,7 +2,7 @@
 // accelerator. It decides which programs fit. It does not decide where compiled code keeps them.
 #pragma once
 
-#include "analysis/memories.h"
+#include "scratch/memories.h"
 #include "ir/ir.h"
 
 typedef struct Allocation {

@@ -1,5 +1,5 @@
 // Plans as JSON, with an allocation on each line. docs/memory.md describes the fields.
-#include "analysis/chart.h"
+#include "scratch/chart.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 // Plans in the terminal: for each memory of each kernel, a table of its allocations, then a map
 // with a column for each stretch of addresses and a row for each source line.
-#include "analysis/chart.h"
+#include "scratch/chart.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 // The tables of memories, regions and profiles, and the options that change them.
-#include "analysis/memories.h"
+#include "scratch/memories.h"
 
 #include "ir/view.h"
 #include "support/text.h"

@@ -2,7 +2,7 @@
 // it.
 #pragma once
 
-#include "analysis/plan.h"
+#include "scratch/plan.h"
 
 // A source line has one row, and one more each time that it allocates after ending a life, so the
 // allocations that cross a row are all live together.

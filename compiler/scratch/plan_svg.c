@@ -1,7 +1,7 @@
 // Plans as an SVG picture. Each kernel has its source on the left and a panel for each memory on
 // the right, where an allocation is a box as wide as its addresses and as tall as its life. Below
 // each panel is a key, since a box may be too small to hold its name.
-#include "analysis/chart.h"
+#include "scratch/chart.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 // Lays a plan out in rows and bars, and makes users' text fit to draw.
-#include "analysis/chart.h"
+#include "scratch/chart.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
