@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "analysis/analysis.h"
-#include "lower/lower.h"
+#include "stage/tree.h"
 #include "prelude/prelude.h"
 #include "syntax/parse.h"
 #include "transform/transform.h"

@@ -1,0 +1,324 @@
+// Moves vectors between memory and the register tile, by the cheapest means that each walk allows.
+// No access strays outside the span from the first to the last element that it needs.
+#include "emit/emitter.h"
+
+#include <assert.h>
+
+static LoopBuilder *builder_of(const Tile *tile) { return &tile->emitter->builder; }
+
+static Walk walk_of(const Tile *tile, const Expr *access) {
+    return tile->lanes == 1 ? WALK_FIXED : read_walk(tile->emitter->graph, access, tile->vector);
+}
+
+// Bools are masks in registers and bytes in memory.
+static DType stored_dtype(const Expr *access) {
+    return access->dtype == DTYPE_BOOL ? DTYPE_U8 : access->dtype;
+}
+
+// For a strided walk, in elements.
+static int step_of(const Tile *tile, const Expr *access) {
+    return (int)read_stride(tile->emitter->graph, access, tile->vector)->constant /
+           dtype_bytes(access->dtype);
+}
+
+// This is its own inverse.
+static int point_in_lane(const Tile *tile, int lane) {
+    if (!tile->schedule->crossed) return lane;
+    static const int quarters[] = {0, 2, 1, 3};
+    int quarter = tile->lanes / 4;
+    assert(quarter > 0);
+    return quarters[lane / quarter] * quarter + lane % quarter;
+}
+
+LoopInst *tile_address(Tile *tile, const Expr *access, const TilePosition *position) {
+    return emit_address(tile->emitter, access->frame->storage,
+                        tile_offset(tile, access, position, false), NULL);
+}
+
+static LoopInst *reversed(Tile *tile, LoopInst *vector) {
+    int picks[MAX_LANES];
+    for (int i = 0; i < tile->lanes; i++) picks[i] = tile->lanes - 1 - i;
+    return vector ? loop_shuffle(builder_of(tile), vector, NULL, tile->lanes, picks) : NULL;
+}
+
+static LoopInst *last_lane_address(Tile *tile, const Expr *access, const TilePosition *position) {
+    return loop_advance(builder_of(tile), tile_address(tile, access, position),
+                        (int64_t)(1 - tile->lanes) * dtype_bytes(access->dtype));
+}
+
+// Lane i is lane `picks[i]` of the `count` vectors laid end to end.
+static LoopInst *pick_lanes(Tile *tile, LoopInst *const *vectors, int count, const int *picks) {
+    int lanes = tile->lanes, chosen[MAX_LANES];
+    LoopInst *result = vectors[0];
+    for (int next = 1; next < count; next++) {
+        for (int i = 0; i < lanes; i++) {
+            int source = picks[i] / lanes, lane = picks[i] % lanes;
+            chosen[i] = source == next ? lanes + lane : source > next ? -1 : next == 1 ? lane : i;
+        }
+        result = loop_shuffle(builder_of(tile), result, vectors[next], lanes, chosen);
+    }
+    return result;
+}
+
+// A base, a vector of indices and their scale, for a gather or a scatter.
+typedef struct Spread {
+    LoopInst *base, *indices;
+    int64_t scale;
+} Spread;
+
+// The narrow integers that `indices` were widened from, as i32, and what they were multiplied by.
+static void narrow_indices(LoopBuilder *builder, Spread *spread) {
+    LoopInst *value = spread->indices;
+    if (value->kind == LOOP_COMPUTE && value->op == OP_MUL &&
+        value->operands[1]->kind == LOOP_CONSTANT) {
+        spread->scale = (int64_t)value->operands[1]->constant.integer;
+        if (value->operands[0]->kind == LOOP_LANES && spread->scale > -(1 << 24) &&
+            spread->scale < 1 << 24) {
+            LoopType type = loop_type(DTYPE_I32, value->type.lanes);
+            value = loop_binary(builder, OP_MUL, loop_lanes(builder, type),
+                                loop_constant(builder, type, constant_integer(spread->scale)));
+            spread->scale = 1;
+        } else {
+            value = value->operands[0];
+        }
+    }
+    if (value->kind == LOOP_COMPUTE && value->op == OP_CONVERT) {
+        DType from = value->operands[0]->type.dtype;
+        if (dtype_kind(from) == KIND_INTEGER && (from == DTYPE_I32 || dtype_bytes(from) < 4))
+            value = loop_convert(builder, value->operands[0], DTYPE_I32);
+    }
+    spread->indices = value;
+}
+
+static Spread spread_of(Tile *tile, const Expr *access, const TilePosition *position) {
+    Spread spread = {.scale = 1};
+    spread.base = emit_address(tile->emitter, access->frame->storage,
+                               tile_offset(tile, access, position, true), &spread.indices);
+    if (!spread.indices) spread.indices = loop_integer(builder_of(tile), 0);
+    spread.indices = loop_splat(builder_of(tile), spread.indices, tile->lanes);
+    narrow_indices(builder_of(tile), &spread);
+    return spread;
+}
+
+static LoopInst *load(Tile *tile, const Expr *read, int lanes, LoopInst *pointer, LoopInst *mask) {
+    // A gathered index is known to be in range only where the loops get to it.
+    bool stable = !read->operand_count && !stage_writes(tile->stage, read->frame->storage);
+    return loop_load(builder_of(tile), loop_type(stored_dtype(read), lanes), pointer, mask, stable);
+}
+
+// The mask for memory vector `number` of a strided walk: the first `members` elements of each step
+// whose lane is in range.
+static LoopInst *spread_mask(Tile *tile, int step, int members, int number) {
+    LoopBuilder *builder = builder_of(tile);
+    LoopType type = loop_type(DTYPE_BOOL, tile->lanes);
+    int picks[MAX_LANES];
+    for (int i = 0, element = number * tile->lanes; i < tile->lanes; i++, element++)
+        picks[i] = element % step < members ? element / step : tile->lanes;
+    LoopInst *mask = tile->mask ? tile->mask : loop_constant(builder, type, constant_bool(true));
+    return loop_shuffle(builder, mask, loop_constant(builder, type, constant_bool(false)),
+                        tile->lanes, picks);
+}
+
+static LoopInst *load_strided(Tile *tile, const Expr *read, const TilePosition *position) {
+    int lanes = tile->lanes, step = step_of(tile, read), size = dtype_bytes(read->dtype);
+    // The members of a record, such as a complex number, share the same whole vectors.
+    const Frame *frame = read->frame;
+    int last = frame->shape.rank - 1, member = 0, span = (lanes - 1) * step + 1;
+    Sym cursors[MAX_AXES];
+    for (int a = 0; a < tile->stage->rank; a++) cursors[a] = tile->cursor[a][position->copy[a]];
+    int64_t index = 0;
+    if (last >= 0 && sym_is(frame->shape.extents[last], step) &&
+        sym_is(frame->strides[last], size) &&
+        sym_is_constant(sym_substitute(read->index[last], tile->stage->rank,
+                                       tile->emitter->graph->axes, cursors),
+                        &index) &&
+        index >= 0 && index < step)
+        member = (int)index, span = lanes * step;
+
+    Sym offset = sym_add_int(tile_offset(tile, read, position, false), (Int128)-member * size);
+    LoopInst *vectors[MAX_SHUFFLED_STRIDE];
+    int count = (span + lanes - 1) / lanes, picks[MAX_LANES];
+    // Without a mask to stop it, the last vector moves back to end where the walk does.
+    int back = tile->mask ? 0 : count * lanes - span;
+    for (int v = 0; v < count; v++) {
+        int start = v * lanes - (v + 1 < count ? 0 : back);
+        LoopInst *pointer = emit_address(tile->emitter, frame->storage,
+                                         sym_add_int(offset, (Int128)start * size), NULL);
+        LoopInst *mask =
+            tile->mask ? spread_mask(tile, step, span == lanes * step ? step : 1, v) : NULL;
+        vectors[v] = load(tile, read, lanes, pointer, mask);
+    }
+    for (int i = 0; i < lanes; i++) {
+        picks[i] = member + point_in_lane(tile, i) * step;
+        if (picks[i] >= (count - 1) * lanes) picks[i] += back;
+    }
+    return pick_lanes(tile, vectors, count, picks);
+}
+
+static LoopInst *as_value(Tile *tile, const Expr *read, LoopInst *loaded) {
+    return loop_convert(builder_of(tile), loaded, read->dtype);
+}
+
+// Loads a square block along the transposed axis, and turns it into that many positions' values.
+// Each round swaps the off-diagonal quarters of blocks half as large as the last round's.
+static LoopInst *load_transposed(Tile *tile, const Expr *read, const TilePosition *position) {
+    int lanes = tile->lanes, axis = tile->schedule->transposed;
+    TilePosition at = *position;
+    at.copy[axis] = 0;
+    Sym offset = tile_offset(tile, read, &at, false);
+    Sym stride = read_stride(tile->emitter->graph, read, tile->vector);
+    LoopInst *rows[MAX_UNROLL] = {0};
+    for (int r = 0; r < lanes; r++) {
+        Sym row = sym_add(offset, sym_mul_int(stride, r));
+        rows[r] = load(tile, read, lanes,
+                       emit_address(tile->emitter, read->frame->storage, row, NULL), NULL);
+    }
+    for (int distance = lanes / 2; distance > 0; distance /= 2) {
+        int low[MAX_LANES], high[MAX_LANES];
+        for (int i = 0; i < lanes; i++) {
+            low[i] = i & distance ? lanes + i - distance : i;
+            high[i] = low[i] + distance;
+        }
+        for (int r = 0; r < lanes; r++) {
+            if (r & distance) continue;
+            LoopInst *first = rows[r], *second = rows[r + distance];
+            rows[r] = loop_shuffle(builder_of(tile), first, second, lanes, low);
+            rows[r + distance] = loop_shuffle(builder_of(tile), first, second, lanes, high);
+        }
+    }
+    for (at.copy[axis] = 0; at.copy[axis] < lanes; at.copy[axis]++)
+        *tile_memory(tile, read, &at) = as_value(tile, read, rows[at.copy[axis]]);
+    return *tile_memory(tile, read, position);
+}
+
+static bool can_transpose(const Tile *tile, const Expr *read) {
+    const Graph *graph = tile->emitter->graph;
+    if (tile->schedule->transposed < 0 || tile->mask ||
+        tile->width[tile->schedule->transposed] != tile->lanes)
+        return false;
+    Sym stride = read_stride(graph, read, tile->vector);
+    return stride && !graph_axes_of(graph, stride) && !read->operand_count &&
+           read_walk(graph, read, tile->schedule->transposed) == WALK_DENSE;
+}
+
+static LoopInst *load_stored(Tile *tile, const Expr *read, const TilePosition *position,
+                             Walk walk) {
+    if (walk == WALK_FIXED) return load(tile, read, 1, tile_address(tile, read, position), NULL);
+    if (walk == WALK_DENSE)
+        return load(tile, read, tile->lanes, tile_address(tile, read, position), tile->mask);
+    if (walk == WALK_REVERSED) {
+        LoopInst *pointer = last_lane_address(tile, read, position);
+        return reversed(tile, load(tile, read, tile->lanes, pointer, reversed(tile, tile->mask)));
+    }
+    if (walk == WALK_STRIDED) return load_strided(tile, read, position);
+    Spread spread = spread_of(tile, read, position);
+    LoopInst *gather =
+        LOOP_APPEND(builder_of(tile), LOOP_GATHER, loop_type(stored_dtype(read), tile->lanes),
+                    spread.base, spread.indices, tile->mask);
+    gather->number = spread.scale;
+    return gather;
+}
+
+LoopInst *tile_load(Tile *tile, const Expr *read, const TilePosition *position) {
+    Walk walk = walk_of(tile, read);
+    if (walk == WALK_SCATTERED && can_transpose(tile, read))
+        return load_transposed(tile, read, position);
+    return as_value(tile, read, load_stored(tile, read, position, walk));
+}
+
+// A write whose value and address are computed.
+typedef struct Ready {
+    const Expr *place;
+    Walk walk;
+    LoopInst *value; // NULL once it is stored.
+    Sym offset;
+    Spread spread;
+} Ready;
+
+static Ready *find_write(Tile *tile, Ready *writes, int count, const Ready *like, int shift) {
+    Sym offset = sym_add_int(like->offset, (Int128)shift * dtype_bytes(like->place->dtype));
+    for (Ready *other = writes; other < writes + count; other++)
+        if (other->value && other->walk == WALK_STRIDED && other->offset == offset &&
+            other->place->dtype == like->place->dtype &&
+            other->place->frame->storage == like->place->frame->storage &&
+            step_of(tile, other->place) == step_of(tile, like->place))
+            return other;
+    return NULL;
+}
+
+// Stores a strided write, and those in the gaps after it, as whole vectors. Gaps that are left need
+// a mask, so where masks are slow this does nothing.
+static void store_interleaved(Tile *tile, Ready *writes, int count, Ready *first) {
+    int step = step_of(tile, first->place), size = dtype_bytes(first->place->dtype),
+        lanes = tile->lanes;
+    Ready *members[MAX_SHUFFLED_STRIDE] = {first};
+    int filled = 1;
+    while (filled < step && (members[filled] = find_write(tile, writes, count, first, filled)))
+        filled++;
+    int maskable = tile->emitter->options->target->masked_bytes;
+    if (filled < step && (!maskable || size < maskable)) return;
+    LoopInst *vectors[MAX_SHUFFLED_STRIDE];
+    for (int m = 0; m < step; m++) vectors[m] = members[m < filled ? m : 0]->value;
+    for (int m = 0; m < filled; m++) members[m]->value = NULL;
+    for (int v = 0; v < step; v++) {
+        int picks[MAX_LANES];
+        for (int i = 0; i < lanes; i++)
+            picks[i] = (v * lanes + i) % step * lanes + point_in_lane(tile, (v * lanes + i) / step);
+        Sym offset = sym_add_int(first->offset, (Int128)v * lanes * size);
+        LoopInst *pointer = emit_address(tile->emitter, first->place->frame->storage, offset, NULL);
+        loop_store(builder_of(tile), pointer, pick_lanes(tile, vectors, step, picks),
+                   tile->mask || filled < step ? spread_mask(tile, step, filled, v) : NULL);
+    }
+}
+
+static Ready prepare(Tile *tile, const Write *write) {
+    Ready ready = {write->place, .walk = walk_of(tile, write->place)};
+    ready.value = loop_convert(builder_of(tile), write->value, stored_dtype(write->place));
+    ready.value = loop_splat(builder_of(tile), ready.value, tile->lanes);
+    if (ready.walk >= WALK_STRIDED)
+        ready.spread = spread_of(tile, write->place, &write->position);
+    else if (ready.walk == WALK_REVERSED)
+        ready.spread.base = last_lane_address(tile, write->place, &write->position);
+    else
+        ready.spread.base = tile_address(tile, write->place, &write->position);
+    if (ready.walk == WALK_STRIDED)
+        ready.offset = tile_offset(tile, write->place, &write->position, false);
+    return ready;
+}
+
+static void store_dense(Tile *tile, LoopInst *address, LoopInst *value) {
+    LoopBuilder *builder = builder_of(tile);
+    if (!tile->mask || tile->schedule->overruns) {
+        loop_store(builder, address, value, NULL)->streaming =
+            tile->schedule->streaming && tile->lanes > 1;
+    } else if (tile->full) {
+        loop_open_if(builder, tile->full);
+        loop_store(builder, address, value, NULL);
+        loop_open_else(builder);
+        loop_store(builder, address, value, tile->mask);
+        loop_close(builder);
+    } else {
+        loop_store(builder, address, value, tile->mask);
+    }
+}
+
+void tile_store(Tile *tile, Writes writes) {
+    LoopBuilder *builder = builder_of(tile);
+    Ready *all = NEW_ARRAY(builder->arena, Ready, writes.count);
+    for (int i = 0; i < writes.count; i++) all[i] = prepare(tile, &writes.items[i]);
+    for (Ready *write = all; write < all + writes.count; write++)
+        if (write->value && write->walk == WALK_STRIDED)
+            store_interleaved(tile, all, writes.count, write);
+    for (const Ready *write = all; write < all + writes.count; write++) {
+        const Spread *at = &write->spread;
+        if (!write->value) continue;
+        if (write->walk >= WALK_STRIDED)
+            LOOP_APPEND(builder, LOOP_SCATTER, LOOP_VOID, at->base, at->indices, write->value,
+                        tile->mask)
+                ->number = at->scale;
+        else if (write->walk == WALK_REVERSED)
+            loop_store(builder, at->base, reversed(tile, write->value), reversed(tile, tile->mask));
+        else
+            store_dense(tile, at->base, write->value);
+    }
+}

@@ -1,0 +1,117 @@
+// Builds the calls of `kdsl_rt_fail` and `kdsl_rt_print`.
+#include "emit/calls.h"
+
+#include <kdsl/abi.h>
+
+static void append_literally(Text *format, const char *text) {
+    for (; *text; text++) text_print(format, *text == '%' ? "%c%%" : "%c", *text);
+}
+
+// Appends the conversion that prints `value`, and returns it as that conversion takes it.
+static LoopInst *append_value(LoopBuilder *builder, Text *format, LoopInst *value) {
+    DType dtype = value->type.dtype;
+    bool is_float = dtype_kind(dtype) == KIND_FLOAT;
+    text_print(format, "%%%s", is_float ? "g" : dtype == DTYPE_U64 ? "llu" : "lld");
+    return loop_convert(builder, value,
+                        is_float             ? DTYPE_F64
+                        : dtype == DTYPE_U64 ? dtype
+                                             : DTYPE_I64);
+}
+
+void emit_check(Emitter *emitter, LoopInst *condition, ErrorClass error, Span span,
+                const char *const *texts, int value_count, LoopInst *const *values) {
+    LoopBuilder *builder = &emitter->builder;
+    LoopType status = loop_type(DTYPE_I32, 1);
+    loop_open_if(builder, loop_compute(builder, OP_NOT, DTYPE_BOOL, 1, &condition))->unlikely =
+        true;
+    LoopInst **arguments = NEW_ARRAY(builder->arena, LoopInst *, value_count + 2);
+    Text format = {.arena = builder->arena};
+    append_literally(&format, diagnostic_prefix(builder->arena, error, span));
+    for (int i = 0; i <= value_count; i++) {
+        append_literally(&format, texts[i]);
+        if (i < value_count) arguments[i + 2] = append_value(builder, &format, values[i]);
+    }
+    arguments[0] = loop_constant(builder, status, constant_integer(error));
+    arguments[1] = loop_string(builder, text_string(&format));
+    loop_call(builder, "kdsl_rt_fail", status, value_count + 2, arguments)->number = 2;
+    LOOP_APPEND(builder, LOOP_FAIL, LOOP_VOID, arguments[0]);
+    loop_close(builder);
+}
+
+// Where a tensor parameter lies.
+typedef struct Bytes {
+    const Parameter *parameter;
+    LoopInst *begin, *end, *empty;
+} Bytes;
+
+static void check_apart(Emitter *emitter, const Bytes *output, const Bytes *other) {
+    LoopBuilder *builder = &emitter->builder;
+    LoopInst *apart = loop_binary(builder, OP_LE, output->end, other->begin);
+    apart =
+        loop_binary(builder, OP_OR, apart, loop_binary(builder, OP_LE, other->end, output->begin));
+    apart = loop_binary(builder, OP_OR, apart,
+                        loop_binary(builder, OP_OR, output->empty, other->empty));
+    const char *text = arena_format(builder->arena, "`%s` is written, so it may not overlap `%s`",
+                                    output->parameter->name, other->parameter->name);
+    emit_check(emitter, apart, ERROR_ALIAS, output->parameter->span, &text, 0, NULL);
+}
+
+void emit_pointer_checks(Emitter *emitter, const Function *kernel) {
+    LoopBuilder *builder = &emitter->builder;
+    LoopInst *zero = loop_constant(builder, loop_type(DTYPE_U64, 1), constant_integer(0));
+    LIST(Bytes) tensors = {0};
+    LIST_EACH (parameter, kernel->parameters) {
+        if (parameter->kind != PARAMETER_TENSOR) continue;
+        LoopInst *size =
+            loop_convert(builder, emit_sym(emitter, storage_bytes(parameter->storage)), DTYPE_U64);
+        Bytes bytes = {parameter, .begin = loop_address(
+                                      builder, map_get(&emitter->pointers, parameter->storage))};
+        bytes.end = loop_binary(builder, OP_ADD, bytes.begin, size);
+        bytes.empty = loop_binary(builder, OP_EQ, size, zero);
+        const char *text = arena_format(builder->arena, "`%s` is a null pointer, but has elements",
+                                        parameter->name);
+        LoopInst *present = loop_binary(builder, OP_NE, bytes.begin, zero);
+        emit_check(emitter, loop_binary(builder, OP_OR, present, bytes.empty), ERROR_ARGUMENT,
+                   parameter->span, &text, 0, NULL);
+        LIST_PUSH(builder->arena, tensors, bytes);
+    }
+    LIST_EACH (output, tensors) {
+        if (output->parameter->storage->kind == STORAGE_IN) continue;
+        LIST_EACH (other, tensors)
+            if (other < output || other->parameter->storage->kind == STORAGE_IN)
+                check_apart(emitter, output, other);
+    }
+}
+
+void emit_print(Emitter *emitter, const Inst *print) {
+    LoopBuilder *builder = &emitter->builder;
+    SymTable *syms = emitter->graph->syms;
+    loop_open_scope(builder);
+    int64_t stack_bytes = emitter->stack_bytes;
+    Shape size = {1, {sym_constant(syms, (Int128)sizeof(kdsl_rt_item) * print->item_count)}};
+    const Storage *storage =
+        storage_new(syms, STORAGE_LOCAL, "items", print->span, DTYPE_U8, &size);
+    emit_allocate(emitter, storage, NULL);
+    LoopInst *items = map_get(&emitter->pointers, storage);
+    for (int i = 0; i < print->item_count; i++) {
+        const PrintItem *item = &print->items[i];
+        const Frame *frame = item->storage ? item->storage->frame : NULL;
+        LoopInst *fields[3 + MAX_RANK] = {frame ? map_get(&emitter->pointers, item->storage)
+                                                : loop_string(builder, item->text)};
+        int count = 1;
+        fields[count++] = loop_integer(builder, frame ? frame->dtype : 0);
+        fields[count++] = loop_integer(builder, frame ? frame->shape.rank : -1);
+        for (int d = 0; frame && d < frame->shape.rank; d++)
+            fields[count++] = emit_sym(emitter, frame->shape.extents[d]);
+        for (int f = 0; f < count; f++)
+            loop_store(builder,
+                       loop_advance(builder, items,
+                                    (int64_t)(sizeof(kdsl_rt_item) * (size_t)i +
+                                              sizeof(int64_t) * (size_t)f)),
+                       fields[f], NULL);
+    }
+    loop_call(builder, "kdsl_rt_print", LOOP_VOID, 2,
+              (LoopInst *[]){items, loop_integer(builder, print->item_count)});
+    emitter->stack_bytes = stack_bytes;
+    loop_close(builder);
+}

@@ -1,0 +1,116 @@
+// Evaluates polynomials. Terms are added from the outermost in, so that the builder can move the
+// longest possible prefix of each sum out of the loops.
+#include "emit/emitter.h"
+
+#include <assert.h>
+
+void emit_bind(Emitter *emitter, Sym variable, LoopInst *value) {
+    map_put(emitter->graph->arena, &emitter->variables, variable, value);
+}
+
+Sym emit_name(Emitter *emitter, LoopInst *value) {
+    Sym variable = sym_variable(emitter->graph->syms, "value", INT64_MIN, INT64_MAX, NULL);
+    emit_bind(emitter, variable, value);
+    return variable;
+}
+
+static LoopInst *evaluate(Emitter *emitter, Sym sym, Map *atoms);
+
+static LoopInst *evaluate_atom(Emitter *emitter, const Atom *atom, Map *atoms) {
+    static const Op ops[] = {[ATOM_MIN] = OP_MINIMUM,
+                             [ATOM_MAX] = OP_MAXIMUM,
+                             [ATOM_DIV] = OP_FLOOR_DIV,
+                             [ATOM_SUM] = OP_ADD,
+                             [ATOM_PRODUCT] = OP_MUL};
+    LoopInst *value = map_get(&emitter->variables, atom->self);
+    if (value || (value = map_get(atoms, atom->self))) return value;
+    Arena *arena = emitter->graph->arena;
+    if (atom->kind == ATOM_VARIABLE) {
+        Sym definition = map_get(&emitter->graph->definitions, atom->self);
+        if (!definition)
+            arena_abandon(arena, arena_format(arena, "lowering has no value for `%s`", atom->name));
+        value = evaluate(emitter, definition, atoms);
+    } else {
+        LoopInst *left = evaluate(emitter, atom->left, atoms);
+        value = loop_binary(&emitter->builder, ops[atom->kind], left,
+                            evaluate(emitter, atom->right, atoms));
+    }
+    map_put(arena, atoms, atom->self, value);
+    return value;
+}
+
+// Scalars before vectors, and then by depth.
+static int order_of(const Emitter *emitter, const LoopInst *value) {
+    return (value->type.lanes > 1 ? 1 << 20 : 0) + loop_depth(&emitter->builder, value);
+}
+
+static void insert_in_order(const Emitter *emitter, LoopInst **values, int count, LoopInst *value) {
+    for (; count > 0 && order_of(emitter, values[count - 1]) > order_of(emitter, value); count--)
+        values[count] = values[count - 1];
+    values[count] = value;
+}
+
+static LoopInst *combine(Emitter *emitter, Op op, LoopInst *so_far, LoopInst *next) {
+    return so_far ? loop_binary(&emitter->builder, op, so_far, next) : next;
+}
+
+static LoopInst **evaluate_terms(Emitter *emitter, Sym sym, Map *atoms) {
+    Arena *arena = emitter->graph->arena;
+    LoopInst **terms = NEW_ARRAY(arena, LoopInst *, sym->term_count);
+    for (int t = 0; t < sym->term_count; t++) {
+        const Term *term = &sym->terms[t];
+        LoopInst **factors = NEW_ARRAY(arena, LoopInst *, term->degree), *product = NULL;
+        for (int f = 0; f < term->degree; f++)
+            insert_in_order(emitter, factors, f, evaluate_atom(emitter, term->factors[f], atoms));
+        for (int f = 0; f < term->degree; f++) {
+            product = combine(emitter, OP_MUL, product, factors[f]);
+            if (f == 0 && term->coefficient != 1)
+                product = combine(emitter, OP_MUL, product,
+                                  loop_integer(&emitter->builder, (int64_t)term->coefficient));
+        }
+        assert(product);
+        insert_in_order(emitter, terms, t, product);
+    }
+    return terms;
+}
+
+static LoopInst *evaluate(Emitter *emitter, Sym sym, Map *atoms) {
+    LoopInst **terms = evaluate_terms(emitter, sym, atoms), *sum = NULL;
+    for (int t = 0; t < sym->term_count; t++) sum = combine(emitter, OP_ADD, sum, terms[t]);
+    if (sum && !sym->constant) return sum;
+    return combine(emitter, OP_ADD, sum, loop_integer(&emitter->builder, (int64_t)sym->constant));
+}
+
+LoopInst *emit_sym(Emitter *emitter, Sym sym) { return evaluate(emitter, sym, &(Map){0}); }
+
+LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, LoopInst **lanes) {
+    LoopInst *pointer = storage->contents ? loop_table(&emitter->builder, storage->contents,
+                                                       (int64_t)storage_bytes(storage)->constant)
+                                          : map_get(&emitter->pointers, storage);
+    if (!pointer)
+        arena_abandon(emitter->graph->arena, "lowering used storage before allocating it");
+    LoopInst **terms = evaluate_terms(emitter, offset, &(Map){0});
+    for (int t = 0; t < offset->term_count; t++) {
+        if (terms[t]->type.lanes == 1)
+            pointer = loop_offset(&emitter->builder, pointer, terms[t]);
+        else
+            *lanes = combine(emitter, OP_ADD, *lanes, terms[t]);
+    }
+    return loop_advance(&emitter->builder, pointer, (int64_t)offset->constant);
+}
+
+LoopInst *emit_storage_bytes(Emitter *emitter, const Storage *storage, const Facts *facts) {
+    LoopBuilder *builder = &emitter->builder;
+    LoopInst *bytes = emit_sym(emitter, storage_bytes(storage));
+    if (prove_bounds(facts, storage_bytes(storage)).high <= INT64_MAX) return bytes;
+    // In floats, the product neither wraps nor overflows on its way to an extent of 0.
+    LoopType f64 = loop_type(DTYPE_F64, 1);
+    const Shape *shape = &storage->frame->shape;
+    LoopInst *rough = NULL;
+    for (int d = 0; d < shape->rank; d++)
+        rough = combine(emitter, OP_MUL, rough,
+                        loop_convert(builder, emit_sym(emitter, shape->extents[d]), DTYPE_F64));
+    LoopInst *limit = loop_constant(builder, f64, constant_integer(SIZE_LIMIT));
+    return loop_where(builder, loop_binary(builder, OP_LT, rough, limit), bytes,
+                      loop_integer(builder, -1));
+}

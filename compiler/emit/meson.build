@@ -1,0 +1,9 @@
+compiler_sources += files(
+  'access.c',
+  'calls.c',
+  'emit.c',
+  'index.c',
+  'nest.c',
+  'sums.c',
+  'value.c',
+)

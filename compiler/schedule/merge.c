@@ -1,0 +1,277 @@
+// Fusion at the level of elements. Two stages over the same box become one when each point of the
+// later needs only that point of the earlier; a reduction that is only copied somewhere goes
+// straight there; and what is written to a local and never read is dropped.
+#include "schedule/scheduler.h"
+
+enum { MAX_REDUCTIONS = 4, MAX_MERGED_COST = 600, MAX_FINISH_COST = 16 };
+
+// Pairs each axis of `stage` with one of `model`: first as their contacts suggest, then in order.
+static bool match_axes(Graph *graph, const Stage *model, const Stage *stage, Contacts contacts,
+                       int *to) {
+    AxisSet matched = 0, taken = 0;
+    for (int conflicts = 1; conflicts >= 0; conflicts--) {
+        LIST_EACH (contact, contacts) {
+            const Expr *first = contact->first, *second = contact->second;
+            if (contact->conflict != conflicts || !frame_equal(first->frame, second->frame))
+                continue;
+            for (int d = 0; d < first->frame->shape.rank; d++) {
+                int64_t step;
+                int a = index_axis(graph, first->index[d], &step);
+                int b = index_axis(graph, second->index[d], &step);
+                if (a < 0 || b < 0 || taken & AXIS(a) || matched & AXIS(b)) continue;
+                to[b] = a, taken |= AXIS(a), matched |= AXIS(b);
+            }
+        }
+    }
+    for (int b = 0; b < stage->rank; b++) {
+        if (!(matched & AXIS(b))) {
+            to[b] = __builtin_ctz(~taken);
+            taken |= AXIS(to[b]);
+        }
+        if (prove_eq(stage->facts, model->ranges[to[b]].extent, stage->ranges[b].extent) !=
+            ANSWER_YES)
+            return false;
+    }
+    return true;
+}
+
+static const Expr *forward(Graph *graph, const Expr *expr, void *context) {
+    (void)graph;
+    const Stage *writer = context;
+    LIST_EACH (output, writer->outputs)
+        if (expr->kind == EXPR_READ && read_same(expr, output->place)) return output->value;
+    return expr;
+}
+
+static bool share_work(Arena *arena, const Stage *first, const Stage *second) {
+    Map nodes = {0};
+    LIST_EACH (node, first->nodes)
+        if ((*node)->kind == EXPR_COMPUTE && (*node)->axes == AXIS(first->rank) - 1)
+            map_put(arena, &nodes, *node, *node);
+    LIST_EACH (node, second->nodes)
+        if (map_get(&nodes, *node)) return true;
+    return false;
+}
+
+// Whether running the two in step is right, and saves work or a trip through memory.
+static bool gains_from_merging(Graph *graph, const Stage *first, const Stage *second) {
+    if (first->reduced && second->reduced && first->reduced != second->reduced) return false;
+    bool gains = false;
+    Contacts contacts = stage_contacts(graph, first, second);
+    LIST_EACH (c, contacts) {
+        bool same = read_same(c->first, c->second) && !c->first->operand_count;
+        bool reduces = (c->first_output && c->first_output->combine) ||
+                       (c->second_output && c->second_output->combine);
+        if (c->conflict && (!same || reduces)) return false;
+        bool neighbours = c->first_output && c->second_output &&
+                          sym_is_constant(sym_sub(c->first->offset, c->second->offset), NULL);
+        AxisSet shared = c->first->axes;
+        gains |=
+            (same || neighbours) && (shared == AXIS(first->rank) - 1 ||
+                                     (first->reduced && shared & first->reduced & second->reduced));
+    }
+    return gains || share_work(graph->arena, first, second);
+}
+
+static int count_reductions(const Stage *stage) {
+    int count = 0;
+    LIST_EACH (output, stage->outputs) count += output->combine != OP_NONE;
+    return count;
+}
+
+static bool is_plain(const Stage *stage) {
+    LIST_EACH (output, stage->outputs)
+        if (output->place->operand_count) return false;
+    return !stage->running && !stage->ordered;
+}
+
+// The two stages as one, or NULL.
+static const Stage *join(Graph *graph, const Stage *first, const Stage *second) {
+    if (first->rank != second->rank || !is_plain(first) || !is_plain(second) ||
+        first->outputs.count + second->outputs.count > MAX_OUTPUTS ||
+        count_reductions(first) + count_reductions(second) > MAX_REDUCTIONS ||
+        first->cost + second->cost > MAX_MERGED_COST)
+        return NULL;
+    Contacts contacts = stage_contacts(graph, first, second);
+    int to[MAX_AXES];
+    if (!(contacts.count || share_work(graph->arena, first, second)) ||
+        !match_axes(graph, first, second, contacts, to))
+        return NULL;
+    second = stage_permute(graph, second, to);
+    if (!gains_from_merging(graph, first, second)) return NULL;
+
+    Stage draft = *second;
+    draft.reduced |= first->reduced;
+    draft.outputs.count = draft.outputs.capacity = 0;
+    LIST_EACH (early, first->outputs) {
+        bool overwritten = false;
+        LIST_EACH (late, second->outputs) overwritten |= read_same(early->place, late->place);
+        if (!overwritten) LIST_PUSH(graph->arena, draft.outputs, *early);
+    }
+    Rewrite rewrite = {.graph = graph, .change = forward, .context = (void *)first};
+    LIST_EACH (late, second->outputs) {
+        Output output = *late;
+        output.value = expr_rewrite(&rewrite, late->value);
+        LIST_PUSH(graph->arena, draft.outputs, output);
+    }
+    return stage_finish(graph, draft);
+}
+
+// A stage that only passes on what a reduction left in a storage.
+typedef struct Relay {
+    const Expr *read;
+    bool adds;          // To what its place holds.
+    const Expr *finish; // Or what it makes of the value, if anything.
+} Relay;
+
+static bool find_relay(Planner *planner, const Stage *source, const Stage *copy, Relay *relay) {
+    if (copy->outputs.count != 1 || copy->reduced || !is_plain(copy)) return false;
+    const Output *output = copy->outputs.items;
+    const Expr *value = output->value;
+    *relay = (Relay){.read = value};
+    if (value->kind == EXPR_COMPUTE && value->op == OP_ADD &&
+        value->operands[0]->kind == EXPR_READ && read_same(value->operands[0], output->place)) {
+        *relay = (Relay){value->operands[1], .adds = true};
+    } else if (value->kind == EXPR_COMPUTE) {
+        // Only a product has a tile of results in registers, with work for them to overlap.
+        Product product;
+        if (copy->reads.count != 1 || copy->cost > MAX_FINISH_COST ||
+            !product_find(planner, source, &product))
+            return false;
+        LIST_EACH (node, copy->nodes)
+            if ((*node)->kind == EXPR_INDEX) return false;
+        *relay = (Relay){copy->reads.items[0], .finish = value};
+    }
+    const Expr *read = relay->read;
+    return read->kind == EXPR_READ && read->dtype == value->dtype &&
+           stage_writes(source, read->frame->storage);
+}
+
+// `source`, writing to the place of `copy` rather than to the storage of `read`; or NULL.
+static const Stage *redirect(Graph *graph, const Stage *source, const Stage *copy, Relay relay) {
+    const Expr *read = relay.read;
+    const Storage *between = read->frame->storage;
+    Stage draft = *stage_copy(graph, source);
+    Output *output = draft.outputs.items;
+    while (output->place->frame->storage != between) output++;
+    if (!output->combine || output->resume || output->place->frame != read->frame ||
+        (output->finish && (relay.adds || relay.finish)) ||
+        (relay.adds && (output->combine != OP_ADD || source->running)))
+        return NULL;
+
+    Sym to[MAX_AXES] = {0};
+    int matched = 0;
+    for (int d = 0; d < read->frame->shape.rank; d++) {
+        int64_t step;
+        int a = index_axis(graph, output->place->index[d], &step);
+        int b = index_axis(graph, read->index[d], &step);
+        if (a < 0 && b < 0 && output->place->index[d] == read->index[d]) continue;
+        if (a < 0 || b < 0 || to[b] || output->place->index[d] != graph->axes[a] ||
+            read->index[d] != graph->axes[b] ||
+            prove_eq(copy->facts, source->ranges[a].extent, copy->ranges[b].extent) != ANSWER_YES)
+            return NULL;
+        to[b] = graph->axes[a], matched++;
+    }
+    if (matched != copy->rank) return NULL;
+    Contacts contacts = stage_contacts(graph, source, copy);
+    LIST_EACH (c, contacts)
+        if (c->conflict && (c->first != output->place || c->second != read || !c->first_output))
+            return NULL;
+    output->place =
+        stage_substitute(graph, copy, copy->rank, graph->axes, to)->outputs.items->place;
+    output->resume = relay.adds ? graph->one : NULL;
+    if (relay.finish) output->finish = relay.finish, output->result = read;
+    draft.facts = copy->facts;
+    return stage_finish(graph, draft);
+}
+
+static bool only_between(Planner *planner, Stages stages, const Storage *storage, int writer,
+                         int reader) {
+    if (!map_get(&planner->locals, storage)) return false;
+    for (int i = 0; i < stages.count; i++) {
+        const Stage *stage = stages.items[i];
+        if (stage && ((i != reader && stage_reads(stage, storage)) ||
+                      (i != writer && stage_writes(stage, storage))))
+            return false;
+    }
+    return true;
+}
+
+// Whether stage `moved` could cross all the stages between `low` and `high`.
+static bool can_cross(Graph *graph, Stages stages, int moved, int low, int high) {
+    for (int i = low + 1; i < high; i++) {
+        const Stage *other = stages.items[i], *stage = stages.items[moved];
+        if (other && (moved < i ? stage_conflicts(graph, stage, other)
+                                : stage_conflicts(graph, other, stage)))
+            return false;
+    }
+    return true;
+}
+
+// Merged stages leave NULL behind them.
+static bool try_pair(Planner *planner, Stages stages, int early, int late) {
+    Graph *graph = planner->graph;
+    const Stage *first = stages.items[early], *second = stages.items[late], *merged = NULL;
+    if (!first || !second) return false;
+    Relay relay;
+    if (find_relay(planner, first, second, &relay) &&
+        only_between(planner, stages, relay.read->frame->storage, early, late))
+        merged = redirect(graph, first, second, relay);
+    if (!merged) merged = join(graph, first, second);
+    if (!merged) return false;
+    bool rises = can_cross(graph, stages, late, early, late);
+    if (!rises && !can_cross(graph, stages, early, early, late)) return false;
+    stages.items[early] = rises ? merged : NULL;
+    stages.items[late] = rises ? NULL : merged;
+    return true;
+}
+
+static bool drop_unread(Planner *planner, Stages stages, int number) {
+    const Stage *stage = stages.items[number];
+    if (!stage) return false;
+    Stage draft = *stage;
+    draft.outputs.count = draft.outputs.capacity = 0;
+    LIST_EACH (output, stage->outputs) {
+        const Storage *storage = output->place->frame->storage;
+        bool needed = !map_get(&planner->locals, storage);
+        for (int i = number + 1; i < stages.count && !needed; i++) {
+            const Stage *later = stages.items[i];
+            needed = later && (stage_reads(later, storage) ||
+                               (later->reduced && stage_writes(later, storage)));
+        }
+        if (needed) LIST_PUSH(planner->graph->arena, draft.outputs, *output);
+    }
+    if (draft.outputs.count == stage->outputs.count) return false;
+    if (!count_reductions(&draft)) draft.reduced = 0;
+    stages.items[number] = draft.outputs.count ? stage_finish(planner->graph, draft) : NULL;
+    return true;
+}
+
+// A reduction that reads again what the one before it did starts from the other end.
+static const Stage *turn_around(Graph *graph, Stages earlier, const Stage *stage) {
+    for (int i = earlier.count - 1; i >= 0 && stage->reduced && !stage->running; i--) {
+        const Stage *before = earlier.items[i];
+        if (!before->reduced) continue;
+        Contacts contacts = stage_contacts(graph, before, stage);
+        Stage *turned = stage_copy(graph, stage);
+        LIST_EACH (contact, contacts)
+            turned->backward |= !before->backward && contact->first->axes == stage_axes(before);
+        return turned;
+    }
+    return stage;
+}
+
+Stages merge_stages(Planner *planner, Stages stages) {
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (int late = 1; late < stages.count; late++)
+            for (int early = late - 1; early >= 0; early--)
+                changed |= try_pair(planner, stages, early, late);
+        for (int i = stages.count - 1; i >= 0; i--) changed |= drop_unread(planner, stages, i);
+    }
+    Stages left = {0};
+    LIST_EACH (stage, stages)
+        if (*stage)
+            LIST_PUSH(planner->graph->arena, left, turn_around(planner->graph, left, *stage));
+    return left;
+}

@@ -1,0 +1,11 @@
+compiler_sources += files(
+  'blocking.c',
+  'cluster.c',
+  'cost.c',
+  'loops.c',
+  'merge.c',
+  'nest.c',
+  'prefetch.c',
+  'product.c',
+  'words.c',
+)

@@ -1,0 +1,10 @@
+compiler_sources += files(
+  'batch.c',
+  'build.c',
+  'formula.c',
+  'points.c',
+  'print.c',
+  'roots.c',
+  'stage.c',
+  'uses.c',
+)

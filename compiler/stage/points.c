@@ -1,0 +1,113 @@
+// Which element of each operand an instruction needs for one element of its result.
+#include "stage/uses.h"
+
+static int index_count(const Inst *inst) { return inst->operand_count - 1; }
+
+Shape gathered_shape(const Inst *inst) {
+    if (inst->op == OP_GATHER) return inst->shape;
+    const Shape *whole = &inst->view->map.shape, *indices = &inst->operands[1]->shape;
+    Shape shape = {0};
+    for (int d = 0; d < inst->axis; d++) shape.extents[shape.rank++] = whole->extents[d];
+    for (int d = 0; d < indices->rank; d++) shape.extents[shape.rank++] = indices->extents[d];
+    for (int d = inst->axis + index_count(inst); d < whole->rank; d++)
+        shape.extents[shape.rank++] = whole->extents[d];
+    return shape;
+}
+
+Stage root_axes(Graph *graph, const Inst *root, Point *point) {
+    Shape shape = root->shape;
+    unsigned reduced = 0, ordered = 0;
+    if (root->op == OP_STORE) {
+        shape = root->view->map.shape;
+    } else if (root->op == OP_SCATTER) {
+        shape = gathered_shape(root);
+        ordered = (AXIS(root->operands[1]->shape.rank) - 1) << root->axis;
+    } else if (op_info(root->op)->op_class == CLASS_REDUCTION) {
+        shape = root->operands[0]->shape;
+        reduced = root->op == OP_CUMSUM ? AXIS(root->axis) : root->axes;
+    }
+    Stage stage = {.span = root->span, .facts = root->facts};
+    *point = (Point){0};
+    for (int d = 0; d < shape.rank; d++) {
+        Sym extent = shape.extents[d];
+        point->index[d] = graph->zero;
+        if (sym_is(extent, 1)) continue;
+        if (reduced & AXIS(d)) stage.reduced |= AXIS(stage.rank);
+        if (ordered & AXIS(d)) stage.ordered |= AXIS(stage.rank);
+        point->index[d] = graph->axes[stage.rank];
+        stage.ranges[stage.rank++] = (Range){graph->zero, extent, extent, TILING_NONE};
+    }
+    stage.running = root->op == OP_CUMSUM && stage.reduced;
+    return stage;
+}
+
+Point point_through(const IndexMap *map, const Point *point) {
+    Point source = {0};
+    for (int d = 0; d < map->source_rank; d++) {
+        const AxisMap *axis = &map->source[d];
+        source.index[d] = axis->start;
+        if (axis->axis >= 0)
+            source.index[d] = sym_add(axis->start, sym_mul(axis->step, point->index[axis->axis]));
+    }
+    return source;
+}
+
+// Spreads a row-major position over the axes from `first` to before `end`.
+static void unflatten(Graph *graph, Sym flat, const Shape *shape, int first, int end,
+                      Point *point) {
+    while (first < end && sym_is(shape->extents[first], 1)) point->index[first++] = graph->zero;
+    for (int d = end - 1; d > first; d--) {
+        point->index[d] = sym_mod(flat, shape->extents[d]);
+        flat = sym_div(flat, shape->extents[d]);
+    }
+    if (first < end) point->index[first] = flat;
+}
+
+// The two shapes are cut wherever their leading axes hold equally many elements, so that axes the
+// reshape leaves alone keep a plain index.
+static Point reshaped_point(Graph *graph, const Inst *inst, const Point *point) {
+    const Shape *to = &inst->shape, *from = &inst->operands[0]->shape;
+    Point source = {0};
+    Sym flat = graph->zero, count = graph->one;
+    int first = 0;
+    for (int d = 0; d < to->rank; d++) {
+        flat = sym_add(sym_mul(flat, to->extents[d]), point->index[d]);
+        count = sym_mul(count, to->extents[d]);
+        Sym matched = graph->one;
+        for (int end = first + 1; end < from->rank && d + 1 < to->rank; end++) {
+            matched = sym_mul(matched, from->extents[end - 1]);
+            if (prove_eq(inst->facts, matched, count) != ANSWER_YES) continue;
+            unflatten(graph, flat, from, first, end, &source);
+            first = end, flat = graph->zero, count = graph->one;
+            break;
+        }
+    }
+    unflatten(graph, flat, from, first, from->rank, &source);
+    return source;
+}
+
+static Point gathered_point(const Inst *inst, int number, const Point *point, const Sym *gathered) {
+    Point result = {0};
+    int index_rank = inst->operands[1]->shape.rank, rank = 0;
+    if (number > 0) {
+        for (int d = 0; d < index_rank; d++) result.index[d] = point->index[inst->axis + d];
+        return result;
+    }
+    for (int d = 0; d < inst->axis; d++) result.index[rank++] = point->index[d];
+    for (int k = 0; k < index_count(inst); k++) result.index[rank++] = gathered[k];
+    for (int d = inst->axis + index_rank; d < gathered_shape(inst).rank; d++)
+        result.index[rank++] = point->index[d];
+    return result;
+}
+
+Point operand_point(Graph *graph, const Inst *inst, int number, const Point *point,
+                    const Sym *gathered) {
+    if (number >= 0 && inst->operands[number]->shape.rank == 0) return (Point){0};
+    switch (inst->op) {
+    case OP_REINDEX: return point_through(inst->map, point);
+    case OP_RESHAPE: return reshaped_point(graph, inst, point);
+    case OP_GATHER: return gathered_point(inst, number, point, gathered);
+    case OP_SCATTER: return number ? gathered_point(inst, number, point, gathered) : *point;
+    default: return *point;
+    }
+}

@@ -1,0 +1,215 @@
+// Builds the body of a stage by following operands from a root, one element at a time.
+#include "stage/roots.h"
+
+#include "loop/build.h"
+
+static const Expr *element(Stager *stager, const Inst *inst, const Point *point);
+
+// While a body is built, a gathered index is a variable of its own. A finished read instead takes
+// the indices that it depends on as operands.
+typedef struct GatherSearch {
+    const Stager *stager;
+    int count;
+    Sym variables[MAX_RANK];
+    const Expr *values[MAX_RANK];
+} GatherSearch;
+
+static void note_gathered(const Atom *atom, void *context) {
+    GatherSearch *search = context;
+    const Expr *value = map_get(&search->stager->gathered, atom->self);
+    if (!value) return;
+    for (int k = 0; k < search->count; k++)
+        if (search->variables[k] == atom->self) return;
+    search->variables[search->count] = atom->self;
+    search->values[search->count++] = value;
+}
+
+static const Expr *finish_indexed(Stager *stager, Expr model) {
+    GatherSearch search = {.stager = stager};
+    int rank = model.frame ? model.frame->shape.rank : 0;
+    sym_visit(model.offset, note_gathered, &search);
+    for (int d = 0; d < rank; d++) sym_visit(model.index[d], note_gathered, &search);
+    const Sym *to = stager->graph->gathered;
+    if (search.count) {
+        model.offset = sym_substitute(model.offset, search.count, search.variables, to);
+        for (int d = 0; d < rank; d++)
+            model.index[d] = sym_substitute(model.index[d], search.count, search.variables, to);
+    }
+    model.operand_count = search.count;
+    model.operands = search.values;
+    return expr_intern(stager->graph, model);
+}
+
+static const Expr *read_view(Stager *stager, const View *view, const Point *point) {
+    Expr model = expr_read_model(view->frame, point_through(&view->map, point).index);
+    model.view = view;
+    return finish_indexed(stager, model);
+}
+
+static const Expr *operand(Stager *stager, const Inst *inst, int number, const Point *point) {
+    Point at = operand_point(stager->graph, inst, number, point, NULL);
+    return element(stager, inst->operands[number], &at);
+}
+
+// The point that a gather reads (`number` 0) or a scatter writes (-1).
+static Point indexed_point(Stager *stager, const Inst *inst, int number, const Point *point) {
+    Graph *graph = stager->graph;
+    Sym gathered[MAX_RANK];
+    for (int k = 1; k < inst->operand_count; k++) {
+        const Expr *index = operand(stager, inst, k, point);
+        if (index->kind == EXPR_INDEX && !index->operand_count && inst->op == OP_GATHER) {
+            gathered[k - 1] = index->offset;
+        } else {
+            gathered[k - 1] = sym_variable(graph->syms, "gathered", 0, INT64_MAX, NULL);
+            map_put(graph->arena, &stager->gathered, gathered[k - 1], index);
+        }
+    }
+    return operand_point(graph, inst, number, point, gathered);
+}
+
+static const Expr *index_of(Stager *stager, Sym value) {
+    return finish_indexed(stager, (Expr){EXPR_INDEX, DTYPE_I64, .offset = value});
+}
+
+// An element of `inst`, from its definition.
+static const Expr *define(Stager *stager, const Inst *inst, const Point *point) {
+    switch (inst->op) {
+    case OP_CONSTANT: return expr_constant(stager->graph, inst->dtype, inst->constant);
+    case OP_SYM: return index_of(stager, inst->sym);
+    case OP_IOTA: return index_of(stager, point->index[0]);
+    case OP_LOAD: return read_view(stager, inst->view, point);
+    case OP_REINDEX:
+    case OP_RESHAPE: return operand(stager, inst, 0, point);
+    case OP_GATHER: {
+        Point source = indexed_point(stager, inst, 0, point);
+        return element(stager, inst->operands[0], &source);
+    }
+    default: {
+        const Expr *operands[MAX_OPERANDS];
+        for (int i = 0; i < inst->operand_count; i++) operands[i] = operand(stager, inst, i, point);
+        return expr_compute(stager->graph, inst->op, inst->dtype, inst->operand_count, operands);
+    }
+    }
+}
+
+static const Expr *element(Stager *stager, const Inst *inst, const Point *point) {
+    if (stager->scalars[inst->id]) return stager->scalars[inst->id];
+    const Storage *stored = stager->stored[inst->id];
+    if (stored) return finish_indexed(stager, expr_read_model(stored->frame, point->index));
+    struct {
+        const Inst *inst;
+        Point point;
+    } key = {inst, *point};
+    const Expr *expr = map_find(&stager->built, &key, sizeof key);
+    if (!expr) {
+        expr = define(stager, inst, point);
+        *map_slot(stager->graph->arena, &stager->built, &key, sizeof key) = (void *)expr;
+    }
+    return expr;
+}
+
+const Expr *root_scalar(Stager *stager, const Inst *root) {
+    return define(stager, root, &(Point){0});
+}
+
+const Expr *root_result(Stager *stager, const Inst *root) {
+    return element(stager, root, &(Point){0});
+}
+
+static Output scatter_output(Stager *stager, const Inst *root, const Point *point) {
+    Graph *graph = stager->graph;
+    Point target = indexed_point(stager, root, -1, point);
+    const Expr *place = read_view(stager, root->view, &target);
+    const Expr *value = operand(stager, root, 0, point);
+    if (root->combine)
+        value = EXPR(graph, root->combine, value->dtype, expr_convert(graph, place, value->dtype),
+                     value);
+    return (Output){.place = place, .value = expr_convert(graph, value, place->dtype)};
+}
+
+static Output value_output(Stager *stager, const Inst *root, const Point *point, AxisSet reduced) {
+    Graph *graph = stager->graph;
+    Output output = {0};
+    Point kept = *point;
+    if (op_info(root->op)->op_class == CLASS_REDUCTION) {
+        output.value = operand(stager, root, 0, point);
+        if (root->op == OP_DOT)
+            output.value =
+                EXPR(graph, OP_MUL, root->dtype, output.value, operand(stager, root, 1, point));
+        Op combine = root->op == OP_REDUCE ? root->combine : OP_ADD;
+        if (reduced)
+            output.combine = combine;
+        else if (combine == OP_ADD && root->op != OP_CUMSUM &&
+                 dtype_kind(root->dtype) == KIND_FLOAT) // -0 sums to 0.
+            output.value = EXPR(graph, OP_ADD, root->dtype, output.value,
+                                expr_constant(graph, root->dtype, constant_float(0)));
+        for (int d = 0, rank = 0; root->op != OP_CUMSUM && d < root->operands[0]->shape.rank; d++)
+            if (!(root->axes & AXIS(d))) kept.index[rank++] = point->index[d];
+    } else {
+        output.value = define(stager, root, point);
+    }
+    const char *name = arena_format(graph->arena, "%%%d", root->id);
+    const Storage *storage =
+        storage_new(graph->syms, STORAGE_LOCAL, name, root->span, root->dtype, &root->shape);
+    stager->stored[root->id] = storage;
+    output.place = expr_element(graph, storage, kept.index);
+    return output;
+}
+
+// A reshape that joins axes leaves `axis // width` in the indices. Splitting that axis in two makes
+// them linear again.
+typedef struct Split {
+    const Graph *graph;
+    const Stage *stage;
+    int axis;
+    Sym quotient, width, count;
+} Split;
+
+static void find_split(const Atom *atom, void *context) {
+    Split *split = context;
+    if (split->quotient || atom->kind != ATOM_DIV || graph_axes_of(split->graph, atom->right))
+        return;
+    for (int a = 0; a < split->stage->rank; a++) {
+        if (atom->left != split->graph->axes[a]) continue;
+        Sym extent = split->stage->ranges[a].extent,
+            count = sym_exact_quotient(extent, atom->right);
+        if (!count) count = sym_div(extent, atom->right);
+        if (prove_eq(split->stage->facts, sym_mul(count, atom->right), extent) == ANSWER_YES)
+            *split = (Split){split->graph, split->stage, a, atom->self, atom->right, count};
+    }
+}
+
+static const Stage *split_axes(Graph *graph, const Stage *stage) {
+    Split split = {.graph = graph, .stage = stage};
+    LIST_EACH (node, stage->nodes)
+        if ((*node)->offset) sym_visit((*node)->offset, find_split, &split);
+    if (!split.quotient || stage->rank == MAX_AXES || stage->running || stage->ordered)
+        return stage;
+
+    int outer = split.axis, inner = stage->rank;
+    Sym from[] = {split.quotient, graph->axes[outer]};
+    Sym to[] = {from[1], sym_add(sym_mul(from[1], split.width), graph->axes[inner])};
+    Stage *result = stage_substitute(graph, stage, 2, from, to);
+    result->ranges[outer] = (Range){graph->zero, split.count, split.count, TILING_NONE};
+    result->ranges[result->rank++] = (Range){graph->zero, split.width, split.width, TILING_NONE};
+    if (stage->reduced & AXIS(outer)) result->reduced |= AXIS(inner);
+    int order[MAX_AXES];
+    for (int a = 0; a < result->rank; a++) order[a] = a == inner ? outer + 1 : a + (a > outer);
+    return split_axes(graph, stage_permute(graph, result, order));
+}
+
+const Stage *root_stage(Stager *stager, const Inst *root) {
+    Graph *graph = stager->graph;
+    Point point;
+    Stage draft = root_axes(graph, root, &point);
+    Output output;
+    if (root->op == OP_STORE)
+        output = (Output){.place = read_view(stager, root->view, &point),
+                          .value = operand(stager, root, 0, &point)};
+    else if (root->op == OP_SCATTER)
+        output = scatter_output(stager, root, &point);
+    else
+        output = value_output(stager, root, &point, draft.reduced);
+    LIST_PUSH(graph->arena, draft.outputs, output);
+    return split_axes(graph, stage_finish(graph, draft));
+}

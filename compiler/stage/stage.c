@@ -1,0 +1,177 @@
+// Building and rewriting stages, and finding where two of them touch the same memory.
+#include "stage/stage.h"
+
+Stage *stage_copy(Graph *graph, const Stage *stage) {
+    Stage *copy = arena_copy(graph->arena, stage, sizeof *stage);
+    copy->outputs.capacity = stage->outputs.count;
+    copy->outputs.items = arena_copy(graph->arena, stage->outputs.items,
+                                     sizeof(Output) * (size_t)stage->outputs.count);
+    return copy;
+}
+
+Stage *stage_finish(Graph *graph, Stage draft) {
+    Map seen = {0};
+    draft.nodes = draft.reads = (Exprs){0};
+    LIST_EACH (output, draft.outputs) {
+        expr_collect(graph->arena, output->value, &seen, &draft.nodes);
+        for (int i = 0; output->finish && i < output->finish->operand_count; i++)
+            if (output->finish->operands[i]->kind == EXPR_READ &&
+                output->finish->operands[i] != output->result)
+                expr_collect(graph->arena, output->finish->operands[i], &seen, &draft.nodes);
+        for (int i = 0; i < output->place->operand_count; i++)
+            expr_collect(graph->arena, output->place->operands[i], &seen, &draft.nodes);
+    }
+    draft.cost = draft.outputs.count;
+    LIST_EACH (node, draft.nodes) {
+        const Expr *expr = *node;
+        if (expr->kind == EXPR_READ) LIST_PUSH(graph->arena, draft.reads, expr);
+        if (expr->axes) draft.cost += expr->kind == EXPR_COMPUTE ? op_info(expr->op)->cost : 1;
+    }
+    return stage_copy(graph, &draft);
+}
+
+Stage *stage_map(Graph *graph, const Stage *like, AxisSet axes, const Expr *place,
+                 const Expr *value) {
+    Stage draft = {.rank = like->rank, .span = like->span, .facts = like->facts};
+    for (int a = 0; a < like->rank; a++) {
+        draft.ranges[a] = like->ranges[a];
+        if (!(axes & AXIS(a))) draft.ranges[a].extent = draft.ranges[a].nominal = graph->one;
+    }
+    LIST_PUSH(graph->arena, draft.outputs, (Output){.place = place, .value = value});
+    return stage_finish(graph, draft);
+}
+
+const Expr *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const char *name,
+                          DType dtype) {
+    Shape shape = {0};
+    Sym index[MAX_AXES];
+    for (int a = 0; a < stage->rank; a++) {
+        if (!(axes & stage_axes(stage) & AXIS(a))) continue;
+        index[shape.rank] = sym_sub(graph->axes[a], stage->ranges[a].start);
+        shape.extents[shape.rank++] = stage->ranges[a].extent;
+    }
+    return expr_element(
+        graph, storage_new(graph->syms, STORAGE_LOCAL, name, stage->span, dtype, &shape), index);
+}
+
+Stage *stage_rewrite(const Stage *stage, Rewrite *rewrite) {
+    Graph *graph = rewrite->graph;
+    Stage draft = *stage;
+    draft.outputs.count = draft.outputs.capacity = 0;
+    LIST_EACH (old, stage->outputs) {
+        Output output = *old;
+        output.place = expr_rewrite(rewrite, old->place);
+        output.value = expr_rewrite(rewrite, old->value);
+        LIST_PUSH(graph->arena, draft.outputs, output);
+    }
+    return stage_finish(graph, draft);
+}
+
+Stage *stage_substitute(Graph *graph, const Stage *stage, int count, const Sym *from,
+                        const Sym *to) {
+    Rewrite rewrite = expr_substitution(graph, count, from, to);
+    Stage *result = stage_rewrite(stage, &rewrite);
+    for (Range *range = result->ranges; range < result->ranges + stage->rank; range++) {
+        range->start = sym_substitute(range->start, count, from, to);
+        range->extent = sym_substitute(range->extent, count, from, to);
+        range->nominal = sym_substitute(range->nominal, count, from, to);
+    }
+    return result;
+}
+
+Stage *stage_permute(Graph *graph, const Stage *stage, const int *to) {
+    Sym variables[MAX_AXES];
+    for (int a = 0; a < stage->rank; a++) variables[a] = graph->axes[to[a]];
+    Stage *result = stage_substitute(graph, stage, stage->rank, graph->axes, variables);
+    result->reduced = result->ordered = 0;
+    for (int a = 0; a < stage->rank; a++) {
+        result->ranges[to[a]] = stage->ranges[a];
+        if (stage->reduced & AXIS(a)) result->reduced |= AXIS(to[a]);
+        if (stage->ordered & AXIS(a)) result->ordered |= AXIS(to[a]);
+    }
+    return result;
+}
+
+AxisSet stage_axes(const Stage *stage) {
+    AxisSet axes = 0;
+    for (int a = 0; a < stage->rank; a++)
+        if (!sym_is(stage->ranges[a].extent, 1)) axes |= AXIS(a);
+    return axes;
+}
+
+int64_t stage_bound(const Stage *stage, int axis) {
+    Int128 high = prove_bounds(stage->facts, stage->ranges[axis].extent).high;
+    return high < 0 ? 0 : high > SIZE_LIMIT ? SIZE_LIMIT : (int64_t)high;
+}
+
+Sym stage_points(const Graph *graph, const Stage *stage, AxisSet axes) {
+    Sym points = graph->one;
+    for (int a = 0; a < stage->rank; a++)
+        if (axes & AXIS(a)) points = sym_mul(points, stage->ranges[a].nominal);
+    return points;
+}
+
+Exprs stage_accesses(Graph *graph, const Stage *stage) {
+    Exprs accesses = {0};
+    LIST_EACH (output, stage->outputs) LIST_PUSH(graph->arena, accesses, output->place);
+    LIST_EACH (read, stage->reads) LIST_PUSH(graph->arena, accesses, *read);
+    return accesses;
+}
+
+bool stage_writes(const Stage *stage, const Storage *storage) {
+    LIST_EACH (output, stage->outputs)
+        if (output->place->frame->storage == storage) return true;
+    return false;
+}
+
+bool stage_reads(const Stage *stage, const Storage *storage) {
+    LIST_EACH (read, stage->reads)
+        if ((*read)->frame->storage == storage) return true;
+    return false;
+}
+
+// A stage's places, then its reads.
+static const Expr *access_at(const Stage *stage, int number, const Output **output) {
+    int places = stage->outputs.count;
+    *output = number < places ? &stage->outputs.items[number] : NULL;
+    return *output ? (*output)->place : stage->reads.items[number - places];
+}
+
+static Contacts find_contacts(Graph *graph, const Stage *first, const Stage *second,
+                              bool one_conflict) {
+    Contacts contacts = {0};
+    for (int i = 0; i < first->outputs.count + first->reads.count; i++) {
+        Contact c = {0};
+        c.first = access_at(first, i, &c.first_output);
+        int others = second->outputs.count;
+        if (c.first_output || !one_conflict) others += second->reads.count;
+        for (int j = 0; j < others; j++) {
+            c.second = access_at(second, j, &c.second_output);
+            if (c.first->frame->storage != c.second->frame->storage) continue;
+            const View *a = c.first->view, *b = c.second->view;
+            c.conflict = (c.first_output || c.second_output) &&
+                         !(a && b && view_disjoint(second->facts, a, b));
+            if (c.conflict || !one_conflict) LIST_PUSH(graph->arena, contacts, c);
+            if (c.conflict && one_conflict) return contacts;
+        }
+    }
+    return contacts;
+}
+
+Contacts stage_contacts(Graph *graph, const Stage *first, const Stage *second) {
+    return find_contacts(graph, first, second, false);
+}
+
+bool stage_conflicts(Graph *graph, const Stage *first, const Stage *second) {
+    return find_contacts(graph, first, second, true).count > 0;
+}
+
+int index_axis(const Graph *graph, Sym index, int64_t *step) {
+    AxisSet axes = graph_axes_of(graph, index);
+    if (__builtin_popcount(axes) != 1) return -1;
+    for (int k = 0; k < MAX_RANK; k++)
+        if (sym_mentions(index, graph->gathered[k])) return -1;
+    int axis = __builtin_ctz(axes);
+    Sym coefficient = sym_coefficient(index, graph->axes[axis]);
+    return coefficient && sym_is_constant(coefficient, step) ? axis : -1;
+}

@@ -1,0 +1,107 @@
+// The one form of all computation. A stage visits every point of a box of axes; at each point it
+// evaluates the values of all its outputs, and only then writes them. Elementwise work has no
+// reduced axis, `@` is a sum of products, and sibling reductions are outputs of one stage.
+#pragma once
+
+#include "stage/formula.h"
+
+typedef enum Tiling {
+    TILING_NONE,
+    TILING_COARSE, // Cut up for a product's sake. Other stages may cut it again.
+    TILING_FINE,
+} Tiling;
+
+// An axis runs from `start` for `extent` steps. Inside a tile loop those change from tile to tile,
+// and `nominal` is the extent of a full one.
+typedef struct Range {
+    Sym start, extent, nominal;
+    Tiling tiling;
+} Range;
+
+// Writes `value` to `place`; or, with a `combine`, its reduction along the stage's reduced axes.
+typedef struct Output {
+    const Expr *place, *value;
+    Op combine;
+    Sym resume; // Where this is positive, a reduction also combines with what `place` held.
+    // If set, what is written in the end is `finish`, in which the node `result` stands for the
+    // reduction; only its own operands may be other reads, and no rewrite reaches it. Where
+    // `unfinished` is positive, the end is still to come.
+    const Expr *finish, *result;
+    Sym unfinished;
+    // If set, the unfinished reduction is kept here instead, and the finished one is added to
+    // `place`.
+    const Expr *interim;
+} Output;
+
+typedef struct Stage {
+    int rank;
+    Range ranges[MAX_AXES];
+    AxisSet reduced;
+    AxisSet ordered; // A scatter's: points that differ along these may collide, and go in order.
+    bool backward; // Blocks of a reduction may go last to first, starting on what is still cached.
+    bool running;  // A scan: the reduction so far is written at every point.
+    LIST(Output) outputs;
+    Span span;
+    const Facts *facts;
+    Exprs ahead; // At each point, elements to prefetch for the work that comes next.
+
+    // Set by `stage_finish`. After that only a copy may change, and not in its values.
+    Exprs nodes; // Under the values and the places' indices, operands first.
+    Exprs reads;
+    int cost; // Instructions per point.
+} Stage;
+
+typedef LIST(const Stage *) Stages;
+
+// A copy of `draft` with the derived fields set.
+Stage *stage_finish(Graph *graph, Stage draft);
+Stage *stage_copy(Graph *graph, const Stage *stage);
+
+// A stage with the axes of `like` that are in `axes`, and one output that writes `value` to
+// `place`. Its other axes have extent 1.
+Stage *stage_map(Graph *graph, const Stage *like, AxisSet axes, const Expr *place,
+                 const Expr *value);
+
+// The stage's point in a new local storage that holds its box along `axes`.
+const Expr *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const char *name,
+                          DType dtype);
+
+// Rewrites the values and the places.
+Stage *stage_rewrite(const Stage *stage, Rewrite *rewrite);
+// Replaces atoms in every index and range.
+Stage *stage_substitute(Graph *graph, const Stage *stage, int count, const Sym *from,
+                        const Sym *to);
+// Axis `a` becomes axis `to[a]`.
+Stage *stage_permute(Graph *graph, const Stage *stage, const int *to);
+
+// The axes that may have more than one point.
+AxisSet stage_axes(const Stage *stage);
+// The most points that an axis can have, up to SIZE_LIMIT.
+int64_t stage_bound(const Stage *stage, int axis);
+// The nominal number of points in the box of these axes.
+Sym stage_points(const Graph *graph, const Stage *stage, AxisSet axes);
+
+// Its places and its reads.
+Exprs stage_accesses(Graph *graph, const Stage *stage);
+bool stage_writes(const Stage *stage, const Storage *storage);
+bool stage_reads(const Stage *stage, const Storage *storage);
+
+// A read or a place of each of two stages, in the same storage.
+typedef struct Contact {
+    const Expr *first, *second;
+    const Output *first_output, *second_output; // NULL for a read.
+    bool conflict;                              // One is written, and they may share bytes.
+} Contact;
+
+typedef LIST(Contact) Contacts;
+
+// `first` comes before `second` in the program.
+Contacts stage_contacts(Graph *graph, const Stage *first, const Stage *second);
+// Whether the two must run in that order.
+bool stage_conflicts(Graph *graph, const Stage *first, const Stage *second);
+
+// If `index` is `step * axis + rest`, with a constant step and no other axis, gives the axis; else
+// -1.
+int index_axis(const Graph *graph, Sym index, int64_t *step);
+
+void stage_print(Graph *graph, const Stage *stage, Text *out);

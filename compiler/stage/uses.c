@@ -1,0 +1,264 @@
+// One pass over the kernel, backwards. By the time it reaches a value, every root that needs the
+// value has said which element it wants, so the value can choose: be inlined, and pass those
+// requests on to its operands; or become a root, and make requests of its own.
+#include "stage/uses.h"
+
+enum {
+    CHEAP = 5,          // Recomputing this many instructions costs no more than storing them.
+    REPEAT_BUDGET = 12, // The extra instructions that several readers may spend on one value.
+    MAX_REQUESTS = 32,  // Past this, even a cheap value is stored, which keeps chains linear.
+    MAX_INLINED = 1500, // Instructions in one stage. LLVM's time grows faster than its input.
+    MAX_STORES_SEEN = 24,
+    MAX_STEPS_SEARCHED = 64,
+};
+
+// A root wants the element `point` of a value.
+typedef struct Request {
+    const Inst *root;
+    Point point;
+    AxisSet all_axes; // Of the root's stage.
+    struct Request *next;
+} Request;
+
+typedef struct Demand {
+    Request *requests;
+    int count;
+    int cost; // Of computing an element with everything under it inlined.
+    int size; // For a root, the instructions inlined into it so far.
+} Demand;
+
+typedef struct StorageUse {
+    LIST(const Inst *) stores; // In program order.
+    int last;
+} StorageUse;
+
+typedef struct Placer {
+    Graph *graph;
+    Placements placements;
+    Demand *demands;
+    LIST(const Inst *) order;
+    Map requested, gathered_axes;
+    bool optimize;
+} Placer;
+
+static StorageUse *use_storage(Placer *placer, const Storage *storage, int position) {
+    StorageUse *use = map_get(&placer->placements.storages, storage);
+    if (!use) {
+        use = NEW(placer->graph->arena, StorageUse);
+        map_put(placer->graph->arena, &placer->placements.storages, storage, use);
+    }
+    if (position > use->last) use->last = position;
+    return use;
+}
+
+int storage_last_use(const Placements *placements, const Storage *storage) {
+    const StorageUse *use = map_get(&placements->storages, storage);
+    return use ? use->last : 0;
+}
+
+static Placement *placement(const Placer *placer, const Inst *inst) {
+    return &placer->placements.of[inst->id];
+}
+
+static bool is_always_root(const Inst *inst) {
+    OpClass op_class = op_info(inst->op)->op_class;
+    return inst->shape.rank == 0 || op_class == CLASS_REDUCTION || op_class == CLASS_STATEMENT;
+}
+
+static bool is_broadcast(const Inst *inst) {
+    if (inst->op != OP_REINDEX) return false;
+    unsigned named = 0;
+    for (int d = 0; d < inst->map->source_rank; d++)
+        if (inst->map->source[d].axis >= 0) named |= AXIS(inst->map->source[d].axis);
+    for (int d = 0; d < inst->shape.rank; d++)
+        if (!(named & AXIS(d)) && !sym_is(inst->shape.extents[d], 1)) return true;
+    return false;
+}
+
+// Numbers the instructions, and notes costs and stores on the way.
+static void number_block(Placer *placer, const Block *block) {
+    Arena *arena = placer->graph->arena;
+    BLOCK_EACH (inst, block) {
+        LIST_PUSH(arena, placer->order, inst);
+        int position = placement(placer, inst)->position = placer->order.count;
+        int cost = op_info(inst->op)->cost;
+        for (int i = 0; i < inst->operand_count; i++)
+            if (i == 0 || inst->operands[i] != inst->operands[i - 1])
+                cost += placer->demands[inst->operands[i]->id].cost;
+        if (is_always_root(inst)) cost = inst->shape.rank > 0;
+        if (cost > CHEAP && is_broadcast(inst)) cost = 1; // What it repeats will be stored.
+        placer->demands[inst->id].cost = cost < 1000 ? cost : 1000;
+
+        if (inst->op == OP_STORE || inst->op == OP_SCATTER) {
+            StorageUse *use = use_storage(placer, inst->view->frame->storage, position);
+            LIST_PUSH(arena, use->stores, inst);
+        }
+        for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
+            if (inst->items[i].storage) use_storage(placer, inst->items[i].storage, position);
+        if (inst->op == OP_FOR || inst->op == OP_LOOP || inst->op == OP_IF)
+            number_block(placer, inst->body);
+        if (inst->op == OP_IF) number_block(placer, inst->otherwise);
+        placement(placer, inst)->end = placer->order.count;
+    }
+}
+
+// The outermost loop that holds `root` but not `value`, or NULL.
+static const Inst *loop_between(const Inst *value, const Inst *root) {
+    const Inst *loop = NULL;
+    for (const Block *block = root->block; block != value->block && block->owner;
+         block = block->owner->block)
+        if (block->owner->op != OP_IF) loop = block->owner;
+    return loop;
+}
+
+// Whether a root's own store can overwrite what it reads of `load` at another point.
+static bool overtakes(Placer *placer, const Inst *load, const Request *request) {
+    const Inst *store = request->root;
+    if (store->op == OP_SCATTER) return true;
+    Point at;
+    root_axes(placer->graph, store, &at);
+    Point written = point_through(&store->view->map, &at);
+    Point read = point_through(&load->view->map, &request->point);
+    Expr a = expr_read_model(store->view->frame, written.index);
+    Expr b = expr_read_model(load->view->frame, read.index);
+    return a.offset != b.offset || dtype_bytes(a.dtype) != dtype_bytes(b.dtype);
+}
+
+// Whether a store may change what `load` reads before the request's root has read it.
+static bool is_clobbered(Placer *placer, const Inst *load, const Request *request) {
+    const StorageUse *use = use_storage(placer, load->view->frame->storage, 0);
+    const Inst *loop = loop_between(load, request->root);
+    int from = placement(placer, load)->position;
+    int to = placement(placer, loop ? loop : request->root)->end;
+    int low = 0;
+    for (int high = use->stores.count; low < high;) {
+        int middle = (low + high) / 2;
+        if (placement(placer, use->stores.items[middle])->position < from)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (int i = low; i < use->stores.count; i++) {
+        const Inst *store = use->stores.items[i];
+        if (placement(placer, store)->position > to) break;
+        if (i - low == MAX_STORES_SEEN) return true;
+        if (store == request->root && !loop && !overtakes(placer, load, request)) continue;
+        if (!view_disjoint(store->facts, load->view, store->view)) return true;
+    }
+    return false;
+}
+
+typedef struct PointSurvey {
+    const Placer *placer;
+    AxisSet axes;
+    bool irregular; // It is gathered, or divides an axis.
+} PointSurvey;
+
+static void survey_atom(const Atom *atom, void *context) {
+    PointSurvey *survey = context;
+    const AxisSet *gathered = map_get(&survey->placer->gathered_axes, atom->self);
+    if (gathered) survey->axes |= *gathered;
+    if (gathered || (atom->kind == ATOM_DIV && graph_axes_of(survey->placer->graph, atom->self)))
+        survey->irregular = true;
+}
+
+static PointSurvey survey_point(const Placer *placer, const Point *point) {
+    PointSurvey survey = {.placer = placer};
+    for (int d = 0; d < MAX_RANK && point->index[d]; d++) {
+        survey.axes |= graph_axes_of(placer->graph, point->index[d]);
+        sym_visit(point->index[d], survey_atom, &survey);
+    }
+    return survey;
+}
+
+// Counts the loads under `value`, within a few steps, that `store` may overwrite out of turn.
+static int count_overtaken(const Inst *store, const Inst *value, int *steps) {
+    if (is_always_root(value) || --*steps < 0) return 0;
+    if (value->op == OP_LOAD)
+        return value->view->frame->storage == store->view->frame->storage &&
+               !view_equal(value->view, store->view) &&
+               !view_disjoint(store->facts, value->view, store->view);
+    int count = 0;
+    for (int i = 0; i < value->operand_count; i++)
+        count += count_overtaken(store, value->operands[i], steps);
+    return count;
+}
+
+static bool should_inline(Placer *placer, const Inst *inst) {
+    if (is_always_root(inst)) return false;
+    const Demand *demand = &placer->demands[inst->id];
+    bool reused = false, crowded = false;
+    for (const Request *request = demand->requests; request; request = request->next) {
+        if (inst->op == OP_LOAD && is_clobbered(placer, inst, request)) return false;
+        // For a stencil in place, one copy of the result is less than a copy of each neighbour.
+        const Inst *root = request->root;
+        if (root->op == OP_STORE && root->operands[0] == inst &&
+            count_overtaken(root, inst, &(int){MAX_STEPS_SEARCHED}) > 1)
+            return false;
+        PointSurvey survey = survey_point(placer, &request->point);
+        if (inst->op == OP_RESHAPE && survey.irregular) return false;
+        reused |= survey.axes != request->all_axes || loop_between(inst, request->root);
+        crowded |= placer->demands[request->root->id].size > MAX_INLINED;
+    }
+    bool is_free = inst->op == OP_REINDEX || inst->op == OP_RESHAPE || inst->operand_count == 0;
+    if (is_free || inst->interior) return true;
+    if (!placer->optimize || crowded || demand->count > MAX_REQUESTS) return false;
+    return demand->cost <= CHEAP ||
+           (!reused && (demand->count - 1) * demand->cost <= REPEAT_BUDGET);
+}
+
+static void request_element(Placer *placer, const Inst *value, Request request) {
+    struct {
+        const Inst *value, *root;
+        Point point;
+    } key = {value, request.root, request.point};
+    void **slot = map_slot(placer->graph->arena, &placer->requested, &key, sizeof key);
+    if (*slot) return;
+    Demand *demand = &placer->demands[value->id];
+    request.next = demand->requests;
+    *slot = demand->requests = arena_copy(placer->graph->arena, &request, sizeof request);
+    demand->count++;
+    int position = placement(placer, request.root)->position;
+    if (position > placement(placer, value)->last_use)
+        placement(placer, value)->last_use = position;
+}
+
+// Asks for what `inst` needs to answer a request.
+static void request_operands(Placer *placer, const Inst *inst, const Request *request) {
+    Graph *graph = placer->graph;
+    placer->demands[request->root->id].size++;
+    if (inst->op == OP_LOAD)
+        use_storage(placer, inst->view->frame->storage, placement(placer, request->root)->position);
+    Sym gathered[MAX_RANK];
+    for (int i = inst->operand_count - 1; i >= 0; i--) {
+        Request next = *request;
+        next.point = operand_point(graph, inst, i, &request->point, gathered);
+        request_element(placer, inst->operands[i], next);
+        if (inst->op != OP_GATHER || i == 0) continue;
+        AxisSet axes = survey_point(placer, &next.point).axes;
+        gathered[i - 1] = sym_variable(graph->syms, "gathered", 0, INT64_MAX, NULL);
+        map_put(graph->arena, &placer->gathered_axes, gathered[i - 1],
+                arena_copy(graph->arena, &axes, sizeof axes));
+    }
+}
+
+Placements place_values(Graph *graph, const Function *kernel, bool optimize) {
+    Placer placer = {.graph = graph, .optimize = optimize};
+    placer.placements.of = NEW_ARRAY(graph->arena, Placement, kernel->inst_count);
+    placer.demands = NEW_ARRAY(graph->arena, Demand, kernel->inst_count);
+    number_block(&placer, kernel->entry);
+    number_block(&placer, kernel->body);
+    for (int i = placer.order.count - 1; i >= 0; i--) {
+        const Inst *inst = placer.order.items[i];
+        if (should_inline(&placer, inst)) {
+            placement(&placer, inst)->inlined = true;
+            for (Request *r = placer.demands[inst->id].requests; r; r = r->next)
+                request_operands(&placer, inst, r);
+        } else {
+            Request own = {.root = inst};
+            own.all_axes = AXIS(root_axes(graph, inst, &own.point).rank) - 1;
+            request_operands(&placer, inst, &own);
+        }
+    }
+    return placer.placements;
+}

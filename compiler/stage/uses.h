@@ -1,0 +1,43 @@
+// Decides, from consumers to producers, which values of a kernel are computed inside the stages
+// that use them and which get a stage and storage of their own.
+#pragma once
+
+#include "stage/stage.h"
+
+// What is known about one instruction.
+typedef struct Placement {
+    int position, end; // In program order: its own, and that of the last instruction it encloses.
+    bool inlined;      // Otherwise it is a root: a statement, a scalar, or a stage of its own.
+    int last_use;      // The position of the last root that reads it.
+} Placement;
+
+typedef struct Placements {
+    Placement *of; // By instruction id.
+    Map storages;  // To the `StorageUse` of each.
+} Placements;
+
+Placements place_values(Graph *graph, const Function *kernel, bool optimize);
+
+// The position of the last root that reads or writes a storage.
+int storage_last_use(const Placements *placements, const Storage *storage);
+
+// An element of a value: one polynomial for each of its axes.
+typedef struct Point {
+    Sym index[MAX_RANK];
+} Point;
+
+// The axes of a root's stage, and the point that the root is evaluated at. For a reduction that is
+// a point of its operands, and for a scatter one of its value. Extents of 1 get no axis.
+Stage root_axes(Graph *graph, const Inst *root, Point *point);
+
+// `point` as seen through an index map.
+Point point_through(const IndexMap *map, const Point *point);
+
+// The element of operand `number` that `inst` needs for `point`. `gathered` stands for the values
+// of the indices of a gather; it is needed for operand 0 only. For a scatter, operand -1 is the
+// view.
+Point operand_point(Graph *graph, const Inst *inst, int number, const Point *point,
+                    const Sym *gathered);
+
+// The shape that a gather reads or a scatter writes.
+Shape gathered_shape(const Inst *inst);
