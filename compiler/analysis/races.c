@@ -32,7 +32,7 @@ typedef struct Races {
     Diagnostics *diagnostics;
     const Function *kernel;
     bool numbered;
-    Map twins, twinned_facts;
+    Rewriter twins;
     Map reported; // Accesses, so that nested loops report each once.
 } Races;
 
@@ -42,9 +42,9 @@ typedef struct Nest {
     const Inst *loop;
     Map by_storage;
     LIST(Shared *) storages;
-    Map varying;      // The values that may differ between iterations.
-    Map renamed;      // From an `Atom` to what it is in the later iteration.
-    Map later_facts;  // For `facts_rewrite`.
+    Map varying; // The values that may differ between iterations.
+    Map renamed; // From an `Atom` to what it is in the later iteration.
+    Rewriter later;
     Map first_access; // By view.
     bool found;       // Set by `find_renamed`.
 } Nest;
@@ -89,15 +89,15 @@ static bool varies(Nest *nest, const Inst *inst) {
 }
 
 static const Facts *twinned_facts(Races *races, const Facts *facts) {
-    if (races->twins.count == 0) return facts;
-    return facts_rewrite(facts, NULL, &races->twinned_facts, twins_replace, &races->twins);
+    if (((Map *)races->twins.context)->count == 0) return facts;
+    return facts_rewrite(facts, NULL, &races->twins);
 }
 
 static void add_access(Nest *nest, const Inst *inst, const View *view) {
     Races *races = nest->races;
     Shared *shared = shared_of(nest, view->frame->storage);
     if (shared->is_private || !shared->written) return;
-    view = view_rewrite(view, twins_replace, &races->twins);
+    view = view_rewrite(view, &races->twins);
     Access access = {inst, is_write(inst), {view, twinned_facts(races, inst->facts)}};
 
     // An access adds nothing to an equal one that always comes before it.
@@ -133,12 +133,11 @@ static Sym later_index(const Nest *nest) {
 static void describe_later(Nest *nest, Access *access) {
     if (access->later.view) return;
     const Facts *base = twinned_facts(nest->races, nest->loop->facts);
-    const Facts *facts =
-        facts_rewrite(access->earlier.facts, base, &nest->later_facts, look_up, &nest->renamed);
+    const Facts *facts = facts_rewrite(access->earlier.facts, base, &nest->later);
     // A variable's own range is not among the facts, and the later index is no longer a variable.
     Sym index = later_index(nest);
     facts = facts_add_le(facts, index, sym_constant(index->table, sym_atom(nest->loop->sym)->high));
-    access->later = (Touch){view_rewrite(access->earlier.view, look_up, &nest->renamed), facts};
+    access->later = (Touch){view_rewrite(access->earlier.view, &nest->later), facts};
 }
 
 static bool may_meet(Nest *nest, const Access *first, Access *second) {
@@ -232,7 +231,7 @@ static void check_loop(Inst *loop, void *context) {
     if (!races->numbered) races->twins = twins_find(races->arena, races->kernel);
     races->numbered = true;
 
-    Nest nest = {races, loop};
+    Nest nest = {races, loop, .later = sym_replacer(&nest.renamed)};
     Sym distance = sym_variable(table, "distance", 1, INT64_MAX, NULL);
     map_put(races->arena, &nest.renamed, sym_atom(loop->sym), sym_add(loop->sym, distance));
     block_walk(loop->body, note_storage, &nest);

@@ -5,13 +5,12 @@
 
 typedef struct Numbering {
     Arena *arena;
-    Map twins;
+    Map *twins;
+    Rewriter rewriter;
     Map first;    // By key: the first instruction that computes it.
     Map versions; // By storage: a token that changes whenever its contents may have.
     Inst **same;  // By id: the first instruction with the same value.
 } Numbering;
-
-Sym twins_replace(const Atom *atom, void *twins) { return map_get(twins, atom); }
 
 static void note_write(Inst *inst, void *context) {
     Numbering *numbering = context;
@@ -32,8 +31,8 @@ static void number(Inst *inst, void *context) {
     copy.operands = operands;
     for (int i = 0; i < inst->operand_count; i++)
         operands[i] = numbering->same[inst->operands[i]->id];
-    if (inst->op == OP_SYM) copy.sym = sym_rewrite(inst->sym, twins_replace, &numbering->twins);
-    if (inst->op == OP_LOAD) copy.view = view_rewrite(inst->view, twins_replace, &numbering->twins);
+    if (inst->op == OP_SYM) copy.sym = numbering->rewriter.apply(inst->sym, numbering->twins);
+    if (inst->op == OP_LOAD) copy.view = view_rewrite(inst->view, &numbering->rewriter);
     InstKey key;
     inst_key(&copy, &key);
     if (inst->op == OP_LOAD)
@@ -43,12 +42,14 @@ static void number(Inst *inst, void *context) {
     if (!*slot) *slot = inst;
     Inst *first = numbering->same[inst->id] = *slot;
     if (inst->op == OP_BIND && first != inst)
-        map_put(numbering->arena, &numbering->twins, sym_atom(inst->sym), first->sym);
+        map_put(numbering->arena, numbering->twins, sym_atom(inst->sym), first->sym);
 }
 
-Map twins_find(Arena *arena, const Function *kernel) {
-    Numbering numbering = {arena, .same = NEW_ARRAY(arena, Inst *, kernel->inst_count + 1)};
+Rewriter twins_find(Arena *arena, const Function *kernel) {
+    Map *twins = NEW(arena, Map);
+    Numbering numbering = {arena, twins, sym_replacer(twins),
+                           .same = NEW_ARRAY(arena, Inst *, kernel->inst_count + 1)};
     block_walk(kernel->entry, number, &numbering);
     block_walk(kernel->body, number, &numbering);
-    return numbering.twins;
+    return numbering.rewriter;
 }

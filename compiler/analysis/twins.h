@@ -4,8 +4,5 @@
 
 #include "ir/ir.h"
 
-// A map from the `Atom` of each such variable to the first variable that is equal to it.
-Map twins_find(Arena *arena, const Function *kernel);
-
-// For `sym_rewrite`, with that map as the context.
-Sym twins_replace(const Atom *atom, void *twins);
+// Replaces each such variable by the first that is equal to it.
+Rewriter twins_find(Arena *arena, const Function *kernel);

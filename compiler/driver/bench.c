@@ -129,8 +129,7 @@ void command_bench(Session *session) {
     Targets targets = pipeline_targets(session);
     Module *module = pipeline_load(session, session->options.operands.items[0]);
     Arguments arguments = arguments_read(session, module, PATTERN_RANDOM);
-    const Function *as_written =
-        pipeline_check_again(session, module)->kernels.items[arguments.kernel_index];
+    const Function *as_written = function_clone(arguments.kernel);
 
     kdsl_set_print(discard_line, NULL);
     const kdsl_kernel *kernel = run_once(session, module, &targets, &arguments);

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "analysis/analysis.h"
-#include "stage/tree.h"
 #include "prelude/prelude.h"
+#include "stage/tree.h"
 #include "syntax/parse.h"
 #include "transform/transform.h"
 
@@ -64,13 +64,6 @@ static LoopKernel lower(Session *session, Function *kernel, const Target *target
     return loops;
 }
 
-Module *pipeline_check_again(Session *session, const Module *module) {
-    Diagnostics repeats = {.arena = session->arena};
-    Module *again = check_module(session->arena, &repeats, module->source, &session->options.check);
-    if (repeats.error_count) session_fail(session, "an imported file changed during the build");
-    return again;
-}
-
 Text pipeline_compile(Session *session, Module *module, int only, const Targets *targets,
                       BackendOptions backend) {
     int first = only == ALL_KERNELS ? 0 : only;
@@ -78,12 +71,13 @@ Text pipeline_compile(Session *session, Module *module, int only, const Targets 
     LoopKernel *lowered = NEW_ARRAY(session->arena, LoopKernel, count * targets->count);
     for (int t = 0; t < targets->count; t++) {
         const Target *target = &targets->items[t];
-        // Expansion rewrites a kernel for one target, so each further one starts afresh.
-        if (t > 0) module = pipeline_check_again(session, module);
         Prelude prelude = prelude_new(session->arena, target);
-        for (int k = 0; k < count; k++)
-            lowered[(k * targets->count) + t] =
-                lower(session, module->kernels.items[first + k], target, &prelude);
+        for (int k = 0; k < count; k++) {
+            // Lowering rewrites a kernel for one target, so only the last may have the original.
+            Function *kernel = module->kernels.items[first + k];
+            if (t < targets->count - 1) kernel = function_clone(kernel);
+            lowered[(k * targets->count) + t] = lower(session, kernel, target, &prelude);
+        }
     }
     session_report(session);
 

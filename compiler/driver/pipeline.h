@@ -13,9 +13,6 @@ Module *pipeline_try_load(Session *session, const char *path);
 // The same, but an error ends the session.
 Module *pipeline_load(Session *session, const char *path);
 
-// Another copy of a loaded module, as it was before any of it was compiled.
-Module *pipeline_check_again(Session *session, const Module *module);
-
 Targets pipeline_targets(Session *session);
 
 enum { ALL_KERNELS = -1 };

@@ -151,6 +151,9 @@ void inst_each_sym(const Inst *inst, void (*visit)(Sym sym, void *context), void
 void inst_remove(Inst *inst);
 void inst_insert(Inst *inst, Block *block, Inst *before);
 
+// A copy that shares nothing that a pass can change, and that compiles to the very same code.
+Function *function_clone(const Function *function);
+
 // The text form, for `--dump`.
 void function_print(const Function *function, Text *out);
 

@@ -1,5 +1,6 @@
 compiler_sources += files(
   'build.c',
+  'clone.c',
   'constant.c',
   'dtype.c',
   'key.c',

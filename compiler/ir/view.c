@@ -102,34 +102,58 @@ const View *view_reframe(const View *within, DType dtype, const Shape *shape, Sy
     return view_of_frame(frame_new(frame, strides));
 }
 
-// A view and its parents share one frame, which has been rewritten as `frame`.
-static const View *rewrite_selection(const View *view, const Frame *frame,
-                                     Sym (*replace)(const Atom *atom, void *context),
-                                     void *context) {
-    View *copy = arena_copy(sym_arena(table_of(view)), view, sizeof *view);
-    for (int i = 0; i < copy->map.shape.rank; i++)
-        copy->map.shape.extents[i] = sym_rewrite(view->map.shape.extents[i], replace, context);
-    for (AxisMap *axis = copy->map.source; axis < copy->map.source + view->map.source_rank;
-         axis++) {
-        axis->start = sym_rewrite(axis->start, replace, context);
-        axis->step = sym_rewrite(axis->step, replace, context);
+static void rewrite(Sym *a, Rewriter *rewriter) { *a = rewriter->apply(*a, rewriter->context); }
+
+void shape_rewrite(Shape *shape, Rewriter *rewriter) {
+    for (int i = 0; i < shape->rank; i++) rewrite(&shape->extents[i], rewriter);
+}
+
+void index_map_rewrite(IndexMap *map, Rewriter *rewriter) {
+    shape_rewrite(&map->shape, rewriter);
+    for (int i = 0; i < map->source_rank; i++) {
+        rewrite(&map->source[i].start, rewriter);
+        rewrite(&map->source[i].step, rewriter);
     }
-    copy->frame = frame;
-    if (view->parent) copy->parent = rewrite_selection(view->parent, frame, replace, context);
+}
+
+// A copy of `part` to be rewritten, which `rewriter` will give for it from now on.
+static void *start_copy(const Frame *frame, const void *part, size_t bytes, Rewriter *rewriter) {
+    Arena *arena = sym_arena(frame->offset->table);
+    void *copy = arena_copy(arena, part, bytes);
+    map_put(arena, &rewriter->done, part, copy);
     return copy;
 }
 
-const View *view_rewrite(const View *view, Sym (*replace)(const Atom *atom, void *context),
-                         void *context) {
-    if (!view->frame->within) return rewrite_selection(view, view->frame, replace, context);
-    Frame *frame = arena_copy(sym_arena(table_of(view)), view->frame, sizeof *frame);
-    frame->within = view_rewrite(frame->within, replace, context);
-    frame->offset = sym_rewrite(frame->offset, replace, context);
-    for (int i = 0; i < frame->shape.rank; i++) {
-        frame->shape.extents[i] = sym_rewrite(frame->shape.extents[i], replace, context);
-        frame->strides[i] = sym_rewrite(frame->strides[i], replace, context);
-    }
-    return rewrite_selection(view, frame, replace, context);
+static const Frame *frame_rewrite(const Frame *frame, Rewriter *rewriter) {
+    Frame *copy = map_get(&rewriter->done, frame);
+    if (copy) return copy;
+    const Storage *storage = map_get(&rewriter->done, frame->storage);
+    if (!storage && !frame->within) return frame;
+    copy = start_copy(frame, frame, sizeof *frame, rewriter);
+    if (storage) copy->storage = storage;
+    if (frame->within) copy->within = view_rewrite(frame->within, rewriter);
+    rewrite(&copy->offset, rewriter);
+    shape_rewrite(&copy->shape, rewriter);
+    for (int i = 0; i < frame->shape.rank; i++) rewrite(&copy->strides[i], rewriter);
+    return copy;
+}
+
+const View *view_rewrite(const View *view, Rewriter *rewriter) {
+    View *copy = map_get(&rewriter->done, view);
+    if (copy) return copy;
+    copy = start_copy(view->frame, view, sizeof *view, rewriter);
+    copy->frame = frame_rewrite(view->frame, rewriter);
+    index_map_rewrite(&copy->map, rewriter);
+    if (view->parent) copy->parent = view_rewrite(view->parent, rewriter);
+    return copy;
+}
+
+const Storage *storage_rewrite(const Storage *storage, Rewriter *rewriter) {
+    Storage *copy = map_get(&rewriter->done, storage);
+    if (copy) return copy;
+    copy = start_copy(storage->frame, storage, sizeof *storage, rewriter);
+    copy->frame = frame_rewrite(storage->frame, rewriter);
+    return copy;
 }
 
 Sym view_offset(const View *view) {

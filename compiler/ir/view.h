@@ -3,8 +3,8 @@
 // because disjointness is easy to prove for one axis and hard for `i * N + j`.
 #pragma once
 
-#include "symbolic/prover.h"
 #include "support/source.h"
+#include "symbolic/prover.h"
 
 enum {
     RANK_LIMIT = 8,            // What a program may use.
@@ -84,9 +84,13 @@ const View *view_reindex(const View *view, const IndexMap *map);
 // element. NULL `strides` means dense and row-major.
 const View *view_reframe(const View *within, DType dtype, const Shape *shape, Sym offset,
                          const Sym *strides);
-// Applies `sym_rewrite` to all but the storage's own frame.
-const View *view_rewrite(const View *view, Sym (*replace)(const Atom *atom, void *context),
-                         void *context);
+
+// These apply a rewriter to every Sym: in place, or in a copy. A view stays a view of the same
+// storage, unless that rewriter has copied the storage.
+void shape_rewrite(Shape *shape, Rewriter *rewriter);
+void index_map_rewrite(IndexMap *map, Rewriter *rewriter);
+const View *view_rewrite(const View *view, Rewriter *rewriter);
+const Storage *storage_rewrite(const Storage *storage, Rewriter *rewriter);
 
 // In bytes: where the first element lies in the storage, and the step along one axis.
 Sym view_offset(const View *view);

@@ -168,13 +168,12 @@ const Facts *facts_join(Arena *arena, const Facts *a, const Facts *b) {
     return MAKE(arena, Facts, a->last, a->before, {a->indexes[0], b->indexes[0]});
 }
 
-const Facts *facts_rewrite(const Facts *facts, const Facts *base, Map *done,
-                           Sym (*replace)(const Atom *atom, void *context), void *context) {
+const Facts *facts_rewrite(const Facts *facts, const Facts *base, Rewriter *rewriter) {
     if (!facts || facts == base) return facts;
-    const Facts *result = map_get(done, facts);
+    const Facts *result = map_get(&rewriter->done, facts);
     if (result) return result;
-    Fact fact = {sym_rewrite(facts->last.sym, replace, context), facts->last.relation};
-    result = add_fact(facts_rewrite(facts->before, base, done, replace, context), fact);
-    map_put(sym_arena(fact.sym->table), done, facts, result);
+    Fact fact = {rewriter->apply(facts->last.sym, rewriter->context), facts->last.relation};
+    result = add_fact(facts_rewrite(facts->before, base, rewriter), fact);
+    map_put(sym_arena(fact.sym->table), &rewriter->done, facts, result);
     return result;
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "symbolic/sym.h"
-#include "support/map.h"
 
 // What is known at a point in a kernel. Facts are immutable and share their tails; NULL is none.
 typedef struct Facts Facts;
@@ -14,10 +13,9 @@ const Facts *facts_add_ne(const Facts *facts, Sym a, Sym b);
 
 // Both sets at once, in constant time. Neither may itself come from a join.
 const Facts *facts_join(Arena *arena, const Facts *a, const Facts *b);
-// `facts`, with those that were added after `base` passed through `sym_rewrite`. `done` remembers
-// results, so calls that share it take time in proportion to the number of distinct facts.
-const Facts *facts_rewrite(const Facts *facts, const Facts *base, Map *done,
-                           Sym (*replace)(const Atom *atom, void *context), void *context);
+// `facts`, with those that were added after `base` rewritten. Calls that share a rewriter must
+// share their `base`, and together take time in proportion to the number of distinct facts.
+const Facts *facts_rewrite(const Facts *facts, const Facts *base, Rewriter *rewriter);
 
 // YES: true for all values that the facts allow. NO: false for all of them.
 typedef enum Answer { ANSWER_UNKNOWN, ANSWER_YES, ANSWER_NO } Answer;

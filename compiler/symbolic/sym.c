@@ -2,7 +2,7 @@
 // a draft that grows too large is given up for an atom that stands for the whole operation.
 #include "symbolic/sym.h"
 
-#include "support/map.h"
+#include "support/list.h"
 
 enum { MAX_TERMS = 24, MAX_DEGREE = 12, RANGE_ATOMS = 48 };
 
@@ -13,7 +13,8 @@ struct SymTable {
     Arena *arena;
     Map polynomials; // By hash, to a chain of `Node`s.
     Map monomials, atoms;
-    int atom_count, node_count;
+    LIST(Sym) all; // By id.
+    int atom_count;
     uint64_t walk_count;
 };
 
@@ -112,7 +113,7 @@ static Sym intern(SymTable *table, Int128 constant, int count, const Term *terms
 
     Node *node = arena_allocate(table->arena, sizeof(Node) + sizeof(Term) * (size_t)count);
     Term *own = (Term *)(node + 1);
-    *node = (Node){{table, constant, count, own}, .id = table->node_count++, .newest = -1};
+    *node = (Node){{table, constant, count, own}, .id = table->all.count, .newest = -1};
     for (int i = 0; i < count; i++) {
         own[i] = terms[i];
         int id = terms[i].factors[terms[i].degree - 1]->id;
@@ -121,6 +122,7 @@ static Sym intern(SymTable *table, Int128 constant, int count, const Term *terms
     node->range = measure(&node->polynomial, &(Narrowing){0});
     node->same_hash = *slot;
     *slot = node;
+    LIST_PUSH(table->arena, table->all, &node->polynomial);
     return &node->polynomial;
 }
 
@@ -161,6 +163,40 @@ Sym sym_constant(SymTable *table, Int128 value) { return intern(table, value, 0,
 Sym sym_variable(SymTable *table, const char *name, int64_t low, int64_t high, void *origin) {
     Atom atom = {.kind = ATOM_VARIABLE, .name = name, .low = low, .high = high, .origin = origin};
     return atom_new(table, atom, (Interval){low, high});
+}
+
+void sym_set_origin(Sym variable, void *origin) {
+    atom_node(sym_atom(variable))->atom.origin = origin;
+}
+
+Sym sym_in_clone(const SymTable *clone, Sym a) { return clone->all.items[node_of(a)->id]; }
+
+static void clone_polynomial(SymTable *clone, Sym a) {
+    Term terms[MAX_TERMS];
+    for (int t = 0; t < a->term_count; t++) {
+        const Atom *factors[MAX_DEGREE];
+        terms[t] = a->terms[t];
+        for (int i = 0; i < terms[t].degree; i++)
+            factors[i] = sym_atom(sym_in_clone(clone, terms[t].factors[i]->self));
+        terms[t].factors = intern_monomial(clone, terms[t].degree, factors);
+    }
+    intern(clone, a->constant, a->term_count, terms);
+}
+
+// Ids order terms and operands, so everything is made again in turn, whether or not it is in use.
+SymTable *sym_table_clone(const SymTable *table) {
+    SymTable *clone = sym_table_new(table->arena);
+    LIST_EACH (each, table->all) {
+        const Atom *atom = sym_atom(*each);
+        if (!atom)
+            clone_polynomial(clone, *each);
+        else if (atom->kind == ATOM_VARIABLE)
+            sym_variable(clone, atom->name, atom->low, atom->high, NULL);
+        else
+            intern_atom(atom->kind, sym_in_clone(clone, atom->left),
+                        sym_in_clone(clone, atom->right));
+    }
+    return clone;
 }
 
 // By degree, then by the newest factors. Multiplying both by one monomial keeps their order, which
@@ -427,6 +463,10 @@ static Sym walk_rewrite(const Walk *walk, Sym a) {
 Sym sym_rewrite(Sym a, Sym (*replace)(const Atom *atom, void *context), void *context) {
     return walk_rewrite(&(Walk){++a->table->walk_count, .replace = replace, .context = context}, a);
 }
+
+static Sym find_replacement(const Atom *atom, void *map) { return map_get(map, atom); }
+static Sym replace_atoms(Sym a, void *map) { return sym_rewrite(a, find_replacement, map); }
+Rewriter sym_replacer(Map *replacements) { return (Rewriter){replace_atoms, replacements}; }
 
 typedef struct Substitution {
     int count;

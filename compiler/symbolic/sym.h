@@ -6,6 +6,7 @@
 // this stays true, the constructors never make an atom's operand out of part of a polynomial.
 #pragma once
 
+#include "support/map.h"
 #include "symbolic/interval.h"
 
 typedef struct SymTable SymTable;
@@ -46,9 +47,16 @@ struct Polynomial {
 SymTable *sym_table_new(Arena *arena);
 Arena *sym_arena(const SymTable *table);
 
+// A table in the same state as `table`, so that the same operations give the same results in both,
+// down to the order of terms. Its variables have no `origin` yet.
+SymTable *sym_table_clone(const SymTable *table);
+// What `a` is in `clone`, which was made from its table.
+Sym sym_in_clone(const SymTable *clone, Sym a);
+
 Sym sym_constant(SymTable *table, Int128 value);
 // A new variable, distinct from all others whatever its name.
 Sym sym_variable(SymTable *table, const char *name, int64_t low, int64_t high, void *origin);
+void sym_set_origin(Sym variable, void *origin);
 
 Sym sym_add(Sym a, Sym b);
 Sym sym_sub(Sym a, Sym b);
@@ -85,6 +93,17 @@ Sym sym_substitute(Sym a, int count, const Sym *from, const Sym *to);
 Sym sym_rewrite(Sym a, Sym (*replace)(const Atom *atom, void *context), void *context);
 // An atom of this kind, other than a variable, or what it folds to.
 Sym sym_apply(AtomKind kind, Sym left, Sym right);
+
+// A function on Syms, to be applied throughout structures that hold them. It remembers what each
+// part became, so parts that were shared stay shared and are rewritten once.
+typedef struct Rewriter {
+    Sym (*apply)(Sym a, void *context);
+    void *context;
+    Map done;
+} Rewriter;
+
+// The rewriter that replaces each `Atom` that is a key of `replacements` by its value there.
+Rewriter sym_replacer(Map *replacements);
 
 // The `c` in `a == c * variable + rest`, where neither `c` nor `rest` mentions the variable; NULL
 // if `a` has no such form.

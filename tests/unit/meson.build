@@ -1,5 +1,6 @@
 # Each name is a program, NAME.c, that links the compiler and passes by returning 0.
 unit_tests = [
+  'clone',
   'constant',
   'overlap',
   'primitives',
@@ -9,5 +10,11 @@ unit_tests = [
 ]
 
 foreach name : unit_tests
-  test(name, executable(name, name + '.c', dependencies: compiler), suite: 'unit', timeout: 300)
+  test(
+    name,
+    executable(name, name + '.c', dependencies: compiler),
+    workdir: meson.project_source_root(),
+    suite: 'unit',
+    timeout: 300,
+  )
 endforeach
