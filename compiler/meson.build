@@ -1,5 +1,6 @@
 subdir('support')
 subdir('syntax')
+subdir('machine')
 subdir('symbolic')
 subdir('ir')
 subdir('scratch')

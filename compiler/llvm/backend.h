@@ -5,7 +5,7 @@
 #pragma once
 
 #include "loop/loop.h"
-#include "loop/target.h"
+#include "machine/machine.h"
 
 // What the command line asked for. Zeroes mean the defaults.
 typedef struct TargetRequest {

@@ -9,7 +9,6 @@ compiler_sources += files(
   'pieces.c',
   'primitive.c',
   'special.c',
-  'targets.c',
   'unit.c',
   'versions.c',
 )

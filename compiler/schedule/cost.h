@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
-#include "loop/target.h"
+#include "machine/machine.h"
 
 // For one iteration of the `for` loop `loop`, in terms of what is known before `outermost`, a loop
 // that is or encloses it.

@@ -1,7 +1,7 @@
 compiler_sources += files(
   'batch.c',
   'build.c',
-  'formula.c',
+  'graph.c',
   'points.c',
   'print.c',
   'roots.c',

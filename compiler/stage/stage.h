@@ -3,7 +3,7 @@
 // reduced axis, `@` is a sum of products, and sibling reductions are outputs of one stage.
 #pragma once
 
-#include "stage/formula.h"
+#include "stage/graph.h"
 
 typedef enum Tiling {
     TILING_NONE,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "loop/loop.h"
-#include "loop/target.h"
+#include "machine/machine.h"
 
 typedef struct LowerOptions {
     const Target *target;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ir/ir.h"
-#include "loop/target.h"
+#include "machine/machine.h"
 
 // Forwards stored values to loads, merges repeated values, removes dead values and storage, moves
 // checks out of loops, and turns plain loops into whole-tensor statements. Results and

@@ -1,5 +1,5 @@
 // Interning, rewriting and classifying the expressions of stages.
-#include "stage/formula.h"
+#include "stage/graph.h"
 
 #include "loop/build.h"
 
