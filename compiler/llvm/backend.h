@@ -1,4 +1,4 @@
-// The back end: chooses targets, turns the loop IR into machine code, and loads that code.
+// The back end: turns the loop IR into machine code, and loads that code.
 //
 // A function that can fail for a reason the user should hear returns that reason, a lower-case
 // phrase on the arena, and NULL when all is well.
@@ -7,20 +7,7 @@
 #include "loop/loop.h"
 #include "machine/machine.h"
 
-// What the command line asked for. Zeroes mean the defaults.
-typedef struct TargetRequest {
-    const char *triple; // This machine's by default.
-    const char *cpus;   // `native` by default, or the baseline of another architecture.
-    int vector_bits;
-} TargetRequest;
-
-// The variants of one object. A call runs the first that its CPU supports.
-typedef struct Targets {
-    const Target *items;
-    int count;
-    bool foreign; // Whether they are for another architecture or system than this machine's.
-} Targets;
-
+// `machine_resolve`, for the machine that the compiler runs on.
 const char *backend_resolve(Arena *arena, const TargetRequest *request, Targets *targets);
 
 typedef enum BackendFormat { BACKEND_OBJECT, BACKEND_ASSEMBLY, BACKEND_LLVM } BackendFormat;

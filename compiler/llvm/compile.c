@@ -15,6 +15,17 @@ static const char passes[] =
 
 const char *backend_version(void) { return LLVM_VERSION_STRING; }
 
+static const char *take_message(Arena *arena, char *message) {
+    const char *copy = arena_format(arena, "%s", message);
+    LLVMDisposeMessage(message);
+    return copy;
+}
+
+const char *backend_resolve(Arena *arena, const TargetRequest *request, Targets *targets) {
+    return machine_resolve(arena, request, take_message(arena, LLVMGetDefaultTargetTriple()),
+                           take_message(arena, LLVMGetHostCPUName()), targets);
+}
+
 // Every problem from here on is a fault in the compiler, not in the program.
 static _Noreturn void give_up(Arena *arena, const char *message) {
     arena_abandon(arena, arena_format(arena, "LLVM: %s", message));

@@ -2,12 +2,13 @@
 //
 // A CPU is a set of instructions that the runtime can test for, and a name to tune for. Code never
 // uses the rest of what that CPU has, so the test at a kernel's first call is exact.
-#include "llvm/backend.h"
+#include "machine/machine.h"
 
 #include <kdsl/abi.h>
-#include <llvm-c/Core.h>
-#include <llvm-c/TargetMachine.h>
 #include <string.h>
+
+#include "support/list.h"
+#include "support/text.h"
 
 enum {
     V2 = KDSL_RT_CPU_V2,
@@ -94,12 +95,6 @@ static const Family families[] = {
     {ARCHITECTURE_AARCH64, "aarch64", "arm64", aarch64_cpus, COUNT_OF(aarch64_cpus), 1},
 };
 
-static const char *take_message(Arena *arena, char *message) {
-    const char *copy = arena_format(arena, "%s", message);
-    LLVMDisposeMessage(message);
-    return copy;
-}
-
 static bool spells(const char *text, size_t length, const char *name) {
     return strlen(name) == length && memcmp(text, name, length) == 0;
 }
@@ -128,10 +123,10 @@ static const Cpu *cpu_named(const Family *family, const char *name) {
 
 // This machine's row. A virtual machine may hide instructions, so those are the ones found; and a
 // CPU that the table lacks is tuned as the highest level that it reaches.
-static Cpu native_cpu(Arena *arena, const Family *family) {
+static Cpu native_cpu(const Family *family, const char *name) {
     unsigned found = (unsigned)kdsl_rt_cpu(), known = 0;
     for (int i = 0; i < family->cpu_count; i++) known |= family->cpus[i].needs;
-    const Cpu *row = cpu_named(family, take_message(arena, LLVMGetHostCPUName()));
+    const Cpu *row = cpu_named(family, name);
     for (int level = family->level_count - 1; !row; level--)
         if (!(family->cpus[level].needs & ~found)) row = &family->cpus[level];
     Cpu cpu = *row;
@@ -163,17 +158,18 @@ static void add_cpu(Arena *arena, Cpus *cpus, Cpu cpu) {
     }
 }
 
-static const char *add_cpus_named(Arena *arena, Cpus *cpus, const Family *family, bool foreign,
-                                  const char *name) {
+// `host_cpu` is NULL if this machine is of another family.
+static const char *add_cpus_named(Arena *arena, Cpus *cpus, const Family *family,
+                                  const char *host_cpu, const char *name) {
     if (!strcmp(name, "portable")) {
         for (int i = 0; i < family->level_count; i++) add_cpu(arena, cpus, family->cpus[i]);
     } else if (!strcmp(name, "native")) {
-        if (foreign)
+        if (!host_cpu)
             return arena_format(arena,
                                 "`native` is this machine's CPU, which is not %s; name a "
                                 "CPU, or use `portable`",
                                 family->name);
-        add_cpu(arena, cpus, native_cpu(arena, family));
+        add_cpu(arena, cpus, native_cpu(family, host_cpu));
     } else {
         const Cpu *cpu = cpu_named(family, name);
         if (!cpu) return unknown_cpu(arena, family, name);
@@ -205,6 +201,17 @@ static void describe_aarch64(Target *target) {
     target->has_fma = target->has_f16 = target->has_rounding = true;
 }
 
+static void tune(Target *target) {
+    int column = target->architecture == ARCHITECTURE_AARCH64
+                     ? 3
+                     : ((target->needs & V3) == V3) + ((target->needs & V4) == V4);
+#define EACH(...) (int[]){__VA_ARGS__}[column]
+#define TUNE(name, value) target->tuning.name = value;
+#include "machine/tuning.def"
+#undef TUNE
+#undef EACH
+}
+
 static Target target_of(Arena *arena, const Family *family, const char *triple, const Cpu *cpu,
                         int vector_bits) {
     Target target = {.architecture = family->architecture,
@@ -226,10 +233,12 @@ static Target target_of(Arena *arena, const Family *family, const char *triple, 
         target.vector_registers /= vector_bits / target.vector_bits;
     if (vector_bits) target.vector_bits = vector_bits;
     target.has_lookup = target.has_scale && target.vector_bits == 512;
+    tune(&target);
     return target;
 }
 
-const char *backend_resolve(Arena *arena, const TargetRequest *request, Targets *targets) {
+const char *machine_resolve(Arena *arena, const TargetRequest *request, const char *host,
+                            const char *host_cpu, Targets *targets) {
     int bits = request->vector_bits;
     if (bits != 0 && bits != 128 && bits != 256 && bits != 512)
         return arena_format(arena,
@@ -237,7 +246,6 @@ const char *backend_resolve(Arena *arena, const TargetRequest *request, Targets 
                             "and 512",
                             bits);
 
-    const char *host = take_message(arena, LLVMGetDefaultTargetTriple());
     const char *triple = request->triple ? request->triple : host;
     const Family *family = family_of(triple);
     if (!family || !is_linux(triple))
@@ -253,8 +261,8 @@ const char *backend_resolve(Arena *arena, const TargetRequest *request, Targets 
     const char *names = request->cpus ? request->cpus : foreign ? "portable" : "native";
     do {
         size_t length = strcspn(names, ",");
-        const char *problem =
-            add_cpus_named(arena, &cpus, family, foreign, arena_string(arena, names, length));
+        const char *problem = add_cpus_named(arena, &cpus, family, foreign ? NULL : host_cpu,
+                                             arena_string(arena, names, length));
         if (problem) return problem;
         names += length;
     } while (*names++);

@@ -1,9 +1,16 @@
-// What the compiler knows about the machine that code will run on.
+// What the compiler knows about the machine that code will run on: its instructions and caches,
+// from the table in cpus.c, and the numbers to tune by, from the table in tuning.def.
 #pragma once
 
-#include <stdbool.h>
+#include "support/arena.h"
 
 typedef enum Architecture { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64 } Architecture;
+
+typedef struct Tuning {
+#define TUNE(name, value) int name;
+#include "machine/tuning.def"
+#undef TUNE
+} Tuning;
 
 typedef struct Target {
     Architecture architecture;
@@ -21,4 +28,24 @@ typedef struct Target {
     bool has_byte_dot; // So is `dot_bytes`.
     int dot_bits;      // The widest register for that and `dot_halves`; 0 if there is neither.
     int l1_bytes, l2_bytes;
+    Tuning tuning;
 } Target;
+
+// What the command line asked for. Zeroes mean the defaults.
+typedef struct TargetRequest {
+    const char *triple; // This machine's by default.
+    const char *cpus;   // `native` by default, or the baseline of another architecture.
+    int vector_bits;
+} TargetRequest;
+
+// The variants of one object. A call runs the first that its CPU supports.
+typedef struct Targets {
+    const Target *items;
+    int count;
+    bool foreign; // Whether they are for another architecture or system than this machine's.
+} Targets;
+
+// `host` and `host_cpu` are this machine's triple and CPU, as LLVM spells them. Returns NULL, or a
+// phrase that says what is wrong with the request.
+const char *machine_resolve(Arena *arena, const TargetRequest *request, const char *host,
+                            const char *host_cpu, Targets *targets);
