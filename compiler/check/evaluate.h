@@ -1,7 +1,7 @@
 // The half of the checker that walks the syntax tree: files, names, expressions and statements.
 #pragma once
 
-#include "check/operation.h"
+#include "check/value/operation.h"
 #include "syntax/ast.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "analysis/analysis.h"
-#include "prelude/prelude.h"
+#include "library/library.h"
 #include "stage/tree.h"
 #include "syntax/parse.h"
 #include "transform/transform.h"

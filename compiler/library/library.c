@@ -1,6 +1,6 @@
 // Hands out instances of the prelude's helpers. The .kdsl files of this folder are joined
 // into one source, in which the target's abilities are constants.
-#include "prelude/prelude.h"
+#include "library/library.h"
 
 #include "check/check.h"
 #include "support/embedded.h"

@@ -1,7 +1,7 @@
 // Allocation in a region. What an on-chip allocation takes is measured at the upper bounds of its
 // extents, and held to the limits on partitions and addresses here; capacity, which depends on
 // what else is live, is the planner's to check.
-#include "check/memory.h"
+#include "check/memory/memory.h"
 
 // A larger bound comes from the range of an integer type, not from anything the program says.
 #define REAL_BOUND_LIMIT ((int64_t)1 << 30)

@@ -1,5 +1,5 @@
 // `print`. What is known at compile time is printed as text, and the rest from a copy in storage.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 typedef LIST(PrintItem) PrintItems;
 

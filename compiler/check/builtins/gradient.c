@@ -1,5 +1,5 @@
 // The built-ins `requires_grad`, `detach` and `grad`. The differentiation itself is in grad/.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 static bool expect_differentiable(Checker *c, const Value *value, const char *what) {
     if (!expect_numeric(c, value, what)) return false;

@@ -1,6 +1,6 @@
 // Operators and elementwise functions: folded if all their operands are constants, and otherwise
 // promoted, broadcast and emitted.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 static const Value *fold(Checker *c, Op op, const Value *const *operands) {
     Constant constants[3], result;

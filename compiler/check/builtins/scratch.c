@@ -1,6 +1,6 @@
 // The built-ins for scratch memory: `buffer` and `get`, `ndarray` and `empty_like`, and
 // `dma_transpose`.
-#include "check/memory.h"
+#include "check/memory/memory.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // Making grids, and storing into them: `tiles`, `blocks`, their allocating forms, and copies.
-#include "check/memory.h"
-#include "check/operation.h"
+#include "check/memory/memory.h"
+#include "check/value/operation.h"
 
 // ---- Making grids
 

@@ -1,5 +1,5 @@
 // Conditions: comparisons, `and`, `or` and `not`, and the facts that follow from them.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // The geometry of grids: selecting cells, and finding the tensor that they cover. A grid exists
 // only here. By the time that it reaches the IR, each cell is a plain view with exact extents.
-#include "check/memory.h"
+#include "check/memory/memory.h"
 
 #include <string.h>
 

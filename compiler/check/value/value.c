@@ -1,5 +1,5 @@
 // Values: making them, reading and converting the numeric ones, and describing them in messages.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 #include <string.h>
 

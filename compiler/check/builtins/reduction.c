@@ -1,5 +1,5 @@
 // Reductions, running sums and the matrix product.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 // The arguments that all reductions share.
 typedef struct Reduction {

@@ -1,5 +1,5 @@
 // A tensor's attributes, and the built-ins that rearrange or reinterpret it without computing.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 #include <string.h>
 

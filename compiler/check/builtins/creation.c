@@ -1,5 +1,5 @@
 // The built-ins that make a tensor from numbers: `full` and its kin, `array` and `arange`.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // Rules about integers and shapes. Each is refused if constants break it, dropped if it is proved,
 // and otherwise checked at run time. So a better prover changes only the checks and the warnings.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // Stores and scatters: what may be written to, and which conversions happen on the way.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 bool store_allowed(Checker *c, const Value *place) {
     if (place->kind == VALUE_VIEW && place->writable) return true;

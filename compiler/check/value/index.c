@@ -1,6 +1,6 @@
 // Indexing tensors: integers, slices, `None` and `...` make an index map, and integer tensors
 // gather along the axes that it leaves for them.
-#include "check/operation.h"
+#include "check/value/operation.h"
 
 static bool is_run_time(const Value *value) { return value && value->kind != VALUE_CONSTANT; }
 

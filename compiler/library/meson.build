@@ -1,4 +1,4 @@
-compiler_sources += files('prelude.c')
+compiler_sources += files('library.c')
 compiler_sources += custom_target(
   input: [
     'basic.kdsl',

@@ -1,4 +1,4 @@
-"""Fits the prelude's polynomials and writes fitted.kdsl beside this file. Needs mpmath.
+"""Fits the polynomials of the math functions and writes compiler/library/fitted.kdsl. Needs mpmath.
 
 Each polynomial has the least greatest weighted error on a grid (Remez's exchange). Coefficients are
 rounded to the dtype one at a time, and the rest are fitted again to make up for it.
@@ -20,6 +20,7 @@ Function = Callable[[Real], Real]
 mp.prec = 240
 PRECISION = {"f32": 24, "f64": 53}
 GRID = 240
+FITTED = Path(__file__).parents[2] / "compiler/library/fitted.kdsl"
 
 TANH_LIMIT = 9.25
 TANH_SHIFT = 0.625
@@ -268,7 +269,7 @@ def main() -> None:
         pieces_text("tanh_pieces", mp.tanh, tanh_edges, first_index),
         pieces_text("erf_pieces", mp.erf, erf_edges, 0),
     ]
-    Path(__file__).with_name("fitted.kdsl").write_text("\n".join(sections), encoding="ascii")
+    FITTED.write_text("\n".join(sections), encoding="ascii")
 
 
 if __name__ == "__main__":

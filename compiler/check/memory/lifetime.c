@@ -5,7 +5,7 @@
 // that overlap, in time and in bytes, form a pool, which is one storage that just spans them. Since
 // an allocation may be overlapped by a later one, a kernel with pools is checked twice: the first
 // pass finds them, and the second uses them.
-#include "check/memory.h"
+#include "check/memory/memory.h"
 
 // Hand-placed bytes: a range of them in each of a range of partitions.
 typedef struct Area {

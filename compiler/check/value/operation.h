@@ -2,7 +2,7 @@
 // The rules of `checker.h` about poison hold here too.
 #pragma once
 
-#include "check/checker.h"
+#include "check/value/value.h"
 
 // ---- value.c
 

@@ -1,8 +1,8 @@
 // What the files on scratch memory share: allocations, their lifetimes, and grids.
 #pragma once
 
+#include "check/value/value.h"
 #include "scratch/plan.h"
-#include "check/checker.h"
 
 #include <inttypes.h>
 
