@@ -134,15 +134,15 @@ static const Value *call_builtin(Checker *c, const Builtin *builtin, int count,
     return builtin->check(c, &call);
 }
 
-void call_report_recursion(Library *library, const Global *helper, Span span) {
-    Diagnostic *error = diagnostic_error(library->diagnostics, ERROR_LIMIT, span,
+void call_report_recursion(Program *program, const Global *helper, Span span) {
+    Diagnostic *error = diagnostic_error(program->diagnostics, ERROR_LIMIT, span,
                                          "`%s` calls itself", helper->name.text);
     diagnostic_help(error, "helpers are inlined, so they cannot recurse: use a loop");
 }
 
 static bool may_inline(Checker *c, const Global *helper) {
     if (helper->active) {
-        call_report_recursion(c->library, helper, c->builder.span);
+        call_report_recursion(c->program, helper, c->builder.span);
     } else if (c->call_depth == LIMIT_CALL_DEPTH) {
         REPORT(c, LIMIT, "helpers are nested more than %d calls deep", LIMIT_CALL_DEPTH);
     }
@@ -193,7 +193,7 @@ static void report_not_callable(Checker *c, const Expr *call, const Value *calle
     const char *name = call->name.text;
     Diagnostic *error = REPORT_AT(c, TYPE, checker_span(c, call->name.span),
                                   "`%s` is %s, not a function", name, value_describe(c, callee));
-    const Value *hidden = map_find(&c->library->predeclared, name, strlen(name));
+    const Value *hidden = map_find(&c->program->predeclared, name, strlen(name));
     if (hidden && hidden->kind == VALUE_FUNCTION)
         diagnostic_help(error, "it hides the built-in one, which `x.%s()` still finds", name);
     else if (value_is_numeric(callee) && value_shape(callee)->rank)

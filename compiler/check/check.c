@@ -1,17 +1,17 @@
-// The checker's entry points: a whole file, or one helper of a library. To read the checker, start
-// with `checker.h`, then follow `kernel.c` to `statement.c` and `expression.c`.
+// The checker's entry points: a whole file, or one helper of a program. To read the checker, start
+// with `value/value.h`, then follow `kernel.c` to `statement.c` and `expression.c`.
 #include "check/evaluate.h"
 
 #include <string.h>
 
 // A `-D` that nothing declares or uses is most likely misspelt.
-static void warn_of_unused_define(const Library *library, const Global *define) {
+static void warn_of_unused_define(const Program *program, const Global *define) {
     LIST(const char *) names = {0};
-    LIST_EACH (global, library->global_list) {
-        if ((*global)->decl) LIST_PUSH(library->arena, names, (*global)->name.text);
+    LIST_EACH (global, program->global_list) {
+        if ((*global)->decl) LIST_PUSH(program->arena, names, (*global)->name.text);
     }
-    LIST_PUSH(library->arena, names, "default_float");
-    Diagnostic *warning = diagnostic_warning(library->diagnostics, ERROR_NAME, define->name.span,
+    LIST_PUSH(program->arena, names, "default_float");
+    Diagnostic *warning = diagnostic_warning(program->diagnostics, ERROR_NAME, define->name.span,
                                              "there is no `const %s` to set", define->name.text);
     const char *similar = diagnostic_suggest(define->name.text, names.items, names.count);
     if (similar) diagnostic_help(warning, "did you mean `%s`?", similar);
@@ -19,17 +19,17 @@ static void warn_of_unused_define(const Library *library, const Global *define) 
 
 Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *source,
                      const CheckOptions *options) {
-    Library *library = check_library(arena, diagnostics, source, options);
+    Program *program = check_program(arena, diagnostics, source, options);
     Module *module = MAKE(arena, Module, .source = source);
-    LIST_EACH (import, library->imports) LIST_PUSH(arena, module->imports, *import);
-    LIST_EACH (global, library->global_list) {
-        if ((*global)->decl) library_value(library, *global);
+    LIST_EACH (import, program->imports) LIST_PUSH(arena, module->imports, *import);
+    LIST_EACH (global, program->global_list) {
+        if ((*global)->decl) program_value(program, *global);
     }
 
     Map kernels = {0};
-    LIST_EACH (item, library->root->ast->decls) {
+    LIST_EACH (item, program->root->ast->decls) {
         const Decl *decl = *item;
-        if (decl->kind != DECL_KERNEL || decl->is_broken || library->exhausted) continue;
+        if (decl->kind != DECL_KERNEL || decl->is_broken || program->budget.exhausted) continue;
         void **slot = map_slot(arena, &kernels, decl->name.text, strlen(decl->name.text));
         const Decl *earlier = *slot;
         if (earlier)
@@ -38,14 +38,14 @@ Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *sourc
                             earlier->name.span, "it was first declared here");
         else
             *slot = *item;
-        Function *kernel = kernel_check(library, decl);
+        Function *kernel = kernel_check(program, decl);
         if (kernel) LIST_PUSH(arena, module->kernels, kernel);
     }
 
-    if (!diagnostics->error_count) uncalled_check(library);
-    LIST_EACH (global, library->global_list) {
+    if (!diagnostics->error_count) uncalled_check(program);
+    LIST_EACH (global, program->global_list) {
         if (!(*global)->evaluated && !diagnostics->error_count)
-            warn_of_unused_define(library, *global);
+            warn_of_unused_define(program, *global);
     }
     return module;
 }
@@ -59,10 +59,10 @@ static void add_results(Checker *c, const Value *value) {
     }
 }
 
-const Function *check_instance(Library *library, const char *name, int count, const DType *dtypes) {
-    Global *helper = library_global(library, name);
-    if (!helper || !library_is_helper(helper) || helper->decl->is_broken) return NULL;
-    Checker c = checker_new(library, helper->name.text, helper->name.span);
+const Function *check_instance(Program *program, const char *name, int count, const DType *dtypes) {
+    Global *helper = program_global(program, name);
+    if (!helper || !program_is_helper(helper) || helper->decl->is_broken) return NULL;
+    Checker c = checker_new(program, helper->name.text, helper->name.span);
     Function *function = c.builder.function;
     c.scalar_only = true;
     const Value **arguments = NEW_ARRAY(c.arena, const Value *, count);

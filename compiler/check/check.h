@@ -21,13 +21,13 @@ Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *sourc
                      const CheckOptions *options);
 
 // A file of helpers that are instantiated one at a time, as the prelude's are.
-typedef struct Library Library;
+typedef struct Program Program;
 
-Library *check_library(Arena *arena, Diagnostics *diagnostics, const Source *source,
+Program *check_program(Arena *arena, Diagnostics *diagnostics, const Source *source,
                        const CheckOptions *options);
 
 // The helper `name` applied to scalar parameters of these dtypes, with its value (or the members of
 // its tuple) as `results`. NULL if there is no such helper. In a source that is `built_in`, every
 // elementwise operation of the IR is also a function, its name with `__` in front, that takes
 // typed operands as they are.
-const Function *check_instance(Library *library, const char *name, int count, const DType *dtypes);
+const Function *check_instance(Program *program, const char *name, int count, const DType *dtypes);

@@ -1,17 +1,11 @@
 // The half of the checker that walks the syntax tree: files, names, expressions and statements.
 #pragma once
 
-#include "check/value/operation.h"
+#include "check/builtins/builtins.h"
+#include "check/check.h"
 #include "syntax/ast.h"
 
-enum {
-    LIMIT_CALL_DEPTH = 64,
-    LIMIT_OPERATIONS = 200000,
-    // What is not an operation still takes time and memory, so that has limits too.
-    LIMIT_STEPS = 20 * LIMIT_OPERATIONS,
-    LIMIT_INSTRUCTIONS = 10 * LIMIT_OPERATIONS,
-    LIMIT_INLINED_DEPTH = 50000,
-};
+enum { LIMIT_CALL_DEPTH = 64 };
 
 // A `const` or a `fn`.
 typedef struct Global {
@@ -29,7 +23,7 @@ typedef struct File {
     int order; // Greater than that of each file that it imports.
 } File;
 
-struct Library {
+typedef struct Program {
     Arena *arena;
     Diagnostics *diagnostics;
     const CheckOptions *options;
@@ -42,21 +36,20 @@ struct Library {
     LIST(Global *) global_list;
     LIST(const char *) predeclared_names;
     DType default_float;
-    int depth;       // Of expressions being evaluated, through helpers and consts.
+    Budget budget;
     bool is_partial; // Some declarations could not be read, so unknown names are not reported.
-    bool exhausted;  // A limit was passed, and nothing more is evaluated.
-};
+} Program;
 
-// ---- library.c
+// ---- program.c
 
 // Starts on a new function, building at the end of its body.
-Checker checker_new(Library *library, const char *name, Span span);
+Checker checker_new(Program *program, const char *name, Span span);
 // A place in the syntax tree, with the chain of calls that led there.
 Span checker_span(const Checker *c, Span span);
 
-Global *library_global(const Library *library, const char *name);
-bool library_is_helper(const Global *global);
-const Value *library_value(Library *library, Global *global);
+Global *program_global(const Program *program, const char *name);
+bool program_is_helper(const Global *global);
+const Value *program_value(Program *program, Global *global);
 
 // ---- scope.c
 
@@ -74,8 +67,9 @@ typedef enum NameUse {
 
 const Value *scope_find(Checker *c, Name name, NameUse use);
 
-// ---- expression.c and call.c
+// ---- attribute.c, expression.c and call.c
 
+const Value *attribute_find(Checker *c, const Value *value, const char *name);
 const Value *expression_evaluate(Checker *c, const Expr *expr);
 // The same, but a bare name of storage gives its contents now, inside tuples too.
 const Value *expression_snapshot(Checker *c, const Expr *expr);
@@ -94,10 +88,10 @@ const Value *call_helper(Checker *c, Global *helper, int count, const Value *con
 const Value *statement_block(Checker *c, const StmtList *body, Span end);
 
 // NULL if the kernel has an error.
-Function *kernel_check(Library *library, const Decl *decl);
+Function *kernel_check(Program *program, const Decl *decl);
 
 // Reports that the call at `span` comes back to `helper`.
-void call_report_recursion(Library *library, const Global *helper, Span span);
+void call_report_recursion(Program *program, const Global *helper, Span span);
 
 // Checks what it can of the root file's helpers that were never inlined.
-void uncalled_check(Library *library);
+void uncalled_check(Program *program);

@@ -41,7 +41,7 @@ static const Value *evaluate_binary(Checker *c, const Expr *expr) {
     const Value *left = evaluate_operand(c, expr->left), *right = evaluate_operand(c, expr->right);
     if (!left || !right) return NULL;
     switch (expr->op) {
-    case OP_DOT: return reduction_product(c, left, right);
+    case OP_DOT: return product_apply(c, left, right);
     case OP_EQ:
     case OP_NE:
     case OP_LT:
@@ -93,12 +93,7 @@ static const Value *evaluate_logical(Checker *c, const Expr *expr) {
 
 static const Value *evaluate_attribute(Checker *c, const Expr *expr) {
     const Value *value = expression_evaluate(c, expr->left);
-    if (!value) return NULL;
-    if (value_is_numeric(value)) return view_attribute(c, value, expr->name.text);
-    if (value->kind == VALUE_BUFFER || value->kind == VALUE_GRID)
-        return memory_attribute(c, value, expr->name.text);
-    REPORT(c, TYPE, "%s has no attribute `%s`", value_describe(c, value), expr->name.text);
-    return NULL;
+    return value ? attribute_find(c, value, expr->name.text) : NULL;
 }
 
 static const Value *evaluate_slice(Checker *c, const Expr *expr) {
@@ -200,10 +195,10 @@ static const Value *dispatch(Checker *c, const Expr *expr) {
 static const Value *evaluate_at(Checker *c, const Expr *expr, Evaluator evaluate) {
     Span outer = c->builder.span;
     c->builder.span = checker_span(c, expr->span);
-    c->library->depth++;
+    c->budget->depth++;
     bool is_operation = expr->kind >= EXPR_UNARY && expr->kind <= EXPR_CALL;
     const Value *value = checker_spend(c, is_operation, 1) ? evaluate(c, expr) : NULL;
-    c->library->depth--;
+    c->budget->depth--;
     c->builder.span = outer;
     return value;
 }

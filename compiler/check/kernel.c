@@ -49,9 +49,9 @@ static void add_size(Header *header, Name name) {
 static void discover_size(Header *header, const Expr *expr) {
     if (expr->kind != EXPR_NAME) return;
     const char *name = expr->name.text;
-    const Global *global = library_global(header->c->library, name);
+    const Global *global = program_global(header->c->program, name);
     DType dtype;
-    bool is_const = (global && !library_is_helper(global)) || dtype_from_name(name, &dtype);
+    bool is_const = (global && !program_is_helper(global)) || dtype_from_name(name, &dtype);
     if (!is_const && !find_name(&header->formals, name) && !find_name(&header->size_names, name))
         add_size(header, expr->name);
 }
@@ -286,7 +286,7 @@ static void check_header(Header *header) {
     if (errors != c->diagnostics->error_count) return;
     check_entry_is_scalar(c);
     LIST_EACH (size, header->sizes) {
-        if (!(*size)->stands_alone && !c->library->is_partial) report_undetermined(c, *size);
+        if (!(*size)->stands_alone && !c->program->is_partial) report_undetermined(c, *size);
     }
 }
 
@@ -308,18 +308,18 @@ static void check_once(Checker *c, const Decl *decl) {
     c->builder.span = decl->name.span;
 }
 
-Function *kernel_check(Library *library, const Decl *decl) {
+Function *kernel_check(Program *program, const Decl *decl) {
     // Hand-placed allocations that overlap share a storage, which only a second pass can know.
     struct MemoryState *memory = NULL;
-    int errors = library->diagnostics->error_count;
+    int errors = program->diagnostics->error_count;
     for (;;) {
-        Checker c = checker_new(library, decl->name.text, decl->name.span);
+        Checker c = checker_new(program, decl->name.text, decl->name.span);
         c.memory = memory;
         check_once(&c, decl);
         bool repeats = memory_end(&c);
-        if (!repeats && !c.met_poison && errors == library->diagnostics->error_count)
+        if (!repeats && !c.met_poison && errors == program->diagnostics->error_count)
             grad_check_stores(&c.gradients, c.builder.function, c.diagnostics);
-        if (c.met_poison || errors != library->diagnostics->error_count) return NULL;
+        if (c.met_poison || errors != program->diagnostics->error_count) return NULL;
         if (!repeats) return c.builder.function;
         memory = c.memory;
     }

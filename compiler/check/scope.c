@@ -113,7 +113,7 @@ enum { CANDIDATE_LIMIT = 1000, SUGGESTION_LIMIT = 200 };
 
 static const char *find_similar(Checker *c, const char *name) {
 
-    const Library *library = c->library;
+    const Program *program = c->program;
     const struct Scopes *scopes = c->scopes;
     LIST(const char *) names = {0};
     for (int i = scopes->bindings.count - 1; i >= 0 && names.count < CANDIDATE_LIMIT; i--) {
@@ -121,14 +121,14 @@ static const char *find_similar(Checker *c, const char *name) {
         if (binding->level >= first_visible_level(scopes) && !binding->is_unknown)
             LIST_PUSH(c->arena, names, binding->name.text);
     }
-    for (int i = 0; i < library->global_list.count && i < CANDIDATE_LIMIT; i++)
-        LIST_PUSH(c->arena, names, library->global_list.items[i]->name.text);
-    LIST_EACH (predeclared, library->predeclared_names) LIST_PUSH(c->arena, names, *predeclared);
+    for (int i = 0; i < program->global_list.count && i < CANDIDATE_LIMIT; i++)
+        LIST_PUSH(c->arena, names, program->global_list.items[i]->name.text);
+    LIST_EACH (predeclared, program->predeclared_names) LIST_PUSH(c->arena, names, *predeclared);
     return diagnostic_suggest(name, names.items, names.count);
 }
 
-static bool names_kernel(const Library *library, const char *name) {
-    LIST_EACH (decl, library->root->ast->decls) {
+static bool names_kernel(const Program *program, const char *name) {
+    LIST_EACH (decl, program->root->ast->decls) {
         if ((*decl)->kind == DECL_KERNEL && (*decl)->name.text && !strcmp((*decl)->name.text, name))
             return true;
     }
@@ -138,7 +138,7 @@ static bool names_kernel(const Library *library, const char *name) {
 static void report_unknown(Checker *c, Name name, bool is_place) {
     bool is_hidden = *slot_of(c, name.text) != NULL;
     bind(c, name, NULL)->is_unknown = true;
-    if (c->library->is_partial) return;
+    if (c->program->is_partial) return;
 
     Diagnostic *error =
         REPORT_AT(c, NAME, checker_span(c, name.span), "unknown name `%s`", name.text);
@@ -148,7 +148,7 @@ static void report_unknown(Checker *c, Name name, bool is_place) {
         diagnostic_help(error, "a helper cannot see its caller's names: pass it as an argument");
     else if (habit && !is_place)
         diagnostic_help(error, "%s", habit);
-    else if (names_kernel(c->library, name.text))
+    else if (names_kernel(c->program, name.text))
         diagnostic_help(error, "a kernel cannot be called: move the shared code into a `fn`");
     else if (similar)
         diagnostic_help(error, "did you mean `%s`?", similar);
@@ -160,9 +160,9 @@ static void report_unknown(Checker *c, Name name, bool is_place) {
 }
 
 // A file's own `sum` does not replace the built-in one in the files that it imports.
-static bool is_declared_downstream(const Library *library, const Global *global, Name use) {
-    const File *declarer = map_get(&library->files, global->name.span.source);
-    const File *user = map_get(&library->files, use.span.source);
+static bool is_declared_downstream(const Program *program, const Global *global, Name use) {
+    const File *declarer = map_get(&program->files, global->name.span.source);
+    const File *user = map_get(&program->files, use.span.source);
     return declarer && user && declarer->order > user->order &&
            strcmp(use.text, "default_float") != 0;
 }
@@ -171,19 +171,19 @@ static bool is_function(const Value *value) { return value && value->kind == VAL
 
 static const Value *find(Checker *c, Name name, NameUse use) {
 
-    Library *library = c->library;
+    Program *program = c->program;
     size_t length = strlen(name.text);
     const Binding *local = map_find(&c->scopes->newest, name.text, length);
     if (local && local->level < first_visible_level(c->scopes)) local = NULL;
     if (local && (use != NAME_METHOD || is_function(local->value))) return local->value;
 
-    Global *global = library_global(library, name.text);
-    const Value *predeclared = map_find(&library->predeclared, name.text, length);
+    Global *global = program_global(program, name.text);
+    const Value *predeclared = map_find(&program->predeclared, name.text, length);
     if (global && predeclared &&
-        (is_declared_downstream(library, global, name) ||
-         use == (library_is_helper(global) ? NAME_TYPE : NAME_METHOD)))
+        (is_declared_downstream(program, global, name) ||
+         use == (program_is_helper(global) ? NAME_TYPE : NAME_METHOD)))
         return predeclared;
-    if (global) return library_value(library, global);
+    if (global) return program_value(program, global);
     if (predeclared) return predeclared;
     if (local) return local->value;
     report_unknown(c, name, use == NAME_PLACE);

@@ -24,7 +24,7 @@ static const Value *copy_to_storage(Checker *c, const Value *value) {
     Value *storage = inst ? memory_allocate(c, NULL, inst->dtype, &inst->shape, NULL) : NULL;
     if (!storage) return NULL;
     storage->defaulted = value_derived(c, inst, value)->defaulted;
-    store_emit(c, storage->view, inst);
+    value_store(c, storage->view, inst);
     return storage;
 }
 
@@ -63,19 +63,27 @@ static void pair_places(Checker *c, const Expr *target, const Value *value, Assi
         pair_places(c, target->items.items[i], value ? value->items[i] : NULL, pairs);
 }
 
+static void store(Checker *c, const Selection *place, Op op, const Value *value) {
+    if (place->base->kind != VALUE_GRID)
+        store_selection(c, place, op, value);
+    else if (op == OP_DOT)
+        expect_numeric(c, place->base, "the place of `@=`");
+    else
+        grid_store(c, place->base, op, value);
+}
+
 static void check_store(Checker *c, const Stmt *stmt) {
     const Value *value = expression_evaluate(c, stmt->value);
     if (value && value->kind != VALUE_GRID) value = value_map(c, value, read_now);
     if (stmt->target->kind != EXPR_TUPLE || stmt->op != OP_NONE) {
         Selection place;
-        if (expression_place(c, stmt->target, &place) && value)
-            store_selection(c, &place, stmt->op, value);
+        if (expression_place(c, stmt->target, &place) && value) store(c, &place, stmt->op, value);
         return;
     }
     Assignments pairs = {0};
     pair_places(c, stmt->target, value, &pairs);
     LIST_EACH (pair, pairs) {
-        if (checker_spend(c, 1, 1)) store_selection(c, &pair->place, OP_NONE, pair->value);
+        if (checker_spend(c, 1, 1)) store(c, &pair->place, OP_NONE, pair->value);
     }
 }
 

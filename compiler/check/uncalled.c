@@ -5,14 +5,14 @@
 #include <string.h>
 
 typedef struct Reader {
-    Library *library;
+    Program *program;
     Map locals; // Every name that the helper has declared so far, in any block.
 } Reader;
 
-static void read_helper(Library *library, Global *helper);
+static void read_helper(Program *program, Global *helper);
 
 static void declare(Reader *reader, Name name) {
-    *map_slot(reader->library->arena, &reader->locals, name.text, strlen(name.text)) = reader;
+    *map_slot(reader->program->arena, &reader->locals, name.text, strlen(name.text)) = reader;
 }
 
 static void declare_pattern(Reader *reader, const Expr *pattern) {
@@ -24,20 +24,20 @@ static void declare_pattern(Reader *reader, const Expr *pattern) {
 }
 
 static void read_name(Reader *reader, Name name, bool is_call) {
-    Library *library = reader->library;
+    Program *program = reader->program;
     size_t length = strlen(name.text);
     if (map_find(&reader->locals, name.text, length)) return;
-    Global *global = library_global(library, name.text);
-    if (!global && !map_find(&library->predeclared, name.text, length)) {
+    Global *global = program_global(program, name.text);
+    if (!global && !map_find(&program->predeclared, name.text, length)) {
         // A file that imports this one, or `-D`, may yet declare it.
-        diagnostic_warning(library->diagnostics, ERROR_NAME, name.span, "`%s` is not declared",
+        diagnostic_warning(program->diagnostics, ERROR_NAME, name.span, "`%s` is not declared",
                            name.text);
         declare(reader, name);
     } else if (global && is_call && global->active) {
-        call_report_recursion(library, global, name.span);
+        call_report_recursion(program, global, name.span);
         declare(reader, name);
     } else if (global && is_call) {
-        read_helper(library, global);
+        read_helper(program, global);
     }
 }
 
@@ -71,20 +71,20 @@ static void read_block(Reader *reader, const StmtList *body) {
     }
 }
 
-static void read_helper(Library *library, Global *helper) {
-    if (!library_is_helper(helper) || helper->seen || helper->decl->is_broken ||
-        helper->name.span.source != library->root->ast->source ||
-        library->depth == LIMIT_CALL_DEPTH)
+static void read_helper(Program *program, Global *helper) {
+    if (!program_is_helper(helper) || helper->seen || helper->decl->is_broken ||
+        helper->name.span.source != program->root->ast->source ||
+        program->budget.depth == LIMIT_CALL_DEPTH)
         return;
-    Reader reader = {library};
+    Reader reader = {program};
     LIST_EACH (formal, helper->decl->formals) declare(&reader, formal->name);
     helper->seen = helper->active = true;
-    library->depth++;
+    program->budget.depth++;
     read_block(&reader, &helper->decl->body);
-    library->depth--;
+    program->budget.depth--;
     helper->active = false;
 }
 
-void uncalled_check(Library *library) {
-    LIST_EACH (global, library->global_list) read_helper(library, *global);
+void uncalled_check(Program *program) {
+    LIST_EACH (global, program->global_list) read_helper(program, *global);
 }

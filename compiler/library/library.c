@@ -11,7 +11,7 @@ typedef struct PreludeState {
     const Target *target;
     CheckOptions options;
     Diagnostics diagnostics;
-    Library *library; // NULL until a helper is needed.
+    Program *library; // NULL until a helper is needed.
     Map instances;    // By "name dtype dtype ...".
 } PreludeState;
 
@@ -28,7 +28,7 @@ static void load(PreludeState *state) {
         text_append(&text, file->bytes, file->length);
     Source *source = source_from_bytes(state->arena, "<prelude>", text.bytes, text.length);
     source->built_in = true;
-    state->library = check_library(state->arena, &state->diagnostics, source, &state->options);
+    state->library = check_program(state->arena, &state->diagnostics, source, &state->options);
 }
 
 // An error in the prelude is a fault of the compiler's, not of the program's.

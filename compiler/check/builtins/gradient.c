@@ -1,5 +1,5 @@
 // The built-ins `requires_grad`, `detach` and `grad`. The differentiation itself is in grad/.
-#include "check/value/operation.h"
+#include "check/builtins/builtins.h"
 
 static bool expect_differentiable(Checker *c, const Value *value, const char *what) {
     if (!expect_numeric(c, value, what)) return false;
@@ -24,7 +24,7 @@ static const Value *call_requires_grad(Checker *c, const Call *call) {
     Value *leaf = inst ? memory_allocate(c, NULL, inst->dtype, &inst->shape, NULL) : NULL;
     if (!leaf) return NULL;
     leaf->defaulted = value_is_defaulted(c, x);
-    store_emit(c, leaf->view, inst);
+    value_store(c, leaf->view, inst);
     grad_mark(c->arena, &c->gradients, leaf->view->frame->storage, MARK_LEAF);
     return leaf;
 }

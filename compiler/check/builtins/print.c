@@ -1,5 +1,5 @@
 // `print`. What is known at compile time is printed as text, and the rest from a copy in storage.
-#include "check/value/operation.h"
+#include "check/builtins/builtins.h"
 
 typedef LIST(PrintItem) PrintItems;
 
@@ -21,11 +21,9 @@ static bool add_item(Checker *c, const Value *value, PrintItems *items) {
             if (!add_item(c, value->items[i], items)) return false;
         return true;
     }
-    if (value_is_sequence(value)) value = creation_array(c, value, NULL); // A shape, most likely.
+    if (value_is_sequence(value)) value = array_make(c, value, NULL); // A shape, most likely.
     if (!value || !expect_numeric(c, value, "what is printed")) return false;
-    Inst *inst = value_read(c, value)->inst;
-    const View *copy = value_temporary(c, inst->dtype, &inst->shape);
-    store_emit(c, copy, inst);
+    const View *copy = array_spill(c, value_read(c, value)->inst);
     LIST_PUSH(c->arena, *items, (PrintItem){.storage = copy->frame->storage});
     return true;
 }

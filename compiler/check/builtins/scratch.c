@@ -1,6 +1,6 @@
 // The built-ins for scratch memory: `buffer` and `get`, `ndarray` and `empty_like`, and
 // `dma_transpose`.
-#include "check/memory/memory.h"
+#include "check/builtins/builtins.h"
 
 #include <string.h>
 
@@ -27,11 +27,10 @@ static const Value *check_buffer(Checker *c, const Call *call) {
     request.shape.extents[0] = bytes;
     const Value *storage = allocate_request(c, &request);
     if (!storage) return NULL;
-    return VALUE(c, BUFFER, .born = storage->born, .region = request.region,
-                 .buffer = MAKE(c->arena, Buffer, storage));
+    return VALUE(c, BUFFER, .born = storage->born, .region = request.region, .bytes = storage);
 }
 
-static Sym buffer_size(const Buffer *buffer) { return value_shape(buffer->bytes)->extents[0]; }
+static Sym buffer_size(const Value *buffer) { return value_shape(buffer->bytes)->extents[0]; }
 
 static Sym get_offset(Checker *c, const Value *argument, Sym size) {
     Sym zero = sym_constant(c->syms, 0);
@@ -57,7 +56,7 @@ static bool check_length(Checker *c, const Value *buffer, DType dtype, Sym offse
     const Allocation *allocation = lifetime_allocation(c, buffer);
     const char *name =
         allocation->name ? arena_format(c->arena, "`%s`", allocation->name) : "the buffer";
-    Sym size = buffer_size(buffer->buffer);
+    Sym size = buffer_size(buffer);
     int64_t wanted, most;
     if (!sym_is_constant(length, &wanted) || !sym_is_constant(room, &most)) {
         const char *text = arena_format(
@@ -92,28 +91,19 @@ static const Value *check_get(Checker *c, const Call *call) {
     }
     DType dtype = DTYPE_U8;
     if (!expect_dtype(c, call->arguments[1], "`dtype`", &dtype)) return NULL;
-    Sym size = buffer_size(buffer->buffer), offset = get_offset(c, call->arguments[3], size);
+    Sym size = buffer_size(buffer), offset = get_offset(c, call->arguments[3], size);
     if (!offset) return NULL;
     Sym room = sym_div(sym_sub(size, offset), sym_constant(c->syms, dtype_bytes(dtype)));
     Sym length = len ? integer_exact(c, len, "`len`", ERROR_CAPACITY) : room;
     if (!length || (len && !check_length(c, buffer, dtype, offset, length, room))) return NULL;
 
-    const Value *bytes = buffer->buffer->bytes;
+    const Value *bytes = buffer->bytes;
     IndexMap map =
         index_map_identity(c->syms, &(Shape){1, {sym_mul_int(length, dtype_bytes(dtype))}});
     map.source[0].start = offset;
     const View *view = view_reframe(view_reindex(bytes->view, &map), dtype, &(Shape){1, {length}},
                                     sym_constant(c->syms, 0), NULL);
     return value_subview(c, bytes, view);
-}
-
-const Value *memory_attribute(Checker *c, const Value *value, const char *name) {
-    if (strcmp(name, "buffer") == 0) return VALUE(c, REGION, .region = value->region);
-    if (value->kind == VALUE_GRID) return grid_attribute(c, value->grid, name);
-    if (strcmp(name, "nbytes") == 0) return value_from_sym(c, buffer_size(value->buffer));
-    Diagnostic *error = REPORT(c, NAME, "a buffer has no attribute `%s`", name);
-    diagnostic_help(error, "it has `nbytes` and `buffer`; `get(dtype)` gives a tensor");
-    return NULL;
 }
 
 // ---- Transposition
@@ -167,18 +157,9 @@ static bool check_destination(Checker *c, const Region *region) {
     if (region && region->memory == MEMORY_SBUF) return true;
     Diagnostic *error =
         REPORT(c, VALUE, "the destination of a transpose must be in `sbuf`, not `%s`",
-               memory_region_name(region));
+               region ? region->name : "hbm");
     diagnostic_help(error, "allocate it with `buffer=sbuf`; `y = x.T` transposes into any region");
     return false;
-}
-
-static IndexMap permutation(Checker *c, const Shape *shape, const int *order) {
-    IndexMap map = index_map_identity(c->syms, shape);
-    for (int axis = 0; axis < shape->rank; axis++) {
-        map.shape.extents[axis] = shape->extents[order[axis]];
-        map.source[order[axis]].axis = axis;
-    }
-    return map;
 }
 
 static bool require_partitions(Checker *c, Sym extent) {
@@ -191,7 +172,7 @@ static bool require_partitions(Checker *c, Sym extent) {
 }
 
 static bool transpose_tensor(Checker *c, const Value *to, const Value *from, const int *order) {
-    IndexMap map = permutation(c, value_shape(from), order);
+    IndexMap map = value_permutation(c, value_shape(from), order);
     if (!require_partitions(c, map.shape.extents[0])) return false;
     const Shape *shape = value_shape(to);
     const char *what =
@@ -206,7 +187,7 @@ static bool transpose_tensor(Checker *c, const Value *to, const Value *from, con
             return false;
     const Value *turned = value_reindex(c, from, &map);
     Inst *contents = turned ? store_convert(c, to, turned) : NULL;
-    if (contents) store_emit(c, to->view, contents);
+    if (contents) value_store(c, to->view, contents);
     return contents != NULL;
 }
 
@@ -263,11 +244,12 @@ static const Value *check_empty_like(Checker *c, const Call *call) {
         if (order) like = grid_transpose(c, like->grid, order);
         return like ? grid_allocate(c, like->grid, &request) : NULL;
     }
-    request.shape = order ? permutation(c, value_shape(like), order).shape : *value_shape(like);
+    request.shape =
+        order ? value_permutation(c, value_shape(like), order).shape : *value_shape(like);
     return allocate_request(c, &request);
 }
 
-const Builtin memory_builtins[] = {
+const Builtin scratch_builtins[] = {
     {"buffer", "nbytes, position?, name?", check_buffer, 0},
     {"get", "buf, dtype, len?, offset?", check_get, 0},
     {"ndarray", "shape, dtype, buffer?, name?, address?", check_ndarray, 0},

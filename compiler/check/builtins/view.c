@@ -1,54 +1,5 @@
-// A tensor's attributes, and the built-ins that rearrange or reinterpret it without computing.
-#include "check/value/operation.h"
-
-#include <string.h>
-
-// `axes` is NULL to reverse them.
-static const Value *permute(Checker *c, const Value *x, const int *axes) {
-    const Shape *shape = value_shape(x);
-    IndexMap map = index_map_identity(c->syms, shape);
-    for (int axis = 0; axis < shape->rank; axis++) {
-        int source = axes ? axes[axis] : shape->rank - 1 - axis;
-        map.shape.extents[axis] = shape->extents[source];
-        map.source[source].axis = axis;
-    }
-    return value_reindex(c, x, &map);
-}
-
-// The number of elements, which is checked to be one that a tensor can have.
-static Sym checked_size(Checker *c, const Shape *shape, ErrorClass error) {
-    require_size(c, shape, DTYPE_U8, error);
-    Sym size = shape_size(c->syms, shape);
-    // The check above always fails for a constant this large.
-    return size->term_count || sym_is_constant(size, NULL) ? size
-                                                           : sym_constant(c->syms, SIZE_LIMIT);
-}
-
-const Value *view_attribute(Checker *c, const Value *value, const char *name) {
-    static const char *const names[] = {"shape", "dtype", "buffer", "ndim", "size",
-                                        "T",     "data",  "real",   "imag"};
-    const Shape *shape = value_shape(value);
-    if (!strcmp(name, "shape")) return value_from_syms(c, shape->rank, shape->extents);
-    if (!strcmp(name, "dtype")) return VALUE(c, DTYPE, .dtype = value_dtype(c, value));
-    if (!strcmp(name, "buffer")) return VALUE(c, REGION, .region = value->region);
-    if (!strcmp(name, "ndim")) return value_constant(c, constant_integer(shape->rank));
-    if (!strcmp(name, "size")) return value_from_sym(c, checked_size(c, shape, ERROR_MEMORY));
-    if (!strcmp(name, "T")) return permute(c, value, NULL);
-    if (!strcmp(name, "data")) return value_new(c, value);
-    if (!strcmp(name, "real")) return APPLY(c, OP_REAL, value);
-    if (!strcmp(name, "imag")) return APPLY(c, OP_IMAG, value);
-
-    Diagnostic *error = REPORT(c, NAME, "a tensor has no attribute `%s`", name);
-    const char *suggestion = diagnostic_suggest(name, names, COUNT_OF(names));
-    if (suggestion)
-        diagnostic_help(error, "did you mean `%s`?", suggestion);
-    else
-        diagnostic_help(error,
-                        "it has `shape`, `dtype`, `buffer`, `ndim`, `size` and `T`; a "
-                        "function is called as `x.%s()`",
-                        name);
-    return NULL;
-}
+// The built-ins that rearrange or reinterpret a tensor without computing.
+#include "check/builtins/builtins.h"
 
 // Integers may come as separate arguments, or as one tuple or list.
 static const Value *unwrap(const Value *arguments) {
@@ -60,7 +11,7 @@ static const Value *call_transpose(Checker *c, const Call *call) {
     const Value *x = call->arguments[0], *given = call->arguments[1];
     if (!expect_numeric(c, x, "`x`")) return NULL;
     if (given->count == 0 || (given->count == 1 && given->items[0]->kind == VALUE_NONE))
-        return permute(c, x, NULL);
+        return value_permute(c, x, NULL);
     given = unwrap(given);
     int rank = value_shape(x)->rank, axes[RANK_LIMIT] = {0};
     bool is_permutation = given->count == rank, seen[RANK_LIMIT] = {0};
@@ -69,7 +20,7 @@ static const Value *call_transpose(Checker *c, const Call *call) {
         is_permutation = !seen[axes[i]];
         seen[axes[i]] = true;
     }
-    if (is_permutation) return permute(c, x, axes);
+    if (is_permutation) return value_permute(c, x, axes);
     REPORT(c, VALUE, "`axes` must name each of the %d axes of %s once", rank,
            value_quote(c, x, "the tensor"));
     return NULL;
@@ -126,7 +77,7 @@ static bool find_new_shape(Checker *c, const Value *given, Sym size, Shape *shap
         shape->extents[axis] = extent;
     }
     Sym known = shape_size(c->syms, shape);
-    if (known != size && known->term_count) known = checked_size(c, shape, ERROR_SHAPE);
+    if (known != size && known->term_count) known = require_count(c, shape, ERROR_SHAPE);
     if (open < 0) return true;
     if (sym_is(known, 0)) {
         REPORT(c, VALUE, "-1 could stand for any extent, because another one is 0");
@@ -145,7 +96,7 @@ static const Value *call_reshape(Checker *c, const Call *call) {
         return NULL;
     }
     const Shape *old = value_shape(x);
-    Sym size = checked_size(c, old, ERROR_MEMORY);
+    Sym size = require_count(c, old, ERROR_MEMORY);
     Shape shape;
     if (!find_new_shape(c, unwrap(call->arguments[1]), size, &shape)) return NULL;
     const char *what = arena_format(c->arena, "cannot reshape `%s` to `%s`",
@@ -224,7 +175,7 @@ static const Value *call_view(Checker *c, const Call *call) {
     Inst *inst = value_inst(c, x);
     if (!inst) return NULL;
     if (!same_size || (dtype_kind(from) == KIND_COMPLEX) != (dtype_kind(to) == KIND_COMPLEX))
-        return reinterpret_storage(c, value_as_view(c, value_computed(c, inst)), to);
+        return reinterpret_storage(c, VALUE(c, VIEW, .view = array_spill(c, inst)), to);
     bool has_bool = from == DTYPE_BOOL || to == DTYPE_BOOL;
     return value_computed(c, (has_bool ? build_convert : build_bitcast)(&c->builder, inst, to));
 }

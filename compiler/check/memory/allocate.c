@@ -6,17 +6,6 @@
 // A larger bound comes from the range of an integer type, not from anything the program says.
 #define REAL_BOUND_LIMIT ((int64_t)1 << 30)
 
-void memory_declare_regions(Checker *c) {
-    for (int i = 0; region_at(i); i++) {
-        const Region *region = region_at(i);
-        library_predeclare(
-            c, region->name,
-            VALUE(c, REGION, .region = region->memory == MEMORY_HBM ? NULL : region));
-    }
-}
-
-const char *memory_region_name(const Region *region) { return region ? region->name : "hbm"; }
-
 bool region_is_partitioned(const Region *region) {
     return region && memory_info(region->memory)->partitioned;
 }
@@ -57,7 +46,7 @@ static int64_t upper_bound(Checker *c, Sym extent) {
 }
 
 static int64_t capacity_of(const Checker *c, const Region *region) {
-    return memories_capacity(c->options->memories, region->memory);
+    return memories_capacity(c->memories, region->memory);
 }
 
 bool allocate_check_partitions(Checker *c, Sym extent, const char *what) {

@@ -46,10 +46,10 @@ typedef struct MemoryState {
 
 void memory_begin(Checker *c) {
     const MemoryState *before = c->memory;
-    c->memory = MAKE(
-        c->arena, MemoryState, .plan = MAKE(c->arena, MemoryPlan, .memories = c->options->memories),
-        .errors_before = c->diagnostics->error_count,
-        .first_pass = before && before->has_pools && !before->first_pass ? before : NULL);
+    c->memory =
+        MAKE(c->arena, MemoryState, .plan = MAKE(c->arena, MemoryPlan, .memories = c->memories),
+             .errors_before = c->diagnostics->error_count,
+             .first_pass = before && before->has_pools && !before->first_pass ? before : NULL);
 }
 
 // What a block ends, it ends at one moment.
@@ -69,7 +69,7 @@ bool memory_end(Checker *c) {
 }
 
 static Record *record_of(Checker *c, const Value *value) {
-    if (value->kind == VALUE_BUFFER) value = value->buffer->bytes;
+    if (value->kind == VALUE_BUFFER) value = value->bytes;
     if (value->kind == VALUE_GRID) value = value->grid->base;
     if (value->kind != VALUE_VIEW) return NULL;
     for (const View *view = value->view; view; view = view->frame->within) {

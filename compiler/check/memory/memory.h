@@ -1,4 +1,5 @@
-// What the files on scratch memory share: allocations, their lifetimes, and grids.
+// The memory model: allocations in regions, their lifetimes, and grids. Each file here calls only
+// those listed before it.
 #pragma once
 
 #include "check/value/value.h"
@@ -6,7 +7,42 @@
 
 #include <inttypes.h>
 
+// ---- lifetime.c: what is live, and what shares bytes
+
+// Around each kernel, and anything else that is evaluated: a `const`, a helper of a program.
+void memory_begin(Checker *c);
+// `memory_end` gives true to have the kernel checked again, with `memory` carried over.
+bool memory_end(Checker *c);
+
+// Around each block of the source, a kernel's body and an inlined helper's included; they need not
+// be blocks of the IR. `end` is the closing brace. What `kept` refers to, if it is not NULL, is a
+// helper's result and lives on in the enclosing block.
+void memory_enter(Checker *c);
+void memory_leave(Checker *c, Span end, const Value *kept);
+
+// `let` or `var` gave `name` to a value of any kind. An allocation takes the first name it gets.
+void memory_name(Checker *c, const Value *value, const char *name);
+
+// A view of `value` in another shape, if it is whole rows of an allocation that only its `address`
+// keeps from being dense; else NULL.
+const View *memory_reshape(Checker *c, const Value *value, const Shape *shape);
+
+// Enters an allocation in the plan, if it is on chip, and makes its storage. The result is a view
+// of the shape requested, or if `*shared` is set, of its bytes: a row for each partition.
+const View *lifetime_start(Checker *c, Allocation *allocation, DType dtype, const Shape *shape,
+                           bool *shared);
+// Makes `frame`, and every frame laid over it, refer to the allocation that was just started.
+void lifetime_claim(Checker *c, const Frame *frame);
+// The allocation that a view, buffer or grid refers to, or NULL.
+const Allocation *lifetime_allocation(Checker *c, const Value *value);
+
 // ---- allocate.c: the limits of regions, and hand placement
+
+// Uninitialized storage, for `var`, `full` and their kin, as `value_allocation` gives it. No extent
+// is negative; the limits of the region and `require_size` are checked here. `name` is the
+// `name=` argument, or NULL.
+Value *memory_allocate(Checker *c, const Region *region, DType dtype, const Shape *shape,
+                       const char *name);
 
 // Storage for a tensor or, if `tile_rank` is not 0, for a grid with these tiles on its last axes.
 typedef struct Request {
@@ -33,23 +69,6 @@ bool region_is_partitioned(const Region *region);
 
 // Reports unless `extent` is known to stay within the limit on partitions. `what` names it.
 bool allocate_check_partitions(Checker *c, Sym extent, const char *what);
-
-// ---- lifetime.c: what is live, and what shares bytes
-
-// Enters an allocation in the plan, if it is on chip, and makes its storage. The result is a view
-// of the shape requested, or if `*shared` is set, of its bytes: a row for each partition.
-const View *lifetime_start(Checker *c, Allocation *allocation, DType dtype, const Shape *shape,
-                           bool *shared);
-// Makes `frame`, and every frame laid over it, refer to the allocation that was just started.
-void lifetime_claim(Checker *c, const Frame *frame);
-// The allocation that a view, buffer or grid refers to, or NULL.
-const Allocation *lifetime_allocation(Checker *c, const Value *value);
-
-// ---- scratch.c: `buffer`, `get`, `ndarray`, `empty_like` and `dma_transpose`
-
-typedef struct Buffer {
-    const Value *bytes; // A `u8` view.
-} Buffer;
 
 // ---- grid.c: the geometry of grids
 
@@ -96,9 +115,15 @@ const Value *grid_data(Checker *c, const Grid *grid); // The same for any grid, 
 const Value *grid_of_tiles(Checker *c, const Grid *grid);
 // The same cells with their tiled axes in this order. May fail.
 const Value *grid_transpose(Checker *c, const Grid *grid, const int *order);
+// Each index is an evaluated expression, a slice or an ellipsis. A result that is a view is also
+// the place for a store.
+const Value *grid_index(Checker *c, const Value *value, int count, const Value *const *indices);
 const Value *grid_attribute(Checker *c, const Grid *grid, const char *name);
 
 // ---- grid_store.c: allocating grids, and copying between them
 
 // A new grid with the geometry of `like`, and no gaps. Fills in the request's shape and tiles.
 const Value *grid_allocate(Checker *c, const Grid *like, Request *request);
+bool grid_store(Checker *c, const Value *grid, Op update, const Value *value);
+// A new grid with the contents that this one has now. May fail.
+const Value *grid_snapshot(Checker *c, const Value *grid);

@@ -1,6 +1,6 @@
 // Indexing tensors: integers, slices, `None` and `...` make an index map, and integer tensors
 // gather along the axes that it leaves for them.
-#include "check/value/operation.h"
+#include "check/value/value.h"
 
 static bool is_run_time(const Value *value) { return value && value->kind != VALUE_CONSTANT; }
 
@@ -117,7 +117,7 @@ static Inst *list_indices(Checker *c, const Value *list, Sym extent, const char 
         positions[i] = value_from_sym(c, position);
     }
     const Value *items = value_tuple(c, list->count, positions);
-    const Value *array = items ? creation_array(c, items, &(DType){DTYPE_I64}) : NULL;
+    const Value *array = items ? array_make(c, items, &(DType){DTYPE_I64}) : NULL;
     return array ? array->inst : NULL;
 }
 
@@ -135,25 +135,25 @@ static Inst *gather_indices(Checker *c, const Value *index, Sym extent, const ch
 }
 
 // How a list of indices divides up the axes.
-typedef struct Layout {
+typedef struct Division {
     int rest;    // How many axes no index names.
     int gathers; // How many indices are tensors.
     // As in NumPy, gathered axes go first if anything else stands between the tensors and integers.
     bool gathers_first;
-} Layout;
+} Division;
 
-static bool find_layout(Checker *c, const Value *base, int count, const Value *const *indices,
-                        Layout *layout) {
+static bool divide_axes(Checker *c, const Value *base, int count, const Value *const *indices,
+                        Division *division) {
     int rank = value_shape(base)->rank, used = 0, ellipses = 0, kept = 0, runs = 0;
     bool in_run = false;
-    *layout = (Layout){0};
+    *division = (Division){0};
     for (int i = 0; i < count; i++) {
         ValueKind kind = indices[i]->kind;
         bool is_basic = kind == VALUE_NONE || kind == VALUE_SLICE || kind == VALUE_ELLIPSIS;
         used += kind != VALUE_NONE && kind != VALUE_ELLIPSIS;
         kept += kind == VALUE_NONE || kind == VALUE_SLICE;
         ellipses += kind == VALUE_ELLIPSIS;
-        layout->gathers += is_gather(indices[i]);
+        division->gathers += is_gather(indices[i]);
         runs += !is_basic && !in_run;
         in_run = !is_basic;
     }
@@ -165,9 +165,9 @@ static bool find_layout(Checker *c, const Value *base, int count, const Value *c
         REPORT(c, SHAPE, "too many indices: %d for %s", used, value_describe(c, base));
         return false;
     }
-    layout->rest = rank - used;
-    layout->gathers_first = runs > 1;
-    return require_rank(c, kept + layout->rest + layout->gathers);
+    division->rest = rank - used;
+    division->gathers_first = runs > 1;
+    return require_rank(c, kept + division->rest + division->gathers);
 }
 
 // Broadcasts the index tensors together, and puts their shape in place of the gathered axes.
@@ -191,7 +191,7 @@ static bool finish_gather(Checker *c, Selection *selection) {
 // An index map in the making: `map.source_rank` and `map.shape.rank` count the axes done.
 typedef struct Indexer {
     const Value *base;
-    Layout layout;
+    Division division;
     IndexMap map;
     Selection *selection;
 } Indexer;
@@ -207,7 +207,7 @@ static Range whole_axis(Checker *c, const Indexer *indexer) {
 }
 
 static void keep_the_rest(Checker *c, Indexer *indexer) {
-    for (; indexer->layout.rest > 0; indexer->layout.rest--)
+    for (; indexer->division.rest > 0; indexer->division.rest--)
         keep_axis(indexer, whole_axis(c, indexer), indexer->map.shape.rank++);
 }
 
@@ -222,7 +222,7 @@ static bool index_axis(Checker *c, Indexer *indexer, const Value *index) {
         if (!index_range(c, index, range.count, what, &range)) return false;
         keep_axis(indexer, range, map->shape.rank++);
     } else if (is_gather(index)) {
-        int axis = indexer->layout.gathers_first ? selection->count : map->shape.rank++;
+        int axis = indexer->division.gathers_first ? selection->count : map->shape.rank++;
         if (selection->count == 0) selection->axis = axis;
         Inst *inst = gather_indices(c, index, range.count, what);
         if (!inst) return false;
@@ -240,9 +240,9 @@ bool index_select(Checker *c, const Value *base, int count, const Value *const *
                   Selection *selection) {
     *selection = (Selection){.is_element = true};
     Indexer indexer = {.base = base, .selection = selection};
-    if (!find_layout(c, base, count, indices, &indexer.layout)) return false;
+    if (!divide_axes(c, base, count, indices, &indexer.division)) return false;
     Shape *shape = &indexer.map.shape;
-    if (indexer.layout.gathers_first) shape->rank = indexer.layout.gathers;
+    if (indexer.division.gathers_first) shape->rank = indexer.division.gathers;
     for (int i = 0; i < count; i++) {
         if (indices[i]->kind == VALUE_NONE) {
             shape->extents[shape->rank++] = sym_constant(c->syms, 1);

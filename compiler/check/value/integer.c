@@ -4,7 +4,7 @@
 // wrapping and keeps its Formula. Only if the result is used as an index, an extent or the like is
 // the formula worked out exactly, with a check at each step that might pass i64. What has no
 // formula, such as a value read from storage, becomes a variable.
-#include "check/value/operation.h"
+#include "check/value/value.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // Conditions: comparisons, `and`, `or` and `not`, and the facts that follow from them.
-#include "check/value/operation.h"
+#include "check/value/value.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // The dtype in which each elementwise operation computes, given its operands.
-#include "check/value/operation.h"
+#include "check/value/value.h"
 
 enum {
     BOOLS = 1 << KIND_BOOL,

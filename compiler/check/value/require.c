@@ -1,6 +1,6 @@
 // Rules about integers and shapes. Each is refused if constants break it, dropped if it is proved,
 // and otherwise checked at run time. So a better prover changes only the checks and the warnings.
-#include "check/value/operation.h"
+#include "check/value/value.h"
 
 #include <string.h>
 
@@ -225,6 +225,14 @@ void require_size(Checker *c, const Shape *shape, DType dtype, ErrorClass error)
         require_le(c, extent, limit,
                    &(Failure){error, "the extent {} is over the limit of {}", {extent, limit}});
     }
+}
+
+Sym require_count(Checker *c, const Shape *shape, ErrorClass error) {
+    require_size(c, shape, DTYPE_U8, error);
+    Sym size = shape_size(c->syms, shape);
+    // The check above always fails for a constant this large.
+    return size->term_count || sym_is_constant(size, NULL) ? size
+                                                           : sym_constant(c->syms, SIZE_LIMIT);
 }
 
 bool require_rank(Checker *c, int rank) {

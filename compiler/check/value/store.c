@@ -1,5 +1,5 @@
 // Stores and scatters: what may be written to, and which conversions happen on the way.
-#include "check/value/operation.h"
+#include "check/value/value.h"
 
 bool store_allowed(Checker *c, const Value *place) {
     if (place->kind == VALUE_VIEW && place->writable) return true;
@@ -57,20 +57,6 @@ Inst *store_convert(Checker *c, const Value *place, const Value *value) {
     return value_convert(c, value, value_dtype(c, place));
 }
 
-static void forget_loads(Checker *c, const View *view) {
-    int kept = 0;
-    LIST_EACH (recent, c->recent_loads) {
-        if ((*recent)->inst->view->frame->storage != view->frame->storage)
-            c->recent_loads.items[kept++] = *recent;
-    }
-    c->recent_loads.count = kept;
-}
-
-void store_emit(Checker *c, const View *view, Inst *value) {
-    forget_loads(c, view);
-    build_store(&c->builder, view, value);
-}
-
 // Broadcasts a value to the shape of its place. A scalar needs no broadcasting.
 static Inst *stretch(Checker *c, Inst *inst, const Shape *shape) {
     if (!inst || inst->shape.rank == 0) return inst;
@@ -86,20 +72,18 @@ static Inst *stored_value(Checker *c, const Value *place, const Value *value) {
     if (value_is_sequence(value)) {
         DType own, dtype = value_dtype(c, place);
         bool defaulted;
-        if (!creation_array_dtype(c, value, &own, &defaulted) ||
+        if (!array_dtype(c, value, &own, &defaulted) ||
             (value->count && !check_conversion(c, place, value, own)))
             return NULL;
-        value = creation_array(c, value, &dtype);
+        value = array_make(c, value, &dtype);
     }
     return value && expect_numeric(c, value, "a stored value") ? store_convert(c, place, value)
                                                                : NULL;
 }
 
-bool store_value(Checker *c, const Value *place, const Value *value) {
-    if (place->kind == VALUE_GRID) return grid_store(c, place, OP_NONE, value);
-    if (!store_allowed(c, place)) return false;
+static bool store_value(Checker *c, const Value *place, const Value *value) {
     Inst *inst = stretch(c, stored_value(c, place, value), value_shape(place));
-    if (inst) store_emit(c, place->view, inst);
+    if (inst) value_store(c, place->view, inst);
     return inst != NULL;
 }
 
@@ -116,19 +100,15 @@ static bool scatter(Checker *c, const Selection *place, Op op, const Value *valu
     }
     inst = stretch(c, inst, &place->shape);
     if (!inst) return false;
-    forget_loads(c, base->view);
+    value_forget_loads(c, base->view);
     build_scatter(&c->builder, base->view, place->axis, place->count, place->indices, op, inst);
     return true;
 }
 
 bool store_selection(Checker *c, const Selection *place, Op op, const Value *value) {
     const Value *base = place->base;
-    if (op == OP_NONE && place->count == 0) return store_value(c, base, value);
-    if (base->kind == VALUE_GRID)
-        return op == OP_DOT ? expect_numeric(c, base, "the place of `@=`")
-                            : grid_store(c, base, op, value);
     if (!store_allowed(c, base)) return false;
     if (place->count) return scatter(c, place, op, value);
-    value = op == OP_DOT ? reduction_product(c, base, value) : APPLY(c, op, base, value);
+    if (op) value = op == OP_DOT ? product_apply(c, base, value) : APPLY(c, op, base, value);
     return value && store_value(c, base, value);
 }

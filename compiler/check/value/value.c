@@ -1,9 +1,32 @@
 // Values: making them, reading and converting the numeric ones, and describing them in messages.
-#include "check/value/operation.h"
+#include "check/value/value.h"
 
 #include <string.h>
 
 enum { RECENT_LOAD_LIMIT = 16, QUOTE_LIMIT = 32 };
+
+bool checker_spend(Checker *c, int operations, int steps) {
+    Budget *budget = c->budget;
+    if (budget->exhausted) return false;
+    c->operations += operations;
+    c->steps += steps;
+    const Function *function = c->builder.function;
+    if (c->operations > LIMIT_OPERATIONS || c->steps > LIMIT_STEPS ||
+        function->inst_count > LIMIT_INSTRUCTIONS) {
+        Diagnostic *error =
+            REPORT_AT(c, LIMIT, function->span,
+                      "`%s` has more than %d operations once its helpers are inlined",
+                      function->name, LIMIT_OPERATIONS);
+        diagnostic_help(error, "use loops and whole-tensor operations for what repeats");
+    } else if (budget->depth > LIMIT_INLINED_DEPTH) {
+        REPORT(c, LIMIT, "this expression is over %d deep once helpers and consts are inlined",
+               LIMIT_INLINED_DEPTH);
+    } else {
+        return true;
+    }
+    budget->exhausted = true;
+    return false;
+}
 
 Value *value_new(Checker *c, const Value *value) {
     Value *copy = arena_copy(c->arena, value, sizeof *value);
@@ -53,7 +76,7 @@ const Value *value_from_syms(Checker *c, int count, const Sym *syms) {
     return value_tuple(c, count, items);
 }
 
-Value *value_allocation(Checker *c, const View *view, const struct Region *region) {
+Value *value_allocation(Checker *c, const View *view, const Region *region) {
     return VALUE(c, VIEW, .view = view, .writable = true, .region = region, .born = c->operations);
 }
 
@@ -146,6 +169,20 @@ static Inst *load(Checker *c, const Value *value) {
     return inst;
 }
 
+void value_forget_loads(Checker *c, const View *view) {
+    int kept = 0;
+    LIST_EACH (recent, c->recent_loads) {
+        if ((*recent)->inst->view->frame->storage != view->frame->storage)
+            c->recent_loads.items[kept++] = *recent;
+    }
+    c->recent_loads.count = kept;
+}
+
+void value_store(Checker *c, const View *view, Inst *value) {
+    value_forget_loads(c, view);
+    build_store(&c->builder, view, value);
+}
+
 const Value *value_read(Checker *c, const Value *value) {
     if (value->kind != VALUE_VIEW) return value;
     Value *read = VALUE(c, COMPUTED, .inst = load(c, value), .defaulted = value->defaulted);
@@ -173,25 +210,26 @@ Inst *value_inst(Checker *c, const Value *value) {
     return value_convert(c, value, value_dtype(c, value));
 }
 
-const View *value_temporary(Checker *c, DType dtype, const Shape *shape) {
-    require_size(c, shape, dtype, ERROR_MEMORY);
-    return view_whole(build_allocate(&c->builder, "temporary", dtype, shape));
-}
-
-const Value *value_as_view(Checker *c, const Value *value) {
-    if (value->kind == VALUE_VIEW) return value;
-    Inst *inst = value_inst(c, value);
-    if (!inst) return NULL;
-    const View *view = value_temporary(c, inst->dtype, &inst->shape);
-    store_emit(c, view, inst);
-    return VALUE(c, VIEW, .view = view, .defaulted = value_derived(c, inst, value)->defaulted);
-}
-
 const Value *value_reindex(Checker *c, const Value *value, const IndexMap *map) {
     if (value->kind == VALUE_VIEW) return value_subview(c, value, view_reindex(value->view, map));
     if (map->source_rank == 0 && map->shape.rank == 0) return value_new(c, value);
     Inst *inst = value_inst(c, value);
     return inst ? value_derived(c, build_reindex(&c->builder, inst, map), value) : NULL;
+}
+
+IndexMap value_permutation(Checker *c, const Shape *shape, const int *axes) {
+    IndexMap map = index_map_identity(c->syms, shape);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int source = axes ? axes[axis] : shape->rank - 1 - axis;
+        map.shape.extents[axis] = shape->extents[source];
+        map.source[source].axis = axis;
+    }
+    return map;
+}
+
+const Value *value_permute(Checker *c, const Value *value, const int *axes) {
+    IndexMap map = value_permutation(c, value_shape(value), axes);
+    return value_reindex(c, value, &map);
 }
 
 static const char *spell_items(Checker *c, const Value *value) {
@@ -213,7 +251,7 @@ const char *value_spell(Checker *c, const Value *value) {
     case VALUE_NONE: return "None";
     case VALUE_STRING: return arena_format(c->arena, "\"%s\"", value->string);
     case VALUE_DTYPE: return dtype_name(value->dtype);
-    case VALUE_REGION: return memory_region_name(value->region);
+    case VALUE_REGION: return value->region ? value->region->name : "hbm";
     case VALUE_TUPLE:
     case VALUE_LIST: return spell_items(c, value);
     default: return NULL;

@@ -1,26 +1,42 @@
-// What the checker's files share. The checker is an interpreter of the syntax tree whose values
-// are partly known: evaluating an expression gives a Value, and emits the IR for the rest of it.
+// The checker's values, and the operations on them that need no syntax. The checker is an
+// interpreter of the syntax tree whose values are partly known: evaluating an expression gives a
+// Value, and emits the IR for the rest of it. Each file here calls only those listed before it.
 //
 // A NULL Value is poison. It means that an error has been reported, and whoever gets one gives up
 // in silence, so one mistake gives one message. So it is with a NULL Sym or Inst, and with false.
 // Functions here take no poison unless they say so.
 #pragma once
 
-#include "check/check.h"
 #include "grad/grad.h"
 #include "ir/build.h"
+#include "scratch/memories.h"
 #include "support/map.h"
 
 typedef struct Value Value;
 typedef struct Builtin Builtin;
+
+enum {
+    LIMIT_OPERATIONS = 200000,
+    // What is not an operation still takes time and memory, so that has limits too.
+    LIMIT_STEPS = 20 * LIMIT_OPERATIONS,
+    LIMIT_INSTRUCTIONS = 10 * LIMIT_OPERATIONS,
+    LIMIT_INLINED_DEPTH = 50000,
+};
+
+// What the kernels and `const`s of a program share of those limits.
+typedef struct Budget {
+    int depth;      // Of expressions being evaluated, through helpers and consts.
+    bool exhausted; // A limit was passed, and nothing more is evaluated.
+} Budget;
 
 // The state of checking one kernel. `builder.span` is the expression or statement at hand: errors
 // point at it, and new values and instructions take it. `builder.facts` is what is known there.
 typedef struct Checker {
     Arena *arena;
     Diagnostics *diagnostics;
-    const CheckOptions *options;
-    Library *library; // The names declared at the top of files.
+    const Memories *memories;
+    Budget *budget;
+    struct Program *program; // The names declared at the top of files.
     Builder builder;
     SymTable *syms;
     DType default_float;
@@ -34,7 +50,7 @@ typedef struct Checker {
     int operations;     // How many have been evaluated, which also serves as a clock.
     int64_t steps;      // The same for all work, however small.
     bool met_poison;    // Some name was poisoned, perhaps by an error outside this kernel.
-    bool scalar_only;   // A helper of a library, whose integers are never symbolic.
+    bool scalar_only;   // A helper of a program, whose integers are never symbolic.
     bool in_entry;      // In a kernel's signature, where comparisons are of exact integers.
     Inst *check_waived; // In `entry`, which has no `if`: new checks pass wherever this holds.
     Map ties;       // From each size to another that a `==` in `requires` ties it to, or to itself.
@@ -84,7 +100,7 @@ struct Value {
     Span span;
     int born;       // For the whole of an allocation, the clock when it was made; otherwise 0.
     bool defaulted; // Its dtype is `default_float`, or that one's complex, only by omission.
-    const struct Region *region; // A region, or where a view, buffer or grid lies. NULL is `hbm`.
+    const Region *region; // A region, or where a view, buffer or grid lies. NULL is `hbm`.
     union {
         Constant constant;
         struct {
@@ -112,7 +128,7 @@ struct Value {
         };
         const char *string;
         DType dtype;
-        const struct Buffer *buffer;
+        const Value *bytes; // A buffer's, as a `u8` view.
         const struct Grid *grid;
     };
 };
@@ -128,7 +144,7 @@ const Value *value_from_sym(Checker *c, Sym sym); // A constant if `sym` is one,
 const Value *value_tuple(Checker *c, int count, const Value *const *items); // Takes poison.
 const Value *value_from_syms(Checker *c, int count, const Sym *syms);       // A tuple.
 // The whole of a new allocation: writable, and adopted rather than copied by `var`.
-Value *value_allocation(Checker *c, const View *view, const struct Region *region);
+Value *value_allocation(Checker *c, const View *view, const Region *region);
 // Another view of the storage under the view `base`, as writable as it is.
 const Value *value_subview(Checker *c, const Value *base, const View *view);
 
@@ -141,9 +157,35 @@ const Value *value_read(Checker *c, const Value *value); // Loads a view; takes 
 // Reads and converts, as `astype` does, except that an integer constant must fit. May fail.
 Inst *value_convert(Checker *c, const Value *value, DType dtype);
 Inst *value_inst(Checker *c, const Value *value); // In its own dtype. May fail.
-// A view of it: itself, or a read-only copy in new storage. May fail.
-const Value *value_as_view(Checker *c, const Value *value);
 const Value *value_reindex(Checker *c, const Value *value, const IndexMap *map); // May fail.
+// Puts axes in the order of `axes`, or reverses them if that is NULL. The second may fail.
+IndexMap value_permutation(Checker *c, const Shape *shape, const int *axes);
+const Value *value_permute(Checker *c, const Value *value, const int *axes);
+
+// `build_store`, for a value that is ready. Every store must go through here, and a scatter must
+// forget the loads of its view.
+void value_store(Checker *c, const View *view, Inst *value);
+void value_forget_loads(Checker *c, const View *view);
+
+bool value_is_integer(const Checker *c, const Value *value); // A numeric scalar of that kind.
+bool value_is_sequence(const Value *value);                  // A tuple or a list.
+DType value_default_dtype(const Checker *c, Kind kind);
+// Whether a float's dtype was never stated: it is untyped, or got `default_float` by omission.
+bool value_is_defaulted(const Checker *c, const Value *value);
+// A computed value whose dtype is as stated, or not, as that of `source`.
+const Value *value_derived(Checker *c, Inst *inst, const Value *source);
+// Applies `map` to a value, or to all that a tuple or list holds at any depth. May fail.
+const Value *value_map(Checker *c, const Value *value,
+                       const Value *(*map)(Checker *, const Value *));
+// What a name holds for `value`. Takes poison, and may fail.
+const Value *value_named(Checker *c, const Value *value);
+// As it would be written, if all of it is known at compile time; otherwise NULL.
+const char *value_spell(Checker *c, const Value *value);
+// The source text of a value in backticks, if that is short; otherwise `fallback`.
+const char *value_quote(Checker *c, const Value *value, const char *fallback);
+
+// Counts work against the limits on a kernel. False once one is passed.
+bool checker_spend(Checker *c, int operations, int steps);
 
 // For messages: "a tuple", "an `f32[M, N]` tensor".
 const char *value_describe(Checker *c, const Value *value);
@@ -162,14 +204,6 @@ bool expect_integer(Checker *c, const Value *value, const char *what, int64_t *r
 #define REPORT(c, class, ...) REPORT_AT(c, class, (c)->builder.span, __VA_ARGS__)
 #define REPORT_AT(c, class, span, ...)                                                             \
     diagnostic_error((c)->diagnostics, ERROR_##class, span, __VA_ARGS__)
-
-// ---- integer.c: from integer scalars to symbolic integers
-
-// The exact value of an integer scalar that serves as `what` ("an index"). Arithmetic in it that
-// passes i64 is an error of class `error`.
-Sym integer_exact(Checker *c, const Value *value, const char *what, ErrorClass error);
-// An integer, or a tuple or list of them, as a shape. A negative extent is `error[value]`.
-bool integer_shape(Checker *c, const Value *value, const char *what, Shape *shape);
 
 // ---- require.c: rules that are proved, refused, or left to run time
 
@@ -197,88 +231,141 @@ Sym require_same_extent(Checker *c, Sym a, Sym b, const char *what);
 // Checks at run time that each extent, and the bytes of the whole, stay under SIZE_LIMIT.
 void require_size(Checker *c, const Shape *shape, DType dtype, ErrorClass error);
 
+// The number of elements, once `require_size` has held it to what a tensor can have.
+Sym require_count(Checker *c, const Shape *shape, ErrorClass error);
+// Widens `shape` by NumPy's rule so that `other` broadcasts to it.
+bool require_broadcast(Checker *c, Shape *shape, const Shape *other);
+// The map that broadcasts `from` to exactly `to`; extra leading axes of extent 1 are dropped.
+// `action` is "store" or "broadcast".
+bool require_stretch(Checker *c, const Shape *from, const Shape *to, const char *action,
+                     IndexMap *map);
+// `sym`, which a check holds to at least `least`. If it is a smaller constant, that check always
+// fails, and `least` takes its place so that the code after it is well formed.
+Sym require_settle(Sym sym, int least);
+bool require_rank(Checker *c, int rank);
+// A constant axis, which may count from the end.
+bool require_axis(Checker *c, const Value *value, int rank, int *axis);
+// The size that stands for all those tied to `size`; NULL if it is no size.
+Sym require_tie_root(Checker *c, Sym size);
+
+// ---- integer.c: from integer scalars to symbolic integers
+
+// The exact value of an integer scalar that serves as `what` ("an index"). Arithmetic in it that
+// passes i64 is an error of class `error`.
+Sym integer_exact(Checker *c, const Value *value, const char *what, ErrorClass error);
+// An integer, or a tuple or list of them, as a shape. A negative extent is `error[value]`.
+bool integer_shape(Checker *c, const Value *value, const char *what, Shape *shape);
+
+// The positions of a slice or a `range`. `step` is a non-zero constant, or positive.
+typedef struct Range {
+    Sym start, step, count;
+} Range;
+
+// The integer scalar `formula` in `dtype`, if it is made of symbolic integers and cannot wrap.
+const Value *integer_symbolic(Checker *c, const Formula *formula, DType dtype);
+// What to keep of `formula` for a scalar of `dtype` that was computed with wrapping; or NULL.
+const Formula *integer_formula(Checker *c, const Formula *formula, DType dtype);
+// The value that an integer scalar holds, if it is a constant or symbolic; otherwise NULL.
+Sym integer_known(Checker *c, const Value *value);
+// The same for any but a u64, by binding a variable to it where need be.
+Sym integer_variable(Checker *c, const Value *value);
+bool integer_fits(Checker *c, Sym sym, DType dtype); // Provably, and in i64 too.
+// Bounds on the elements of an integer or bool instruction.
+Interval integer_bounds(const Inst *inst);
+
+// The integers of `range(start, stop, step)`, where `start` and `step` may be NULL. The count is
+// not positive if there are none. `*end` is `stop`.
+bool integer_range(Checker *c, const Value *start, const Value *stop, const Value *step,
+                   Range *range, Sym *end);
+// A checked step of a range or a slice, 1 if `step` is NULL.
+Sym integer_step(Checker *c, const Value *step);
+// How many steps start within `length`. Both fit in i64, and so does `length - 1`.
+Sym integer_count_steps(Checker *c, Sym length, Sym step);
+
+// ---- promotion.c: the dtypes of elementwise operations
+
+// How an elementwise operation is carried out.
+typedef struct Promotion {
+    Op op;         // OP_NONE if it changes nothing.
+    DType dtype;   // What the operands are converted to,
+    DType literal; // and what the untyped ones pass through on the way.
+    bool untyped, defaulted;
+} Promotion;
+
+bool promotion_find(Checker *c, Op op, const Value *const *operands, Promotion *promotion);
+bool promotion_join(Checker *c, DType a, DType b, DType *result); // Reports a pair that has none.
+DType promotion_widen_float(DType dtype);                         // f32 for f16 and bf16.
+DType promotion_widen(DType dtype); // That, and i32 for 8- and 16-bit integers.
+const char *promotion_spelling(Op op);
+
+// ---- elementwise.c and product.c: operators
+
+// Applies an elementwise operation by the rules for constants, dtypes and broadcasting. Takes
+// poison.
+const Value *elementwise_apply(Checker *c, Op op, const Value *const *operands);
+#define APPLY(c, op, ...) elementwise_apply(c, op, (const Value *[3]){__VA_ARGS__})
+// For `old op= value` at elements of `dtype` that are not read here: `value` in the dtype that the
+// operation computes in. `*op` becomes the IR's operation for it.
+const Value *elementwise_update(Checker *c, Op *op, DType dtype, const Value *value);
+const Value *elementwise_astype(Checker *c, const Value *value, DType dtype);
+const Value *product_apply(Checker *c, const Value *left, const Value *right); // `@`
+
+// ---- logic.c: conditions
+
+// `left op right` for a comparison, of numbers or of anything else that has `==`.
+const Value *logic_compare(Checker *c, Op op, const Value *left, const Value *right);
+// A constant or computed bool scalar, read from `value`. Takes poison.
+const Value *logic_condition(Checker *c, const Value *value, const char *what);
+const Value *logic_not(Checker *c, const Value *condition);
+// `left and right` or `left or right`, of conditions. `right` is called only if it may be needed.
+const Value *logic_short_circuit(Checker *c, Op op, const Value *left,
+                                 const Value *(*right)(Checker *c, const void *context),
+                                 const void *context);
+// Adds to the facts what follows from a condition being `truth`.
+void logic_assume(Checker *c, const Value *condition, bool truth);
+
+// Moves the builder into a block of the IR, and back to where it was, with the facts it had.
+Builder checker_enter_block(Checker *c, Block *block);
+void checker_leave_block(Checker *c, const Builder *outer);
+
+// ---- array.c: tensors made of numbers and lists
+
+// A read-only copy in new storage.
+const View *array_spill(Checker *c, Inst *inst);
+// Converts a value that is to fill a tensor. Unlike `astype`, this never wraps or saturates a
+// scalar. May fail.
+Inst *array_element(Checker *c, const Value *value, DType dtype);
+// `array(items, dtype)`. The dtype is inferred if `dtype` is NULL.
+const Value *array_make(Checker *c, const Value *items, const DType *dtype);
+// The dtype that would be inferred.
+bool array_dtype(Checker *c, const Value *items, DType *dtype, bool *defaulted);
+
 // ---- index.c and store.c
 
 // An integer index on an axis, checked; a negative constant counts from the end. `what` names the
 // axis in messages: "axis 0 of `x`".
 Sym index_position(Checker *c, const Value *index, Sym extent, const char *what);
 
-// A slice of an axis, checked. `step` is a non-zero constant, or positive.
-typedef struct Range {
-    Sym start, step, count;
-} Range;
+// A slice of an axis, checked.
 bool index_range(Checker *c, const Value *slice, Sym extent, const char *what, Range *range);
 
-// `place = value`, with all its rules. `place` may be any value; a grid goes to `grid_store`.
-bool store_value(Checker *c, const Value *place, const Value *value);
+// What an index selects: `base`, with `count` adjacent axes from `axis` on still to be gathered.
+typedef struct Selection {
+    const Value *base;
+    int axis, count;
+    Inst *indices[RANK_LIMIT];
+    Shape shape;     // After gathering, if there is any.
+    bool is_element; // Every axis had an integer.
+} Selection;
+
+bool index_select(Checker *c, const Value *base, int count, const Value *const *indices,
+                  Selection *selection);
+const Value *index_read(Checker *c, const Selection *selection);
+
+// `place = value`, or `place op= value` unless `op` is OP_NONE.
+bool store_selection(Checker *c, const Selection *place, Op op, const Value *value);
+
 // Reports unless `place` is a writable view.
 bool store_allowed(Checker *c, const Value *place);
 // Converts a numeric value for a store into the view `place`, by the rules for kinds and defaults.
 Inst *store_convert(Checker *c, const Value *place, const Value *value);
-// `build_store`, for a value that is ready. Every store must go through here.
-void store_emit(Checker *c, const View *view, Inst *value);
-
-// ---- call.c: built-in functions
-
-enum { PARAMETER_LIMIT = 10 };
-
-// Arguments in the order of the parameters. None is poison: an optional one that was left out, or
-// given as `None`, is NULL. The call is the current span.
-typedef struct Call {
-    const Builtin *builtin;
-    const Value *arguments[PARAMETER_LIMIT];
-} Call;
-
-// `parameters` is like "x, dtype?, *, address?": `?` marks an optional one, those after `*` are
-// given by keyword only, and `*name` takes the remaining positional arguments as a tuple.
-struct Builtin {
-    const char *name, *parameters;
-    const Value *(*check)(Checker *c, const Call *call);
-    int variant; // Tells apart rows that share a function; often an Op.
-};
-
-// A file for each family. Each table ends with a row that has no name.
-extern const Builtin elementwise_builtins[], reduction_builtins[], view_builtins[],
-    creation_builtins[], print_builtins[], memory_builtins[], grid_builtins[], gradient_builtins[];
-
-// Declares a name that every file sees, and may shadow.
-void library_predeclare(Checker *c, const char *name, const Value *value);
-
-// ---- Regions, allocations and their lifetimes
-
-// Predeclares each region, as a value. Called once for each library.
-void memory_declare_regions(Checker *c);
-const char *memory_region_name(const struct Region *region);
-
-// Around each kernel, and anything else that is evaluated: a `const`, a helper of a library.
-void memory_begin(Checker *c);
-// `memory_end` gives true to have the kernel checked again, with `memory` carried over.
-bool memory_end(Checker *c);
-
-// Around each block of the source, a kernel's body and an inlined helper's included; they need not
-// be blocks of the IR. `end` is the closing brace. What `kept` refers to, if it is not NULL, is a
-// helper's result and lives on in the enclosing block.
-void memory_enter(Checker *c);
-void memory_leave(Checker *c, Span end, const Value *kept);
-
-// Uninitialized storage, for `var`, `full` and their kin, as `value_allocation` gives it. No extent
-// is negative; the limits of the region and `require_size` are checked here. `name` is the
-// `name=` argument, or NULL.
-Value *memory_allocate(Checker *c, const struct Region *region, DType dtype, const Shape *shape,
-                       const char *name);
-
-// `let` or `var` gave `name` to a value of any kind. An allocation takes the first name it gets.
-void memory_name(Checker *c, const Value *value, const char *name);
-
-// A view of `value` in another shape, if it is whole rows of an allocation that only its `address`
-// keeps from being dense; else NULL.
-const View *memory_reshape(Checker *c, const Value *value, const Shape *shape);
-
-// Each of these is given a buffer or a grid. `memory_attribute` reports a name that it lacks.
-const Value *memory_attribute(Checker *c, const Value *value, const char *name);
-// Each index is an evaluated expression, a slice or an ellipsis. A result that is a view is also
-// the place for a store.
-const Value *grid_index(Checker *c, const Value *value, int count, const Value *const *indices);
-bool grid_store(Checker *c, const Value *grid, Op update, const Value *value);
-// A new grid with the contents that this one has now. May fail.
-const Value *grid_snapshot(Checker *c, const Value *grid);

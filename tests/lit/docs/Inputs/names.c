@@ -9,7 +9,7 @@ int main(void) {
     Diagnostics diagnostics = {.arena = &arena};
     const Source *source = source_from_bytes(&arena, "empty.kdsl", "", 0);
     const CheckOptions options = {0};
-    const Library *library = check_library(&arena, &diagnostics, source, &options);
+    const Program *library = check_program(&arena, &diagnostics, source, &options);
     LIST_EACH (name, library->predeclared_names) {
         const Value *value = map_find(&library->predeclared, *name, strlen(*name));
         const char *colour = value->kind == VALUE_FUNCTION ? "Builtin"

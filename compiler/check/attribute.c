@@ -1,0 +1,43 @@
+// The attributes of tensors and buffers, such as `x.shape`. Grids have their own.
+#include "check/evaluate.h"
+
+#include <string.h>
+
+static const Value *tensor_attribute(Checker *c, const Value *value, const char *name) {
+    static const char *const names[] = {"shape", "dtype", "buffer", "ndim", "size",
+                                        "T",     "data",  "real",   "imag"};
+    const Shape *shape = value_shape(value);
+    if (!strcmp(name, "shape")) return value_from_syms(c, shape->rank, shape->extents);
+    if (!strcmp(name, "dtype")) return VALUE(c, DTYPE, .dtype = value_dtype(c, value));
+    if (!strcmp(name, "ndim")) return value_constant(c, constant_integer(shape->rank));
+    if (!strcmp(name, "size")) return value_from_sym(c, require_count(c, shape, ERROR_MEMORY));
+    if (!strcmp(name, "T")) return value_permute(c, value, NULL);
+    if (!strcmp(name, "data")) return value_new(c, value);
+    if (!strcmp(name, "real")) return APPLY(c, OP_REAL, value);
+    if (!strcmp(name, "imag")) return APPLY(c, OP_IMAG, value);
+
+    Diagnostic *error = REPORT(c, NAME, "a tensor has no attribute `%s`", name);
+    const char *suggestion = diagnostic_suggest(name, names, COUNT_OF(names));
+    if (suggestion)
+        diagnostic_help(error, "did you mean `%s`?", suggestion);
+    else
+        diagnostic_help(error,
+                        "it has `shape`, `dtype`, `buffer`, `ndim`, `size` and `T`; a "
+                        "function is called as `x.%s()`",
+                        name);
+    return NULL;
+}
+
+const Value *attribute_find(Checker *c, const Value *value, const char *name) {
+    if (!value_is_numeric(value) && value->kind != VALUE_BUFFER && value->kind != VALUE_GRID) {
+        REPORT(c, TYPE, "%s has no attribute `%s`", value_describe(c, value), name);
+        return NULL;
+    }
+    if (!strcmp(name, "buffer")) return VALUE(c, REGION, .region = value->region);
+    if (value_is_numeric(value)) return tensor_attribute(c, value, name);
+    if (value->kind == VALUE_GRID) return grid_attribute(c, value->grid, name);
+    if (!strcmp(name, "nbytes")) return value_from_sym(c, value_shape(value->bytes)->extents[0]);
+    diagnostic_help(REPORT(c, NAME, "a buffer has no attribute `%s`", name),
+                    "it has `nbytes` and `buffer`; `get(dtype)` gives a tensor");
+    return NULL;
+}

@@ -1,0 +1,26 @@
+// The built-in functions that are written in C. They work on values that have been evaluated, and
+// know nothing of syntax, names or helpers.
+#pragma once
+
+#include "check/memory/memory.h"
+
+enum { PARAMETER_LIMIT = 10 };
+
+// Arguments in the order of the parameters. None is poison: an optional one that was left out, or
+// given as `None`, is NULL. The call is the current span.
+typedef struct Call {
+    const Builtin *builtin;
+    const Value *arguments[PARAMETER_LIMIT];
+} Call;
+
+// `parameters` is like "x, dtype?, *, address?": `?` marks an optional one, those after `*` are
+// given by keyword only, and `*name` takes the remaining positional arguments as a tuple.
+struct Builtin {
+    const char *name, *parameters;
+    const Value *(*check)(Checker *c, const Call *call);
+    int variant; // Tells apart rows that share a function; often an Op.
+};
+
+// A file for each family. Each table ends with a row that has no name.
+extern const Builtin elementwise_builtins[], reduction_builtins[], view_builtins[],
+    creation_builtins[], print_builtins[], scratch_builtins[], grid_builtins[], gradient_builtins[];
