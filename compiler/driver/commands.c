@@ -9,7 +9,7 @@
 static bool needs_code(const Options *options) {
     for (int stage = DUMP_SIMPLIFIED; stage < DUMP_COUNT; stage++)
         if (options->dumps[stage]) return true;
-    return options->remarks;
+    return options->remarks || options->schedule;
 }
 
 void command_check(Session *session) {

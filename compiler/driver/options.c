@@ -36,6 +36,8 @@ enum {
     OPTION_TARGET,
     OPTION_VECTOR_BITS,
     OPTION_REMARKS,
+    OPTION_SCHEDULE,
+    OPTION_SCHEDULE_SEED,
     OPTION_DUMP,
     OPTION_VERIFY,
     OPTION_PREFIX,
@@ -71,8 +73,12 @@ static const Flag flags[] = {
     {OPTION_TARGET, "--target", "TRIPLE", CHECK | BUILD, "Compile for another machine"},
     {OPTION_VECTOR_BITS, "--vector-bits", "N", CODE, "Use vectors of this width"},
     {OPTION_REMARKS, "--remarks", NULL, CODE, "Say what was fused, vectorized or left checked"},
+    {OPTION_SCHEDULE, "--schedule", "FILE", CODE,
+     "Force the decisions that `--dump decisions` prints"},
+    {OPTION_SCHEDULE_SEED, "--schedule-seed", "N", CODE,
+     "Take the other decisions at random, for testing"},
     {OPTION_DUMP, "--dump", "STAGE", CODE,
-     "Print ast, ir, simplified, expanded, stages, schedule, loops or llvm"},
+     "Print ast, ir, simplified, expanded, stages, decisions, schedule, loops or llvm"},
     {OPTION_VERIFY, "--verify", NULL, SOURCE, "Verify the IR after each pass"},
     {'o', "-o", "OUT", BUILD, "Write OUT, a .o (default), .so, .s or .ll file"},
     {OPTION_PREFIX, "--prefix", "P", BUILD, "Start every exported name with P"},
@@ -203,6 +209,8 @@ static void apply(Session *session, const Flag *flag, const char *value) {
     case OPTION_TARGET: options->target.triple = value; break;
     case OPTION_VECTOR_BITS: options->target.vector_bits = read_count(session, flag, value); break;
     case OPTION_REMARKS: options->remarks = true; break;
+    case OPTION_SCHEDULE: options->schedule = value; break;
+    case OPTION_SCHEDULE_SEED: options->schedule_seed = read_count(session, flag, value); break;
     case OPTION_DUMP: add_dumps(session, value); break;
     case OPTION_VERIFY: options->verify = true; break;
     case OPTION_PREFIX:

@@ -1,12 +1,13 @@
-// text -> AST -> tensor IR -> analyses -> simplify -> expand -> stages -> loops -> LLVM -> object
+// text -> AST -> tensor IR -> simplify -> expand -> stages -> schedule -> loop IR -> LLVM -> object
 #include "driver/pipeline.h"
 
 #include <errno.h>
 #include <string.h>
 
 #include "analysis/analysis.h"
+#include "emit/emit.h"
 #include "library/library.h"
-#include "stage/tree.h"
+#include "schedule/schedule.h"
 #include "syntax/parse.h"
 #include "transform/transform.h"
 
@@ -23,14 +24,43 @@ static void show(const Text *dump) {
     (void)fflush(stdout);
 }
 
+// Gives up if a verifier found a `fault`.
+static void expect_sound(Session *session, const Function *kernel, const char *pass,
+                         const char *fault) {
+    if (fault)
+        arena_abandon(session->arena, arena_format(session->arena, "the IR of `%s` after %s: %s",
+                                                   kernel->name, pass, fault));
+}
+
 static void inspect(Session *session, const Function *kernel, DumpStage stage, const char *pass) {
     Text *dump = dump_for(session, stage);
     if (dump) function_print(kernel, dump);
     show(dump);
-    const char *fault = session->options.verify ? function_verify(kernel) : NULL;
-    if (fault)
-        arena_abandon(session->arena, arena_format(session->arena, "the IR of `%s` after %s: %s",
-                                                   kernel->name, pass, fault));
+    if (session->options.verify) expect_sound(session, kernel, pass, function_verify(kernel));
+}
+
+static void inspect_tree(Session *session, const Tree *tree, DumpStage stage, const char *pass) {
+    Text *dump = dump_for(session, stage);
+    if (dump) tree_print(tree, dump);
+    show(dump);
+    if (session->options.verify) expect_sound(session, tree->kernel, pass, tree_verify(tree));
+}
+
+static void inspect_schedule(Session *session, const Schedule *schedule) {
+    Text *dump = dump_for(session, DUMP_DECISIONS);
+    if (dump) schedule_print(schedule, dump);
+    show(dump);
+    inspect_tree(session, &schedule->tree, DUMP_SCHEDULE, "scheduling");
+    if (session->options.remarks) schedule_remark(schedule, &session->diagnostics);
+}
+
+static void inspect_loops(Session *session, const LoopKernel *loops) {
+    Text *dump = dump_for(session, DUMP_LOOPS);
+    if (dump) loop_print(loops, dump);
+    show(dump);
+    if (!session->options.verify) return;
+    expect_sound(session, loops->source, "emission", loop_verify(session->arena, loops->run));
+    expect_sound(session, loops->source, "emission", loop_verify(session->arena, loops->extents));
 }
 
 Module *pipeline_check(Arena *arena, Diagnostics *diagnostics, const Source *source,
@@ -41,33 +71,39 @@ Module *pipeline_check(Arena *arena, Diagnostics *diagnostics, const Source *sou
 }
 
 static LoopKernel lower(Session *session, Function *kernel, const Target *target,
-                        const Prelude *prelude) {
+                        const Prelude *prelude, Forced *forced) {
     Arena *arena = session->arena;
     const Options *options = &session->options;
     if (options->optimize) transform_simplify(arena, kernel);
     inspect(session, kernel, DUMP_SIMPLIFIED, "simplification");
     transform_expand(arena, kernel, prelude, target, options->strict_fp);
     inspect(session, kernel, DUMP_EXPANDED, "expansion");
-
-    LowerOptions lowering = {.target = target,
-                             .optimize = options->optimize,
-                             .strict_fp = options->strict_fp,
-                             .remarks = options->remarks ? &session->diagnostics : NULL,
-                             .stage_dump = dump_for(session, DUMP_STAGES),
-                             .schedule_dump = dump_for(session, DUMP_SCHEDULE)};
-    LoopKernel loops = lower_kernel(arena, kernel, &lowering);
-    Text *loop_dump = dump_for(session, DUMP_LOOPS);
-    if (loop_dump) loop_print(&loops, loop_dump);
-    show(lowering.stage_dump);
-    show(lowering.schedule_dump);
-    show(loop_dump);
+    Tree tree = tree_build(arena, kernel, &target->tuning, options->optimize);
+    inspect_tree(session, &tree, DUMP_STAGES, "staging");
+    Schedule schedule = schedule_tree(
+        &tree, (ScheduleOptions){target, options->optimize, forced, options->schedule_seed});
+    inspect_schedule(session, &schedule);
+    LoopKernel loops = emit_kernel(&schedule.tree, target, options->strict_fp);
+    inspect_loops(session, &loops);
     return loops;
+}
+
+static Forced *read_schedule(Session *session) {
+    const char *path = session->options.schedule;
+    if (!path) return NULL;
+    const Source *source = source_read(session->arena, path);
+    if (!source) session_fail(session, "cannot read `%s`: %s", path, strerror(errno));
+    LIST_PUSH(session->arena, session->inputs, path);
+    Forced *forced = schedule_read(&session->diagnostics, source);
+    if (!session_report(session)) session_end(session, EXIT_SOURCE);
+    return forced;
 }
 
 Text pipeline_compile(Session *session, Module *module, int only, const Targets *targets,
                       BackendOptions backend) {
     int first = only == ALL_KERNELS ? 0 : only;
     int count = only == ALL_KERNELS ? module->kernels.count : 1;
+    Forced *forced = read_schedule(session);
     LoopKernel *lowered = NEW_ARRAY(session->arena, LoopKernel, count * targets->count);
     for (int t = 0; t < targets->count; t++) {
         const Target *target = &targets->items[t];
@@ -76,10 +112,11 @@ Text pipeline_compile(Session *session, Module *module, int only, const Targets 
             // Lowering rewrites a kernel for one target, so only the last may have the original.
             Function *kernel = module->kernels.items[first + k];
             if (t < targets->count - 1) kernel = function_clone(kernel);
-            lowered[(k * targets->count) + t] = lower(session, kernel, target, &prelude);
+            lowered[(k * targets->count) + t] = lower(session, kernel, target, &prelude, forced);
         }
     }
-    session_report(session);
+    if (forced) schedule_warn_unused(forced, module);
+    if (!session_report(session)) session_end(session, EXIT_SOURCE);
 
     Text output = {.arena = session->arena};
     backend.llvm_dump = dump_for(session, DUMP_LLVM);

@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "scratch/memories.h"
 #include "check/check.h"
 #include "driver/driver.h"
+#include "scratch/memories.h"
 #include "llvm/backend.h"
 
 // What `--dump` can print, in the order of the pipeline.
@@ -15,6 +15,7 @@
     X(SIMPLIFIED, simplified)                                                                      \
     X(EXPANDED, expanded)                                                                          \
     X(STAGES, stages)                                                                              \
+    X(DECISIONS, decisions)                                                                        \
     X(SCHEDULE, schedule)                                                                          \
     X(LOOPS, loops)                                                                                \
     X(LLVM, llvm)
@@ -38,9 +39,9 @@ typedef struct Options {
     bool optimize, strict_fp, verify, remarks, debug_lines, interpret, json;
     bool dumps[DUMP_COUNT];
     bool color_output, color_errors;
-    int threads;
+    int threads, schedule_seed;
     double seconds;
-    const char *output, *prefix, *header, *depfile, *folder, *svg;
+    const char *output, *prefix, *header, *depfile, *folder, *svg, *schedule;
 } Options;
 
 // A finished file, waiting under a temporary name until all the others are finished too.

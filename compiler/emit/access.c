@@ -1,4 +1,9 @@
-// Moves vectors between memory and the register tile, by the cheapest means that each walk allows.
+// Moves vectors between memory and the register tile, by the cheapest means that each walk allows:
+//
+//     x[$0]        one load                      x[2 * $0]     whole vectors, shuffled
+//     x[9 - $0]    a load and a shuffle          x[$0, $1]     square blocks, transposed
+//     x[$1]        a scalar                      x[ids[$0]]    a gather
+//
 // No access strays outside the span from the first to the last element that it needs.
 #include "emit/emitter.h"
 
@@ -6,31 +11,52 @@
 
 static LoopBuilder *builder_of(const Tile *tile) { return &tile->emitter->builder; }
 
-static Walk walk_of(const Tile *tile, const Expr *access) {
+static Walk walk_of(const Tile *tile, const Node *access) {
     return tile->lanes == 1 ? WALK_FIXED : read_walk(tile->emitter->graph, access, tile->vector);
 }
 
 // Bools are masks in registers and bytes in memory.
-static DType stored_dtype(const Expr *access) {
+static DType stored_dtype(const Node *access) {
     return access->dtype == DTYPE_BOOL ? DTYPE_U8 : access->dtype;
 }
 
 // For a strided walk, in elements.
-static int step_of(const Tile *tile, const Expr *access) {
+static int step_of(const Tile *tile, const Node *access) {
     return (int)read_stride(tile->emitter->graph, access, tile->vector)->constant /
            dtype_bytes(access->dtype);
 }
 
+// A map that goes through nothing but pairs, as one on complex numbers does, may keep its lanes in
+// any order. With the middle quarters exchanged, pairs are split and joined within each half of a
+// register.
+bool lanes_cross(const Emitter *emitter, const Nest *nest) {
+    const Stage *stage = nest->stage;
+    int vector = nest->tile.vector, lanes = nest->tile.lanes;
+    if (!emitter->target->tuning.split_registers || stage->reduced || stage->ordered || lanes < 4 ||
+        lanes > 8)
+        return false;
+    LIST_EACH (node, stage->nodes)
+        if ((*node)->kind == NODE_INDEX && (*node)->axes & AXIS(vector)) return false;
+    Nodes accesses = stage_accesses(emitter->graph, stage);
+    LIST_EACH (access, accesses) {
+        int64_t size = dtype_bytes((*access)->dtype);
+        Sym stride = read_stride(emitter->graph, *access, vector);
+        if (!stride || !(sym_is(stride, 0) || (sym_is(stride, 2 * size) && size * lanes == 32)))
+            return false;
+    }
+    return true;
+}
+
 // This is its own inverse.
 static int point_in_lane(const Tile *tile, int lane) {
-    if (!tile->schedule->crossed) return lane;
+    if (!tile->crossed) return lane;
     static const int quarters[] = {0, 2, 1, 3};
     int quarter = tile->lanes / 4;
     assert(quarter > 0);
     return quarters[lane / quarter] * quarter + lane % quarter;
 }
 
-LoopInst *tile_address(Tile *tile, const Expr *access, const TilePosition *position) {
+LoopInst *tile_address(Tile *tile, const Node *access, const TilePosition *position) {
     return emit_address(tile->emitter, access->frame->storage,
                         tile_offset(tile, access, position, false), NULL);
 }
@@ -41,7 +67,7 @@ static LoopInst *reversed(Tile *tile, LoopInst *vector) {
     return vector ? loop_shuffle(builder_of(tile), vector, NULL, tile->lanes, picks) : NULL;
 }
 
-static LoopInst *last_lane_address(Tile *tile, const Expr *access, const TilePosition *position) {
+static LoopInst *last_lane_address(Tile *tile, const Node *access, const TilePosition *position) {
     return loop_advance(builder_of(tile), tile_address(tile, access, position),
                         (int64_t)(1 - tile->lanes) * dtype_bytes(access->dtype));
 }
@@ -90,7 +116,7 @@ static void narrow_indices(LoopBuilder *builder, Spread *spread) {
     spread->indices = value;
 }
 
-static Spread spread_of(Tile *tile, const Expr *access, const TilePosition *position) {
+static Spread spread_of(Tile *tile, const Node *access, const TilePosition *position) {
     Spread spread = {.scale = 1};
     spread.base = emit_address(tile->emitter, access->frame->storage,
                                tile_offset(tile, access, position, true), &spread.indices);
@@ -100,7 +126,7 @@ static Spread spread_of(Tile *tile, const Expr *access, const TilePosition *posi
     return spread;
 }
 
-static LoopInst *load(Tile *tile, const Expr *read, int lanes, LoopInst *pointer, LoopInst *mask) {
+static LoopInst *load(Tile *tile, const Node *read, int lanes, LoopInst *pointer, LoopInst *mask) {
     // A gathered index is known to be in range only where the loops get to it.
     bool stable = !read->operand_count && !stage_writes(tile->stage, read->frame->storage);
     return loop_load(builder_of(tile), loop_type(stored_dtype(read), lanes), pointer, mask, stable);
@@ -119,7 +145,7 @@ static LoopInst *spread_mask(Tile *tile, int step, int members, int number) {
                         tile->lanes, picks);
 }
 
-static LoopInst *load_strided(Tile *tile, const Expr *read, const TilePosition *position) {
+static LoopInst *load_strided(Tile *tile, const Node *read, const TilePosition *position) {
     int lanes = tile->lanes, step = step_of(tile, read), size = dtype_bytes(read->dtype);
     // The members of a record, such as a complex number, share the same whole vectors.
     const Frame *frame = read->frame;
@@ -155,14 +181,15 @@ static LoopInst *load_strided(Tile *tile, const Expr *read, const TilePosition *
     return pick_lanes(tile, vectors, count, picks);
 }
 
-static LoopInst *as_value(Tile *tile, const Expr *read, LoopInst *loaded) {
+static LoopInst *as_value(Tile *tile, const Node *read, LoopInst *loaded) {
     return loop_convert(builder_of(tile), loaded, read->dtype);
 }
 
 // Loads a square block along the transposed axis, and turns it into that many positions' values.
 // Each round swaps the off-diagonal quarters of blocks half as large as the last round's.
-static LoopInst *load_transposed(Tile *tile, const Expr *read, const TilePosition *position) {
-    int lanes = tile->lanes, axis = tile->schedule->transposed;
+static LoopInst *load_transposed(Tile *tile, const Node *read, const TilePosition *position,
+                                 int axis) {
+    int lanes = tile->lanes;
     TilePosition at = *position;
     at.copy[axis] = 0;
     Sym offset = tile_offset(tile, read, &at, false);
@@ -191,17 +218,15 @@ static LoopInst *load_transposed(Tile *tile, const Expr *read, const TilePositio
     return *tile_memory(tile, read, position);
 }
 
-static bool can_transpose(const Tile *tile, const Expr *read) {
-    const Graph *graph = tile->emitter->graph;
-    if (tile->schedule->transposed < 0 || tile->mask ||
-        tile->width[tile->schedule->transposed] != tile->lanes)
-        return false;
-    Sym stride = read_stride(graph, read, tile->vector);
-    return stride && !graph_axes_of(graph, stride) && !read->operand_count &&
-           read_walk(graph, read, tile->schedule->transposed) == WALK_DENSE;
+// Only a whole block can be transposed. Leftovers are gathered.
+static int transposed_axis(const Tile *tile, const Node *read) {
+    int axis = tile_transposed_axis(tile->emitter->graph, &tile->nest->tile, read),
+        last = tile->lanes - 1;
+    if (axis < 0 || tile->mask || tile->width[axis] != tile->lanes) return -1;
+    return tile->cursor[axis][last] == sym_add_int(tile->cursor[axis][0], last) ? axis : -1;
 }
 
-static LoopInst *load_stored(Tile *tile, const Expr *read, const TilePosition *position,
+static LoopInst *load_stored(Tile *tile, const Node *read, const TilePosition *position,
                              Walk walk) {
     if (walk == WALK_FIXED) return load(tile, read, 1, tile_address(tile, read, position), NULL);
     if (walk == WALK_DENSE)
@@ -219,20 +244,21 @@ static LoopInst *load_stored(Tile *tile, const Expr *read, const TilePosition *p
     return gather;
 }
 
-LoopInst *tile_load(Tile *tile, const Expr *read, const TilePosition *position) {
+LoopInst *tile_load(Tile *tile, const Node *read, const TilePosition *position) {
     Walk walk = walk_of(tile, read);
-    if (walk == WALK_SCATTERED && can_transpose(tile, read))
-        return load_transposed(tile, read, position);
+    int axis = walk == WALK_SCATTERED ? transposed_axis(tile, read) : -1;
+    if (axis >= 0) return load_transposed(tile, read, position, axis);
     return as_value(tile, read, load_stored(tile, read, position, walk));
 }
 
 // A write whose value and address are computed.
 typedef struct Ready {
-    const Expr *place;
+    const Node *place;
     Walk walk;
     LoopInst *value; // NULL once it is stored.
     Sym offset;
     Spread spread;
+    bool padded;
 } Ready;
 
 static Ready *find_write(Tile *tile, Ready *writes, int count, const Ready *like, int shift) {
@@ -255,7 +281,7 @@ static void store_interleaved(Tile *tile, Ready *writes, int count, Ready *first
     int filled = 1;
     while (filled < step && (members[filled] = find_write(tile, writes, count, first, filled)))
         filled++;
-    int maskable = tile->emitter->options->target->masked_bytes;
+    int maskable = tile->emitter->target->masked_bytes;
     if (filled < step && (!maskable || size < maskable)) return;
     LoopInst *vectors[MAX_SHUFFLED_STRIDE];
     for (int m = 0; m < step; m++) vectors[m] = members[m < filled ? m : 0]->value;
@@ -272,7 +298,7 @@ static void store_interleaved(Tile *tile, Ready *writes, int count, Ready *first
 }
 
 static Ready prepare(Tile *tile, const Write *write) {
-    Ready ready = {write->place, .walk = walk_of(tile, write->place)};
+    Ready ready = {write->place, .walk = walk_of(tile, write->place), .padded = write->padded};
     ready.value = loop_convert(builder_of(tile), write->value, stored_dtype(write->place));
     ready.value = loop_splat(builder_of(tile), ready.value, tile->lanes);
     if (ready.walk >= WALK_STRIDED)
@@ -286,11 +312,12 @@ static Ready prepare(Tile *tile, const Write *write) {
     return ready;
 }
 
-static void store_dense(Tile *tile, LoopInst *address, LoopInst *value) {
+static void store_dense(Tile *tile, const Ready *write) {
     LoopBuilder *builder = builder_of(tile);
-    if (!tile->mask || tile->schedule->overruns) {
+    LoopInst *address = write->spread.base, *value = write->value;
+    if (!tile->mask || write->padded) {
         loop_store(builder, address, value, NULL)->streaming =
-            tile->schedule->streaming && tile->lanes > 1;
+            tile->nest->address && tile->lanes > 1;
     } else if (tile->full) {
         loop_open_if(builder, tile->full);
         loop_store(builder, address, value, NULL);
@@ -319,6 +346,6 @@ void tile_store(Tile *tile, Writes writes) {
         else if (write->walk == WALK_REVERSED)
             loop_store(builder, at->base, reversed(tile, write->value), reversed(tile, tile->mask));
         else
-            store_dense(tile, at->base, write->value);
+            store_dense(tile, write);
     }
 }

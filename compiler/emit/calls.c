@@ -1,5 +1,8 @@
-// Builds the calls of `kdsl_rt_fail` and `kdsl_rt_print`.
-#include "emit/calls.h"
+// Code that reports to the runtime: failed checks, the checks of a kernel's pointers, and `print`.
+// A check becomes a branch that is marked unlikely, with its message as a format:
+//
+//     if not %7 { kdsl_rt_fail(bounds, "k.kdsl:3:9: error[bounds]: index %lld is ...", %5); fail }
+#include "emit/emitter.h"
 
 #include <kdsl/abi.h>
 
@@ -18,8 +21,8 @@ static LoopInst *append_value(LoopBuilder *builder, Text *format, LoopInst *valu
                                              : DTYPE_I64);
 }
 
-void emit_check(Emitter *emitter, LoopInst *condition, ErrorClass error, Span span,
-                const char *const *texts, int value_count, LoopInst *const *values) {
+static void fail_unless(Emitter *emitter, LoopInst *condition, ErrorClass error, Span span,
+                        const char *const *texts, int value_count, LoopInst *const *values) {
     LoopBuilder *builder = &emitter->builder;
     LoopType status = loop_type(DTYPE_I32, 1);
     loop_open_if(builder, loop_compute(builder, OP_NOT, DTYPE_BOOL, 1, &condition))->unlikely =
@@ -38,6 +41,14 @@ void emit_check(Emitter *emitter, LoopInst *condition, ErrorClass error, Span sp
     loop_close(builder);
 }
 
+void emit_check(Emitter *emitter, const Action *check) {
+    LoopInst **values = NEW_ARRAY(emitter->graph->arena, LoopInst *, check->values.count);
+    for (int i = 0; i < check->values.count; i++)
+        values[i] = emit_scalar(emitter, check->values.items[i]);
+    fail_unless(emitter, values[0], check->source->error, check->span, check->source->texts,
+                check->values.count - 1, values + 1);
+}
+
 // Where a tensor parameter lies.
 typedef struct Bytes {
     const Parameter *parameter;
@@ -53,7 +64,7 @@ static void check_apart(Emitter *emitter, const Bytes *output, const Bytes *othe
                         loop_binary(builder, OP_OR, output->empty, other->empty));
     const char *text = arena_format(builder->arena, "`%s` is written, so it may not overlap `%s`",
                                     output->parameter->name, other->parameter->name);
-    emit_check(emitter, apart, ERROR_ALIAS, output->parameter->span, &text, 0, NULL);
+    fail_unless(emitter, apart, ERROR_ALIAS, output->parameter->span, &text, 0, NULL);
 }
 
 void emit_pointer_checks(Emitter *emitter, const Function *kernel) {
@@ -71,8 +82,8 @@ void emit_pointer_checks(Emitter *emitter, const Function *kernel) {
         const char *text = arena_format(builder->arena, "`%s` is a null pointer, but has elements",
                                         parameter->name);
         LoopInst *present = loop_binary(builder, OP_NE, bytes.begin, zero);
-        emit_check(emitter, loop_binary(builder, OP_OR, present, bytes.empty), ERROR_ARGUMENT,
-                   parameter->span, &text, 0, NULL);
+        fail_unless(emitter, loop_binary(builder, OP_OR, present, bytes.empty), ERROR_ARGUMENT,
+                    parameter->span, &text, 0, NULL);
         LIST_PUSH(builder->arena, tensors, bytes);
     }
     LIST_EACH (output, tensors) {
@@ -83,16 +94,10 @@ void emit_pointer_checks(Emitter *emitter, const Function *kernel) {
     }
 }
 
-void emit_print(Emitter *emitter, const Inst *print) {
+void emit_print(Emitter *emitter, const Action *action) {
     LoopBuilder *builder = &emitter->builder;
-    SymTable *syms = emitter->graph->syms;
-    loop_open_scope(builder);
-    int64_t stack_bytes = emitter->stack_bytes;
-    Shape size = {1, {sym_constant(syms, (Int128)sizeof(kdsl_rt_item) * print->item_count)}};
-    const Storage *storage =
-        storage_new(syms, STORAGE_LOCAL, "items", print->span, DTYPE_U8, &size);
-    emit_allocate(emitter, storage, NULL);
-    LoopInst *items = map_get(&emitter->pointers, storage);
+    const Inst *print = action->source;
+    LoopInst *items = map_get(&emitter->pointers, action->storage);
     for (int i = 0; i < print->item_count; i++) {
         const PrintItem *item = &print->items[i];
         const Frame *frame = item->storage ? item->storage->frame : NULL;
@@ -112,6 +117,4 @@ void emit_print(Emitter *emitter, const Inst *print) {
     }
     loop_call(builder, "kdsl_rt_print", LOOP_VOID, 2,
               (LoopInst *[]){items, loop_integer(builder, print->item_count)});
-    emitter->stack_bytes = stack_bytes;
-    loop_close(builder);
 }

@@ -1,148 +1,160 @@
-// Emits the parts of a plan that surround its nests: scratch, tile loops and choices.
+// Walks the scheduled tree, and turns each action into loop IR where it stands:
+//
+//     tiles n2 from at1 in N by 64          for %5 in 0, N, 64 {
+//       scratch %1: f32[n2] on the stack        %7 = minimum 64, N - %5
+//       nest ...                                %8 = slot 256 ...
+//
+// A kernel becomes two functions. Both start with its entry; one runs it, and one gives its
+// extents.
 #include "emit/emitter.h"
 
-enum { STACK_BUDGET = 6144, ALWAYS_ON_STACK = 16 };
+static void emit_actions(Emitter *emitter, Actions actions);
 
-void emit_allocate(Emitter *emitter, const Storage *storage, const Facts *facts) {
+static void emit_allocate(Emitter *emitter, const Action *action) {
     LoopBuilder *builder = &emitter->builder;
-    Int128 most = prove_bounds(facts, storage_bytes(storage)).high;
     LoopInst *pointer;
-    if (most <= ALWAYS_ON_STACK || emitter->stack_bytes + most <= STACK_BUDGET) {
-        pointer = loop_slot(builder, most > 0 ? (int64_t)most : 1);
-        if (most > ALWAYS_ON_STACK) emitter->stack_bytes += (int64_t)most;
+    if (action->stack_bytes) {
+        pointer = loop_slot(builder, action->stack_bytes);
     } else {
         pointer = LOOP_APPEND(builder, LOOP_WORKSPACE, LOOP_POINTER,
-                              emit_storage_bytes(emitter, storage, facts));
-        pointer->text = diagnostic_prefix(builder->arena, ERROR_MEMORY, storage->span);
+                              emit_storage_bytes(emitter, action->storage, action->facts));
+        pointer->text = diagnostic_prefix(builder->arena, ERROR_MEMORY, action->storage->span);
     }
-    map_put(builder->arena, &emitter->pointers, storage, pointer);
+    map_put(builder->arena, &emitter->pointers, action->storage, pointer);
 }
 
-void emit_open_parallel(Emitter *emitter, int rank, LoopInst *const *counts, LoopInst *cycles,
-                        LoopInst **indices) {
-    LoopBuilder *builder = &emitter->builder;
-    LoopInst *total = counts[0];
-    for (int d = 1; d < rank; d++)
-        total = loop_where(builder, loop_binary(builder, OP_MUL_FITS, total, counts[d]),
-                           loop_binary(builder, OP_MUL, total, counts[d]),
-                           loop_integer(builder, INT64_MAX));
-    LoopInst *flat = loop_open_parallel(builder, total, cycles);
-    for (int d = rank - 1; d > 0; d--) {
-        LoopInst *outer = loop_binary(builder, OP_FLOOR_DIV, flat, counts[d]);
-        indices[d] =
-            loop_binary(builder, OP_SUB, flat, loop_binary(builder, OP_MUL, outer, counts[d]));
-        flat = outer;
-    }
-    indices[0] = flat;
-}
-
-static LoopInst *emit_thread_count(Emitter *emitter) {
-    return loop_call(&emitter->builder, "kdsl_rt_threads", loop_type(DTYPE_I64, 1), 0, NULL);
-}
-
-static Sym covered(const Emitter *emitter, const Plan *tiles) {
-    return tiles->at_least_once ? sym_max(tiles->total, emitter->graph->one) : tiles->total;
-}
-
-static void enter_tile(Emitter *emitter, const Plan *tiles, LoopInst *offset, LoopInst *total,
+static void enter_tile(Emitter *emitter, const Dimension *d, LoopInst *offset, LoopInst *total,
                        LoopInst *size) {
     LoopBuilder *builder = &emitter->builder;
-    emit_bind(emitter, tiles->offset, offset);
-    if (!sym_is_constant(tiles->extent, NULL))
+    emit_bind(emitter, d->offset, offset);
+    if (d->extent->term_count)
         emit_bind(
-            emitter, tiles->extent,
+            emitter, d->extent,
             loop_binary(builder, OP_MINIMUM, size, loop_binary(builder, OP_SUB, total, offset)));
 }
 
-// Whether the parallel loop `inner` can share out its tiles together with those around it.
-static bool is_independent(const Graph *graph, const Plan *inner, const Plan *const *outer,
-                           int count) {
-    if (inner->kind != PLAN_TILES || !inner->cycles) return false;
-    const Sym used[] = {inner->total, inner->size, inner->cycles};
-    for (int i = 0; i < count; i++)
-        for (int u = 0; u < COUNT_OF(used); u++)
-            if (graph_mentions(graph, used[u], outer[i]->offset) ||
-                graph_mentions(graph, used[u], outer[i]->extent))
-                return false;
-    return true;
-}
-
-static bool has_parallel(Plans plans) {
-    LIST_EACH (plan, plans)
-        if ((*plan)->cycles || has_parallel((*plan)->body) || has_parallel((*plan)->otherwise))
-            return true;
-    return false;
-}
-
-// A few tiles that the threads cannot share evenly are declared cheap. They then stay on the
-// calling thread, and the parallel loops inside them get the others.
-static LoopInst *unless_too_few(Emitter *emitter, int rank, LoopInst *const *counts,
-                                LoopInst *cycles) {
+static void open_serial(Emitter *emitter, const Dimension *d) {
     LoopBuilder *builder = &emitter->builder;
-    Sym threads = emit_name(emitter, emit_thread_count(emitter)), count = emitter->graph->one;
-    for (int d = 0; d < rank; d++) count = sym_mul(count, emit_name(emitter, counts[d]));
-    LoopInst *total = emit_sym(emitter, count), *zero = loop_integer(builder, 0);
-    LoopInst *few = loop_binary(builder, OP_LT, total, emit_sym(emitter, sym_mul_int(threads, 4)));
-    LoopInst *left = loop_binary(builder, OP_MOD, total, emit_sym(emitter, threads));
-    return loop_where(builder,
-                      loop_binary(builder, OP_AND, few, loop_binary(builder, OP_NE, left, zero)),
-                      zero, cycles);
-}
-
-static void emit_parallel_tiles(Emitter *emitter, const Plan *tiles) {
-    const Plan *chain[MAX_AXES] = {tiles};
-    int rank = 1;
-    while (rank < MAX_AXES && tiles->body.count == 1 &&
-           is_independent(emitter->graph, tiles->body.items[0], chain, rank))
-        tiles = chain[rank++] = tiles->body.items[0];
-    LoopInst *counts[MAX_AXES], *totals[MAX_AXES], *sizes[MAX_AXES], *indices[MAX_AXES];
-    for (int d = 0; d < rank; d++) {
-        totals[d] = emit_sym(emitter, chain[d]->total);
-        sizes[d] = emit_sym(emitter, chain[d]->size);
-        counts[d] = emit_sym(emitter, sym_ceil_div(covered(emitter, chain[d]), chain[d]->size));
-    }
-    LoopInst *cycles = emit_sym(emitter, tiles->cycles);
-    if (has_parallel(tiles->body)) cycles = unless_too_few(emitter, rank, counts, cycles);
-    emit_open_parallel(emitter, rank, counts, cycles, indices);
-    for (int d = 0; d < rank; d++)
-        enter_tile(emitter, chain[d], loop_binary(&emitter->builder, OP_MUL, indices[d], sizes[d]),
-                   totals[d], sizes[d]);
-    emit_plans(emitter, tiles->body);
-}
-
-static void emit_serial_tiles(Emitter *emitter, const Plan *tiles) {
-    LoopBuilder *builder = &emitter->builder;
-    LoopInst *total = emit_sym(emitter, tiles->total), *size = emit_sym(emitter, tiles->size);
-    LoopInst *end = emit_sym(emitter, covered(emitter, tiles));
-    enter_tile(emitter, tiles, loop_open_for(builder, loop_integer(builder, 0), end, size), total,
+    LoopInst *total = emit_sym(emitter, d->total), *size = emit_sym(emitter, d->size),
+             *end = emit_sym(emitter, d->end);
+    enter_tile(emitter, d, loop_open_for(builder, loop_integer(builder, 0), end, size), total,
                size);
-    emit_plans(emitter, tiles->body);
 }
 
-void emit_plans(Emitter *emitter, Plans plans) {
+// The runtime counts through all the dimensions at once, the last fastest.
+static void open_parallel(Emitter *emitter, const Action *loop) {
     LoopBuilder *builder = &emitter->builder;
-    int64_t stack_bytes = emitter->stack_bytes;
-    LIST_EACH (item, plans) {
-        const Plan *plan = *item;
-        switch (plan->kind) {
-        case PLAN_NEST: emit_nest(emitter, plan->stage, &plan->schedule); break;
-        case PLAN_SCRATCH: emit_allocate(emitter, plan->storage, plan->facts); break;
-        case PLAN_THREADS: emit_bind(emitter, plan->size, emit_thread_count(emitter)); break;
-        case PLAN_TILES:
-            (plan->cycles ? emit_parallel_tiles : emit_serial_tiles)(emitter, plan);
-            loop_close(builder);
-            break;
-        case PLAN_CHOICE: {
-            LoopInst *left = emit_sym(emitter, plan->left);
-            loop_open_if(builder,
-                         loop_binary(builder, OP_LE, left, emit_sym(emitter, plan->right)));
-            emit_plans(emitter, plan->body);
-            loop_open_else(builder);
-            emit_plans(emitter, plan->otherwise);
-            loop_close(builder);
-            break;
+    LoopInst *counts[MAX_AXES], *totals[MAX_AXES], *sizes[MAX_AXES], *all = NULL;
+    for (int i = 0; i < loop->dimensions.count; i++) {
+        const Dimension *d = &loop->dimensions.items[i];
+        totals[i] = emit_sym(emitter, d->total);
+        sizes[i] = emit_sym(emitter, d->size);
+        counts[i] = emit_sym(emitter, sym_ceil_div(d->end, d->size));
+        all = !all ? counts[i]
+                   : loop_where(builder, loop_binary(builder, OP_MUL_FITS, all, counts[i]),
+                                loop_binary(builder, OP_MUL, all, counts[i]),
+                                loop_integer(builder, INT64_MAX));
+    }
+    LoopInst *flat = loop_open_parallel(builder, all, emit_sym(emitter, loop->cycles));
+    for (int i = loop->dimensions.count - 1; i >= 0; i--) {
+        const Dimension *d = &loop->dimensions.items[i];
+        LoopInst *index = flat;
+        if (i > 0) {
+            flat = loop_binary(builder, OP_FLOOR_DIV, index, counts[i]);
+            index =
+                loop_binary(builder, OP_SUB, index, loop_binary(builder, OP_MUL, flat, counts[i]));
         }
+        enter_tile(emitter, d,
+                   sym_is(d->size, 1) ? index : loop_binary(builder, OP_MUL, index, sizes[i]),
+                   totals[i], sizes[i]);
+    }
+}
+
+static void emit_block(Emitter *emitter, const Action *action) {
+    LoopBuilder *builder = &emitter->builder;
+    if (action->parallel)
+        open_parallel(emitter, action);
+    else if (action->kind == ACTION_FOR)
+        open_serial(emitter, action->dimensions.items);
+    else if (action->kind == ACTION_LOOP)
+        loop_open_repeat(builder);
+    else if (action->kind == ACTION_IF)
+        loop_open_if(builder, emit_scalar(emitter, action->value));
+    else
+        loop_open_scope(builder);
+    emit_actions(emitter, action->body);
+    if (action->otherwise.count) loop_open_else(builder);
+    emit_actions(emitter, action->otherwise);
+    loop_close(builder);
+}
+
+static void emit_actions(Emitter *emitter, Actions actions) {
+    LoopBuilder *builder = &emitter->builder;
+    LIST_EACH (item, actions) {
+        const Action *action = *item;
+        if (action->span.source) builder->span = action->span;
+        switch (action->kind) {
+        case ACTION_SCALAR:
+            map_put(builder->arena, &emitter->scalars, action->scalar,
+                    emit_scalar(emitter, action->value));
+            break;
+        case ACTION_BIND:
+            emit_bind(emitter, action->variable, emit_scalar(emitter, action->value));
+            break;
+        case ACTION_THREADS:
+            emit_bind(emitter, action->variable,
+                      loop_call(builder, "kdsl_rt_threads", loop_type(DTYPE_I64, 1), 0, NULL));
+            break;
+        case ACTION_ALLOCATE: emit_allocate(emitter, action); break;
+        case ACTION_CHECK: emit_check(emitter, action); break;
+        case ACTION_PRINT: emit_print(emitter, action); break;
+        case ACTION_NEST: emit_nest(emitter, action->nest); break;
+        case ACTION_BREAK: loop_append(builder, LOOP_BREAK, LOOP_VOID, 0, NULL); break;
+        case ACTION_CONTINUE: loop_append(builder, LOOP_CONTINUE, LOOP_VOID, 0, NULL); break;
+        default: emit_block(emitter, action);
         }
     }
-    emitter->stack_bytes = stack_bytes;
+}
+
+// Starts a function with the kernel's arguments and its entry.
+static Emitter begin_function(const Tree *tree, const Target *target, bool strict_fp) {
+    Arena *arena = tree->graph->arena;
+    const Function *kernel = tree->kernel;
+    Emitter emitter = {loop_begin(arena, kernel->span), tree->graph, target,
+                       .strict_fp = strict_fp};
+    for (int i = 0; i < kernel->parameters.count; i++) {
+        const Parameter *parameter = &kernel->parameters.items[i];
+        if (parameter->kind == PARAMETER_TENSOR)
+            map_put(arena, &emitter.pointers, parameter->storage,
+                    loop_argument(&emitter.builder, LOOP_POINTER));
+        else
+            map_put(arena, &emitter.scalars, tree->parameters[i],
+                    loop_argument(&emitter.builder, loop_type(parameter->dtype, 1)));
+    }
+    emit_actions(&emitter, tree->entry);
+    return emitter;
+}
+
+static void write_extents(Emitter *emitter, const Function *kernel) {
+    LoopBuilder *builder = &emitter->builder;
+    LoopInst *extents = loop_argument(builder, LOOP_POINTER);
+    int64_t written = 0;
+    LIST_EACH (parameter, kernel->parameters) {
+        if (parameter->kind != PARAMETER_TENSOR) continue;
+        const Shape *shape = &parameter->storage->frame->shape;
+        for (int d = 0; d < shape->rank; d++) {
+            LoopInst *place = loop_advance(builder, extents, written++ * (int64_t)sizeof(int64_t));
+            loop_store(builder, place, emit_sym(emitter, shape->extents[d]), NULL);
+        }
+    }
+}
+
+LoopKernel emit_kernel(const Tree *tree, const Target *target, bool strict_fp) {
+    Emitter extents = begin_function(tree, target, strict_fp);
+    write_extents(&extents, tree->kernel);
+
+    Emitter run = begin_function(tree, target, strict_fp);
+    emit_pointer_checks(&run, tree->kernel);
+    emit_actions(&run, tree->body);
+    return (LoopKernel){tree->kernel, run.builder.function, extents.builder.function};
 }

@@ -1,19 +1,22 @@
-// The emitter: from plans, and the polynomials and storage in them, to the loop IR.
+// What the emitter's files share. emit.c walks the tree, and gives each nest to nest.c, which opens
+// its loops. Inside them value.c evaluates the body, access.c loads and stores, and sums.c keeps
+// the accumulators. All of them ask index.c for polynomials and addresses.
 #pragma once
 
+#include "emit/emit.h"
 #include "loop/build.h"
-#include "schedule/scheduler.h"
 
 typedef struct Emitter {
     LoopBuilder builder;
     Graph *graph;
-    const LowerOptions *options;
-    Map variables;       // The value of each variable of the polynomials.
-    Map pointers;        // To the first byte of each storage.
-    int64_t stack_bytes; // Of the scratch that is live.
+    const Target *target;
+    bool strict_fp;
+    Map variables; // The value of each variable of the polynomials,
+    Map scalars;   // and of each scalar node.
+    Map pointers;  // To the first byte of each storage.
 } Emitter;
 
-// emit_index.c
+// index.c
 
 void emit_bind(Emitter *emitter, Sym variable, LoopInst *value);
 // A new variable that stands for `value`.
@@ -25,28 +28,27 @@ LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, Loo
 // A storage's size in bytes, or -1 if that reaches SIZE_LIMIT.
 LoopInst *emit_storage_bytes(Emitter *emitter, const Storage *storage, const Facts *facts);
 
-// emit_plan.c
+// calls.c
 
-// On the stack if it is certainly small, else in the workspace. It lasts to the end of the block.
-void emit_allocate(Emitter *emitter, const Storage *storage, const Facts *facts);
-void emit_plans(Emitter *emitter, Plans plans);
+void emit_check(Emitter *emitter, const Action *check);
+// No tensor with elements may be null, and no output may overlap another argument.
+void emit_pointer_checks(Emitter *emitter, const Function *kernel);
+void emit_print(Emitter *emitter, const Action *print);
 
-// Opens one parallel loop over several dimensions, and gives the index along each.
-void emit_open_parallel(Emitter *emitter, int rank, LoopInst *const *counts, LoopInst *cycles,
-                        LoopInst **indices);
+// nest.c
 
-// emit_nest.c
+void emit_nest(Emitter *emitter, const Nest *nest);
 
-void emit_nest(Emitter *emitter, const Stage *stage, const Schedule *schedule);
-
-// emit_value.c and emit_access.c
+// value.c and access.c
 
 // The register tile that the innermost loop body works on. Along each axis it has `width` copies,
 // each at its own `cursor`. A position picks one copy on every axis.
 typedef struct Tile {
     Emitter *emitter;
     const Stage *stage;
-    const Schedule *schedule;
+    const Nest *nest;
+    bool abreast; // The copies take each operation together.
+    bool crossed; // The middle quarters of the lanes have changed places.
     int vector, lanes;
     LoopInst *mask; // NULL when every lane is in range.
     LoopInst *full; // If set, a bool that says the mask is not needed after all.
@@ -63,25 +65,29 @@ typedef struct TilePosition {
 bool tile_next(const Tile *tile, TilePosition *position);
 // Numbers the positions that differ along `axes`.
 int tile_number(const Tile *tile, const TilePosition *position, AxisSet axes);
-// Where the value of `expr` at a position is remembered.
-LoopInst **tile_memory(Tile *tile, const Expr *expr, const TilePosition *position);
+// Where the value of `node` at a position is remembered.
+LoopInst **tile_memory(Tile *tile, const Node *node, const TilePosition *position);
 
-// A scalar unless `expr` varies along the vector axis.
-LoopInst *tile_value(Tile *tile, const Expr *expr, const TilePosition *position);
+// A scalar unless `node` varies along the vector axis.
+LoopInst *tile_value(Tile *tile, const Node *node, const TilePosition *position);
 // The offset of a read or an index at the first lane, or with `spread` at each lane.
-Sym tile_offset(Tile *tile, const Expr *expr, const TilePosition *position, bool spread);
+Sym tile_offset(Tile *tile, const Node *node, const TilePosition *position, bool spread);
 
 // An expression that depends on no axis.
-LoopInst *emit_scalar(Emitter *emitter, const Expr *expr);
+LoopInst *emit_scalar(Emitter *emitter, const Node *node);
 
-LoopInst *tile_load(Tile *tile, const Expr *read, const TilePosition *position);
+// Whether a nest does better with its lanes crossed.
+bool lanes_cross(const Emitter *emitter, const Nest *nest);
+
+LoopInst *tile_load(Tile *tile, const Node *read, const TilePosition *position);
 // The address of the first lane.
-LoopInst *tile_address(Tile *tile, const Expr *access, const TilePosition *position);
+LoopInst *tile_address(Tile *tile, const Node *access, const TilePosition *position);
 
 typedef struct Write {
-    const Expr *place;
+    const Node *place;
     TilePosition position;
     LoopInst *value;
+    bool padded; // It needs no mask.
 } Write;
 
 typedef LIST(Write) Writes;

@@ -1,5 +1,6 @@
 // Evaluates polynomials. Terms are added from the outermost in, so that the builder can move the
-// longest possible prefix of each sum out of the loops.
+// longest possible prefix of each sum out of the loops. In `x[i, j]`, the address is
+// `(x + 4 * N * i) + 4 * j`, and only the last addition is left in the loop over `j`.
 #include "emit/emitter.h"
 
 #include <assert.h>
@@ -28,7 +29,8 @@ static LoopInst *evaluate_atom(Emitter *emitter, const Atom *atom, Map *atoms) {
     if (atom->kind == ATOM_VARIABLE) {
         Sym definition = map_get(&emitter->graph->definitions, atom->self);
         if (!definition)
-            arena_abandon(arena, arena_format(arena, "lowering has no value for `%s`", atom->name));
+            arena_abandon(arena,
+                          arena_format(arena, "the emitter has no value for `%s`", atom->name));
         value = evaluate(emitter, definition, atoms);
     } else {
         LoopInst *left = evaluate(emitter, atom->left, atoms);
@@ -88,7 +90,7 @@ LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, Loo
                                                        (int64_t)storage_bytes(storage)->constant)
                                           : map_get(&emitter->pointers, storage);
     if (!pointer)
-        arena_abandon(emitter->graph->arena, "lowering used storage before allocating it");
+        arena_abandon(emitter->graph->arena, "the emitter used storage before allocating it");
     LoopInst **terms = evaluate_terms(emitter, offset, &(Map){0});
     for (int t = 0; t < offset->term_count; t++) {
         if (terms[t]->type.lanes == 1)

@@ -1,29 +1,36 @@
-// The accumulators of a nest: a vector for each position of the register tile, flushed after every
-// block into a total, which is an f64 for a long float sum.
-#include "emit/nest.h"
+// The accumulators of a reduction: a vector for each position of the register tile, and for each
+// copy along a reduced vector axis. A long float sum goes in blocks, each of which ends in an f64
+// total:
+//
+//     total = 0
+//     for each block:  p0 = p1 = 0;  for each step: p0 += x[i], p1 += x[i + 8];  total += lanes of
+//     (p0 + p1) y = f32(total)
+//
+// They are slots, which the back end turns into registers.
+#include "emit/sums.h"
 
 #include <assert.h>
 
-static int output_number(const Nest *nest, const TilePosition *position) {
-    return tile_number(&nest->tile, position, ~nest->stage->reduced);
+static int output_number(const Sums *sums, const TilePosition *position) {
+    return tile_number(sums->tile, position, ~sums->stage->reduced);
 }
 
-static LoopInst *identity(Nest *nest, const Output *output, LoopType type) {
+static LoopInst *identity(Sums *sums, const Output *output, LoopType type) {
     Constant value = op_identity(output->combine, type.dtype);
     // A sum of nothing is 0, but a running sum starts as its first element, even if that is -0.
     if (output->combine == OP_ADD && dtype_kind(type.dtype) == KIND_FLOAT)
-        value = constant_float(nest->stage->running ? -0.0 : 0.0);
-    return loop_constant(nest->builder, type, value);
+        value = constant_float(sums->stage->running ? -0.0 : 0.0);
+    return loop_constant(sums->builder, type, value);
 }
 
-static LoopType partial_type(const Nest *nest, const Output *output, int copy) {
-    int lanes = nest->across ? nest->schedule->lanes : nest->tile.lanes;
-    return loop_type(output->value->dtype, nest->across && copy == nest->copies - 1 ? 1 : lanes);
+static LoopType partial_type(const Sums *sums, const Output *output, int copy) {
+    int lanes = sums->across ? sums->tile->nest->tile.lanes : sums->tile->lanes;
+    return loop_type(output->value->dtype, sums->across && copy == sums->vectors ? 1 : lanes);
 }
 
-static LoopType total_type(const Nest *nest, const Output *output) {
+static LoopType total_type(const Sums *sums, const Output *output) {
     bool wide = output->combine == OP_ADD && output->value->dtype == DTYPE_F32;
-    return loop_type(wide ? DTYPE_F64 : output->value->dtype, nest->across ? 1 : nest->tile.lanes);
+    return loop_type(wide ? DTYPE_F64 : output->value->dtype, sums->across ? 1 : sums->tile->lanes);
 }
 
 static LoopInst *slot_holding(LoopBuilder *builder, LoopInst *value) {
@@ -33,25 +40,25 @@ static LoopInst *slot_holding(LoopBuilder *builder, LoopInst *value) {
     return slot;
 }
 
-static LoopInst *start_sum(Nest *nest, const Output *output, LoopType type) {
-    return slot_holding(nest->builder, identity(nest, output, type));
+static LoopInst *start_sum(Sums *sums, const Output *output, LoopType type) {
+    return slot_holding(sums->builder, identity(sums, output, type));
 }
 
-static int output_positions(const Nest *nest) {
+static int output_positions(const Sums *sums) {
     int count = 1;
-    for (int a = 0; a < nest->stage->rank; a++)
-        if (!(nest->stage->reduced & AXIS(a))) count *= nest->tile.width[a];
+    for (int a = 0; a < sums->stage->rank; a++)
+        if (!(sums->stage->reduced & AXIS(a))) count *= sums->tile->width[a];
     return count;
 }
 
-void sums_start_block(Nest *nest) {
-    int count = output_positions(nest) * nest->copies;
-    for (int o = 0; o < nest->stage->outputs.count; o++) {
-        const Output *output = &nest->stage->outputs.items[o];
-        nest->sums[o].partial = NEW_ARRAY(nest->builder->arena, LoopInst *, count);
+void sums_start_block(Sums *sums) {
+    int count = output_positions(sums) * (sums->vectors + 1);
+    for (int o = 0; o < sums->stage->outputs.count; o++) {
+        const Output *output = &sums->stage->outputs.items[o];
+        sums->partial[o] = NEW_ARRAY(sums->builder->arena, LoopInst *, count);
         for (int i = 0; i < count && output->combine; i++)
-            nest->sums[o].partial[i] =
-                start_sum(nest, output, partial_type(nest, output, i % nest->copies));
+            sums->partial[o][i] =
+                start_sum(sums, output, partial_type(sums, output, i % (sums->vectors + 1)));
     }
 }
 
@@ -82,78 +89,72 @@ static void fold_lanes(LoopBuilder *builder, Op combine, LoopInst **values, int 
         values[i] = lane_range(builder, values[i / each], i % each, 1);
 }
 
-static LoopInst *load_partial(Nest *nest, int o, int number, int copy) {
-    LoopType type = partial_type(nest, &nest->stage->outputs.items[o], copy);
-    return loop_load(nest->builder, type, nest->sums[o].partial[number * nest->copies + copy], NULL,
-                     false);
+static LoopInst *load_partial(Sums *sums, int o, int number, int copy) {
+    LoopType type = partial_type(sums, &sums->stage->outputs.items[o], copy);
+    return loop_load(sums->builder, type, sums->partial[o][number * (sums->vectors + 1) + copy],
+                     NULL, false);
 }
 
 // Combines the partials of an output into one value for each position.
-static LoopInst **fold_partials(Nest *nest, int o) {
-    LoopBuilder *builder = nest->builder;
-    Op combine = nest->stage->outputs.items[o].combine;
-    int count = output_positions(nest), vectors = nest->across ? nest->vectors : 1;
+static LoopInst **fold_partials(Sums *sums, int o) {
+    LoopBuilder *builder = sums->builder;
+    Op combine = sums->stage->outputs.items[o].combine;
+    int count = output_positions(sums), vectors = sums->across ? sums->vectors : 1;
     LoopInst **folded = NEW_ARRAY(builder->arena, LoopInst *, count);
     for (int i = 0; i < count; i++) {
         LoopInst *values[MAX_UNROLL] = {0};
-        for (int c = 0; c < vectors; c++) values[c] = load_partial(nest, o, i, c);
-        for (int half = vectors / 2; half > 0; half /= 2)
-            for (int c = 0; c < half; c++)
-                values[c] = loop_binary(builder, combine, values[c], values[c + half]);
+        for (int c = 0; c < vectors; c++) values[c] = load_partial(sums, o, i, c);
+        for (int left = vectors; left > 1; left -= left / 2)
+            for (int c = 0; c < left / 2; c++)
+                values[c] = loop_binary(builder, combine, values[c], values[c + (left + 1) / 2]);
         folded[i] = values[0];
     }
-    if (!nest->across) return folded;
+    if (!sums->across) return folded;
     assert(folded[0]);
     fold_lanes(builder, combine, folded, count);
-    for (int i = 0; i < count && !nest->schedule->masked; i++)
-        folded[i] = loop_binary(builder, combine, folded[i], load_partial(nest, o, i, vectors));
+    for (int i = 0; i < count && !sums->tile->nest->tile.masked; i++)
+        folded[i] = loop_binary(builder, combine, folded[i], load_partial(sums, o, i, vectors));
     return folded;
 }
 
-void sums_end_block(Nest *nest) {
-    LoopBuilder *builder = nest->builder;
-    for (int o = 0; o < nest->stage->outputs.count; o++) {
-        const Output *output = &nest->stage->outputs.items[o];
+void sums_end_block(Sums *sums) {
+    LoopBuilder *builder = sums->builder;
+    for (int o = 0; o < sums->stage->outputs.count; o++) {
+        const Output *output = &sums->stage->outputs.items[o];
         if (!output->combine) continue;
-        LoopInst **folded = fold_partials(nest, o);
-        for (int i = 0; i < output_positions(nest); i++) {
-            LoopType type = total_type(nest, output);
+        LoopInst **folded = fold_partials(sums, o);
+        for (int i = 0; i < output_positions(sums); i++) {
+            LoopType type = total_type(sums, output);
             LoopInst *block = loop_convert(builder, folded[i], type.dtype);
-            LoopInst *total = loop_load(builder, type, nest->sums[o].total[i], NULL, false);
-            loop_store(builder, nest->sums[o].total[i],
+            LoopInst *total = loop_load(builder, type, sums->total[o][i], NULL, false);
+            loop_store(builder, sums->total[o][i],
                        loop_binary(builder, output->combine, block, total), NULL);
         }
     }
 }
 
-static LoopInst *multiply_add(Nest *nest, Op op, const Expr *product, const TilePosition *position,
-                              LoopInst *sum) {
-    LoopInst *operands[3] = {tile_value(&nest->tile, product->operands[0], position), NULL, sum};
-    operands[1] = tile_value(&nest->tile, product->operands[1], position);
-    return loop_compute(nest->builder, op, product->dtype, 3, operands);
-}
-
-static LoopInst *accumulate(Nest *nest, const Output *output, const TilePosition *position,
+static LoopInst *accumulate(Sums *sums, const Output *output, const TilePosition *position,
                             LoopInst *sum) {
-    const Expr *value = output->value;
-    const LowerOptions *options = nest->tile.emitter->options;
-    if (output->combine == OP_ADD && value->kind == EXPR_COMPUTE && value->op == OP_MUL &&
-        dtype_kind(value->dtype) == KIND_FLOAT && options->target->has_fma && !options->strict_fp)
-        return multiply_add(nest, OP_FMA, value, position, sum);
-    if (value->kind == EXPR_COMPUTE && (value->op == OP_DOT_BYTES || value->op == OP_DOT_HALVES))
-        return multiply_add(nest, value->op, value, position, sum);
-    return loop_binary(nest->builder, output->combine, tile_value(&nest->tile, value, position),
-                       sum);
+    const Node *value = output->value;
+    const Emitter *emitter = sums->tile->emitter;
+    if (!node_fuses(value, output->combine) ||
+        (value->op == OP_MUL && (!emitter->target->has_fma || emitter->strict_fp)))
+        return loop_binary(sums->builder, output->combine, tile_value(sums->tile, value, position),
+                           sum);
+    LoopInst *operands[3] = {tile_value(sums->tile, value->operands[0], position), NULL, sum};
+    operands[1] = tile_value(sums->tile, value->operands[1], position);
+    return loop_compute(sums->builder, value->op == OP_MUL ? OP_FMA : value->op, value->dtype, 3,
+                        operands);
 }
 
 // A scan along the lanes, in as many steps as their count has bits, on top of the scalar in
 // `carry`.
-static LoopInst *scan_lanes(Nest *nest, const Output *output, const TilePosition *position,
+static LoopInst *scan_lanes(Sums *sums, const Output *output, const TilePosition *position,
                             LoopInst *carry) {
-    LoopBuilder *builder = nest->builder;
-    int lanes = nest->tile.lanes, picks[MAX_LANES];
-    LoopInst *value = loop_splat(builder, tile_value(&nest->tile, output->value, position), lanes);
-    LoopInst *nothing = identity(nest, output, value->type);
+    LoopBuilder *builder = sums->builder;
+    int lanes = sums->tile->lanes, picks[MAX_LANES];
+    LoopInst *value = loop_splat(builder, tile_value(sums->tile, output->value, position), lanes);
+    LoopInst *nothing = identity(sums, output, value->type);
     for (int shift = 1; shift < lanes; shift *= 2) {
         for (int i = 0; i < lanes; i++) picks[i] = i < shift ? i : lanes + i - shift;
         value = loop_binary(builder, output->combine, value,
@@ -165,60 +166,61 @@ static LoopInst *scan_lanes(Nest *nest, const Output *output, const TilePosition
     return value;
 }
 
-LoopInst *sums_add(Nest *nest, int o, const TilePosition *position) {
-    const Output *output = &nest->stage->outputs.items[o];
-    Tile *tile = &nest->tile;
-    bool scans = nest->across && nest->stage->running;
-    int copy = !nest->across               ? 0
-               : tile->lanes == 1 || scans ? nest->copies - 1
+LoopInst *sums_add(Sums *sums, int o, const TilePosition *position) {
+    const Output *output = &sums->stage->outputs.items[o];
+    Tile *tile = sums->tile;
+    bool scans = sums->across && sums->stage->running;
+    int copy = !sums->across               ? 0
+               : tile->lanes == 1 || scans ? sums->vectors
                                            : position->copy[tile->vector];
-    LoopInst *slot = nest->sums[o].partial[output_number(nest, position) * nest->copies + copy];
-    if (scans) return scan_lanes(nest, output, position, slot);
+    LoopInst *slot = sums->partial[o][output_number(sums, position) * (sums->vectors + 1) + copy];
+    if (scans) return scan_lanes(sums, output, position, slot);
     LoopInst *before =
-        loop_load(nest->builder, partial_type(nest, output, copy), slot, NULL, false);
-    LoopInst *after = accumulate(nest, output, position, before);
-    if (nest->across && tile->mask) after = loop_where(nest->builder, tile->mask, after, before);
-    loop_store(nest->builder, slot, after, NULL);
+        loop_load(sums->builder, partial_type(sums, output, copy), slot, NULL, false);
+    LoopInst *after = accumulate(sums, output, position, before);
+    if (sums->across && tile->mask) after = loop_where(sums->builder, tile->mask, after, before);
+    loop_store(sums->builder, slot, after, NULL);
     return after;
 }
 
-void sums_start_totals(Nest *nest) {
-    for (int o = 0; o < nest->stage->outputs.count; o++) {
-        const Output *output = &nest->stage->outputs.items[o];
-        nest->sums[o].total = NEW_ARRAY(nest->builder->arena, LoopInst *, output_positions(nest));
-        for (int i = 0; i < output_positions(nest) && output->combine; i++)
-            nest->sums[o].total[i] = start_sum(nest, output, total_type(nest, output));
+void sums_start_totals(Sums *sums) {
+    for (int o = 0; o < sums->stage->outputs.count; o++) {
+        const Output *output = &sums->stage->outputs.items[o];
+        sums->total[o] = NEW_ARRAY(sums->builder->arena, LoopInst *, output_positions(sums));
+        for (int i = 0; i < output_positions(sums) && output->combine; i++)
+            sums->total[o][i] = start_sum(sums, output, total_type(sums, output));
     }
 }
 
-static LoopInst *resumed(Nest *nest, const Output *output, const Write *write) {
-    LoopInst *earlier = tile_load(&nest->tile, write->place, &write->position);
-    return loop_binary(nest->builder, output->combine, write->value, earlier);
+static LoopInst *resumed(Sums *sums, const Output *output, const Write *write) {
+    LoopInst *earlier = tile_load(sums->tile, write->place, &write->position);
+    return loop_binary(sums->builder, output->combine, write->value, earlier);
 }
 
-static LoopInst *finished(Nest *nest, const Output *output, const Write *write) {
-    Graph *graph = nest->tile.emitter->graph;
-    const Expr *finish =
-        expr_replace(graph, output->finish, output->result, expr_value(graph, write->value));
-    return tile_value(&nest->tile, finish, &write->position);
+static LoopInst *finished(Sums *sums, const Output *output, const Write *write) {
+    Emitter *emitter = sums->tile->emitter;
+    const Node *result = node_scalar(emitter->graph, write->value->type.dtype, "result");
+    map_put(sums->builder->arena, &emitter->scalars, result, write->value);
+    const Node *finish = node_replace(emitter->graph, output->finish, output->result, result);
+    return tile_value(sums->tile, finish, &write->position);
 }
 
 // Passes the results of one output through `change`, if `test` is positive.
-static void change_results(Nest *nest, const Output *output, Writes results, Sym test,
-                           LoopInst *(*change)(Nest *, const Output *, const Write *)) {
-    LoopBuilder *builder = nest->builder;
-    nest->tile.values = (Map){0};
+static void change_results(Sums *sums, const Output *output, Writes results, Sym test,
+                           LoopInst *(*change)(Sums *, const Output *, const Write *)) {
+    LoopBuilder *builder = sums->builder;
+    sums->tile->values = (Map){0};
     if (sym_range(test).low > 0) {
-        LIST_EACH (write, results) write->value = change(nest, output, write);
+        LIST_EACH (write, results) write->value = change(sums, output, write);
         return;
     }
     LoopInst **slots = NEW_ARRAY(builder->arena, LoopInst *, results.count),
              *zero = loop_integer(builder, 0);
     for (int i = 0; i < results.count; i++)
         slots[i] = slot_holding(builder, results.items[i].value);
-    loop_open_if(builder, loop_binary(builder, OP_LT, zero, emit_sym(nest->tile.emitter, test)));
+    loop_open_if(builder, loop_binary(builder, OP_LT, zero, emit_sym(sums->tile->emitter, test)));
     for (int i = 0; i < results.count; i++)
-        loop_store(builder, slots[i], change(nest, output, &results.items[i]), NULL);
+        loop_store(builder, slots[i], change(sums, output, &results.items[i]), NULL);
     loop_close(builder);
     for (int i = 0; i < results.count; i++)
         results.items[i].value =
@@ -226,51 +228,51 @@ static void change_results(Nest *nest, const Output *output, Writes results, Sym
 }
 
 // Stores the results in their interim place, or once they are finished adds them to their own.
-static void store_or_add(Nest *nest, const Output *output, Writes results) {
-    LoopBuilder *builder = nest->builder;
+static void store_or_add(Sums *sums, const Output *output, Writes results) {
+    LoopBuilder *builder = sums->builder;
     LoopInst *zero = loop_integer(builder, 0);
     loop_open_if(builder, loop_binary(builder, OP_LT, zero,
-                                      emit_sym(nest->tile.emitter, output->unfinished)));
-    tile_store(&nest->tile, results);
+                                      emit_sym(sums->tile->emitter, output->unfinished)));
+    tile_store(sums->tile, results);
     loop_open_else(builder);
     LIST_EACH (write, results) write->place = output->place;
-    change_results(nest, output, results, nest->tile.emitter->graph->one, resumed);
-    tile_store(&nest->tile, results);
+    change_results(sums, output, results, sums->tile->emitter->graph->one, resumed);
+    tile_store(sums->tile, results);
     loop_close(builder);
 }
 
 // Appends what one output writes at each position, once its loops are done.
-static void collect_results(Nest *nest, int o, Writes *writes) {
-    LoopBuilder *builder = nest->builder;
-    const Output *output = &nest->stage->outputs.items[o];
-    LoopInst **folded = nest->schedule->blocked < 0 ? fold_partials(nest, o) : NULL;
+static void collect_results(Sums *sums, int o, Writes *writes) {
+    LoopBuilder *builder = sums->builder;
+    const Output *output = &sums->stage->outputs.items[o];
+    LoopInst **folded = !sums->tile->nest->blocked ? fold_partials(sums, o) : NULL;
     Writes results = {0};
     TilePosition position = {0};
     do {
-        int number = output_number(nest, &position);
+        int number = output_number(sums, &position);
         LoopInst *value = folded ? folded[number]
-                                 : loop_load(builder, total_type(nest, output),
-                                             nest->sums[o].total[number], NULL, false);
+                                 : loop_load(builder, total_type(sums, output),
+                                             sums->total[o][number], NULL, false);
         LIST_PUSH(builder->arena, results,
                   (Write){output->interim ? output->interim : output->place, position,
                           loop_convert(builder, value, output->place->dtype)});
-    } while (tile_next(&nest->tile, &position));
-    Sym one = nest->tile.emitter->graph->one;
-    if (output->resume) change_results(nest, output, results, output->resume, resumed);
+    } while (tile_next(sums->tile, &position));
+    Sym one = sums->tile->emitter->graph->one;
+    if (output->resume) change_results(sums, output, results, output->resume, resumed);
     if (output->interim) {
-        store_or_add(nest, output, results);
+        store_or_add(sums, output, results);
         return;
     }
     if (output->finish)
-        change_results(nest, output, results,
+        change_results(sums, output, results,
                        output->unfinished ? sym_sub(one, output->unfinished) : one, finished);
     LIST_EACH (write, results) LIST_PUSH(builder->arena, *writes, *write);
 }
 
-void sums_store(Nest *nest) {
+void sums_store(Sums *sums) {
     Writes writes = {0};
-    for (int o = 0; o < nest->stage->outputs.count; o++)
-        if (nest->stage->outputs.items[o].combine) collect_results(nest, o, &writes);
-    nest->tile.values = (Map){0};
-    tile_store(&nest->tile, writes);
+    for (int o = 0; o < sums->stage->outputs.count; o++)
+        if (sums->stage->outputs.items[o].combine) collect_results(sums, o, &writes);
+    sums->tile->values = (Map){0};
+    tile_store(sums->tile, writes);
 }

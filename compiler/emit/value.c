@@ -1,4 +1,7 @@
-// Evaluates the body of a stage at each position of the register tile.
+// Evaluates the body of a stage at each position of the register tile. A node is computed once for
+// each position along the axes that it varies on, and remembered. So in a tile of 6 x 2, `a[$0,
+// $2]` is loaded 6 times as a scalar, `b[$2, $1]` twice as a vector, and their product made 12
+// times.
 #include "emit/emitter.h"
 
 bool tile_next(const Tile *tile, TilePosition *position) {
@@ -18,25 +21,25 @@ int tile_number(const Tile *tile, const TilePosition *position, AxisSet axes) {
     return number;
 }
 
-LoopInst **tile_memory(Tile *tile, const Expr *expr, const TilePosition *position) {
-    LoopInst **values = map_get(&tile->values, expr);
+LoopInst **tile_memory(Tile *tile, const Node *node, const TilePosition *position) {
+    LoopInst **values = map_get(&tile->values, node);
     if (!values) {
         Arena *arena = tile->emitter->graph->arena;
         int count = 1;
         for (int a = 0; a < tile->stage->rank; a++)
-            if (expr->axes & AXIS(a)) count *= tile->width[a];
+            if (node->axes & AXIS(a)) count *= tile->width[a];
         values = NEW_ARRAY(arena, LoopInst *, count);
-        map_put(arena, &tile->values, expr, (const void *)values);
+        map_put(arena, &tile->values, node, (const void *)values);
     }
-    return &values[tile_number(tile, position, expr->axes)];
+    return &values[tile_number(tile, position, node->axes)];
 }
 
-Sym tile_offset(Tile *tile, const Expr *expr, const TilePosition *position, bool spread) {
+Sym tile_offset(Tile *tile, const Node *node, const TilePosition *position, bool spread) {
     Emitter *emitter = tile->emitter;
     Sym from[MAX_AXES + MAX_RANK], to[MAX_AXES + MAX_RANK];
     int count = 0;
     for (int a = 0; a < tile->stage->rank; a++) {
-        if (!(expr->axes & AXIS(a))) continue;
+        if (!(node->axes & AXIS(a))) continue;
         from[count] = emitter->graph->axes[a];
         to[count] = tile->cursor[a][position->copy[a]];
         if (spread && a == tile->vector) {
@@ -45,47 +48,46 @@ Sym tile_offset(Tile *tile, const Expr *expr, const TilePosition *position, bool
         }
         count++;
     }
-    for (int k = 0; k < expr->operand_count; k++) {
+    for (int k = 0; k < node->operand_count; k++) {
         from[count] = emitter->graph->gathered[k];
-        to[count++] = emit_name(emitter, tile_value(tile, expr->operands[k], position));
+        to[count++] = emit_name(emitter, tile_value(tile, node->operands[k], position));
     }
-    return count ? sym_substitute(expr->offset, count, from, to) : expr->offset;
+    return count ? sym_substitute(node->offset, count, from, to) : node->offset;
 }
 
-static LoopInst *compute(Tile *tile, const Expr *expr, const TilePosition *position) {
+static LoopInst *compute(Tile *tile, const Node *node, const TilePosition *position) {
     LoopBuilder *builder = &tile->emitter->builder;
-    switch (expr->kind) {
-    case EXPR_CONSTANT: return loop_constant(builder, loop_type(expr->dtype, 1), expr->constant);
-    case EXPR_VALUE: return expr->value;
-    case EXPR_INDEX:
-        return emit_sym(tile->emitter, tile_offset(tile, expr, position, tile->lanes > 1));
-    case EXPR_READ: return tile_load(tile, expr, position);
-    case EXPR_COMPUTE: break;
+    switch (node->kind) {
+    case NODE_CONSTANT: return loop_constant(builder, loop_type(node->dtype, 1), node->constant);
+    case NODE_SCALAR: return map_get(&tile->emitter->scalars, node);
+    case NODE_INDEX:
+        return emit_sym(tile->emitter, tile_offset(tile, node, position, tile->lanes > 1));
+    case NODE_READ: return tile_load(tile, node, position);
+    case NODE_COMPUTE: break;
     }
     LoopInst *operands[MAX_OPERANDS];
-    for (int i = 0; i < expr->operand_count; i++)
-        operands[i] = tile_value(tile, expr->operands[i], position);
-    LoopInst *value = loop_compute(builder, expr->op, expr->dtype, expr->operand_count, operands);
-    bool pinned = tile->schedule->abreast && expr->op == OP_FMA && value->type.lanes > 1;
+    for (int i = 0; i < node->operand_count; i++)
+        operands[i] = tile_value(tile, node->operands[i], position);
+    LoopInst *value = loop_compute(builder, node->op, node->dtype, node->operand_count, operands);
+    bool pinned = tile->abreast && node->op == OP_FMA && value->type.lanes > 1;
     return pinned ? LOOP_APPEND(builder, LOOP_PIN, value->type, value) : value;
 }
 
-LoopInst *tile_value(Tile *tile, const Expr *expr, const TilePosition *position) {
-    LoopInst **memory = tile_memory(tile, expr, position);
+LoopInst *tile_value(Tile *tile, const Node *node, const TilePosition *position) {
+    LoopInst **memory = tile_memory(tile, node, position);
     if (*memory) return *memory;
-    if (!tile->schedule->abreast) return *memory = compute(tile, expr, position);
+    if (!tile->abreast) return *memory = compute(tile, node, position);
     TilePosition each = {0};
     do {
-        LoopInst **value = tile_memory(tile, expr, &each);
-        if (!*value) *value = compute(tile, expr, &each);
+        LoopInst **value = tile_memory(tile, node, &each);
+        if (!*value) *value = compute(tile, node, &each);
     } while (tile_next(tile, &each));
     return *memory;
 }
 
-LoopInst *emit_scalar(Emitter *emitter, const Expr *expr) {
+LoopInst *emit_scalar(Emitter *emitter, const Node *node) {
     static const Stage no_axes;
-    static const Schedule scalar = {.transposed = -1};
-    Tile tile = {emitter, &no_axes, &scalar, .vector = -1, .lanes = 1};
+    Tile tile = {emitter, &no_axes, .vector = -1, .lanes = 1};
     loop_stabilize(&emitter->builder);
-    return tile_value(&tile, expr, &(TilePosition){0});
+    return tile_value(&tile, node, &(TilePosition){0});
 }

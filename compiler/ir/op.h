@@ -31,6 +31,8 @@ typedef enum Typing {
     TYPING_COMPLEX,
 } Typing;
 
+enum { MAX_OPERANDS = 40 }; // Of an elementwise operation.
+
 typedef struct OpInfo {
     const char *name;
     OpClass op_class;

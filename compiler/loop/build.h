@@ -5,7 +5,7 @@
 #include "loop/loop.h"
 #include "support/map.h"
 
-enum { MAX_LANES = 64, MAX_OPERANDS = 40 };
+enum { MAX_LANES = 64 };
 
 typedef struct LoopBuilder {
     Arena *arena;

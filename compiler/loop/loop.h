@@ -95,3 +95,6 @@ typedef struct LoopKernel {
 
 // The text form, for `--dump`.
 void loop_print(const LoopKernel *kernel, Text *out);
+
+// Returns a description of the first broken rule of this header, or NULL.
+const char *loop_verify(Arena *arena, const LoopFunction *function);

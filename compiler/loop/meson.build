@@ -1,4 +1,5 @@
 compiler_sources += files(
-    'build.c',
+  'build.c',
   'print.c',
+  'verify.c',
 )

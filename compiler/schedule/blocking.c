@@ -1,229 +1,231 @@
-// Puts tile loops around one stage, for the caches and for threads. Every size that affects the
-// order of a sum depends on shapes alone, so results are the same for any number of threads.
+// Puts tile loops around one stage that is not packed, for the caches and for threads. It has three
+// ways, each of which is proposed, decided and then applied:
+//
+//     split    y = sum(x)             partial sums of blocks, on any threads, and then their sum
+//     sweep    y = sum(x, axis=0)     a few rows at a time across the width, so memory is read in
+//     order tasks    anything else          tiles of the output axes, for threads or for a
+//     transposition
+//
+// Every size that affects the order of a sum depends on shapes alone, so results are the same for
+// any number of threads.
 #include "schedule/scheduler.h"
 
-enum {
-    FEW_ROWS = 8,          // Up to this many rows of a product do not repay packing,
-    SOME_ROWS = 128,       // nor this many if the other operand fits in L1.
-    TASK_POINTS = 1 << 15, // The least work worth handing out.
-    MAX_PARTIALS = 256,    // Of a reduction that is split for threads.
-    STREAMING_BYTES = 32 << 20,
-    MAX_STREAMING_COST = 6,
-    STREAM_WIDTH = 4096, // Accumulators that a sweep keeps in the cache.
-};
-
-static Sym round_up(Planner *planner, Sym value, int64_t multiple) {
-    return sym_mul_int(sym_ceil_div(value, graph_number(planner->graph, multiple)), multiple);
+static Sym round_up(Scheduler *s, Sym value, int64_t multiple) {
+    return sym_mul_int(sym_ceil_div(value, graph_number(s->graph, multiple)), multiple);
 }
 
 // The steps along an axis that make up `points`, when each step has `inner` of them.
-static Sym steps_for(Planner *planner, int64_t points, Sym inner, int64_t multiple) {
-    Sym one = planner->graph->one;
-    Sym steps = sym_max(sym_div(graph_number(planner->graph, points), sym_max(inner, one)), one);
-    return round_up(planner, graph_name(planner->graph, "steps", steps), multiple);
+static Sym steps_for(Scheduler *s, int64_t points, Sym inner, int64_t multiple) {
+    Sym one = s->graph->one;
+    Sym steps = sym_max(sym_div(graph_number(s->graph, points), sym_max(inner, one)), one);
+    return round_up(s, graph_name(s->graph, "steps", steps), multiple);
 }
 
-static AxisSet output_axes(const Stage *stage) {
-    return stage_axes(stage) & ~stage->reduced & ~stage->ordered;
+// Tasks.
+
+typedef struct Tasks {
+    int points;     // In each.
+    int transposed; // The axis that the tile transposes, or -1.
+    int width;      // Of a transposition's task, along the vectors.
+} Tasks;
+
+static Tasks decide_tasks(Scheduler *s, const Stage *stage, const RegisterTile *tile, bool streams,
+                          Cut cut) {
+    const Tuning *tuning = s->tuning;
+    Tasks tasks = {tuning->task_points, .transposed = nest_transposed_axis(s, stage, tile)};
+    if (tasks.transposed >= 0)
+        tasks.width = decide_number(s, stage, KNOB_WIDTH, tuning->transpose_width);
+    else if (streams || tile->spread)
+        tasks.points = tuning->stream_task_points;
+    else if (stage->cost > tuning->heavy_cost)
+        tasks.points = tuning->heavy_task_points;
+    if (cut == CUT_PARALLEL || tasks.width)
+        tasks.points = decide_number(s, stage, KNOB_TASK, tasks.points);
+    return tasks;
 }
 
 // Cuts the output axes in `axes` into tasks, taking whole inner axes before any of an outer one.
-static void plan_tasks(Planner *planner, const Stage *whole, Schedule schedule, AxisSet axes,
-                       bool parallel, Plans *out) {
-    Stage *stage = stage_copy(planner->graph, whole);
-    int order[MAX_AXES], count = 0;
-    for (int a = 0; a < stage->rank; a++)
-        if (axes & AXIS(a) && a != schedule.vector) order[count++] = a;
-    if (schedule.vector >= 0 && axes & AXIS(schedule.vector)) order[count++] = schedule.vector;
-
-    Sym sizes[MAX_AXES], inner = stage_points(planner->graph, stage, ~axes);
-    int64_t points = stage->cost > 16 ? TASK_POINTS / 4 : TASK_POINTS;
-    if (schedule.apart || schedule.streaming) points = 8 * TASK_POINTS; // For long streams.
-    // A transposition with vectors shorter than a cache line comes back for the rest of each line,
-    // and L2 holds few lines that are pages apart.
-    int width = planner->options->target->vector_bits < 512 ? 128 : 512;
+static void apply_tasks(Scheduler *s, const Stage *whole, RegisterTile tile, NestKind kind,
+                        AxisSet axes, Cut cut, Actions *out) {
+    Tasks tasks = axes ? decide_tasks(s, whole, &tile, kind == NEST_STREAMING, cut) : (Tasks){0};
+    Stage *stage = stage_copy(s->graph, whole);
+    int order[MAX_AXES], count = stage_loop_order(stage, tile.vector, order);
+    Sym sizes[MAX_AXES] = {0}, inner = stage_points(s->graph, stage, ~axes);
     for (int i = count - 1; i >= 0; i--) {
-        int a = order[i];
-        // The emitter may double the unrolling of rows.
-        int64_t step = (int64_t)schedule.unroll[a] * (a == schedule.vector ? schedule.lanes : 2);
-        sizes[i] = parallel ? steps_for(planner, points, inner, step) : NULL;
-        if (schedule.transposed >= 0 && (a == schedule.transposed || a == schedule.vector))
-            sizes[i] =
-                graph_number(planner->graph, a == schedule.vector ? width : TASK_POINTS / width);
+        int a = order[i], copies = tile.spare[a] > tile.copies[a] ? tile.spare[a] : tile.copies[a];
+        if (!(axes & AXIS(a))) continue;
+        if (tasks.width && (a == tasks.transposed || a == tile.vector))
+            sizes[i] = graph_number(s->graph, a == tile.vector
+                                                  ? tasks.width
+                                                  : (tasks.points + tasks.width - 1) / tasks.width);
+        else if (cut == CUT_PARALLEL)
+            sizes[i] = steps_for(s, tasks.points, inner,
+                                 (int64_t)copies * (a == tile.vector ? tile.lanes : 1));
         inner = sym_mul(inner, stage->ranges[a].nominal);
     }
     for (int i = 0; i < count; i++)
-        if (sizes[i]) plan_cut(planner, stage, order[i], sizes[i], parallel, &out);
-    plan_nest(planner, stage, schedule, out);
+        if (sizes[i]) cut_axis(s, stage, order[i], sizes[i], cut, &out);
+    add_nest(s, stage, tile, kind, out);
+}
+
+// Splitting.
+
+static bool decide_split(Scheduler *s, const Stage *stage) {
+    AxisSet axes = stage_axes(stage);
+    if (!axes || stage->running || axes & ~stage->reduced) return false;
+    Int128 most = prove_bounds(stage->facts, stage_points(s->graph, stage, axes)).high;
+    return decide_flag(s, stage, KNOB_SPLIT,
+                       most > (Int128)s->tuning->least_partials * s->tuning->task_points);
 }
 
 // A reduction to scalars becomes one partial result for each block, and a reduction of those.
-static bool plan_split_reduction(Planner *planner, const Stage *whole, int vector, Plans *out) {
-    Graph *graph = planner->graph;
-    AxisSet axes = stage_axes(whole);
-    if (!axes || whole->running || axes & ~whole->reduced ||
-        prove_bounds(whole->facts, stage_points(graph, whole, axes)).high <=
-            (Int128)4 * TASK_POINTS)
-        return false;
-    int axis = __builtin_ctz(axes);
-    Sym total = whole->ranges[axis].extent;
-    Sym size = steps_for(planner, TASK_POINTS, stage_points(graph, whole, ~AXIS(axis)), 1);
-    size = sym_max(size, sym_ceil_div(total, graph_number(planner->graph, MAX_PARTIALS)));
-    size = graph_name(graph, "size", axis == vector ? round_up(planner, size, 256) : size);
+static void apply_split(Scheduler *s, const Stage *whole, int vector, int points, Actions *out) {
+    Graph *graph = s->graph;
+    int axis = __builtin_ctz(stage_axes(whole));
+    Sym total = whole->ranges[axis].extent, most = graph_number(graph, s->tuning->most_partials);
+    Sym size = steps_for(s, points, stage_points(graph, whole, ~AXIS(axis)), 1);
+    size = sym_max(size, sym_ceil_div(total, most));
+    size = graph_name(graph, "size",
+                      axis == vector ? round_up(s, size, s->tuning->partial_multiple) : size);
 
-    Stage first = *stage_copy(graph, whole);
-    Sym blocks = sym_max(sym_ceil_div(total, size), graph->one);
-    Stage second = {.rank = 1, .reduced = AXIS(0), .span = whole->span, .facts = whole->facts};
-    blocks = sym_min(blocks, graph_number(planner->graph, MAX_PARTIALS));
-    second.ranges[0] = (Range){graph->zero, blocks, blocks, TILING_NONE};
-    const Storage *partials[MAX_OUTPUTS];
+    Stage second = {whole->name, .rank = 1, .reduced = AXIS(0), .span = whole->span,
+                    .facts = whole->facts};
+    Sym blocks = sym_min(sym_max(sym_ceil_div(total, size), graph->one), most);
+    second.ranges[0] = (AxisRange){graph->zero, blocks, blocks, TILING_NONE};
+    const Storage *partials[MAX_OUTPUTS] = {0};
     for (int i = 0; i < whole->outputs.count; i++) {
         Output output = whole->outputs.items[i];
         if (!output.combine) continue;
-        Shape shape = {1, {graph_number(graph, MAX_PARTIALS)}};
         partials[i] = storage_new(graph->syms, STORAGE_LOCAL, "partials", whole->span,
-                                  output.value->dtype, &shape);
-        plan_scratch(planner, partials[i], whole->facts, out);
-        output.value = expr_element(graph, partials[i], graph->axes);
+                                  output.value->dtype, &(Shape){1, {most}});
+        add_scratch(s, partials[i], whole->facts, out);
+        output.value = node_element(graph, partials[i], graph->axes);
         LIST_PUSH(graph->arena, second.outputs, output);
     }
-    Plans *inside = out;
-    const Plan *tiles = plan_cut(planner, &first, axis, size, true, &inside);
-    Sym block = tiles ? sym_div(tiles->offset, size) : graph->zero;
-    first.outputs.count = first.outputs.capacity = 0;
+    Stage *first = stage_part(graph, whole, "part");
+    Actions *inside = out;
+    Sym block = sym_div(cut_axis(s, first, axis, size, CUT_PARALLEL, &inside), size);
     for (int i = 0; i < whole->outputs.count; i++) {
-        Output output = whole->outputs.items[i];
-        if (output.combine)
-            output.place = expr_element(graph, partials[i], &block), output.resume = NULL,
-            output.finish = NULL;
-        LIST_PUSH(graph->arena, first.outputs, output);
+        Output *output = &first->outputs.items[i];
+        *output = (Output){partials[i] ? node_element(graph, partials[i], &block) : output->place,
+                           output->value, .combine = output->combine};
     }
-    const Stage *part = stage_finish(graph, first), *rest = stage_finish(graph, second);
-    Schedule schedule = schedule_around(planner, part, vector);
-    schedule.apart = vector < 0 ? 0 : AXIS(vector);
-    plan_nest(planner, part, schedule, inside);
-    plan_nest(planner, rest, schedule_around(planner, rest, -1), out);
+    first = stage_finish(graph, *first);
+    RegisterTile tile = propose_tile(s, first, vector);
+    if (vector >= 0) tile.spread = AXIS(vector);
+    add_nest(s, first, decide_tile(s, first, tile), NEST_PLAIN, inside);
+    add_nest_along(s, stage_part(graph, stage_finish(graph, second), "total"), -1, out);
+}
+
+// Sweeping. With vectors along an output axis, a register tile would walk down the reduced axis and
+// use a sliver of each row.
+
+typedef struct Sweep {
+    int depth;        // The reduced axis that is cut.
+    int width, strip; // The most results that it keeps at once, and the multiple that they come in.
+    int elements,
+        height; // Its rows at a time hold about `elements`, and are a multiple of `height`.
+    Cut direction;
+} Sweep;
+
+static bool decide_sweep(Scheduler *s, const Stage *stage, const RegisterTile *tile, AxisSet rows,
+                         Sweep *sweep) {
+    const Tuning *tuning = s->tuning;
+    AxisSet reduced = stage_axes(stage) & stage->reduced;
+    if (!s->optimize || tile->vector < 0 || !reduced || reduced & AXIS(tile->vector) ||
+        stage->running)
+        return false;
+    sweep->depth = __builtin_ctz(reduced), sweep->strip = tile->lanes * tile->copies[tile->vector];
+    if (!decide_flag(s, stage, KNOB_SWEEP,
+                     stage_bound(stage, tile->vector) > sweep->strip &&
+                         stage_bound(stage, sweep->depth) > tuning->sweep_depth))
+        return false;
+    sweep->width = decide_number(s, stage, KNOB_WIDTH,
+                                 rows ? tuning->sweep_elements * tuning->few_rows / tuning->streams
+                                      : tuning->sweep_elements);
+    sweep->elements = decide_number(s, stage, KNOB_TILE, tuning->sweep_elements);
+    sweep->height = decide_number(s, stage, KNOB_HEIGHT, tuning->streams);
+    sweep->direction =
+        decide_flag(s, stage, KNOB_REVERSE, stage->backward) ? CUT_BACKWARD : CUT_FORWARD;
     return true;
 }
 
 // Moves a float sum's accumulators to f64 scratch, and returns the stage that brings them back.
-static const Stage *widen_sum(Planner *planner, const Stage *stage, Output *output, Plans *out) {
-    Graph *graph = planner->graph;
-    const Expr *place = output->place;
+static const Stage *widen_sum(Scheduler *s, const Stage *stage, Output *output, Actions *out) {
+    Graph *graph = s->graph;
+    const Node *place = output->place;
     output->place = stage_scratch(graph, stage, ~stage->reduced, "sums", DTYPE_F64);
-    plan_scratch(planner, output->place->frame->storage, stage->facts, out);
-    return stage_map(graph, stage, ~stage->reduced, place,
-                     expr_convert(graph, output->place, place->dtype));
+    add_scratch(s, output->place->frame->storage, stage->facts, out);
+    return stage_map(graph, stage, "narrow", ~stage->reduced, place,
+                     node_convert(graph, output->place, place->dtype));
 }
 
-// With vectors along an output axis, a register tile would walk down the reduced axis and use a
-// sliver of each row. Sweeping a few rows at a time across the whole width reads memory in order.
-static bool plan_sweeps(Planner *planner, const Stage *whole, Schedule schedule, AxisSet rows,
-                        bool parallel, Plans *out) {
-    Graph *graph = planner->graph;
-    int vector = schedule.vector;
-    AxisSet reduced = stage_axes(whole) & whole->reduced;
-    if (vector < 0 || !reduced || reduced & AXIS(vector) || whole->running) return false;
-    int depth = __builtin_ctz(reduced);
-    int64_t strip = (int64_t)schedule.lanes * schedule.unroll[vector];
-    if (stage_bound(whole, vector) <= strip || stage_bound(whole, depth) <= 64) return false;
-
+// `axes` are the output axes that may be cut.
+static void apply_sweep(Scheduler *s, const Stage *whole, Sweep sweep, int vector, AxisSet axes,
+                        Cut cut, Actions *out) {
+    Graph *graph = s->graph;
     Stage *stage = stage_copy(graph, whole);
-    Sym width = stage->ranges[vector].extent;
-    // Rows that are pages apart compete for one set of L1, and a small L1 has only 8 ways.
-    int streams = planner->options->target->l1_bytes > 32 << 10 ? 16 : 8;
-    Sym height = graph_name(
-        graph, "height",
-        sym_min(steps_for(planner, STREAM_WIDTH, width, streams), graph_number(graph, SUM_BLOCK)));
-    Sym most = graph_number(planner->graph, rows ? STREAM_WIDTH * 8 / streams : STREAM_WIDTH);
-    if (parallel)
-        most = sym_min(most, sym_ceil_div(sym_max(width, graph->one), plan_threads(planner, out)));
+    Sym width = stage->ranges[vector].extent, most = graph_number(graph, sweep.width);
+    Sym height = graph_name(graph, "height",
+                            sym_min(steps_for(s, sweep.elements, width, sweep.height),
+                                    graph_number(graph, s->tuning->sum_block)));
+    if (cut == CUT_PARALLEL)
+        most = sym_min(most, sym_ceil_div(sym_max(width, graph->one), add_threads(s, out)));
     for (int a = 0; a < stage->rank; a++)
-        if (output_axes(whole) & ~rows & ~AXIS(vector) & AXIS(a))
-            plan_cut(planner, stage, a, graph->one, parallel, &out);
-    plan_cut(planner, stage, vector, tile_size_even(graph, width, most, strip), parallel, &out);
+        if (axes & ~AXIS(vector) & AXIS(a)) cut_axis(s, stage, a, graph->one, cut, &out);
+    cut_axis(s, stage, vector, tile_size_even(graph, width, most, sweep.strip), cut, &out);
 
+    bool is_product = stage_axes(whole) & ~whole->reduced & ~axes;
     Stages closing = {0};
     LIST_EACH (output, stage->outputs)
         if (output->combine == OP_ADD && output->value->dtype == DTYPE_F32 && !output->resume &&
-            !output->finish && !rows)
-            LIST_PUSH(graph->arena, closing, widen_sum(planner, stage, output, out));
-    Plans *inside = out;
-    plan_cut(planner, stage, depth, height, false, &inside);
-
-    plan_nest(planner, stage, schedule_around(planner, stage, vector), inside);
-    LIST_EACH (copy, closing)
-        plan_nest(planner, *copy, schedule_around(planner, *copy, vector), out);
-    return true;
+            !output->finish && !is_product)
+            LIST_PUSH(graph->arena, closing, widen_sum(s, stage, output, out));
+    Actions *inside = out;
+    cut_axis(s, stage, sweep.depth, height, sweep.direction, &inside);
+    add_nest_along(s, stage, vector, inside);
+    LIST_EACH (copy, closing) add_nest_along(s, *copy, vector, out);
 }
 
 // Where a light stage fills far more memory than the caches hold, it does better to go past them.
-// Returns the list for the other case.
-static Plans *plan_streaming(Planner *planner, const Stage *stage, Schedule schedule, Plans *out) {
-    const Expr *place = stage->outputs.items->place;
-    if (stage->outputs.count > 1 || stage->reduced || stage->cost > MAX_STREAMING_COST ||
-        schedule.vector < 0 || stage_axes(stage) != AXIS(schedule.vector) ||
-        read_walk(planner->graph, place, schedule.vector) != WALK_DENSE ||
-        stage_reads(stage, place->frame->storage) ||
-        schedule.lanes * dtype_bytes(place->dtype) < 16)
-        return out;
-    Sym least = graph_number(planner->graph, STREAMING_BYTES / dtype_bytes(place->dtype));
-    Sym extent = stage->ranges[schedule.vector].extent;
-    if (prove_le(stage->facts, least, extent) == ANSWER_NO) return out;
-    Plan *choice = plan_choice(planner, least, extent, out);
-    schedule.streaming = true;
-    schedule.store_lead = -1;
-    // One stream: on AMD's CPUs, several are ten times slower if the stores lie just ahead of the
-    // loads in their pages, which is how malloc places two arrays.
-    plan_tasks(planner, stage, schedule, stage_axes(stage), true, &choice->body);
-    return &choice->otherwise;
+// It stays one stream: on AMD's CPUs, several are ten times slower if the stores lie just ahead of
+// the loads in their pages, which is how malloc places two arrays.
+static Versions decide_bypass(Scheduler *s, const Stage *stage, const RegisterTile *tile,
+                              Actions *out) {
+    const Node *place = stage->outputs.items->place;
+    int bytes = dtype_bytes(place->dtype);
+    if (stage->outputs.count > 1 || stage->reduced || stage->cost > s->tuning->streaming_cost ||
+        tile->vector < 0 || stage_axes(stage) != AXIS(tile->vector) ||
+        read_walk(s->graph, place, tile->vector) != WALK_DENSE ||
+        stage_reads(stage, place->frame->storage) || tile->lanes * bytes < 16)
+        return (Versions){.usual = out};
+    Sym excess =
+        sym_add_int(stage->ranges[tile->vector].extent, 1 - s->tuning->streaming_bytes / bytes);
+    return decide_versions(s, stage, KNOB_BYPASS, excess, out);
 }
 
-void plan_direct(Planner *planner, const Stage *stage, AxisSet rows, Threading threading,
-                 Plans *out) {
-    int vector = schedule_vector_axis(planner, stage);
-    if (threading == THREADING_FREE && plan_split_reduction(planner, stage, vector, out)) return;
-    Schedule schedule = schedule_around(planner, stage, vector);
-    bool parallel = threading >= THREADING_NESTED;
-    if (planner->options->optimize && plan_sweeps(planner, stage, schedule, rows, parallel, out))
-        return;
-    if (planner->options->optimize && threading == THREADING_FREE)
-        out = plan_streaming(planner, stage, schedule, out);
-    plan_tasks(planner, stage, schedule, output_axes(stage) & ~rows, parallel, out);
-}
-
-// Positive if packing pays: not for a few rows, nor for some more whose columns can be read where
-// they lie, from L1.
-static Sym packing_excess(Planner *planner, const Stage *stage, Product product) {
-    Graph *graph = planner->graph;
-    Sym rows = stage->ranges[product.rows].extent, few = sym_add_int(rows, -FEW_ROWS);
-    LIST_EACH (read, stage->reads)
-        if (read_walk(graph, *read, product.columns) > WALK_DENSE ||
-            (*read)->dtype != stage->outputs.items->value->dtype)
-            return few;
-    Sym bytes = sym_mul_int(stage_points(graph, stage, stage->reduced | AXIS(product.columns)),
-                            dtype_bytes(stage->outputs.items->value->dtype));
-    return sym_min(few, sym_max(sym_add_int(rows, -SOME_ROWS),
-                                sym_add_int(bytes, -planner->options->target->l1_bytes / 2)));
-}
-
-void plan_stage(Planner *planner, const Stage *stage, Threading threading, Plans *out) {
-    stage = stage_collapse(planner, stage);
-    if (planner->options->optimize && plan_words(planner, stage, threading, out)) return;
-    Product product;
-    if (!planner->options->optimize || !product_find(planner, stage, &product)) {
-        plan_direct(planner, stage, 0, threading, out);
+void schedule_direct(Scheduler *s, const Stage *stage, AxisSet rows, Threading threading,
+                     Actions *out) {
+    AxisSet unordered = stage_axes(stage) & ~stage->ordered,
+            axes = unordered & ~stage->reduced & ~rows;
+    int vector = decide_axis(s, stage, KNOB_VECTOR, propose_vector(s, stage), unordered);
+    if (threading == THREADING_FREE && decide_split(s, stage)) {
+        apply_split(s, stage, vector, decide_number(s, stage, KNOB_TASK, s->tuning->task_points),
+                    out);
         return;
     }
-    Sym excess = packing_excess(planner, stage, product);
-    Answer is_few = prove_le(stage->facts, excess, planner->graph->zero);
-    if (is_few == ANSWER_YES) {
-        plan_direct(planner, stage, AXIS(product.rows), threading, out);
-    } else if (is_few == ANSWER_NO) {
-        plan_packed(planner, stage, product, threading, out);
-    } else {
-        Plan *choice = plan_choice(planner, excess, planner->graph->zero, out);
-        plan_direct(planner, stage, AXIS(product.rows), threading, &choice->body);
-        plan_packed(planner, stage, product, threading, &choice->otherwise);
+    RegisterTile tile = propose_tile(s, stage, vector);
+    Cut cut = threading >= THREADING_NESTED ? CUT_PARALLEL : CUT_FORWARD;
+    Sweep sweep;
+    if (decide_sweep(s, stage, &tile, rows, &sweep)) {
+        apply_sweep(s, stage, sweep, vector, axes, cut, out);
+        return;
     }
+    tile = decide_tile(s, stage, tile);
+    Versions versions = {.usual = out};
+    if (s->optimize && threading == THREADING_FREE) versions = decide_bypass(s, stage, &tile, out);
+    if (versions.usual) apply_tasks(s, stage, tile, NEST_PLAIN, axes, cut, versions.usual);
+    if (versions.large)
+        apply_tasks(s, stage_part(s->graph, stage, "bypass"), tile, NEST_STREAMING, axes, cut,
+                    versions.large);
 }

@@ -1,66 +1,176 @@
-// Adds up the costs in the table of operations. A loop variable counts as halfway through its loop,
-// and what cannot be known beforehand as a modest constant.
+// Counts instructions. A value is computed once for each copy of the tile that it differs in, so in
+// a tile of 6 x 2 vectors
+//
+//     c[$0, $1] = add of mul(a[$0, $2], b[$2, $1])
+//
+// a step has 6 + 2 loads and 12 multiply-adds. That is why a product wants a tile near a square.
 #include "schedule/cost.h"
 
-enum { UNKNOWN = 64 };
+#include <math.h>
 
-typedef struct Unknowns {
-    const Inst *outermost;
-    LIST(Sym) from, to;
-} Unknowns;
+// One step of a tile.
+typedef struct Work {
+    double operations, accesses;
+    double fused; // Operations that share an instruction with another.
+    double steps; // For each point. A tile that overshoots its axis costs as much as a full one.
+    double folds; // Instructions for each point that finish a reduction along the lanes.
+} Work;
 
-static Sym made_known(Sym sym, const Inst *outermost);
-
-static void note_unknown(const Atom *atom, void *context) {
-    Unknowns *unknowns = context;
-    const Inst *origin = atom->kind == ATOM_VARIABLE ? atom->origin : NULL;
-    if (!origin ||
-        (origin != unknowns->outermost && !block_contains(unknowns->outermost->body, origin)))
-        return;
-    SymTable *syms = atom->self->table;
-    Sym value = sym_constant(syms, UNKNOWN < atom->high ? UNKNOWN : atom->high);
-    if (origin->op == OP_FOR)
-        value = sym_div(sym_add_int(made_known(origin->count, unknowns->outermost), -1),
-                        sym_constant(syms, 2));
-    LIST_PUSH(sym_arena(syms), unknowns->from, atom->self);
-    LIST_PUSH(sym_arena(syms), unknowns->to, value);
+Extents cost_extents(const Scheduler *s, const Stage *stage) {
+    Extents extents;
+    for (int a = 0; a < stage->rank; a++)
+        extents.of[a] = fmax(1, fmin((double)stage_bound(stage, a), s->tuning->typical_extent));
+    return extents;
 }
 
-static Sym made_known(Sym sym, const Inst *outermost) {
-    Unknowns unknowns = {.outermost = outermost};
-    sym_visit(sym, note_unknown, &unknowns);
-    return sym_substitute(sym, unknowns.from.count, unknowns.from.items, unknowns.to.items);
+static int copies_along(const Stage *stage, const RegisterTile *tile, AxisSet axes) {
+    int copies = 1;
+    for (int a = 0; a < stage->rank; a++)
+        if (axes & AXIS(a)) copies *= tile->copies[a];
+    return copies;
 }
 
-// In operations on one lane; a scalar operation takes the time of `lanes` of them.
-static Sym block_work(const Block *block, SymTable *syms, int lanes, const Inst *outermost) {
-    Sym work = sym_constant(syms, 0);
-    BLOCK_EACH (inst, block) {
-        Sym own;
-        if (inst->op == OP_FOR || inst->op == OP_LOOP || inst->op == OP_IF) {
-            own = sym_add_int(block_work(inst->body, syms, lanes, outermost), lanes);
-            if (inst->op == OP_FOR) own = sym_mul(own, made_known(inst->count, outermost));
-            if (inst->op == OP_LOOP) own = sym_mul_int(own, UNKNOWN);
-            if (inst->op == OP_IF)
-                own = sym_add(own, block_work(inst->otherwise, syms, lanes, outermost));
+// What it takes, beyond a load or a store, to get the lanes of an access in order.
+static int shuffling(const Scheduler *s, const RegisterTile *tile, const Node *access,
+                     int scattered) {
+    switch (tile->vector < 0 ? WALK_FIXED : read_walk(s->graph, access, tile->vector)) {
+    case WALK_REVERSED: return s->tuning->reverse_cost;
+    case WALK_STRIDED: return s->tuning->stride_cost;
+    case WALK_SCATTERED: return dtype_bytes(access->dtype) < 4 ? 2 * scattered : scattered;
+    default: return 0;
+    }
+}
+
+static Work count_work(const Scheduler *s, const Stage *stage, const RegisterTile *tile,
+                       const Extents *extents) {
+    const Tuning *tuning = s->tuning;
+    Work work = {.steps = 1};
+    double depth = 1; // Points for each result.
+    for (int a = 0; a < stage->rank; a++) {
+        int width = tile->copies[a] * (a == tile->vector ? tile->lanes : 1);
+        work.steps *= ceil(extents->of[a] / width) / extents->of[a];
+        if (stage->reduced & AXIS(a) && !stage->running) depth *= extents->of[a];
+    }
+    LIST_EACH (item, stage->nodes) {
+        const Node *node = *item;
+        int copies = node->axes ? copies_along(stage, tile, node->axes) : 0;
+        if (node->kind == NODE_READ) {
+            bool transposed = tile_transposed_axis(s->graph, tile, node) >= 0;
+            work.accesses += copies;
+            work.operations += copies * shuffling(s, tile, node,
+                                                  transposed ? tuning->transpose_cost
+                                                             : tuning->gather_cost * tile->lanes);
         } else {
-            const Shape *shape =
-                inst->op == OP_STORE || inst->op == OP_SCATTER   ? &inst->view->map.shape
-                : op_info(inst->op)->op_class == CLASS_REDUCTION ? &inst->operands[0]->shape
-                                                                 : &inst->shape;
-            own = shape->rank ? made_known(shape_size(syms, shape), outermost)
-                              : sym_constant(syms, lanes);
-            own = sym_mul_int(
-                own, inst->op == OP_LOAD || inst->op == OP_STORE ? 3 : op_info(inst->op)->cost);
+            work.operations += copies * (node->kind == NODE_COMPUTE ? op_info(node->op)->cost : 1);
         }
-        work = sym_add(work, own);
+    }
+    int copies = copies_along(stage, tile, ~0u);
+    LIST_EACH (output, stage->outputs) {
+        *(output->combine ? &work.operations : &work.accesses) += copies;
+        work.operations += copies *
+                           shuffling(s, tile, output->place, tuning->scatter_cost * tile->lanes) /
+                           (output->combine ? depth : 1);
+        if (node_fuses(output->value, output->combine)) work.fused += copies;
+    }
+    if (tile->vector >= 0 && stage->reduced & AXIS(tile->vector)) {
+        if (stage->running)
+            work.operations += copies * tuning->fold_cost;
+        else
+            work.folds = tuning->fold_cost / depth;
     }
     return work;
 }
 
-Sym estimate_iteration(const Target *target, const Inst *loop, const Inst *outermost) {
-    SymTable *syms = loop->count->table;
-    int lanes = target->vector_bits / 32;
-    Sym work = block_work(loop->body, syms, lanes, outermost);
-    return sym_add_int(sym_div(work, sym_constant(syms, (Int128)2 * lanes)), 1);
+double cost_instructions(const Scheduler *s, const Stage *stage, const RegisterTile *tile,
+                         const Extents *extents) {
+    Work work = count_work(s, stage, tile, extents);
+    return (work.operations + work.accesses) * work.steps + work.folds;
+}
+
+double cost_cycles(const Scheduler *s, const Stage *stage, const RegisterTile *tile,
+                   const Extents *extents) {
+    const Tuning *tuning = s->tuning;
+    Work work = count_work(s, stage, tile, extents);
+    // Copies along a reduced axis wait for one another, unless they are vectors with accumulators
+    // of their own.
+    AxisSet chained =
+        stage->reduced & ~(tile->vector < 0 || stage->running ? 0 : AXIS(tile->vector));
+    double waits = stage->reduced
+                       ? tuning->latency * tuning->vector_ports * copies_along(stage, tile, chained)
+                       : 0;
+    double slots =
+        fmax(work.operations - work.fused, waits) + work.accesses / tuning->accesses_per_operation;
+    return (slots * work.steps + work.folds) / tuning->vector_ports;
+}
+
+int cost_scalar(const Scheduler *s, const Node *value) {
+    Nodes nodes = {0};
+    node_collect(s->graph->arena, value, &(Map){0}, &nodes);
+    int cost = 0;
+    LIST_EACH (node, nodes)
+        cost +=
+            (*node)->kind == NODE_COMPUTE ? op_info((*node)->op)->cost : (*node)->offset != NULL;
+    return cost;
+}
+
+// The rest counts in instructions on one lane. Every stage is taken to fill vectors of f32.
+
+static int lanes_of(const Scheduler *s) { return s->target->vector_bits / 32; }
+
+static Sym in_cycles(const Scheduler *s, Sym work) {
+    return sym_div(work, graph_number(s->graph, s->tuning->vector_ports * lanes_of(s)));
+}
+
+static Sym stage_work(const Scheduler *s, const Stage *stage) {
+    int cost = stage->cost + (stage->reduced ? 0 : s->tuning->traffic_cost);
+    return sym_mul_int(stage_points(s->graph, stage, ~0u), cost);
+}
+
+Sym cost_stage(const Scheduler *s, const Stage *stage) {
+    return in_cycles(s, stage_work(s, stage));
+}
+
+static Sym actions_work(const Scheduler *s, Actions actions);
+
+// A loop's variable counts as halfway through.
+static Sym iteration_work(const Scheduler *s, const Action *loop) {
+    Sym work = sym_add_int(actions_work(s, loop->body), s->tuning->loop_cost * lanes_of(s));
+    LIST_EACH (d, loop->dimensions) {
+        Sym half = sym_div(sym_add_int(d->end, -1), graph_number(s->graph, 2));
+        work = sym_substitute(work, 1, &d->offset, &half);
+    }
+    return work;
+}
+
+// Last first, so that each variable is replaced after all that mention it are counted.
+static Sym actions_work(const Scheduler *s, Actions actions) {
+    Sym work = s->graph->zero;
+    for (int i = actions.count - 1; i >= 0; i--) {
+        const Action *action = actions.items[i];
+        int scalars = action->value ? cost_scalar(s, action->value) : action->kind == ACTION_CHECK;
+        LIST_EACH (stage, action->stages) {
+            if ((*stage)->rank)
+                work = sym_add(work, stage_work(s, *stage));
+            else
+                scalars += (*stage)->cost;
+        }
+        if (action->kind == ACTION_FOR) {
+            work = sym_add(work, sym_mul(iteration_work(s, action), action->dimensions.items->end));
+        } else if (action->kind == ACTION_BIND) {
+            int64_t high = sym_atom(action->variable)->high, typical = s->tuning->typical_count;
+            work = sym_substitute(work, 1, &action->variable,
+                                  (Sym[]){graph_number(s->graph, typical < high ? typical : high)});
+        } else if (action->body.count || action->otherwise.count) {
+            Sym inside = sym_add(actions_work(s, action->body), actions_work(s, action->otherwise));
+            work = sym_add(
+                work,
+                sym_mul_int(inside, action->kind == ACTION_LOOP ? s->tuning->typical_count : 1));
+        }
+        work = sym_add_int(work, scalars * lanes_of(s));
+    }
+    return work;
+}
+
+Sym cost_iteration(const Scheduler *s, const Action *loop) {
+    return sym_add_int(in_cycles(s, iteration_work(s, loop)), 1);
 }

@@ -1,9 +1,27 @@
-// A rough count of the cycles that code takes, by which the runtime decides whether to use threads.
+// The one cost model. It counts the instructions in a step of a register tile, and reads that count
+// at three points: to choose a tile, to tell the runtime whether threads are worth waking, and in
+// `schedule_price`. Its numbers are in machine/tuning.def.
 #pragma once
 
-#include "ir/ir.h"
-#include "machine/machine.h"
+#include "schedule/scheduler.h"
 
-// For one iteration of the `for` loop `loop`, in terms of what is known before `outermost`, a loop
-// that is or encloses it.
-Sym estimate_iteration(const Target *target, const Inst *loop, const Inst *outermost);
+typedef struct Extents {
+    double of[MAX_AXES];
+} Extents;
+
+// A stage's extents, with a typical one wherever there is no smaller bound.
+Extents cost_extents(const Scheduler *s, const Stage *stage);
+
+// For each point of a stage. The first leaves out latency, as is right before the unrolling is
+// chosen.
+double cost_instructions(const Scheduler *s, const Stage *stage, const RegisterTile *tile,
+                         const Extents *extents);
+double cost_cycles(const Scheduler *s, const Stage *stage, const RegisterTile *tile,
+                   const Extents *extents);
+// The instructions in a scalar.
+int cost_scalar(const Scheduler *s, const Node *value);
+
+// Cycles as a polynomial that is cheap enough to evaluate on each call: of a stage at its nominal
+// extents, and of one iteration of a loop that is not yet scheduled.
+Sym cost_stage(const Scheduler *s, const Stage *stage);
+Sym cost_iteration(const Scheduler *s, const Action *loop);

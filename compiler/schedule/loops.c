@@ -1,28 +1,36 @@
-// Builders for the parts of a plan.
-#include "schedule/scheduler.h"
+// Builds what goes around nests: scratch, choices between versions, and tile loops. Cutting `$0` of
+//
+//     stage y over $0: N
+//
+// by 64 appends `tiles n2 from at1 in N by 64`, and leaves the stage over `$0: n2 from at1`.
+#include "schedule/cost.h"
 
-static Plan *append(Planner *planner, Plan model, Plans *out) {
-    Plan *plan = arena_copy(planner->graph->arena, &model, sizeof model);
-    LIST_PUSH(planner->graph->arena, *out, plan);
-    return plan;
+void add_scratch(Scheduler *s, const Storage *storage, const Facts *facts, Actions *out) {
+    action_add(s->graph,
+               (Action){ACTION_ALLOCATE, storage->span, facts, .storage = storage, .scratch = true},
+               out);
 }
 
-void plan_nest(Planner *planner, const Stage *stage, Schedule schedule, Plans *out) {
-    append(planner, (Plan){PLAN_NEST, stage_copy(planner->graph, stage), .schedule = schedule},
-           out);
+Sym add_threads(Scheduler *s, Actions *out) {
+    Sym threads = graph_variable(s->graph, "threads", 1, INT32_MAX);
+    return action_add(s->graph, (Action){ACTION_THREADS, .variable = threads}, out)->variable;
 }
 
-void plan_scratch(Planner *planner, const Storage *storage, const Facts *facts, Plans *out) {
-    append(planner, (Plan){PLAN_SCRATCH, .storage = storage, .facts = facts}, out);
+Action *add_choice(Scheduler *s, Sym left, Sym right, Actions *out) {
+    Graph *graph = s->graph;
+    const Node *test =
+        NODE(graph, OP_LE, DTYPE_BOOL, node_index(graph, left), node_index(graph, right));
+    return action_add(graph, (Action){ACTION_IF, .value = test}, out);
 }
 
-Sym plan_threads(Planner *planner, Plans *out) {
-    Sym threads = sym_variable(planner->graph->syms, "threads", 1, INT32_MAX, NULL);
-    return append(planner, (Plan){PLAN_THREADS, .size = threads}, out)->size;
-}
-
-Plan *plan_choice(Planner *planner, Sym left, Sym right, Plans *out) {
-    return append(planner, (Plan){PLAN_CHOICE, .left = left, .right = right}, out);
+Versions decide_versions(Scheduler *s, const Stage *stage, Knob knob, Sym excess, Actions *out) {
+    Answer small = prove_le(stage->facts, excess, s->graph->zero);
+    When when = small == ANSWER_YES ? WHEN_NEVER : small == ANSWER_NO ? WHEN_ALWAYS : WHEN_LARGE;
+    when = decide_word(s, stage, knob, -1, when, 1u << WHEN_NEVER | 1u << WHEN_ALWAYS);
+    if (when != WHEN_LARGE)
+        return when == WHEN_NEVER ? (Versions){.usual = out} : (Versions){.large = out};
+    Action *choice = add_choice(s, excess, s->graph->zero, out);
+    return (Versions){&choice->body, &choice->otherwise};
 }
 
 static int64_t upper_bound(const Facts *facts, Sym sym) {
@@ -30,29 +38,28 @@ static int64_t upper_bound(const Facts *facts, Sym sym) {
     return high > INT64_MAX ? INT64_MAX : high < 1 ? 1 : (int64_t)high;
 }
 
-Plan *plan_tiles(Planner *planner, const Facts *facts, Sym total, Sym size, Plans *out) {
+Action *add_tiles(Scheduler *s, const Facts *facts, Sym total, Sym size, Actions *out) {
     if (prove_le(facts, total, size) == ANSWER_YES) return NULL;
-    Plan *plan = append(planner, (Plan){PLAN_TILES, .total = total, .size = size}, out);
     int64_t most = upper_bound(facts, total), widest = upper_bound(facts, size);
-    plan->offset = graph_variable(planner->graph, "at", 0, most);
-    if (sym_is_constant(size, NULL) &&
-        prove_eq(facts, sym_mod(total, size), planner->graph->zero) == ANSWER_YES)
-        plan->extent = size;
-    else
-        plan->extent = graph_variable(planner->graph, "n", 0, widest < most ? widest : most);
-    return plan;
+    Dimension tiles = {graph_variable(s->graph, "at", 0, most), size, total, size, total};
+    if (!sym_is_constant(size, NULL) ||
+        prove_eq(facts, sym_mod(total, size), s->graph->zero) != ANSWER_YES)
+        tiles.extent = graph_variable(s->graph, "n", 0, widest < most ? widest : most);
+    Action *loop = action_add(s->graph, (Action){.kind = ACTION_FOR}, out);
+    LIST_PUSH(s->graph->arena, loop->dimensions, tiles);
+    return loop;
 }
 
 // In `y += sum(x)`, the float sum is complete before it meets `y`. So between blocks it needs
 // storage of its own, which is empty if there is only one block.
-static void keep_sums_apart(Planner *planner, Stage *stage, int axis, Sym size, Plans *out) {
-    Graph *graph = planner->graph;
+static void keep_sums_apart(Scheduler *s, Stage *stage, int axis, Sym size, Actions *out) {
+    Graph *graph = s->graph;
     Sym excess = sym_sub(stage->ranges[axis].extent, size);
     if (prove_le(stage->facts, excess, graph->zero) == ANSWER_YES) return;
     LIST_EACH (output, stage->outputs) {
         if (output->resume != graph->one || dtype_kind(output->value->dtype) != KIND_FLOAT)
             continue;
-        const Expr *whole =
+        const Node *whole =
             stage_scratch(graph, stage, ~stage->reduced, "sums", output->value->dtype);
         Shape shape = whole->frame->shape;
         if (shape.rank)
@@ -60,38 +67,43 @@ static void keep_sums_apart(Planner *planner, Stage *stage, int axis, Sym size, 
                 sym_mul(shape.extents[0], sym_min(sym_max(excess, graph->zero), graph->one));
         const Storage *sums =
             storage_new(graph->syms, STORAGE_LOCAL, "sums", stage->span, whole->dtype, &shape);
-        plan_scratch(planner, sums, stage->facts, out);
-        output->interim = expr_element(graph, sums, whole->index);
+        add_scratch(s, sums, stage->facts, out);
+        output->interim = node_element(graph, sums, whole->index);
         output->resume = NULL;
     }
 }
 
-Plan *plan_cut(Planner *planner, Stage *stage, int axis, Sym size, bool parallel, Plans **out) {
-    Range *range = &stage->ranges[axis];
-    if (stage->reduced & AXIS(axis) && !parallel) keep_sums_apart(planner, stage, axis, size, *out);
-    Plan *tiles = plan_tiles(planner, stage->facts, range->extent, size, *out);
-    if (!tiles) return NULL;
-    if (stage->reduced & AXIS(axis) &&
-        prove_le(stage->facts, planner->graph->one, range->extent) != ANSWER_YES) {
-        // A reduction over nothing still writes its results.
-        tiles->at_least_once = true;
+// Each tile of a reduced axis goes on from the one before. Even over nothing, one must run to write
+// the results.
+static void chain_tiles(Scheduler *s, Stage *stage, Dimension *tiles) {
+    Graph *graph = s->graph;
+    if (prove_le(stage->facts, graph->one, tiles->total) != ANSWER_YES) {
+        tiles->end = sym_max(tiles->total, graph->one);
         if (!sym_atom(tiles->extent))
-            tiles->extent = graph_variable(planner->graph, "n", 0, upper_bound(NULL, size));
+            tiles->extent = graph_variable(graph, "n", 0, upper_bound(NULL, tiles->size));
     }
-    for (int i = 0; i < stage->outputs.count && stage->reduced & AXIS(axis); i++) {
-        Output *output = &stage->outputs.items[i];
+    LIST_EACH (output, stage->outputs) {
         output->resume = output->resume ? sym_add(output->resume, tiles->offset) : tiles->offset;
-        output->unfinished = sym_sub(range->extent, sym_add(tiles->offset, tiles->extent));
+        output->unfinished = sym_sub(tiles->total, sym_add(tiles->offset, tiles->extent));
     }
+}
+
+Sym cut_axis(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, Actions **out) {
+    AxisRange *range = &stage->ranges[axis];
+    bool reduced = stage->reduced & AXIS(axis);
+    if (reduced && cut != CUT_PARALLEL) keep_sums_apart(s, stage, axis, size, *out);
+    Action *loop = add_tiles(s, stage->facts, range->extent, size, *out);
+    if (!loop) return s->graph->zero;
+    Dimension *tiles = loop->dimensions.items;
+    if (reduced) chain_tiles(s, stage, tiles);
     Sym rest = sym_sub(range->extent, sym_add(tiles->offset, tiles->extent));
-    range->start =
-        sym_add(range->start,
-                stage->backward && stage->reduced & AXIS(axis) && !parallel ? rest : tiles->offset);
+    range->start = sym_add(range->start, cut == CUT_BACKWARD ? rest : tiles->offset);
     range->extent = tiles->extent;
     range->nominal = sym_min(range->nominal, size);
-    if (parallel) tiles->cycles = stage_cycles(planner, stage);
-    *out = &tiles->body;
-    return tiles;
+    loop->parallel = cut == CUT_PARALLEL;
+    if (loop->parallel) loop->cycles = cost_stage(s, stage);
+    *out = &loop->body;
+    return tiles->offset;
 }
 
 Sym tile_size_even(Graph *graph, Sym total, Sym most, int64_t multiple) {
@@ -102,12 +114,4 @@ Sym tile_size_even(Graph *graph, Sym total, Sym most, int64_t multiple) {
     Sym even =
         sym_ceil_div(units, graph_name(graph, "tiles", sym_max(sym_ceil_div(units, most), one)));
     return sym_mul(graph_name(graph, "size", sym_max(sym_min(even, most), one)), unit);
-}
-
-Sym stage_cycles(const Planner *planner, const Stage *stage) {
-    // Two instructions a cycle on vectors of f32; but memory takes its time too.
-    const Graph *graph = planner->graph;
-    int per_cycle = 2 * planner->options->target->vector_bits / 32;
-    Sym work = sym_mul_int(stage_points(graph, stage, ~0u), stage->cost + (stage->reduced ? 0 : 6));
-    return sym_div(work, sym_constant(graph->syms, per_cycle));
 }

@@ -1,9 +1,12 @@
-// Fusion at the level of elements. Two stages over the same box become one when each point of the
-// later needs only that point of the earlier; a reduction that is only copied somewhere goes
-// straight there; and what is written to a local and never read is dropped.
+// Fusion at the level of points. Two stages over the same box become one when each point of the
+// later needs only that point of the earlier:
+//
+//     %2[$0, $1] = exp(...)                      %2[$0, $1] = exp(...)
+//     %3[$0] = add of %2[$0, $1]        ->       %3[$0] = add of exp(...)
+//
+// A reduction that is only copied somewhere goes straight there, and what is written to a local and
+// never read is dropped.
 #include "schedule/scheduler.h"
-
-enum { MAX_REDUCTIONS = 4, MAX_MERGED_COST = 600, MAX_FINISH_COST = 16 };
 
 // Pairs each axis of `stage` with one of `model`: first as their contacts suggest, then in order.
 static bool match_axes(Graph *graph, const Stage *model, const Stage *stage, Contacts contacts,
@@ -11,7 +14,7 @@ static bool match_axes(Graph *graph, const Stage *model, const Stage *stage, Con
     AxisSet matched = 0, taken = 0;
     for (int conflicts = 1; conflicts >= 0; conflicts--) {
         LIST_EACH (contact, contacts) {
-            const Expr *first = contact->first, *second = contact->second;
+            const Node *first = contact->first, *second = contact->second;
             if (contact->conflict != conflicts || !frame_equal(first->frame, second->frame))
                 continue;
             for (int d = 0; d < first->frame->shape.rank; d++) {
@@ -35,18 +38,18 @@ static bool match_axes(Graph *graph, const Stage *model, const Stage *stage, Con
     return true;
 }
 
-static const Expr *forward(Graph *graph, const Expr *expr, void *context) {
+static const Node *forward(Graph *graph, const Node *node, void *context) {
     (void)graph;
     const Stage *writer = context;
     LIST_EACH (output, writer->outputs)
-        if (expr->kind == EXPR_READ && read_same(expr, output->place)) return output->value;
-    return expr;
+        if (node->kind == NODE_READ && read_same(node, output->place)) return output->value;
+    return node;
 }
 
 static bool share_work(Arena *arena, const Stage *first, const Stage *second) {
     Map nodes = {0};
     LIST_EACH (node, first->nodes)
-        if ((*node)->kind == EXPR_COMPUTE && (*node)->axes == AXIS(first->rank) - 1)
+        if ((*node)->kind == NODE_COMPUTE && (*node)->axes == AXIS(first->rank) - 1)
             map_put(arena, &nodes, *node, *node);
     LIST_EACH (node, second->nodes)
         if (map_get(&nodes, *node)) return true;
@@ -86,11 +89,12 @@ static bool is_plain(const Stage *stage) {
 }
 
 // The two stages as one, or NULL.
-static const Stage *join(Graph *graph, const Stage *first, const Stage *second) {
+static const Stage *join(Scheduler *s, const Stage *first, const Stage *second) {
+    Graph *graph = s->graph;
     if (first->rank != second->rank || !is_plain(first) || !is_plain(second) ||
         first->outputs.count + second->outputs.count > MAX_OUTPUTS ||
-        count_reductions(first) + count_reductions(second) > MAX_REDUCTIONS ||
-        first->cost + second->cost > MAX_MERGED_COST)
+        count_reductions(first) + count_reductions(second) > s->tuning->merged_reductions ||
+        first->cost + second->cost > s->tuning->merged_cost)
         return NULL;
     Contacts contacts = stage_contacts(graph, first, second);
     int to[MAX_AXES];
@@ -111,7 +115,7 @@ static const Stage *join(Graph *graph, const Stage *first, const Stage *second) 
     Rewrite rewrite = {.graph = graph, .change = forward, .context = (void *)first};
     LIST_EACH (late, second->outputs) {
         Output output = *late;
-        output.value = expr_rewrite(&rewrite, late->value);
+        output.value = node_rewrite(&rewrite, late->value);
         LIST_PUSH(graph->arena, draft.outputs, output);
     }
     return stage_finish(graph, draft);
@@ -119,37 +123,37 @@ static const Stage *join(Graph *graph, const Stage *first, const Stage *second) 
 
 // A stage that only passes on what a reduction left in a storage.
 typedef struct Relay {
-    const Expr *read;
+    const Node *read;
     bool adds;          // To what its place holds.
-    const Expr *finish; // Or what it makes of the value, if anything.
+    const Node *finish; // Or what it makes of the value, if anything.
 } Relay;
 
-static bool find_relay(Planner *planner, const Stage *source, const Stage *copy, Relay *relay) {
+static bool find_relay(Scheduler *s, const Stage *source, const Stage *copy, Relay *relay) {
     if (copy->outputs.count != 1 || copy->reduced || !is_plain(copy)) return false;
     const Output *output = copy->outputs.items;
-    const Expr *value = output->value;
+    const Node *value = output->value;
     *relay = (Relay){.read = value};
-    if (value->kind == EXPR_COMPUTE && value->op == OP_ADD &&
-        value->operands[0]->kind == EXPR_READ && read_same(value->operands[0], output->place)) {
+    if (value->kind == NODE_COMPUTE && value->op == OP_ADD &&
+        value->operands[0]->kind == NODE_READ && read_same(value->operands[0], output->place)) {
         *relay = (Relay){value->operands[1], .adds = true};
-    } else if (value->kind == EXPR_COMPUTE) {
+    } else if (value->kind == NODE_COMPUTE) {
         // Only a product has a tile of results in registers, with work for them to overlap.
         Product product;
-        if (copy->reads.count != 1 || copy->cost > MAX_FINISH_COST ||
-            !product_find(planner, source, &product))
+        if (copy->reads.count != 1 || copy->cost > s->tuning->finish_cost ||
+            !product_find(s, source, &product))
             return false;
         LIST_EACH (node, copy->nodes)
-            if ((*node)->kind == EXPR_INDEX) return false;
+            if ((*node)->kind == NODE_INDEX) return false;
         *relay = (Relay){copy->reads.items[0], .finish = value};
     }
-    const Expr *read = relay->read;
-    return read->kind == EXPR_READ && read->dtype == value->dtype &&
+    const Node *read = relay->read;
+    return read->kind == NODE_READ && read->dtype == value->dtype &&
            stage_writes(source, read->frame->storage);
 }
 
 // `source`, writing to the place of `copy` rather than to the storage of `read`; or NULL.
 static const Stage *redirect(Graph *graph, const Stage *source, const Stage *copy, Relay relay) {
-    const Expr *read = relay.read;
+    const Node *read = relay.read;
     const Storage *between = read->frame->storage;
     Stage draft = *stage_copy(graph, source);
     Output *output = draft.outputs.items;
@@ -181,13 +185,13 @@ static const Stage *redirect(Graph *graph, const Stage *source, const Stage *cop
         stage_substitute(graph, copy, copy->rank, graph->axes, to)->outputs.items->place;
     output->resume = relay.adds ? graph->one : NULL;
     if (relay.finish) output->finish = relay.finish, output->result = read;
-    draft.facts = copy->facts;
+    draft.name = copy->name, draft.facts = copy->facts;
     return stage_finish(graph, draft);
 }
 
-static bool only_between(Planner *planner, Stages stages, const Storage *storage, int writer,
+static bool only_between(Scheduler *s, Stages stages, const Storage *storage, int writer,
                          int reader) {
-    if (!map_get(&planner->locals, storage)) return false;
+    if (!map_get(&s->locals, storage)) return false;
     for (int i = 0; i < stages.count; i++) {
         const Stage *stage = stages.items[i];
         if (stage && ((i != reader && stage_reads(stage, storage)) ||
@@ -208,46 +212,51 @@ static bool can_cross(Graph *graph, Stages stages, int moved, int low, int high)
     return true;
 }
 
-// Merged stages leave NULL behind them.
-static bool try_pair(Planner *planner, Stages stages, int early, int late) {
-    Graph *graph = planner->graph;
+// Merged stages leave NULL behind them. `apart` has the names of those that are to stay as they
+// are.
+static bool try_pair(Scheduler *s, Stages stages, int early, int late, Map *apart) {
+    Graph *graph = s->graph;
     const Stage *first = stages.items[early], *second = stages.items[late], *merged = NULL;
-    if (!first || !second) return false;
+    if (!first || !second || map_get(apart, second->name)) return false;
     Relay relay;
-    if (find_relay(planner, first, second, &relay) &&
-        only_between(planner, stages, relay.read->frame->storage, early, late))
+    if (find_relay(s, first, second, &relay) &&
+        only_between(s, stages, relay.read->frame->storage, early, late))
         merged = redirect(graph, first, second, relay);
-    if (!merged) merged = join(graph, first, second);
+    if (!merged) merged = join(s, first, second);
     if (!merged) return false;
     bool rises = can_cross(graph, stages, late, early, late);
     if (!rises && !can_cross(graph, stages, early, early, late)) return false;
+    if (!decide_flag(s, second, KNOB_MERGE, true)) {
+        map_put(graph->arena, apart, second->name, second);
+        return false;
+    }
     stages.items[early] = rises ? merged : NULL;
     stages.items[late] = rises ? NULL : merged;
     return true;
 }
 
-static bool drop_unread(Planner *planner, Stages stages, int number) {
+static bool drop_unread(Scheduler *s, Stages stages, int number) {
     const Stage *stage = stages.items[number];
     if (!stage) return false;
     Stage draft = *stage;
     draft.outputs.count = draft.outputs.capacity = 0;
     LIST_EACH (output, stage->outputs) {
         const Storage *storage = output->place->frame->storage;
-        bool needed = !map_get(&planner->locals, storage);
+        bool needed = !map_get(&s->locals, storage);
         for (int i = number + 1; i < stages.count && !needed; i++) {
             const Stage *later = stages.items[i];
             needed = later && (stage_reads(later, storage) ||
                                (later->reduced && stage_writes(later, storage)));
         }
-        if (needed) LIST_PUSH(planner->graph->arena, draft.outputs, *output);
+        if (needed) LIST_PUSH(s->graph->arena, draft.outputs, *output);
     }
     if (draft.outputs.count == stage->outputs.count) return false;
     if (!count_reductions(&draft)) draft.reduced = 0;
-    stages.items[number] = draft.outputs.count ? stage_finish(planner->graph, draft) : NULL;
+    stages.items[number] = draft.outputs.count ? stage_finish(s->graph, draft) : NULL;
     return true;
 }
 
-// A reduction that reads again what the one before it did starts from the other end.
+// A reduction that reads again what the one before it did had better start from the other end.
 static const Stage *turn_around(Graph *graph, Stages earlier, const Stage *stage) {
     for (int i = earlier.count - 1; i >= 0 && stage->reduced && !stage->running; i--) {
         const Stage *before = earlier.items[i];
@@ -261,17 +270,17 @@ static const Stage *turn_around(Graph *graph, Stages earlier, const Stage *stage
     return stage;
 }
 
-Stages merge_stages(Planner *planner, Stages stages) {
+Stages merge_stages(Scheduler *s, Stages stages) {
+    Map apart = {0};
     for (bool changed = true; changed;) {
         changed = false;
         for (int late = 1; late < stages.count; late++)
             for (int early = late - 1; early >= 0; early--)
-                changed |= try_pair(planner, stages, early, late);
-        for (int i = stages.count - 1; i >= 0; i--) changed |= drop_unread(planner, stages, i);
+                changed |= try_pair(s, stages, early, late, &apart);
+        for (int i = stages.count - 1; i >= 0; i--) changed |= drop_unread(s, stages, i);
     }
     Stages left = {0};
     LIST_EACH (stage, stages)
-        if (*stage)
-            LIST_PUSH(planner->graph->arena, left, turn_around(planner->graph, left, *stage));
+        if (*stage) LIST_PUSH(s->graph->arena, left, turn_around(s->graph, left, *stage));
     return left;
 }

@@ -1,345 +1,201 @@
-// Chooses the loop nest of one stage: which axis the vectors run along, how many lanes they have,
-// and the register tile. Each choice is the cheapest of a few, by a rough count of instructions.
+// Applies a register tile to a stage: lays out the runs that each axis takes, so that the emitter
+// has nothing left to choose. With 6 rows by 2 vectors of 8, and the leftover rows repeated, they
+// are
+//
+//     $0: 6 at a time
+//       $1: 2 x 8 at a time      $2: 1 at a time
+//       $1: 8 or fewer           $2: 1 at a time
+//     $0: 2 or fewer
+//       ...
+//
+// A run that the facts show to be empty is left out.
 #include "schedule/scheduler.h"
 
-#include <assert.h>
+typedef struct Layout {
+    Scheduler *s;
+    const Nest *nest;
+    int order[MAX_AXES], count;
+    int blocked;    // The axis that is cut into blocks, or -1.
+    int64_t rounds; // Steps in a block.
+} Layout;
 
-enum {
-    TYPICAL_EXTENT = 960, // Stands for an extent with no smaller bound. Every tile divides it.
+// Where in the nest some runs go.
+typedef struct Level {
+    int number;
+    bool leftover; // An outer axis is at less than a whole tile.
+    Runs *out;
+} Level;
 
-    MAX_UNROLLED_COST = 640,
-    LONG_CHAIN = 12,
-    STORE_LEAD = 512,
-    STENCIL_ROWS = 2,
-};
+static void lay_level(const Layout *layout, Level level);
 
-static int64_t guess(const Stage *stage, int axis) {
-    int64_t bound = stage_bound(stage, axis);
-    return bound < 1 ? 1 : bound < TYPICAL_EXTENT ? bound : TYPICAL_EXTENT;
+// Appends a run with all that is inside it. `single` says that it takes one step at most.
+static void add_run(const Layout *layout, Level level, Run run, bool single) {
+    Graph *graph = layout->s->graph;
+    run.step = (int64_t)run.lanes * (run.spacing ? 1 : run.copies);
+    if (!run.spacing) run.spacing = graph_number(graph, run.lanes);
+    if (!run.length->term_count && run.length->constant <= 0) return;
+    if (!single && prove_bounds(layout->nest->stage->facts, run.length).high > run.step)
+        run.counter = graph_variable(graph, "i", 0, INT64_MAX);
+    bool leftover =
+        level.leftover || run.ragged || run.copies < layout->nest->tile.copies[run.axis];
+    lay_level(layout, (Level){level.number + 1, leftover, &run.inside});
+    LIST_PUSH(graph->arena, *level.out, run);
 }
 
-static int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-// Whether stepping `outer` moves an index exactly as far as running through `inner` does.
-static bool continues(const Graph *graph, const Stage *stage, const Expr *expr, int outer,
-                      int inner) {
-    if (!expr->offset) return true;
-    Sym far = sym_coefficient(expr->offset, graph->axes[outer]);
-    Sym near = sym_coefficient(expr->offset, graph->axes[inner]);
-    return far && near && !graph_axes_of(graph, near) &&
-           far == sym_mul(near, stage->ranges[inner].extent);
+static void advance(Run *rest, Sym points) {
+    rest->start = sym_add(rest->start, points);
+    rest->length = sym_sub(rest->length, points);
 }
 
-static bool can_collapse(const Graph *graph, const Stage *stage, int outer, int inner) {
-    AxisSet pair = AXIS(outer) | AXIS(inner), reduced = stage->reduced & pair;
-    if ((stage_axes(stage) & ~stage->ordered & pair) != pair || (reduced && reduced != pair))
-        return false;
-    LIST_EACH (node, stage->nodes)
-        if (!continues(graph, stage, *node, outer, inner)) return false;
-    LIST_EACH (output, stage->outputs)
-        if (!continues(graph, stage, output->place, outer, inner)) return false;
-    return true;
+// Takes as much of `*rest` as whole steps cover.
+static void add_whole_steps(const Layout *layout, Level level, Run *rest, int copies, int lanes) {
+    const Facts *facts = layout->nest->stage->facts;
+    Sym step = graph_number(layout->s->graph, (int64_t)copies * lanes);
+    Sym steps = sym_div(rest->length, step), whole = sym_mul(steps, step);
+    if (prove_lt(facts, rest->length, step) == ANSWER_YES) return;
+    if (prove_eq(facts, whole, rest->length) == ANSWER_YES) whole = rest->length;
+    Run run = {rest->axis, copies, lanes, rest->start, .length = whole};
+    if (layout->nest->tile.spread & AXIS(run.axis) && copies > 1)
+        run.length = run.spacing = sym_mul_int(steps, lanes);
+    add_run(layout, level, run, false);
+    advance(rest, whole);
 }
 
-const Stage *stage_collapse(Planner *planner, const Stage *stage) {
-    Graph *graph = planner->graph;
-    for (int inner = stage->rank - 1; inner >= 0; inner--) {
-        for (int outer = 0; outer < stage->rank; outer++) {
-            if (outer == inner || !can_collapse(graph, stage, outer, inner)) continue;
-            Stage *joined = stage_copy(graph, stage);
-            Range *gone = &joined->ranges[outer], *kept = &joined->ranges[inner];
-            kept->extent = sym_mul(kept->extent, gone->extent);
-            kept->nominal = sym_mul(kept->nominal, gone->nominal);
-            gone->extent = gone->nominal = graph->one;
-            return stage_collapse(planner, joined);
-        }
+// Takes the points before the first whose place starts a cache line.
+static void add_until_aligned(const Layout *layout, Level level, Run *rest) {
+    Graph *graph = layout->s->graph;
+    Sym address = layout->nest->address, line = graph_number(graph, layout->s->tuning->line_bytes);
+    Sym size = graph_number(graph, dtype_bytes(layout->nest->stage->outputs.items->place->dtype));
+    Sym count = sym_div(sym_mod(sym_mul_int(address, -1), line), size);
+    // An element that is not itself aligned never gets there.
+    count = sym_min(sym_add(count, sym_mul(sym_mod(address, size), rest->length)), rest->length);
+    count = graph_name(graph, "head", count);
+    add_run(layout, level, (Run){rest->axis, 1, 1, rest->start, .length = count}, false);
+    advance(rest, count);
+}
+
+static void lay_axis(const Layout *layout, Level level, Run rest, int copies, int lanes) {
+    const RegisterTile *tile = &layout->nest->tile;
+    Graph *graph = layout->s->graph;
+    if (layout->nest->address) add_until_aligned(layout, level, &rest);
+    Sym remainder = sym_mod(rest.length, graph_number(graph, lanes > 1 ? lanes : copies));
+    bool even = prove_eq(layout->nest->stage->facts, remainder, graph->zero) == ANSWER_YES;
+    if (copies > 1) add_whole_steps(layout, level, &rest, copies, lanes);
+    if (lanes > 1) {
+        if (even || !tile->masked || copies == 1) add_whole_steps(layout, level, &rest, 1, lanes);
+        if (tile->masked) rest.lanes = lanes, rest.ragged = true;
+    } else if (copies > 2 && !even && tile->leftover[rest.axis] == LEFTOVER_PAIRS) {
+        add_whole_steps(layout, level, &rest, 2, 1);
+    } else if (copies > 2 && tile->leftover[rest.axis] == LEFTOVER_REPEATED) {
+        rest.copies = 2, rest.ragged = true;
     }
-    return stage;
+    if (!even || copies * lanes == 1) add_run(layout, level, rest, rest.ragged && copies == 1);
 }
 
-// One lane count serves the nest, set by its widest data. Index arithmetic does not count, and
-// gathers and transpositions gain nothing from very many.
-static int count_lanes(const Planner *planner, const Stage *stage, int vector) {
-    int widest = 1;
-    LIST_EACH (node, stage->nodes) {
-        int bytes = dtype_bytes((*node)->dtype);
-        if (bytes == 8 && (*node)->kind != EXPR_READ && dtype_kind((*node)->dtype) == KIND_INTEGER)
-            bytes = 4;
-        if ((*node)->axes & AXIS(vector) && bytes > widest) widest = bytes;
-    }
-    LIST_EACH (output, stage->outputs)
-        if (dtype_bytes(output->value->dtype) > widest) widest = dtype_bytes(output->value->dtype);
-    int lanes = planner->options->target->vector_bits / 8 / widest;
-    LIST_EACH (read, stage->reads)
-        if (lanes > MAX_UNROLL && read_walk(planner->graph, *read, vector) == WALK_SCATTERED)
-            lanes = MAX_UNROLL;
-    for (int64_t extent = guess(stage, vector); lanes > 2 && lanes / 2 >= extent;) lanes /= 2;
-    return lanes;
+// The whole blocks of a sum whose copies are spread. Each copy keeps to one stream from block to
+// block.
+static void add_streams(const Layout *layout, Level level, Run *rest, int copies, int lanes) {
+    Graph *graph = layout->s->graph;
+    Run blocks = *rest;
+    blocks.blocks = true, blocks.step = layout->rounds * lanes;
+    blocks.counter = graph_variable(graph, "i", 0, INT64_MAX);
+    blocks.length =
+        sym_mul_int(sym_div(rest->length, graph_number(graph, blocks.step * copies)), blocks.step);
+    add_run(layout, (Level){level.number, level.leftover, &blocks.inside},
+            (Run){rest->axis, copies, lanes, sym_add(rest->start, blocks.counter),
+                  graph_number(graph, blocks.step), .spacing = blocks.length},
+            false);
+    LIST_PUSH(graph->arena, *level.out, blocks);
+    advance(rest, sym_mul_int(blocks.length, copies));
 }
 
-// An axis along which some read that `vector` scatters is dense, or -1.
-static int transposed_axis(const Graph *graph, const Stage *stage, int vector, int lanes) {
-    if (stage->reduced || stage->ordered || lanes > MAX_UNROLL ||
-        stage->cost * lanes > MAX_UNROLLED_COST)
-        return -1;
-    LIST_EACH (read, stage->reads) {
-        if (read_walk(graph, *read, vector) != WALK_SCATTERED || !read_stride(graph, *read, vector))
-            continue;
-        for (int a = 0; a < stage->rank; a++)
-            if (read_walk(graph, *read, a) == WALK_DENSE && stage_bound(stage, a) >= lanes)
-                return a;
-    }
-    return -1;
-}
-
-static double walk_cost(const Graph *graph, const Expr *access, int axis, int scattered) {
-    switch (read_walk(graph, access, axis)) {
-    case WALK_REVERSED: return 1;
-    case WALK_STRIDED: return 5;
-    case WALK_SCATTERED: return dtype_bytes(access->dtype) < 4 ? 2 * scattered : scattered;
-    default: return 0;
-    }
-}
-
-// Instructions for each point, with vectors along `axis`.
-static double vector_cost(Planner *planner, const Stage *stage, int axis) {
-    const Graph *graph = planner->graph;
-    int lanes = count_lanes(planner, stage, axis);
-    double depth = 1, cost = stage->cost;
-    for (int a = 0; a < stage->rank; a++)
-        if (stage->reduced & AXIS(a) && !stage->running) depth *= (double)guess(stage, a);
-    int scattered = transposed_axis(graph, stage, axis, lanes) >= 0 ? 4 : lanes;
-    LIST_EACH (read, stage->reads) cost += walk_cost(graph, *read, axis, scattered);
-    LIST_EACH (output, stage->outputs)
-        cost += walk_cost(graph, output->place, axis, 2 * lanes) / (output->combine ? depth : 1);
-    bool across = stage->reduced & AXIS(axis);
-    if (across && stage->running) cost += 10;
-    int64_t extent = guess(stage, axis);
-    cost *= (double)ceil_div(extent, lanes) / (double)extent;
-    return across && !stage->running ? cost + 10 / depth : cost;
-}
-
-int schedule_vector_axis(Planner *planner, const Stage *stage) {
-    int best = -1;
-    double least = stage->cost;
-    for (int a = 0; a < stage->rank; a++) {
-        if (!(stage_axes(stage) & ~stage->ordered & AXIS(a))) continue;
-        double cost = vector_cost(planner, stage, a);
-        if (cost <= least) best = a, least = cost;
-    }
-    return best;
-}
-
-static bool can_mask(const Planner *planner, const Expr *access, int vector) {
-    Walk walk = read_walk(planner->graph, access, vector);
-    int least = planner->options->target->masked_bytes;
-    return walk == WALK_FIXED || dtype_bytes(access->dtype) >= (walk == WALK_SCATTERED ? 4 : least);
-}
-
-// The last output axis, besides those in `taken`, whose points share a read that the loops repeat.
-static int sharing_axis(const Stage *stage, int vector, AxisSet taken) {
-    for (int a = stage->rank - 1; a >= 0; a--) {
-        if (!(stage_axes(stage) & ~stage->reduced & ~taken & AXIS(a))) continue;
-        LIST_EACH (read, stage->reads) {
-            AxisSet axes = (*read)->axes;
-            if (axes & AXIS(vector) && axes & stage->reduced && !(axes & AXIS(a))) return a;
-        }
-    }
-    return -1;
-}
-
-static double useful(int64_t extent, int tile) {
-    return (double)extent / (double)ceil_div(extent, tile);
-}
-
-// Finds the tile of accumulators that does the most for its loads and its latency. `columns` is the
-// vector axis, or a second output axis, or -1.
-static void tile_registers(const Planner *planner, const Stage *stage, Schedule *schedule, int rows,
-                           int columns) {
-    int registers = planner->options->target->vector_registers, outputs = stage->outputs.count;
-    int64_t height = guess(stage, rows), width = columns < 0 ? 1 : guess(stage, columns);
-    if (columns == schedule->vector) width = ceil_div(width, schedule->lanes);
-    bool across_lanes = columns != schedule->vector;
-    // A slow finish overlaps the next tile's work only if the tile is small, which one with enough
-    // arithmetic for each load can afford to be.
-    int arithmetic = stage->cost - stage->reads.count - outputs;
-    const Output *first = stage->outputs.items;
-    int most =
-        first->finish && dtype_kind(first->value->dtype) == KIND_FLOAT && arithmetic > outputs
-            ? 8
-            : registers;
-    double best = 0;
-    for (int across = 1; across <= 4; across *= 2) {
-        // Each row takes a general register too.
-        for (int down = 1; down <= (across_lanes && columns >= 0 ? 4 : 8); down++) {
-            int tile = down * across;
-            if (tile > 1 && (tile > most || (tile + across) * outputs + 2 > registers ||
-                             tile * (stage->cost - stage->reads.count) > MAX_UNROLLED_COST))
-                continue;
-            double time = (tile * outputs < 8 ? 8 : tile * outputs) + (down + across) / 3.0;
-            double score = useful(height, down) * useful(width, across) / time;
-            if (score <= best) continue;
-            best = score;
-            schedule->unroll[rows] = down;
-            if (columns >= 0) schedule->unroll[columns] = across;
-        }
-    }
-
-    // Two rows are enough to hide the latency of a wide tile.
-    if (!across_lanes && schedule->unroll[rows] > 2) schedule->tail[rows] = 2;
-    if (across_lanes) schedule->apart = AXIS(columns >= 0 ? columns : rows);
-}
-
-// Short constant axes are unrolled where that turns strided accesses into shuffles, or removes an
-// innermost loop of a few steps. Returns the cost of the body then.
-static int unroll_short_axes(Graph *graph, const Stage *stage, Schedule *schedule) {
-    bool strided = false;
-    Exprs accesses = stage_accesses(graph, stage);
-    LIST_EACH (access, accesses)
-        strided |= read_walk(graph, *access, schedule->vector) == WALK_STRIDED;
-    int copies = 1;
-    for (int a = stage->rank - 1; a >= 0; a--) {
-        int64_t extent = 0;
-        if (a == schedule->vector || stage->ordered & AXIS(a) || stage->running ||
-            !(strided || stage->reduced & AXIS(a)) ||
-            !sym_is_constant(stage->ranges[a].extent, &extent) || extent < 2 ||
-            extent > MAX_SHUFFLED_STRIDE || copies * extent > MAX_UNROLL ||
-            copies * extent * stage->cost > MAX_UNROLLED_COST)
-            continue;
-        schedule->unroll[a] = (int)extent;
-        copies *= (int)extent;
-    }
-    return copies * stage->cost;
-}
-
-// An axis other than `vector` along which a stencil reads neighbours, or -1.
-static int stencil_axis(const Graph *graph, const Stage *stage, int vector) {
-    for (int a = stage->rank - 1; a >= 0 && !stage->reduced && !stage->ordered; a--) {
-        if (a == vector || stage_bound(stage, a) < STENCIL_ROWS) continue;
-        LIST_EACH (read, stage->reads) {
-            Sym stride = read_stride(graph, *read, a);
-            if (!stride || stride == graph->zero) continue;
-            Sym next = sym_add((*read)->offset, stride);
-            LIST_EACH (other, stage->reads)
-                if ((*other)->offset == next && (*other)->frame == (*read)->frame) return a;
-        }
-    }
-    return -1;
-}
-
-static void choose_unrolling(Planner *planner, const Stage *stage, Schedule *schedule) {
-    int vector = schedule->vector;
-    assert(stage->rank > 0);
-    bool across = stage->reduced & AXIS(vector);
-    if (across && stage->running) return;
-    schedule->transposed = transposed_axis(planner->graph, stage, vector, schedule->lanes);
-    if (schedule->transposed >= 0) {
-        schedule->unroll[schedule->transposed] = schedule->lanes;
+static void lay_level(const Layout *layout, Level level) {
+    if (level.number == layout->count) return;
+    Graph *graph = layout->s->graph;
+    const RegisterTile *tile = &layout->nest->tile;
+    int axis = layout->order[level.number], lanes = axis == tile->vector ? tile->lanes : 1;
+    int copies = level.leftover ? tile->spare[axis] : tile->copies[axis];
+    const AxisRange *range = &layout->nest->stage->ranges[axis];
+    Run all = {axis, 1, 1, range->start, .length = range->extent};
+    if (axis != layout->blocked) {
+        lay_axis(layout, level, all, copies, lanes);
         return;
     }
-    int rows = stage->running ? -1 : sharing_axis(stage, vector, AXIS(vector));
-    int most = 1;
-    if (rows < 0) {
-        int cost = unroll_short_axes(planner->graph, stage, schedule);
-        // Neighbouring rows of a stencil share most of their loads and sums.
-        int stencil =
-            cost == stage->cost && cost <= 64 ? stencil_axis(planner->graph, stage, vector) : -1;
-        if (stencil >= 0) cost *= schedule->unroll[stencil] = STENCIL_ROWS;
-        most = cost <= 40 ? 4 : cost <= 80 ? 2 : 1;
-        schedule->abreast = cost == stage->cost && cost > LONG_CHAIN;
-        if (stage->reduced && stage->outputs.count > 2 && most > 2) most = 2;
-    } else if (across) {
-        int other = sharing_axis(stage, vector, AXIS(rows));
-        // Of the two, the earlier axis is the one that may have few rows.
-        tile_registers(planner, stage, schedule, other < 0 ? rows : other, other < 0 ? -1 : rows);
-        if (other < 0 && schedule->unroll[rows] <= 4 && stage->cost * stage->outputs.count <= 24)
-            most = 2;
-
-    } else {
-        tile_registers(planner, stage, schedule, rows, vector);
-        return;
-    }
-    while (most > 1 && (int64_t)most * schedule->lanes > guess(stage, vector)) most /= 2;
-    schedule->unroll[vector] = most;
-    // Several rows at once hide latency as well as several accumulators do, and each has less to
-    // fold.
-    AxisSet outer = stage_axes(stage) & ~stage->reduced;
-    if (across && rows < 0 && outer && most > 1 && stage_axes(stage) == (outer | AXIS(vector))) {
-        int axis = 31 - __builtin_clz(outer);
-        if (schedule->unroll[axis] == 1) schedule->unroll[schedule->interleaved = axis] = most;
-    }
+    if (lanes > 1 && copies > 1 && tile->spread & AXIS(axis))
+        add_streams(layout, level, &all, copies, lanes);
+    all.blocks = true, all.step = layout->rounds * (lanes > 1 ? lanes * copies : 1);
+    all.counter = graph_variable(graph, "i", 0, INT64_MAX);
+    Sym length = graph_name(
+        graph, "n", sym_min(graph_number(graph, all.step), sym_sub(all.length, all.counter)));
+    lay_axis(layout, (Level){level.number, level.leftover, &all.inside},
+             (Run){axis, 1, 1, sym_add(all.start, all.counter), .length = length}, copies, lanes);
+    LIST_PUSH(graph->arena, *level.out, all);
 }
 
-// Only parameters that the stage does not read are likely to be out of the cache.
-static int choose_store_lead(const Stage *stage, const Schedule *schedule) {
-    LIST_EACH (output, stage->outputs) {
-        const Storage *storage = output->place->frame->storage;
-        if (output->combine || storage->kind == STORAGE_LOCAL || stage_reads(stage, storage))
-            return -1;
-    }
-    return schedule->transposed >= 0 ? 0 : STORE_LEAD;
-}
-
-// Whether a map on AVX2 goes through nothing but pairs, so that the order of its lanes is free.
-static bool has_only_pairs(const Planner *planner, const Stage *stage, const Schedule *schedule) {
-    const Target *target = planner->options->target;
-    if (target->masked_bytes != 4 || stage->reduced || stage->ordered || schedule->lanes > 8)
-        return false;
-    LIST_EACH (node, stage->nodes)
-        if ((*node)->kind == EXPR_INDEX && (*node)->axes & AXIS(schedule->vector)) return false;
-    Exprs accesses = stage_accesses(planner->graph, stage);
-    LIST_EACH (access, accesses) {
-        int64_t size = dtype_bytes((*access)->dtype);
-        Sym stride = read_stride(planner->graph, *access, schedule->vector);
-        if (!stride ||
-            !(sym_is(stride, 0) || (sym_is(stride, 2 * size) && size * schedule->lanes == 32)))
-            return false;
-    }
-    return true;
-}
-
-// Blocks the outermost reduced axis that makes a float sum long.
-static void block_sums(const Stage *stage, Schedule *schedule) {
+// Blocks the outermost reduced axis that makes a float sum long. This is for accuracy, so it is no
+// decision.
+static void block_sums(Layout *layout) {
+    const Stage *stage = layout->nest->stage;
+    const RegisterTile *tile = &layout->nest->tile;
     bool sums = false;
     LIST_EACH (output, stage->outputs)
         sums |= output->combine == OP_ADD && dtype_kind(output->value->dtype) == KIND_FLOAT;
-    if (!sums || stage->running) return;
-    int64_t steps = 1; // That one accumulator takes in the loops further in.
-    for (int turn = stage->rank; turn >= 0; turn--) {
-        int a = turn == stage->rank ? schedule->vector : turn;
-        if (a < 0 || !(stage->reduced & AXIS(a)) || (turn < stage->rank && a == schedule->vector))
-            continue;
-        int64_t width = a == schedule->vector ? schedule->lanes * schedule->unroll[a] : 1;
-        int64_t count = ceil_div(stage_bound(stage, a), width);
-        if (count * steps > (int64_t)4 * SUM_BLOCK) {
-            schedule->blocked = a;
-            schedule->block = width * ceil_div(SUM_BLOCK, steps);
+    int64_t block = layout->s->tuning->sum_block,
+            steps = 1; // That one accumulator takes further in.
+    for (int level = layout->count - 1; level >= 0 && sums && !stage->running; level--) {
+        int a = layout->order[level];
+        if (!(stage->reduced & AXIS(a))) return;
+        int64_t width = a != tile->vector
+                            ? 1
+                            : tile->lanes * (tile->spare[a] > tile->copies[a] ? tile->spare[a]
+                                                                              : tile->copies[a]);
+        int64_t count = (stage_bound(stage, a) + width - 1) / width;
+        if (count * steps > 4 * block) {
+            layout->blocked = a, layout->rounds = (block + steps - 1) / steps;
             return;
         }
         if (count) steps *= count;
     }
 }
 
-Schedule schedule_around(Planner *planner, const Stage *stage, int vector) {
+int nest_transposed_axis(const Scheduler *s, const Stage *stage, const RegisterTile *tile) {
+    int axis = -1;
+    LIST_EACH (read, stage->reads)
+        if (axis < 0) axis = tile_transposed_axis(s->graph, tile, *read);
+    return axis;
+}
 
-    Schedule schedule = {.vector = vector,
-                         .lanes = 1,
-                         .transposed = -1,
-                         .interleaved = -1,
-                         .store_lead = -1,
-                         .blocked = -1};
-    for (int a = 0; a < MAX_AXES; a++) schedule.unroll[a] = schedule.tail[a] = 1;
-    if (vector >= 0) {
-        schedule.lanes = count_lanes(planner, stage, vector);
-        schedule.masked = planner->options->target->masked_bytes > 0;
-        Exprs accesses = stage_accesses(planner->graph, stage);
-        LIST_EACH (access, accesses) schedule.masked &= can_mask(planner, *access, vector);
-        if (planner->options->optimize) {
-            choose_unrolling(planner, stage, &schedule);
-            schedule.crossed = has_only_pairs(planner, stage, &schedule);
-            schedule.store_lead = choose_store_lead(stage, &schedule);
-        }
+// Stores that miss the cache wait for one another, and prefetches do not. Of a map's places, only
+// parameters that it does not read are likely to be out of the cache.
+static void warm_places(Scheduler *s, Stage *stage, const RegisterTile *tile, NestKind kind) {
+    bool cold = true;
+    LIST_EACH (output, stage->outputs) {
+        const Storage *storage = output->place->frame->storage;
+        cold &= !output->combine && storage->kind != STORAGE_LOCAL && !stage_reads(stage, storage);
     }
-    block_sums(stage, &schedule);
-    return schedule;
+    if (!(cold || kind == NEST_WARM) || !decide_flag(s, stage, KNOB_WARM, true)) return;
+    int lead = !cold || nest_transposed_axis(s, stage, tile) >= 0 ? 0 : s->tuning->store_lead;
+    LIST_EACH (output, stage->outputs)
+        LIST_PUSH(s->graph->arena, stage->prefetches,
+                  (Prefetch){output->place, lead, cold ? 1 : 2});
+}
+
+void add_nest(Scheduler *s, const Stage *original, RegisterTile tile, NestKind kind, Actions *out) {
+    Stage *stage = stage_copy(s->graph, original);
+    Nest *nest = MAKE(s->graph->arena, Nest, stage, tile,
+                      .axes = stage_axes(stage) | (tile.vector < 0 ? 0 : AXIS(tile.vector)));
+    if (kind == NEST_STREAMING)
+        nest->address = graph_variable(s->graph, "address", INT64_MIN, INT64_MAX);
+    else if (s->optimize && tile.vector >= 0)
+        warm_places(s, stage, &tile, kind);
+    Layout layout = {s, nest, .blocked = -1};
+    layout.count = stage_loop_order(stage, tile.vector, layout.order);
+    block_sums(&layout);
+    nest->blocked = layout.blocked >= 0;
+    lay_level(&layout, (Level){.out = &nest->runs});
+    action_add(s->graph, (Action){ACTION_NEST, stage->span, .nest = nest}, out);
+}
+
+void add_nest_along(Scheduler *s, const Stage *stage, int vector, Actions *out) {
+    add_nest(s, stage, decide_tile(s, stage, propose_tile(s, stage, vector)), NEST_PLAIN, out);
 }

@@ -1,9 +1,11 @@
 // Keeps memory busy while fused stages compute. The hardware follows a stream only while a loop is
 // reading it, so a softmax would otherwise wait for each row, and then leave memory idle as it
-// computes.
+// computes. So the stage with the most to do asks for the next tile's rows as it goes:
+//
+//     %2[$0, $1] = exp(x[$0, $1] - %1[$0])       prefetch x[$0 + 4, $1]
 #include "schedule/scheduler.h"
 
-enum { MAX_AHEAD = 6, STORE_COST = 6 };
+#include <limits.h>
 
 static bool same_box(const Stage *a, const Stage *b) {
     for (int axis = 0; axis < a->rank; axis++)
@@ -12,14 +14,14 @@ static bool same_box(const Stage *a, const Stage *b) {
 }
 
 // Whether an access goes through a parameter once, in order.
-static bool is_stream(const Graph *graph, const Stage *stage, const Expr *access) {
+static bool is_stream(const Graph *graph, const Stage *stage, const Node *access) {
     return access->frame->storage->kind != STORAGE_LOCAL && !access->operand_count &&
            !(stage_axes(stage) & ~access->axes) && stage->rank > 0 &&
            read_walk(graph, access, stage->rank - 1) == WALK_DENSE;
 }
 
 // The offset of an access in the next round.
-static Sym next_offset(const Graph *graph, const Stage *stage, const Expr *access, Sym variable,
+static Sym next_offset(const Graph *graph, const Stage *stage, const Node *access, Sym variable,
                        Sym step) {
     Sym from[MAX_AXES + 1] = {variable}, to[MAX_AXES + 1] = {sym_add(variable, step)};
     for (int a = 0; a < stage->rank; a++) {
@@ -30,42 +32,44 @@ static Sym next_offset(const Graph *graph, const Stage *stage, const Expr *acces
     return sym_substitute(access->offset, stage->rank + 1, from, to);
 }
 
-static void fetch(Graph *graph, Stage *host, Expr access) {
+static void fetch(Scheduler *s, Stage *host, Node access) {
     // One neighbour in a stencil brings the others.
-    LIST_EACH (other, host->ahead)
-        if ((*other)->frame->storage == access.frame->storage) return;
-    if (host->ahead.count < MAX_AHEAD)
-        LIST_PUSH(graph->arena, host->ahead, expr_intern(graph, access));
+    LIST_EACH (other, host->prefetches)
+        if (other->access->frame->storage == access.frame->storage) return;
+    if (host->prefetches.count < s->tuning->prefetched_streams)
+        LIST_PUSH(s->graph->arena, host->prefetches,
+                  (Prefetch){node_intern(s->graph, access), 0, 2});
 }
 
-void stages_prefetch(Planner *planner, Stages stages, Sym variable, Sym step) {
-    Graph *graph = planner->graph;
-    // The host is the stage with the most to do, apart from the last, which has its stores to wait
+void stages_prefetch(Scheduler *s, Stages stages, Sym variable, Sym step) {
+    Graph *graph = s->graph;
+    // Of the stages with the most axes, the host is the dearest. The last has its stores to wait
     // for.
-    int chosen = -1, most = 0;
+    int chosen = -1, rank = 0, most = INT_MIN;
     for (int i = 0; i < stages.count; i++) {
         const Stage *stage = stages.items[i];
         Product product;
-        int score =
-            1000 * stage->rank +
-            (i + 1 < stages.count || stage->reduced ? stage->cost : stage->cost - STORE_COST);
-        if (product_find(planner, stage, &product)) return;
-
-        if (score >= most) most = score, chosen = i;
+        if (product_find(s, stage, &product)) return;
+        int cost =
+            stage->cost - (i + 1 < stages.count || stage->reduced ? 0 : s->tuning->traffic_cost);
+        if (stage->rank > rank || (stage->rank == rank && cost >= most))
+            chosen = i, rank = stage->rank, most = cost;
     }
     if (chosen < 0) return;
     Stage *host = stage_copy(graph, stages.items[chosen]);
-    host->ahead = (Exprs){0};
+    host->prefetches.count = host->prefetches.capacity = 0;
     for (int i = 0; i < stages.count; i++) {
         const Stage *stage = stages.items[i];
         LIST_EACH (read, stage->reads) {
             if (!same_box(host, stage) || !is_stream(graph, stage, *read)) continue;
-            Expr access = **read;
+            Node access = **read;
             Sym next = next_offset(graph, stage, &access, variable, step);
             if (next == access.offset) continue;
             if (i <= chosen) access.offset = next;
-            fetch(graph, host, access);
+            fetch(s, host, access);
         }
     }
+    if (host->prefetches.count && !decide_flag(s, host, KNOB_PREFETCH, true))
+        host->prefetches.count = 0;
     stages.items[chosen] = host;
 }

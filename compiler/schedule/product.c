@@ -1,21 +1,22 @@
 // Products: reductions whose body has one part that all rows share and another that all columns
-// share. A matrix product is one; so are pairwise distances. The shared parts are computed once a
-// block, by inserted copy stages, into the order in which the register tile reads them. Conversions
-// and transpositions happen there.
+// share. A matrix product is one; so are pairwise distances. Unless there are few rows, the shared
+// parts are computed once a block, by inserted copy stages, into the order in which the register
+// tile reads them. Conversions and transpositions happen there. `c = a @ b` becomes
+//
+//     parallel tiles of columns, as many as L2 holds
+//       tiles of the reduction, `depth` steps each
+//         packed[panel, step, column] = b[step, column]
+//         tiles of rows, as many as L1 holds
+//           tiles of one panel, `columns` wide
+//             c[row, column] = add of a[row, step] * packed[panel, step, column]
 #include "schedule/scheduler.h"
-#include "stage/uses.h"
 
 #include <assert.h>
 
-enum {
-    NARROW_BYTES = 64, // In a step of a panel that L2 delivers as fast as it is used.
-    ROWS_COPIED = 16,
-};
-
-// Whether `expr` varies along the reduction and `along`, and not along `across`.
-static bool is_shared(const Stage *stage, const Expr *expr, int along, int across) {
-    return expr->axes & stage->reduced & stage_axes(stage) && expr->axes & AXIS(along) &&
-           !(expr->axes & AXIS(across));
+// Whether `node` varies along the reduction and `along`, and not along `across`.
+static bool is_shared(const Stage *stage, const Node *node, int along, int across) {
+    return node->axes & stage->reduced & stage_axes(stage) && node->axes & AXIS(along) &&
+           !(node->axes & AXIS(across));
 }
 
 static bool has_shared(const Stage *stage, int along, int across) {
@@ -24,7 +25,7 @@ static bool has_shared(const Stage *stage, int along, int across) {
     return false;
 }
 
-bool product_find(Planner *planner, const Stage *stage, Product *product) {
+bool product_find(Scheduler *s, const Stage *stage, Product *product) {
     AxisSet axes = stage_axes(stage) & ~stage->reduced;
     if (stage->running || __builtin_popcount(stage->reduced) > RANK_LIMIT) return false;
     LIST_EACH (output, stage->outputs)
@@ -39,41 +40,41 @@ bool product_find(Planner *planner, const Stage *stage, Product *product) {
                 found.rows = rows, found.sharing |= AXIS(rows);
         if (!found.sharing) continue;
         int64_t width = stage_bound(stage, columns), score = width < 8 ? width : 8;
-        if (read_walk(planner->graph, stage->outputs.items->place, columns) == WALK_DENSE)
-            score += 3;
+        if (read_walk(s->graph, stage->outputs.items->place, columns) == WALK_DENSE) score += 3;
         if (score >= best) best = score, *product = found;
     }
     return best > 0;
 }
 
 // The largest subexpressions that are shared across an axis.
-static void find_parts(Arena *arena, const Stage *stage, const Expr *expr, int along, int across,
-                       Map *seen, Exprs *parts) {
-    if (map_get(seen, expr)) return;
-    map_put(arena, seen, expr, expr);
-    if (is_shared(stage, expr, along, across))
-        LIST_PUSH(arena, *parts, expr);
+static void find_parts(Arena *arena, const Stage *stage, const Node *node, int along, int across,
+                       Map *seen, Nodes *parts) {
+    if (map_get(seen, node)) return;
+    map_put(arena, seen, node, node);
+    if (is_shared(stage, node, along, across))
+        LIST_PUSH(arena, *parts, node);
     else
-        for (int i = 0; i < expr->operand_count; i++)
-            find_parts(arena, stage, expr->operands[i], along, across, seen, parts);
+        for (int i = 0; i < node->operand_count; i++)
+            find_parts(arena, stage, node->operands[i], along, across, seen, parts);
 }
 
 // One side of a product: the parts that vary along `axis`, and where each is packed, if it is.
 typedef struct Side {
+    const char *name;
     int axis;
     Sym width; // Of the register tile.
-    Exprs parts;
+    Nodes parts;
     const Storage **panels;
 } Side;
 
 // Narrows `stage`, which is part of `block`, to one register tile's width of a side. Gives the
 // index of its point in the side's panels, each of which holds that width at every step of the
 // reduction.
-static Point enter_panel(Planner *planner, const Stage *block, const Side *side, Stage *stage,
-                         Plans **out) {
-    Graph *graph = planner->graph;
-    const Plan *tiles = plan_cut(planner, stage, side->axis, side->width, false, out);
-    Point point = {{tiles ? sym_div(tiles->offset, side->width) : graph->zero}};
+static Point enter_panel(Scheduler *s, const Stage *block, const Side *side, Stage *stage,
+                         Actions **out) {
+    Graph *graph = s->graph;
+    Point point = {
+        {sym_div(cut_axis(s, stage, side->axis, side->width, CUT_FORWARD, out), side->width)}};
     int rank = 1;
     for (int a = 0; a < block->rank; a++)
         if (block->reduced & AXIS(a))
@@ -82,7 +83,7 @@ static Point enter_panel(Planner *planner, const Stage *block, const Side *side,
     return point;
 }
 
-static bool reads_along(const Graph *graph, const Stage *block, const Expr *part, int axis) {
+static bool reads_along(const Graph *graph, const Stage *block, const Node *part, int axis) {
     LIST_EACH (read, block->reads)
         if (!((*read)->axes & ~part->axes) && (*read)->axes & block->reduced &&
             read_walk(graph, *read, axis) == WALK_DENSE)
@@ -90,57 +91,56 @@ static bool reads_along(const Graph *graph, const Stage *block, const Expr *part
     return false;
 }
 
-static const Storage *pack_panels(Planner *planner, const Stage *block, const Side *side,
-                                  const Expr *part, Plans *out) {
-    Graph *graph = planner->graph;
+static const Storage *pack_panels(Scheduler *s, const Stage *block, const Side *side,
+                                  const Node *part, Actions *out) {
+    Graph *graph = s->graph;
     Shape shape = {1, {sym_ceil_div(block->ranges[side->axis].extent, side->width)}};
     for (int a = 0; a < block->rank; a++)
         if (block->reduced & AXIS(a)) shape.extents[shape.rank++] = block->ranges[a].extent;
-    // Masks make stores slow on AMD's AVX2, so there each step is padded to whole vectors.
-    const Target *target = planner->options->target;
-    bool padded = target->masked_bytes > 1 && dtype_bytes(part->dtype) >= target->masked_bytes;
+    // Where masks make stores slow, each step is padded to whole vectors.
+    const Target *target = s->target;
+    bool padded = s->tuning->slow_masked_stores && dtype_bytes(part->dtype) >= target->masked_bytes;
     Sym lanes =
         graph_number(graph, padded ? target->vector_bits / 8 / dtype_bytes(part->dtype) : 1);
     shape.extents[shape.rank++] = sym_mul(sym_ceil_div(side->width, lanes), lanes);
     const Storage *panels =
         storage_new(graph->syms, STORAGE_LOCAL, "packed", block->span, part->dtype, &shape);
-    plan_scratch(planner, panels, block->facts, out);
+    add_scratch(s, panels, block->facts, out);
 
     // A source that runs across the panels is read a few rows at a time, from end to end.
     Stage *piece = stage_copy(graph, block);
     if (reads_along(graph, block, part, side->axis))
-        plan_cut(planner, piece, __builtin_ctz(block->reduced), graph_number(graph, ROWS_COPIED),
-                 false, &out);
-    Point point = enter_panel(planner, block, side, piece, &out);
-    const Stage *copy = stage_map(graph, piece, block->reduced | AXIS(side->axis),
-                                  expr_element(graph, panels, point.index), part);
-    Schedule schedule = schedule_around(planner, copy, side->axis);
-    schedule.overruns = padded;
-    plan_nest(planner, copy, schedule, out);
+        cut_axis(s, piece, __builtin_ctz(block->reduced),
+                 graph_number(graph, s->tuning->copied_rows), CUT_FORWARD, &out);
+    Point point = enter_panel(s, block, side, piece, &out);
+    Stage *copy = stage_map(graph, piece, side->name, block->reduced | AXIS(side->axis),
+                            node_element(graph, panels, point.index), part);
+    copy->outputs.items->padded = padded;
+    add_nest_along(s, copy, side->axis, out);
     return panels;
 }
 
 // Rows are read an element at a time, so those that run along the reduction need no panels. They
 // are copied only to convert them. Returns what to read in place of `part`.
-static const Expr *copy_rows(Planner *planner, const Stage *block, const Expr *part, int rows,
-                             Plans *out) {
-    if (part->kind == EXPR_READ) return part;
+static const Node *copy_rows(Scheduler *s, const Stage *block, const Node *part, int rows,
+                             Actions *out) {
+    if (part->kind == NODE_READ) return part;
     AxisSet axes = block->reduced | AXIS(rows);
-    const Expr *copy = stage_scratch(planner->graph, block, axes, "packed", part->dtype);
-    plan_scratch(planner, copy->frame->storage, block->facts, out);
-    plan_stage(planner, stage_map(planner->graph, block, axes, copy, part), THREADING_NONE, out);
+    const Node *copy = stage_scratch(s->graph, block, axes, "packed", part->dtype);
+    add_scratch(s, copy->frame->storage, block->facts, out);
+    schedule_stage(s, stage_map(s->graph, block, "rows", axes, copy, part), THREADING_NONE, out);
     return copy;
 }
 
 // Enters the loop over a side's panels, if it has any, and has `rewrite` read its parts from them.
-static void read_panels(Planner *planner, Stage *stage, const Side *side, Rewrite *rewrite,
-                        Plans **out) {
+static void read_panels(Scheduler *s, Stage *stage, const Side *side, Rewrite *rewrite,
+                        Actions **out) {
     Point point = {0};
     for (int i = 0; i < side->parts.count; i++) {
         if (!side->panels[i]) continue;
-        if (!point.index[0]) point = enter_panel(planner, stage, side, stage, out);
-        map_put(planner->graph->arena, &rewrite->done, side->parts.items[i],
-                expr_element(planner->graph, side->panels[i], point.index));
+        if (!point.index[0]) point = enter_panel(s, stage, side, stage, out);
+        map_put(s->graph->arena, &rewrite->done, side->parts.items[i],
+                node_element(s->graph, side->panels[i], point.index));
     }
 }
 
@@ -151,14 +151,15 @@ static void fetch_rows(Graph *graph, Stage *stage, int rows, Sym height, Sym pan
         for (int r = 0; r < count; r++) {
             Sym later = sym_add(sym_add(graph->axes[rows], height),
                                 sym_add_int(sym_mul_int(panel, count), r));
-            Rewrite shift = expr_substitution(graph, 1, &graph->axes[rows], &later);
-            LIST_PUSH(graph->arena, stage->ahead, expr_rewrite(&shift, *read));
+            Rewrite shift = node_substitution(graph, 1, &graph->axes[rows], &later);
+            LIST_PUSH(graph->arena, stage->prefetches,
+                      (Prefetch){node_rewrite(&shift, *read), 0, 2});
         }
     }
 }
 
-static Side find_side(Graph *graph, const Stage *stage, int axis, int across, int width) {
-    Side side = {axis, .width = graph_number(graph, width)};
+static Side find_side(Graph *graph, const Stage *stage, const char *name, int axis, int across) {
+    Side side = {name, .axis = axis};
     Map seen = {0};
     LIST_EACH (output, stage->outputs)
         find_parts(graph->arena, stage, output->value, axis, across, &seen, &side.parts);
@@ -166,102 +167,172 @@ static Side find_side(Graph *graph, const Stage *stage, int axis, int across, in
     return side;
 }
 
-// Cuts the outputs into tasks, each with few enough columns that a block of them stays in L2. The
-// order of each sum does not depend on this, so it may follow the number of threads.
-static void cut_tasks(Planner *planner, Stage *stage, Product product, Sym most, Schedule tile,
-                      bool parallel, Plans **out) {
-    Graph *graph = planner->graph;
-    AxisSet batch =
-        stage_axes(stage) & ~stage->reduced & ~AXIS(product.rows) & ~AXIS(product.columns);
+// The sizes of a packed product.
+typedef struct Packing {
+    Side rows, columns;
+    bool packs_rows;
+    int depth;   // Steps of the reduction in a block.
+    int block;   // Bytes in a block of packed columns.
+    int height;  // Register tiles down a block of rows.
+    int fetched; // Rows of the next block that are prefetched with each panel of columns.
+} Packing;
+
+static int side_bytes(const Side *side) {
+    int bytes = 0;
+    LIST_EACH (part, side->parts) bytes += dtype_bytes((*part)->dtype);
+    assert(bytes > 0);
+    return bytes;
+}
+
+static AxisSet batch_axes(const Stage *stage, const Packing *p) {
+    return stage_axes(stage) & ~stage->reduced & ~AXIS(p->rows.axis) & ~AXIS(p->columns.axis);
+}
+
+// The tile that suits one product of the batch, once it reads both sides from panels.
+static RegisterTile propose_packed_tile(Scheduler *s, const Stage *stage, const Packing *p) {
+    Graph *graph = s->graph;
+    Rewrite rewrite = {.graph = graph};
+    int depth = __builtin_ctz(stage->reduced & stage_axes(stage));
+    for (int i = 0; i < 2; i++) {
+        const Side *side = i ? &p->rows : &p->columns;
+        Shape shape = {2, {stage->ranges[depth].extent, stage->ranges[side->axis].extent}};
+        LIST_EACH (part, side->parts) {
+            const Storage *panel = storage_new(graph->syms, STORAGE_LOCAL, "packed", stage->span,
+                                               (*part)->dtype, &shape);
+            map_put(
+                graph->arena, &rewrite.done, *part,
+                node_element(graph, panel, (Sym[]){graph->axes[depth], graph->axes[side->axis]}));
+        }
+    }
+    Stage *packed = stage_rewrite(stage, &rewrite);
+    for (int a = 0; a < stage->rank; a++)
+        if (batch_axes(stage, p) & AXIS(a)) packed->ranges[a].extent = graph->one;
+    return propose_tile(s, packed, p->columns.axis);
+}
+
+static Packing decide_packing(Scheduler *s, const Stage *stage, Product product) {
+    const Tuning *tuning = s->tuning;
+    Packing p = {find_side(s->graph, stage, "rows", product.rows, product.columns),
+                 .columns = find_side(s->graph, stage, "columns", product.columns, product.rows)};
+    RegisterTile tile = propose_packed_tile(s, stage, &p);
+    int width = decide_number(s, stage, KNOB_COLUMNS, tile.lanes * tile.copies[product.columns]);
+    p.columns.width = graph_number(s->graph, width);
+    p.rows.width =
+        graph_number(s->graph, decide_number(s, stage, KNOB_ROWS, tile.copies[product.rows]));
+    LIST_EACH (part, p.rows.parts)
+        p.packs_rows |= reads_along(s->graph, stage, *part, product.rows);
+    p.packs_rows = decide_flag(s, stage, KNOB_PACK_ROWS, p.packs_rows);
+
+    // Packing rows wants long runs to copy, and is repeated for each block of columns, so those are
+    // wide. Narrow panels may even come from L3, since so many tiles then find them in L1.
+    // Otherwise one tile's rows stay in L1 while narrow panels pass, and wide ones must be shared
+    // as they pass.
+    bool narrow = width * side_bytes(&p.columns) <= tuning->narrow_panel_bytes;
+    p.depth = decide_number(s, stage, KNOB_DEPTH,
+                            p.packs_rows ? tuning->packed_depth : tuning->block_depth);
+    p.block =
+        decide_number(s, stage, KNOB_BLOCK,
+                      p.packs_rows && narrow ? tuning->narrow_block_bytes : tuning->block_bytes);
+    p.height = decide_number(s, stage, KNOB_HEIGHT,
+                             p.packs_rows ? tuning->packed_tiles
+                             : narrow     ? 1
+                                          : tuning->shared_tiles);
+    if (!p.packs_rows)
+        p.fetched = decide_number(s, stage, KNOB_FETCH, narrow ? 1 : tuning->fetched_rows);
+    return p;
+}
+
+// Cuts the outputs into tasks of at most `most` columns. The order of each sum does not depend on
+// this, so it may follow the number of threads.
+static void cut_tasks(Scheduler *s, Stage *stage, const Packing *p, Sym most, Cut cut,
+                      Actions **out) {
+    Graph *graph = s->graph;
+    AxisSet batch = batch_axes(stage, p);
     Sym threads = graph->one;
-    if (parallel)
+    if (cut == CUT_PARALLEL)
         threads =
-            sym_max(graph->one, sym_div(plan_threads(planner, *out),
+            sym_max(graph->one, sym_div(add_threads(s, *out),
                                         sym_max(stage_points(graph, stage, batch), graph->one)));
     for (int a = 0; a < stage->rank; a++)
-        if (batch & AXIS(a)) plan_cut(planner, stage, a, graph->one, parallel, out);
+        if (batch & AXIS(a)) cut_axis(s, stage, a, graph->one, cut, out);
 
-    Sym columns = sym_max(stage->ranges[product.columns].extent, graph->one);
+    Sym columns = sym_max(stage->ranges[p->columns.axis].extent, graph->one);
     Sym count = sym_mul(sym_ceil_div(sym_ceil_div(columns, most), threads), threads);
     Sym width = tile_size_even(graph, columns, sym_max(sym_ceil_div(columns, count), graph->one),
-                               (int64_t)tile.lanes * tile.unroll[product.columns]);
-    plan_cut(planner, stage, product.columns, width, parallel, out);
-    if (!parallel) return;
-    Sym rows = sym_max(stage->ranges[product.rows].extent, graph->one);
+                               (int64_t)p->columns.width->constant);
+    cut_axis(s, stage, p->columns.axis, width, cut, out);
+    if (cut != CUT_PARALLEL) return;
+    Sym rows = sym_max(stage->ranges[p->rows.axis].extent, graph->one);
     Sym shares = sym_max(sym_div(threads, sym_ceil_div(columns, width)), graph->one);
     Sym height = tile_size_even(graph, rows, sym_max(sym_ceil_div(rows, shares), graph->one),
-                                tile.unroll[product.rows]);
-    plan_cut(planner, stage, product.rows, height, true, out);
+                                (int64_t)p->rows.width->constant);
+    cut_axis(s, stage, p->rows.axis, height, cut, out);
 }
 
-typedef struct Blocks {
-    int steps;   // Of the reduction in a block.
-    int bytes;   // Of a block of packed columns.
-    int tiles;   // Register tiles down a block of rows.
-    int fetched; // Rows of the next block that are prefetched with each panel of columns.
-} Blocks;
-
-// `step` is the bytes in one step of a panel of columns, and `down` says that rows are packed too.
-static Blocks choose_blocks(const Target *target, int step, bool down) {
-    // Up to half of L2. A power of two cuts the usual sizes into tasks that threads share evenly.
-    int half = 1 << (30 - __builtin_clz((unsigned)target->l2_bytes));
-    bool narrow = step <= NARROW_BYTES;
-    // Packing wants long runs to copy, and is repeated for each block of columns, so those are
-    // wide. Narrow panels may even come from L3, since so many tiles then find them in L1.
-    if (down) return (Blocks){256, narrow ? 4 * half : half, 32, 0};
-    // One tile's rows stay in L1 while narrow panels pass. Wide ones must be shared as they pass.
-    return narrow ? (Blocks){512, half, 1, 1} : (Blocks){512, half, 4, 2};
-}
-
-void plan_packed(Planner *planner, const Stage *whole, Product product, Threading threading,
-                 Plans *out) {
-    Graph *graph = planner->graph;
-    Stage *stage = stage_copy(graph, whole);
-    Schedule tile = schedule_around(planner, stage, product.columns);
-    Side columns = find_side(graph, stage, product.columns, product.rows,
-                             tile.lanes * tile.unroll[product.columns]);
-    Side rows = find_side(graph, stage, product.rows, product.columns, tile.unroll[product.rows]);
-
-    int axis = __builtin_ctz(stage->reduced & stage_axes(stage)), bytes = 0;
-    LIST_EACH (part, columns.parts) bytes += dtype_bytes((*part)->dtype);
-    assert(bytes > 0);
-    bool down = false;
-    LIST_EACH (part, rows.parts) down |= reads_along(graph, stage, *part, rows.axis);
-    const Target *target = planner->options->target;
-    Blocks blocks = choose_blocks(target, tile.lanes * tile.unroll[product.columns] * bytes, down);
+static void apply_packing(Scheduler *s, Stage *stage, Packing p, Cut cut, Actions *out) {
+    Graph *graph = s->graph;
+    Side *rows = &p.rows, *columns = &p.columns;
+    int axis = __builtin_ctz(stage->reduced & stage_axes(stage));
     Sym inner = sym_max(stage_points(graph, stage, stage->reduced & ~AXIS(axis)), graph->one);
-    Sym depth = sym_max(sym_div(graph_number(graph, blocks.steps), inner), graph->one);
+    Sym depth = sym_max(sym_div(graph_number(graph, p.depth), inner), graph->one);
     depth = tile_size_even(graph, stage->ranges[axis].extent, depth, 1);
-    Sym most = sym_div(graph_number(graph, blocks.bytes / bytes), sym_mul(depth, inner));
-    most = graph_name(graph, "most", sym_max(most, graph->one));
-    cut_tasks(planner, stage, product, most, tile, threading >= THREADING_NESTED, &out);
-    plan_cut(planner, stage, axis, depth, false, &out);
-    for (int i = 0; i < columns.parts.count; i++)
-        columns.panels[i] = pack_panels(planner, stage, &columns, columns.parts.items[i], out);
+    Sym most = sym_div(graph_number(graph, p.block / side_bytes(columns)), sym_mul(depth, inner));
+    cut_tasks(s, stage, &p, graph_name(graph, "most", sym_max(most, graph->one)), cut, &out);
+    cut_axis(s, stage, axis, depth, CUT_FORWARD, &out);
+    for (int i = 0; i < columns->parts.count; i++)
+        columns->panels[i] = pack_panels(s, stage, columns, columns->parts.items[i], out);
 
-    Sym height = sym_mul_int(rows.width, blocks.tiles);
-    plan_cut(planner, stage, rows.axis, height, false, &out);
+    Sym height = sym_mul_int(rows->width, p.height);
+    cut_axis(s, stage, rows->axis, height, CUT_FORWARD, &out);
     Rewrite rewrite = {.graph = graph};
-    for (int i = 0; i < rows.parts.count; i++) {
-        const Expr *part = rows.parts.items[i];
-        if (down)
-            rows.panels[i] = pack_panels(planner, stage, &rows, part, out);
+    for (int i = 0; i < rows->parts.count; i++) {
+        const Node *part = rows->parts.items[i];
+        if (p.packs_rows)
+            rows->panels[i] = pack_panels(s, stage, rows, part, out);
         else
-            map_put(graph->arena, &rewrite.done, part,
-                    copy_rows(planner, stage, part, rows.axis, out));
+            map_put(graph->arena, &rewrite.done, part, copy_rows(s, stage, part, rows->axis, out));
     }
 
-    Sym first_column = stage->ranges[columns.axis].start;
-    read_panels(planner, stage, &columns, &rewrite, &out);
-    read_panels(planner, stage, &rows, &rewrite, &out);
+    Sym first_column = stage->ranges[columns->axis].start;
+    read_panels(s, stage, columns, &rewrite, &out);
+    read_panels(s, stage, rows, &rewrite, &out);
     stage = stage_rewrite(stage, &rewrite);
-    fetch_rows(graph, stage, rows.axis, height,
-               sym_div(sym_sub(stage->ranges[columns.axis].start, first_column), columns.width),
-               blocks.fetched);
-    tile = schedule_around(planner, stage, product.columns);
-    tile.warms = true;
-    // LLVM overlaps the unrolled steps, which takes spare registers.
-    if (tile.unroll[axis] == 1 && stage->reduced == AXIS(axis))
-        tile.unroll[axis] = target->vector_registers > 16 ? 4 : 2;
-    plan_nest(planner, stage, tile, out);
+    Sym panel = sym_div(sym_sub(stage->ranges[columns->axis].start, first_column), columns->width);
+    fetch_rows(graph, stage, rows->axis, height, panel, p.fetched);
+    RegisterTile tile = propose_tile(s, stage, columns->axis);
+    if (tile.copies[axis] == 1 && stage->reduced == AXIS(axis))
+        tile.copies[axis] = s->tuning->depth_unroll;
+    add_nest(s, stage, decide_tile(s, stage, tile), NEST_WARM, out);
+}
+
+// Positive if packing pays: not for a few rows, nor for some more whose columns can be read where
+// they lie, from L1.
+static Sym packing_excess(Scheduler *s, const Stage *stage, Product product) {
+    Graph *graph = s->graph;
+    DType dtype = stage->outputs.items->value->dtype;
+    Sym rows = stage->ranges[product.rows].extent, few = sym_add_int(rows, -s->tuning->few_rows);
+    LIST_EACH (read, stage->reads)
+        if (read_walk(graph, *read, product.columns) > WALK_DENSE || (*read)->dtype != dtype)
+            return few;
+    Sym bytes = sym_mul_int(stage_points(graph, stage, stage->reduced | AXIS(product.columns)),
+                            dtype_bytes(dtype));
+    return sym_min(few, sym_max(sym_add_int(rows, -s->tuning->some_rows),
+                                sym_add_int(bytes, -s->target->l1_bytes / 2)));
+}
+
+void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actions *out) {
+    stage = stage_collapse(s->graph, stage);
+    if (s->optimize && schedule_words(s, stage, threading, out)) return;
+    Product product;
+    if (!s->optimize || !product_find(s, stage, &product)) {
+        schedule_direct(s, stage, 0, threading, out);
+        return;
+    }
+    Versions versions =
+        decide_versions(s, stage, KNOB_PACK, packing_excess(s, stage, product), out);
+    if (versions.usual) schedule_direct(s, stage, AXIS(product.rows), threading, versions.usual);
+    if (!versions.large) return;
+    Stage *packed = stage_part(s->graph, stage, "packed");
+    apply_packing(s, packed, decide_packing(s, packed, product),
+                  threading >= THREADING_NESTED ? CUT_PARALLEL : CUT_FORWARD, versions.large);
 }

@@ -1,24 +1,29 @@
-// Stages wait here until something needs their results, so that as many as possible are fused.
-// Storage waits too: what no one outside its group uses may shrink to a tile, or vanish.
+// The stages of a block wait here until something needs their results, so that batches are as large
+// as they can be. Storage waits too: what no one outside its batch uses may shrink to a tile, or
+// vanish.
 #pragma once
 
-#include "emit/emitter.h"
+#include "stage/tree.h"
 
-typedef struct Group {
-    Emitter *emitter;
+typedef struct Batcher {
+    Graph *graph;
+    int capacity; // The most stages in a batch.
+    Sym counter;  // Of the `parallel for` whose body this is, or NULL.
+    int position; // Of the instruction in hand.
     Stages waiting;
     LIST(const struct Deferred *) deferred;
-    int position;  // Of the instruction being lowered.
-    bool threaded; // Not inside a `parallel for`.
-    bool repeated; // Inside some loop.
-    Sym counter;   // Of the `parallel for` whose body this is, or NULL.
-} Group;
+    Actions actions; // The block so far.
+} Batcher;
+
+// The scheduler looks at every pair of stages in a batch.
+enum { MAX_BATCH = 32 };
 
 // `last_use` is the position of the last root that uses the storage.
-void group_defer(Group *group, const Storage *storage, const Facts *facts, int last_use);
-void group_add(Group *group, const Stage *stage);
+void batch_defer(Batcher *batcher, const Storage *storage, const Facts *facts, int last_use);
+void batch_add(Batcher *batcher, const Stage *stage);
 
 // Runs the waiting stages that `stage` must follow, and allocates what it touches.
-void group_run_before(Group *group, const Stage *stage);
+void batch_run_before(Batcher *batcher, const Stage *stage);
+void batch_run_waiting(Batcher *batcher);
 // Runs every waiting stage, and allocates all storage that is still needed.
-void group_run_all(Group *group);
+void batch_run_all(Batcher *batcher);

@@ -1,7 +1,7 @@
 // Interning, rewriting and classifying the expressions of stages.
 #include "stage/graph.h"
 
-#include "loop/build.h"
+#include <string.h>
 
 Graph *graph_new(Arena *arena, SymTable *syms) {
     Graph *graph = MAKE(arena, Graph, .arena = arena, .syms = syms, .zero = sym_constant(syms, 0),
@@ -30,6 +30,18 @@ AxisSet graph_axes_of(const Graph *graph, Sym sym) {
     return search.found;
 }
 
+const char *name_once(Arena *arena, Map *taken, const char *name) {
+    void **slot = map_slot(arena, taken, name, strlen(name));
+    if (!*slot) *slot = NEW(arena, int);
+    int count = ++*(int *)*slot;
+    return count > 1 ? arena_format(arena, "%s.%d", name, count) : name;
+}
+
+const char *storage_word(Arena *arena, const Storage *storage) {
+    size_t length = strcspn(storage->name, " \t\"(/.#=");
+    return length ? arena_string(arena, storage->name, length) : "storage";
+}
+
 Sym graph_variable(Graph *graph, const char *stem, int64_t low, int64_t high) {
     const char *name = arena_format(graph->arena, "%s%d", stem, ++graph->name_count);
     return sym_variable(graph->syms, name, low, high, NULL);
@@ -43,6 +55,7 @@ Sym graph_name(Graph *graph, const char *stem, Sym value) {
         graph_variable(graph, stem, range.low < INT64_MIN ? INT64_MIN : (int64_t)range.low,
                        range.high > INT64_MAX ? INT64_MAX : (int64_t)range.high);
     map_put(graph->arena, &graph->definitions, variable, value);
+    LIST_PUSH(graph->arena, graph->names, variable);
     return variable;
 }
 
@@ -65,18 +78,17 @@ bool graph_mentions(const Graph *graph, Sym sym, Sym variable) {
     return mention.found;
 }
 
-const Expr *expr_intern(Graph *graph, Expr model) {
-    uint64_t key[8 + MAX_RANK + MAX_OPERANDS] = {
+const Node *node_intern(Graph *graph, Node model) {
+    uint64_t key[7 + MAX_RANK + MAX_OPERANDS] = {
         model.kind,
         model.dtype,
         model.op,
-        (uintptr_t)model.value,
         (uintptr_t)model.frame,
         (uintptr_t)model.view,
         (uintptr_t)model.offset,
     };
-    size_t length = 8;
-    if (model.kind == EXPR_CONSTANT) constant_encode(model.constant, model.dtype, &key[7]);
+    size_t length = 7;
+    if (model.kind == NODE_CONSTANT) constant_encode(model.constant, model.dtype, &key[6]);
     for (int d = 0; model.frame && d < model.frame->shape.rank; d++)
         key[length++] = (uintptr_t)model.index[d];
     for (int i = 0; i < model.operand_count; i++) key[length++] = (uintptr_t)model.operands[i];
@@ -84,7 +96,7 @@ const Expr *expr_intern(Graph *graph, Expr model) {
     void **slot = map_slot(graph->arena, &graph->interned, key, length * sizeof *key);
     if (*slot) return *slot;
     model.axes = model.offset ? graph_axes_of(graph, model.offset) : 0;
-    const Expr **operands = NEW_ARRAY(graph->arena, const Expr *, model.operand_count);
+    const Node **operands = NEW_ARRAY(graph->arena, const Node *, model.operand_count);
     for (int i = 0; i < model.operand_count; i++) {
         operands[i] = model.operands[i];
         model.axes |= operands[i]->axes;
@@ -94,28 +106,30 @@ const Expr *expr_intern(Graph *graph, Expr model) {
     return *slot;
 }
 
-const Expr *expr_constant(Graph *graph, DType dtype, Constant value) {
-    return expr_intern(graph,
-                       (Expr){EXPR_CONSTANT, dtype, .constant = constant_convert(value, dtype)});
+const Node *node_constant(Graph *graph, DType dtype, Constant value) {
+    return node_intern(graph,
+                       (Node){NODE_CONSTANT, dtype, .constant = constant_convert(value, dtype)});
 }
 
-const Expr *expr_value(Graph *graph, LoopInst *value) {
-    if (value->kind == LOOP_CONSTANT)
-        return expr_constant(graph, value->type.dtype, value->constant);
-    return expr_intern(graph, (Expr){EXPR_VALUE, value->type.dtype, .value = value});
+const Node *node_scalar(Graph *graph, DType dtype, const char *name) {
+    return MAKE(graph->arena, Node, NODE_SCALAR, dtype, .name = name);
 }
 
-const Expr *expr_compute(Graph *graph, Op op, DType dtype, int count, const Expr *const *operands) {
-    return expr_intern(
-        graph, (Expr){EXPR_COMPUTE, dtype, .op = op, .operand_count = count, .operands = operands});
+const Node *node_index(Graph *graph, Sym value) {
+    return node_intern(graph, (Node){NODE_INDEX, DTYPE_I64, .offset = value});
 }
 
-const Expr *expr_convert(Graph *graph, const Expr *value, DType dtype) {
-    return value->dtype == dtype ? value : EXPR(graph, OP_CONVERT, dtype, value);
+const Node *node_compute(Graph *graph, Op op, DType dtype, int count, const Node *const *operands) {
+    return node_intern(
+        graph, (Node){NODE_COMPUTE, dtype, .op = op, .operand_count = count, .operands = operands});
 }
 
-Expr expr_read_model(const Frame *frame, const Sym *index) {
-    Expr read = {EXPR_READ, frame->dtype, .frame = frame, .offset = frame->offset};
+const Node *node_convert(Graph *graph, const Node *value, DType dtype) {
+    return value->dtype == dtype ? value : NODE(graph, OP_CONVERT, dtype, value);
+}
+
+Node node_read_model(const Frame *frame, const Sym *index) {
+    Node read = {NODE_READ, frame->dtype, .frame = frame, .offset = frame->offset};
     for (int d = 0; d < frame->shape.rank; d++) {
         read.index[d] = index[d];
         read.offset = sym_add(read.offset, sym_mul(index[d], frame->strides[d]));
@@ -123,24 +137,24 @@ Expr expr_read_model(const Frame *frame, const Sym *index) {
     return read;
 }
 
-const Expr *expr_element(Graph *graph, const Storage *storage, const Sym *index) {
-    return expr_intern(graph, expr_read_model(storage->frame, index));
+const Node *node_element(Graph *graph, const Storage *storage, const Sym *index) {
+    return node_intern(graph, node_read_model(storage->frame, index));
 }
 
-const Expr *expr_rewrite(Rewrite *rewrite, const Expr *expr) {
-    const Expr *result = map_get(&rewrite->done, expr);
+const Node *node_rewrite(Rewrite *rewrite, const Node *node) {
+    const Node *result = map_get(&rewrite->done, node);
     if (result) return result;
-    const Expr *operands[MAX_OPERANDS];
+    const Node *operands[MAX_OPERANDS];
     bool changed = false;
-    for (int i = 0; i < expr->operand_count; i++) {
-        operands[i] = expr_rewrite(rewrite, expr->operands[i]);
-        changed |= operands[i] != expr->operands[i];
+    for (int i = 0; i < node->operand_count; i++) {
+        operands[i] = node_rewrite(rewrite, node->operands[i]);
+        changed |= operands[i] != node->operands[i];
     }
-    Expr model = *expr;
+    Node model = *node;
     model.operands = operands;
-    result = changed ? expr_intern(rewrite->graph, model) : expr;
+    result = changed ? node_intern(rewrite->graph, model) : node;
     if (rewrite->change) result = rewrite->change(rewrite->graph, result, rewrite->context);
-    map_put(rewrite->graph->arena, &rewrite->done, expr, result);
+    map_put(rewrite->graph->arena, &rewrite->done, node, result);
     return result;
 }
 
@@ -149,43 +163,49 @@ typedef struct Substitution {
     const Sym *from, *to;
 } Substitution;
 
-static const Expr *substitute(Graph *graph, const Expr *expr, void *context) {
+static const Node *substitute(Graph *graph, const Node *node, void *context) {
     const Substitution *s = context;
-    if (!expr->offset) return expr;
-    Expr model = *expr;
-    model.offset = sym_substitute(expr->offset, s->count, s->from, s->to);
-    for (int d = 0; expr->frame && d < expr->frame->shape.rank; d++)
-        model.index[d] = sym_substitute(expr->index[d], s->count, s->from, s->to);
-    return expr_intern(graph, model);
+    if (!node->offset) return node;
+    Node model = *node;
+    model.offset = sym_substitute(node->offset, s->count, s->from, s->to);
+    for (int d = 0; node->frame && d < node->frame->shape.rank; d++)
+        model.index[d] = sym_substitute(node->index[d], s->count, s->from, s->to);
+    return node_intern(graph, model);
 }
 
-Rewrite expr_substitution(Graph *graph, int count, const Sym *from, const Sym *to) {
+Rewrite node_substitution(Graph *graph, int count, const Sym *from, const Sym *to) {
     return (Rewrite){graph, substitute,
                      .context = MAKE(graph->arena, Substitution, count, from, to)};
 }
 
-const Expr *expr_replace(Graph *graph, const Expr *expr, const Expr *from, const Expr *to) {
+const Node *node_replace(Graph *graph, const Node *node, const Node *from, const Node *to) {
     Rewrite rewrite = {.graph = graph};
     map_put(graph->arena, &rewrite.done, from, to);
-    return expr_rewrite(&rewrite, expr);
+    return node_rewrite(&rewrite, node);
 }
 
-void expr_collect(Arena *arena, const Expr *expr, Map *seen, Exprs *nodes) {
-    if (map_get(seen, expr)) return;
-    map_put(arena, seen, expr, expr);
-    for (int i = 0; i < expr->operand_count; i++)
-        expr_collect(arena, expr->operands[i], seen, nodes);
-    LIST_PUSH(arena, *nodes, expr);
+void node_collect(Arena *arena, const Node *node, Map *seen, Nodes *nodes) {
+    if (map_get(seen, node)) return;
+    map_put(arena, seen, node, node);
+    for (int i = 0; i < node->operand_count; i++)
+        node_collect(arena, node->operands[i], seen, nodes);
+    LIST_PUSH(arena, *nodes, node);
 }
 
-Sym read_stride(const Graph *graph, const Expr *read, int axis) {
+bool node_fuses(const Node *value, Op combine) {
+    return combine == OP_ADD && value->kind == NODE_COMPUTE &&
+           (value->op == OP_DOT_BYTES || value->op == OP_DOT_HALVES ||
+            (value->op == OP_MUL && dtype_kind(value->dtype) == KIND_FLOAT));
+}
+
+Sym read_stride(const Graph *graph, const Node *read, int axis) {
     if (!(read->axes & AXIS(axis))) return graph->zero;
     for (int i = 0; i < read->operand_count; i++)
         if (read->operands[i]->axes & AXIS(axis)) return NULL;
     return sym_coefficient(read->offset, graph->axes[axis]);
 }
 
-bool read_same(const Expr *a, const Expr *b) {
+bool read_same(const Node *a, const Node *b) {
     if (a->frame->storage != b->frame->storage || a->dtype != b->dtype || a->offset != b->offset ||
         a->operand_count != b->operand_count)
         return false;
@@ -194,7 +214,7 @@ bool read_same(const Expr *a, const Expr *b) {
     return true;
 }
 
-Walk read_walk(const Graph *graph, const Expr *read, int axis) {
+Walk read_walk(const Graph *graph, const Node *read, int axis) {
     Sym stride = read_stride(graph, read, axis);
     int64_t bytes = 0, size = dtype_bytes(read->dtype);
     if (!stride || !sym_is_constant(stride, &bytes) || bytes % size) return WALK_SCATTERED;

@@ -1,15 +1,21 @@
-// The bodies of stages: scalar expressions over indexed reads. They are interned, so a repeated
-// subexpression is one node. Indices are polynomials in the variables of a stage's axes; all stages
-// use the same variables, by position.
+// The bodies of stages: a graph of scalar operations over indexed reads. Nodes are interned, so a
+// repeated subexpression is one node. Indices are polynomials in the variables of a stage's axes,
+// `$0`, `$1` and so on; all stages use the same variables, by position. `x.T * 2` is
+//
+//     mul.f32(x[$1, $0], 2)
 #pragma once
 
-#include "loop/loop.h"
-#include "support/map.h"
+#include "ir/ir.h"
 
 enum { MAX_AXES = MAX_RANK };
 
 typedef unsigned AxisSet;
 #define AXIS(number) (1u << (number))
+
+// An element of a value: one polynomial for each of its axes.
+typedef struct Point {
+    Sym index[MAX_RANK];
+} Point;
 
 typedef struct Graph {
     Arena *arena;
@@ -18,34 +24,35 @@ typedef struct Graph {
     Sym axes[MAX_AXES];
     Sym gathered[MAX_RANK]; // In a read or an index, `gathered[k]` is the value of operand k.
     Map interned;
-    Map definitions; // Of the variables that `graph_name` made.
+    LIST(Sym) names; // The variables that `graph_name` made,
+    Map definitions; // and what each stands for.
     int name_count;
 } Graph;
 
-typedef enum ExprKind {
-    EXPR_CONSTANT,
-    EXPR_VALUE,   // A scalar that has already been computed.
-    EXPR_INDEX,   // `offset` as an i64.
-    EXPR_READ,    // An element of `frame`. It also serves as the place that a stage writes.
-    EXPR_COMPUTE, // A primitive.
-} ExprKind;
+typedef enum NodeKind {
+    NODE_CONSTANT,
+    NODE_SCALAR,  // Computed before the stage, or a parameter.
+    NODE_INDEX,   // `offset` as an i64.
+    NODE_READ,    // An element of `frame`. It also serves as the place that a stage writes.
+    NODE_COMPUTE, // A primitive.
+} NodeKind;
 
-typedef struct Expr {
-    ExprKind kind;
+typedef struct Node {
+    NodeKind kind;
     DType dtype;
     AxisSet axes; // Those that it varies along.
     Op op;
     int operand_count;
-    const struct Expr *const *operands;
+    const struct Node *const *operands;
     Constant constant;
-    LoopInst *value;
+    const char *name; // A scalar's.
     const Frame *frame;
     const View *view;    // Contains every element that it reads; NULL if unknown.
     Sym index[MAX_RANK]; // In the frame.
     Sym offset;          // In bytes, in the frame's storage.
-} Expr;
+} Node;
 
-typedef LIST(const Expr *) Exprs;
+typedef LIST(const Node *) Nodes;
 
 Graph *graph_new(Arena *arena, SymTable *syms);
 AxisSet graph_axes_of(const Graph *graph, Sym sym);
@@ -53,6 +60,12 @@ AxisSet graph_axes_of(const Graph *graph, Sym sym);
 static inline Sym graph_number(const Graph *graph, int64_t value) {
     return sym_constant(graph->syms, value);
 }
+
+// `name`, if `taken` does not have it yet; else `name.2`, `name.3` and so on.
+const char *name_once(Arena *arena, Map *taken, const char *name);
+
+// A storage's name as one word. It may go on with a label, or be just that.
+const char *storage_word(Arena *arena, const Storage *storage);
 
 // A new variable, which is called `stem` and a number.
 Sym graph_variable(Graph *graph, const char *stem, int64_t low, int64_t high);
@@ -62,45 +75,50 @@ Sym graph_name(Graph *graph, const char *stem, Sym value);
 bool graph_mentions(const Graph *graph, Sym sym, Sym variable);
 
 // The one node that equals `model`, whose `axes` need not be set.
-const Expr *expr_intern(Graph *graph, Expr model);
+const Node *node_intern(Graph *graph, Node model);
 
-const Expr *expr_constant(Graph *graph, DType dtype, Constant value);
-const Expr *expr_value(Graph *graph, LoopInst *value);
-const Expr *expr_compute(Graph *graph, Op op, DType dtype, int count, const Expr *const *operands);
-#define EXPR(graph, op, dtype, ...)                                                                \
-    expr_compute(graph, op, dtype, COUNT_OF(((const Expr *[]){__VA_ARGS__})),                      \
-                 (const Expr *[]){__VA_ARGS__})
+const Node *node_constant(Graph *graph, DType dtype, Constant value);
+// A new scalar, distinct from all others.
+const Node *node_scalar(Graph *graph, DType dtype, const char *name);
+const Node *node_compute(Graph *graph, Op op, DType dtype, int count, const Node *const *operands);
+#define NODE(graph, op, dtype, ...)                                                                \
+    node_compute(graph, op, dtype, COUNT_OF(((const Node *[]){__VA_ARGS__})),                      \
+                 (const Node *[]){__VA_ARGS__})
 
-const Expr *expr_convert(Graph *graph, const Expr *value, DType dtype);
+const Node *node_index(Graph *graph, Sym value); // Which mentions no gathered index.
+const Node *node_convert(Graph *graph, const Node *value, DType dtype);
 
 // A read with no operands, not yet interned.
-Expr expr_read_model(const Frame *frame, const Sym *index);
+Node node_read_model(const Frame *frame, const Sym *index);
 // An element of a storage's own frame.
-const Expr *expr_element(Graph *graph, const Storage *storage, const Sym *index);
+const Node *node_element(Graph *graph, const Storage *storage, const Sym *index);
 
 // Rebuilds expressions from the leaves up. `change`, if set, sees each node once, with its operands
 // already rebuilt, and returns it or its replacement. Replacements may also be put in `done`.
 typedef struct Rewrite {
     Graph *graph;
-    const Expr *(*change)(Graph *graph, const Expr *expr, void *context);
+    const Node *(*change)(Graph *graph, const Node *node, void *context);
     void *context;
     Map done;
 } Rewrite;
 
-const Expr *expr_rewrite(Rewrite *rewrite, const Expr *expr);
+const Node *node_rewrite(Rewrite *rewrite, const Node *node);
 
 // The rewrite that replaces atoms in every index.
-Rewrite expr_substitution(Graph *graph, int count, const Sym *from, const Sym *to);
-const Expr *expr_replace(Graph *graph, const Expr *expr, const Expr *from, const Expr *to);
+Rewrite node_substitution(Graph *graph, int count, const Sym *from, const Sym *to);
+const Node *node_replace(Graph *graph, const Node *node, const Node *from, const Node *to);
 
-// Appends the nodes under `expr` that are not in `seen`, operands first.
-void expr_collect(Arena *arena, const Expr *expr, Map *seen, Exprs *nodes);
+// Appends the nodes under `node` that are not in `seen`, operands first.
+void node_collect(Arena *arena, const Node *node, Map *seen, Nodes *nodes);
+
+// Whether an accumulator can take in a value with the instruction that computes it.
+bool node_fuses(const Node *value, Op combine);
 
 // How many bytes a read moves for each step along an axis; NULL if that is not uniform.
-Sym read_stride(const Graph *graph, const Expr *read, int axis);
+Sym read_stride(const Graph *graph, const Node *read, int axis);
 
 // Whether two reads are of the same element, at every point.
-bool read_same(const Expr *a, const Expr *b);
+bool read_same(const Node *a, const Node *b);
 
 // How a read goes through memory along an axis.
 typedef enum Walk {
@@ -113,4 +131,4 @@ typedef enum Walk {
 
 enum { MAX_SHUFFLED_STRIDE = 4 };
 
-Walk read_walk(const Graph *graph, const Expr *read, int axis);
+Walk read_walk(const Graph *graph, const Node *read, int axis);

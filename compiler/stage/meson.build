@@ -7,4 +7,5 @@ compiler_sources += files(
   'roots.c',
   'stage.c',
   'uses.c',
+  'verify.c',
 )

@@ -35,7 +35,7 @@ Stage root_axes(Graph *graph, const Inst *root, Point *point) {
         if (reduced & AXIS(d)) stage.reduced |= AXIS(stage.rank);
         if (ordered & AXIS(d)) stage.ordered |= AXIS(stage.rank);
         point->index[d] = graph->axes[stage.rank];
-        stage.ranges[stage.rank++] = (Range){graph->zero, extent, extent, TILING_NONE};
+        stage.ranges[stage.rank++] = (AxisRange){graph->zero, extent, extent, TILING_NONE};
     }
     stage.running = root->op == OP_CUMSUM && stage.reduced;
     return stage;

@@ -1,191 +1,201 @@
-// The text forms of stages and plans, and the remarks that tell a user what became of each line.
-#include "schedule/scheduler.h"
+// The text form of the tree. Before scheduling a stage is shown with its body; afterwards a nest is
+// shown with its register tile and its loops:
+//
+//     nest writing y over $0: N
+//       vector $0 x 8, masked tail, unroll $0 x 4
+//       $0: 4 x 8 at a time through 32 * (N // 32) from 0
+//       $0: 8 or fewer at a time through N - 32 * (N // 32) from 32 * (N // 32)
+#include "stage/tree.h"
 
 typedef struct Printer {
     Graph *graph;
     Text *out;
     Map names; // Of the nodes that have a line of their own.
+    int depth;
 } Printer;
 
-static void print_expr(Printer *printer, const Expr *expr) {
+static Text *start_line(const Printer *printer) {
+    text_print(printer->out, "%*s", 2 * printer->depth, "");
+    return printer->out;
+}
+
+static void print_node(Printer *printer, const Node *node) {
     Text *out = printer->out;
-    const char *name = map_get(&printer->names, expr);
+    const char *name = map_get(&printer->names, node);
     if (name) {
         text_print(out, "%s", name);
         return;
     }
-    if (expr->kind == EXPR_CONSTANT)
-        text_print(out, "%s", constant_format(out->arena, expr->constant));
-    if (expr->kind == EXPR_VALUE) text_print(out, "scalar%d", expr->value->id);
-    if (expr->kind == EXPR_INDEX) text_print(out, "index[%s]", sym_format(expr->offset));
-    if (expr->kind == EXPR_COMPUTE)
-        text_print(out, "%s.%s", op_info(expr->op)->name, dtype_name(expr->dtype));
-    if (expr->kind == EXPR_READ) {
-        text_print(out, "%s[", expr->frame->storage->name);
-        for (int d = 0; d < expr->frame->shape.rank; d++)
-            text_print(out, "%s%s", d ? ", " : "", sym_format(expr->index[d]));
+    if (node->kind == NODE_CONSTANT)
+        text_print(out, "%s", constant_format(out->arena, node->constant));
+    if (node->kind == NODE_SCALAR) text_print(out, "%s", node->name);
+    if (node->kind == NODE_INDEX) text_print(out, "%s", sym_format(node->offset));
+    if (node->kind == NODE_COMPUTE)
+        text_print(out, "%s.%s", op_info(node->op)->name, dtype_name(node->dtype));
+    if (node->kind == NODE_READ) {
+        text_print(out, "%s[", node->frame->storage->name);
+        for (int d = 0; d < node->frame->shape.rank; d++)
+            text_print(out, "%s%s", d ? ", " : "", sym_format(node->index[d]));
         text_print(out, "]");
     }
-    for (int i = 0; i < expr->operand_count; i++) {
+    for (int i = 0; i < node->operand_count; i++) {
         text_print(out, i ? ", " : "(");
-        print_expr(printer, expr->operands[i]);
-        if (i + 1 == expr->operand_count) text_print(out, ")");
+        print_node(printer, node->operands[i]);
+        if (i + 1 == node->operand_count) text_print(out, ")");
     }
 }
 
 static void print_axes(const Stage *stage, Text *out) {
     for (int a = 0; a < stage->rank; a++) {
-        const Range *range = &stage->ranges[a];
+        const AxisRange *range = &stage->ranges[a];
         const char *role = stage->reduced & AXIS(a)   ? stage->running ? "scan " : "reduce "
                            : stage->ordered & AXIS(a) ? "ordered "
                                                       : "";
-        text_print(out, "%s %s$%d: %s", a ? "," : "", role, a, sym_format(range->extent));
+        text_print(out, "%s %s$%d: %s", a ? "," : " over", role, a, sym_format(range->extent));
         if (!sym_is(range->start, 0)) text_print(out, " from %s", sym_format(range->start));
     }
     text_print(out, "\n");
 }
 
-static void print_outputs(Printer *printer, const Stage *stage, int indent) {
-    LIST_EACH (output, stage->outputs) {
-        text_print(printer->out, "%*s", indent, "");
-        print_expr(printer, output->place);
-        text_print(printer->out, " = ");
-        if (output->combine)
-            text_print(printer->out, "%s %s of ", output->resume ? "resumed" : "fresh",
-                       op_info(output->combine)->name);
-        print_expr(printer, output->value);
-        if (output->finish) {
-            map_put(printer->graph->arena, &printer->names, output->result, "result");
-            text_print(printer->out, ", finished as ");
-            print_expr(printer, output->finish);
-        }
-        text_print(printer->out, "\n");
-    }
+static void print_output(Printer *printer, const Output *output) {
+    Text *out = start_line(printer);
+    print_node(printer, output->place);
+    text_print(out, " = ");
+    if (output->combine) text_print(out, "%s of ", op_info(output->combine)->name);
+    print_node(printer, output->value);
+    text_print(out, "\n");
 }
 
-void stage_print(Graph *graph, const Stage *stage, Text *out) {
-    Printer printer = {graph, .out = out};
-    text_print(out, "stage");
+static void print_stage(Printer printer, const Stage *stage) {
+    Text *out = start_line(&printer);
+    text_print(out, "stage %s", stage->name);
     print_axes(stage, out);
+    printer.depth++;
     int count = 0;
     LIST_EACH (node, stage->nodes) {
-        if ((*node)->kind != EXPR_COMPUTE) continue;
-        const char *name = arena_format(graph->arena, "t%d", count++);
-        text_print(out, "  %s = ", name);
-        print_expr(&printer, *node);
+        if ((*node)->kind != NODE_COMPUTE) continue;
+        const char *name = arena_format(out->arena, "t%d", count++);
+        text_print(start_line(&printer), "%s = ", name);
+        print_node(&printer, *node);
         text_print(out, "\n");
-        map_put(graph->arena, &printer.names, *node, name);
+        map_put(out->arena, &printer.names, *node, name);
     }
-    print_outputs(&printer, stage, 2);
+    LIST_EACH (output, stage->outputs) print_output(&printer, output);
 }
 
-static void print_nest(const Plan *plan, int indent, Text *out) {
-    const Schedule *schedule = &plan->schedule;
+static void print_runs(Printer printer, Runs runs) {
+    LIST_EACH (run, runs) {
+        Text *out = start_line(&printer);
+        text_print(out, "$%d: ", run->axis);
+        if (run->blocks)
+            text_print(out, "a block of %lld", (long long)run->step);
+        else if (run->lanes > 1 && run->copies > 1)
+            text_print(out, "%d x %d", run->copies, run->lanes);
+        else
+            text_print(out, "%d", run->copies * run->lanes);
+        text_print(out, "%s at a time through %s from %s", run->ragged ? " or fewer" : "",
+                   sym_format(run->length), sym_format(run->start));
+        if (run->copies > 1 && !sym_is(run->spacing, run->lanes))
+            text_print(out, ", %s apart", sym_format(run->spacing));
+        text_print(out, "\n");
+        print_runs((Printer){printer.graph, out, .depth = printer.depth + 1}, run->inside);
+    }
+}
+
+static void print_nest(Printer printer, const Nest *nest) {
+    const Stage *stage = nest->stage;
+    const RegisterTile *tile = &nest->tile;
+    Text *out = start_line(&printer);
     text_print(out, "nest writing");
-    LIST_EACH (output, plan->stage->outputs)
-        text_print(out, " %s", output->place->frame->storage->name);
-    text_print(out, " over");
-    print_axes(plan->stage, out);
-    text_print(out, "%*s", indent + 2, "");
-    if (schedule->vector < 0)
-        text_print(out, "scalar");
+    LIST_EACH (output, stage->outputs) text_print(out, " %s", output->place->frame->storage->name);
+    print_axes(stage, out);
+    printer.depth++;
+    if (tile->vector < 0)
+        text_print(start_line(&printer), "scalar");
     else
-        text_print(out, "vector $%d x %d, %s tail", schedule->vector, schedule->lanes,
-                   schedule->masked ? "masked" : "scalar");
-    for (int a = 0; a < plan->stage->rank; a++)
-        if (schedule->unroll[a] > 1)
-            text_print(out, ", %s $%d x %d",
-                       a == schedule->transposed    ? "transpose"
-                       : a == schedule->interleaved ? "interleave"
-                                                    : "unroll",
-                       a, schedule->unroll[a]);
-    if (schedule->blocked >= 0)
-        text_print(out, ", block $%d x %lld", schedule->blocked, (long long)schedule->block);
-    text_print(out, "%s\n", schedule->streaming ? ", streaming" : "");
-}
-
-void plans_print(Plans plans, int indent, Text *out) {
-    LIST_EACH (item, plans) {
-        const Plan *plan = *item;
-        text_print(out, "%*s", indent, "");
-        switch (plan->kind) {
-        case PLAN_NEST: print_nest(plan, indent, out); break;
-        case PLAN_THREADS: text_print(out, "count threads\n"); break;
-        case PLAN_SCRATCH:
-            text_print(out, "scratch %s: %s%s\n", plan->storage->name,
-                       dtype_name(plan->storage->frame->dtype),
-                       shape_format(out->arena, &plan->storage->frame->shape));
-            break;
-        case PLAN_TILES:
-            text_print(out, "%stiles %s from %s in %s by %s\n", plan->cycles ? "parallel " : "",
-                       sym_format(plan->extent), sym_format(plan->offset), sym_format(plan->total),
-                       sym_format(plan->size));
-            break;
-        case PLAN_CHOICE:
-            text_print(out, "if %s <= %s\n", sym_format(plan->left), sym_format(plan->right));
-            break;
-        }
-        plans_print(plan->body, indent + 2, out);
-        if (plan->otherwise.count) text_print(out, "%*selse\n", indent, "");
-        plans_print(plan->otherwise, indent + 2, out);
-    }
-}
-
-static void remark_nest(Graph *graph, const Plan *plan, Diagnostics *remarks) {
-    const Stage *stage = plan->stage;
-    const Schedule *schedule = &plan->schedule;
-    if (!stage_axes(stage)) return;
-    int operations = 0, copies = 1;
-    LIST_EACH (node, stage->nodes) operations += (*node)->kind == EXPR_COMPUTE;
+        text_print(start_line(&printer), "vector $%d x %d, %s tail", tile->vector, tile->lanes,
+                   tile->masked ? "masked" : "scalar");
     for (int a = 0; a < stage->rank; a++)
-        copies *= a == schedule->interleaved ? 1 : schedule->unroll[a];
-    Text text = {.arena = graph->arena};
-    if (operations)
-        text_print(&text, "%d operation%s fused into ", operations, operations == 1 ? "" : "s");
-    text_print(&text, "one %s", stage->running ? "scan" : stage->reduced ? "reduction" : "loop");
-    if (stage->outputs.count > 1) text_print(&text, " with %d results", stage->outputs.count);
-    if (schedule->vector < 0)
-        text_print(&text, ", not vectorized");
-    else
-        text_print(&text, ", vectorized with %d lanes, %d vector%s at a time", schedule->lanes,
-                   copies, copies == 1 ? "" : "s");
-    diagnostic_remark(remarks, stage->span, "%s", text_string(&text));
+        if (tile->copies[a] > 1) text_print(out, ", unroll $%d x %d", a, tile->copies[a]);
+    text_print(out, "%s, as %s\n", nest->address ? ", streaming" : "", stage->name);
+    LIST_EACH (prefetch, stage->prefetches)
+        text_print(start_line(&printer), "prefetch %s at byte %s to L%d\n",
+                   prefetch->access->frame->storage->name,
+                   sym_format(sym_add_int(prefetch->access->offset, prefetch->lead)),
+                   prefetch->level);
+    print_runs(printer, nest->runs);
+}
 
-    Exprs accesses = stage_accesses(graph, stage);
-    for (int i = 0; i < accesses.count && schedule->vector >= 0; i++) {
-        const Expr *access = accesses.items[i];
-        if (read_walk(graph, access, schedule->vector) != WALK_SCATTERED) continue;
-        bool transposed = schedule->transposed >= 0 &&
-                          read_walk(graph, access, schedule->transposed) == WALK_DENSE;
-        diagnostic_remark(remarks, stage->span, "`%s` is %s", access->frame->storage->name,
-                          i < stage->outputs.count ? "scattered a lane at a time"
-                          : transposed             ? "transposed in registers"
-                                                   : "gathered a lane at a time");
+static void print_storage(const Storage *storage, Text *out) {
+    text_print(out, "%s: %s%s", storage->name, dtype_name(storage->frame->dtype),
+               shape_format(out->arena, &storage->frame->shape));
+}
+
+static void print_for(const Action *loop, Text *out) {
+    text_print(out, "%s", loop->parallel ? "parallel " : "");
+    LIST_EACH (d, loop->dimensions) {
+        if (d > loop->dimensions.items) text_print(out, ", ");
+        if (sym_is(d->size, 1))
+            text_print(out, "for %s in %s", sym_format(d->offset), sym_format(d->total));
+        else
+            text_print(out, "tiles %s from %s in %s by %s", sym_format(d->extent),
+                       sym_format(d->offset), sym_format(d->total), sym_format(d->size));
+    }
+    if (loop->cycles) text_print(out, ", each about %s cycles", sym_format(loop->cycles));
+}
+
+// The first line of an action.
+static void print_head(Printer *printer, const Action *action) {
+    static const char *const words[] = {
+        [ACTION_PRINT] = "print", [ACTION_LOOP] = "loop",   [ACTION_IF] = "if ",
+        [ACTION_SCOPE] = "scope", [ACTION_BREAK] = "break", [ACTION_CONTINUE] = "continue"};
+    Text *out = start_line(printer);
+    switch (action->kind) {
+    case ACTION_SCALAR: text_print(out, "%s = ", action->scalar->name); break;
+    case ACTION_BIND: text_print(out, "bind %s = ", sym_format(action->variable)); break;
+    case ACTION_THREADS: text_print(out, "count %s", sym_format(action->variable)); break;
+    case ACTION_CHECK: text_print(out, "check %s ", error_class_name(action->source->error)); break;
+    case ACTION_FOR: print_for(action, out); break;
+    case ACTION_ALLOCATE:
+        text_print(out, action->scratch ? "scratch " : "allocate ");
+        print_storage(action->storage, out);
+        if (action->stack_bytes) text_print(out, " on the stack");
+        break;
+    case ACTION_BATCH:
+        text_print(out, "batch");
+        LIST_EACH (local, action->locals) {
+            text_print(out, local == action->locals.items ? " with " : ", ");
+            print_storage(*local, out);
+        }
+        break;
+    default: text_print(out, "%s", words[action->kind]);
+    }
+    if (action->value) print_node(printer, action->value);
+    if (action->values.count) print_node(printer, action->values.items[0]);
+    text_print(out, "\n");
+}
+
+static void print_actions(Printer printer, Actions actions) {
+    Printer inner = {printer.graph, printer.out, .depth = printer.depth + 1};
+    LIST_EACH (item, actions) {
+        const Action *action = *item;
+        if (action->nest)
+            print_nest(printer, action->nest);
+        else
+            print_head(&printer, action);
+        LIST_EACH (stage, action->stages) print_stage(inner, *stage);
+        print_actions(inner, action->body);
+        if (action->otherwise.count) text_print(start_line(&printer), "else\n");
+        print_actions(inner, action->otherwise);
     }
 }
 
-// A tile's extents are the compiler's own variables, whose names would tell a user nothing.
-static void remark_scratch(Graph *graph, const Storage *storage, bool in_tile,
-                           Diagnostics *remarks) {
-    const Shape *shape = &storage->frame->shape;
-    if (shape->rank == 0) return;
-    if (in_tile)
-        diagnostic_remark(remarks, storage->span, "kept in scratch, a tile at a time");
-    else
-        diagnostic_remark(remarks, storage->span, "kept in scratch of %s%s",
-                          dtype_name(storage->frame->dtype), shape_format(graph->arena, shape));
-}
-
-static void remark_plans(Graph *graph, Plans plans, bool in_tile, Diagnostics *remarks) {
-    LIST_EACH (item, plans) {
-        const Plan *plan = *item;
-        if (plan->kind == PLAN_NEST) remark_nest(graph, plan, remarks);
-        if (plan->kind == PLAN_SCRATCH) remark_scratch(graph, plan->storage, in_tile, remarks);
-        remark_plans(graph, plan->body, in_tile || plan->kind == PLAN_TILES, remarks);
-        remark_plans(graph, plan->otherwise, in_tile, remarks);
-    }
-}
-
-void plans_remark(Graph *graph, Plans plans, Diagnostics *remarks) {
-    remark_plans(graph, plans, false, remarks);
+void tree_print(const Tree *tree, Text *out) {
+    Printer printer = {tree->graph, out, .depth = 1};
+    text_print(out, "kernel %s\n", tree->kernel->name);
+    print_actions(printer, tree->entry);
+    print_actions(printer, tree->body);
+    LIST_EACH (name, tree->graph->names)
+        text_print(start_line(&printer), "where %s is %s\n", sym_format(*name),
+                   sym_format(map_get(&tree->graph->definitions, *name)));
 }

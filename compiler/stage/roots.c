@@ -1,9 +1,7 @@
 // Builds the body of a stage by following operands from a root, one element at a time.
 #include "stage/roots.h"
 
-#include "loop/build.h"
-
-static const Expr *element(Stager *stager, const Inst *inst, const Point *point);
+static const Node *element(Stager *stager, const Inst *inst, const Point *point);
 
 // While a body is built, a gathered index is a variable of its own. A finished read instead takes
 // the indices that it depends on as operands.
@@ -11,12 +9,12 @@ typedef struct GatherSearch {
     const Stager *stager;
     int count;
     Sym variables[MAX_RANK];
-    const Expr *values[MAX_RANK];
+    const Node *values[MAX_RANK];
 } GatherSearch;
 
 static void note_gathered(const Atom *atom, void *context) {
     GatherSearch *search = context;
-    const Expr *value = map_get(&search->stager->gathered, atom->self);
+    const Node *value = map_get(&search->stager->gathered, atom->self);
     if (!value) return;
     for (int k = 0; k < search->count; k++)
         if (search->variables[k] == atom->self) return;
@@ -24,7 +22,7 @@ static void note_gathered(const Atom *atom, void *context) {
     search->values[search->count++] = value;
 }
 
-static const Expr *finish_indexed(Stager *stager, Expr model) {
+static const Node *finish_indexed(Stager *stager, Node model) {
     GatherSearch search = {.stager = stager};
     int rank = model.frame ? model.frame->shape.rank : 0;
     sym_visit(model.offset, note_gathered, &search);
@@ -37,16 +35,16 @@ static const Expr *finish_indexed(Stager *stager, Expr model) {
     }
     model.operand_count = search.count;
     model.operands = search.values;
-    return expr_intern(stager->graph, model);
+    return node_intern(stager->graph, model);
 }
 
-static const Expr *read_view(Stager *stager, const View *view, const Point *point) {
-    Expr model = expr_read_model(view->frame, point_through(&view->map, point).index);
+static const Node *read_view(Stager *stager, const View *view, const Point *point) {
+    Node model = node_read_model(view->frame, point_through(&view->map, point).index);
     model.view = view;
     return finish_indexed(stager, model);
 }
 
-static const Expr *operand(Stager *stager, const Inst *inst, int number, const Point *point) {
+static const Node *operand(Stager *stager, const Inst *inst, int number, const Point *point) {
     Point at = operand_point(stager->graph, inst, number, point, NULL);
     return element(stager, inst->operands[number], &at);
 }
@@ -56,8 +54,8 @@ static Point indexed_point(Stager *stager, const Inst *inst, int number, const P
     Graph *graph = stager->graph;
     Sym gathered[MAX_RANK];
     for (int k = 1; k < inst->operand_count; k++) {
-        const Expr *index = operand(stager, inst, k, point);
-        if (index->kind == EXPR_INDEX && !index->operand_count && inst->op == OP_GATHER) {
+        const Node *index = operand(stager, inst, k, point);
+        if (index->kind == NODE_INDEX && !index->operand_count && inst->op == OP_GATHER) {
             gathered[k - 1] = index->offset;
         } else {
             gathered[k - 1] = sym_variable(graph->syms, "gathered", 0, INT64_MAX, NULL);
@@ -67,14 +65,14 @@ static Point indexed_point(Stager *stager, const Inst *inst, int number, const P
     return operand_point(graph, inst, number, point, gathered);
 }
 
-static const Expr *index_of(Stager *stager, Sym value) {
-    return finish_indexed(stager, (Expr){EXPR_INDEX, DTYPE_I64, .offset = value});
+static const Node *index_of(Stager *stager, Sym value) {
+    return finish_indexed(stager, (Node){NODE_INDEX, DTYPE_I64, .offset = value});
 }
 
 // An element of `inst`, from its definition.
-static const Expr *define(Stager *stager, const Inst *inst, const Point *point) {
+static const Node *define(Stager *stager, const Inst *inst, const Point *point) {
     switch (inst->op) {
-    case OP_CONSTANT: return expr_constant(stager->graph, inst->dtype, inst->constant);
+    case OP_CONSTANT: return node_constant(stager->graph, inst->dtype, inst->constant);
     case OP_SYM: return index_of(stager, inst->sym);
     case OP_IOTA: return index_of(stager, point->index[0]);
     case OP_LOAD: return read_view(stager, inst->view, point);
@@ -85,46 +83,46 @@ static const Expr *define(Stager *stager, const Inst *inst, const Point *point) 
         return element(stager, inst->operands[0], &source);
     }
     default: {
-        const Expr *operands[MAX_OPERANDS];
+        const Node *operands[MAX_OPERANDS];
         for (int i = 0; i < inst->operand_count; i++) operands[i] = operand(stager, inst, i, point);
-        return expr_compute(stager->graph, inst->op, inst->dtype, inst->operand_count, operands);
+        return node_compute(stager->graph, inst->op, inst->dtype, inst->operand_count, operands);
     }
     }
 }
 
-static const Expr *element(Stager *stager, const Inst *inst, const Point *point) {
+static const Node *element(Stager *stager, const Inst *inst, const Point *point) {
     if (stager->scalars[inst->id]) return stager->scalars[inst->id];
     const Storage *stored = stager->stored[inst->id];
-    if (stored) return finish_indexed(stager, expr_read_model(stored->frame, point->index));
+    if (stored) return finish_indexed(stager, node_read_model(stored->frame, point->index));
     struct {
         const Inst *inst;
         Point point;
     } key = {inst, *point};
-    const Expr *expr = map_find(&stager->built, &key, sizeof key);
-    if (!expr) {
-        expr = define(stager, inst, point);
-        *map_slot(stager->graph->arena, &stager->built, &key, sizeof key) = (void *)expr;
+    const Node *node = map_find(&stager->built, &key, sizeof key);
+    if (!node) {
+        node = define(stager, inst, point);
+        *map_slot(stager->graph->arena, &stager->built, &key, sizeof key) = (void *)node;
     }
-    return expr;
+    return node;
 }
 
-const Expr *root_scalar(Stager *stager, const Inst *root) {
+const Node *root_scalar(Stager *stager, const Inst *root) {
     return define(stager, root, &(Point){0});
 }
 
-const Expr *root_result(Stager *stager, const Inst *root) {
+const Node *root_result(Stager *stager, const Inst *root) {
     return element(stager, root, &(Point){0});
 }
 
 static Output scatter_output(Stager *stager, const Inst *root, const Point *point) {
     Graph *graph = stager->graph;
     Point target = indexed_point(stager, root, -1, point);
-    const Expr *place = read_view(stager, root->view, &target);
-    const Expr *value = operand(stager, root, 0, point);
+    const Node *place = read_view(stager, root->view, &target);
+    const Node *value = operand(stager, root, 0, point);
     if (root->combine)
-        value = EXPR(graph, root->combine, value->dtype, expr_convert(graph, place, value->dtype),
+        value = NODE(graph, root->combine, value->dtype, node_convert(graph, place, value->dtype),
                      value);
-    return (Output){.place = place, .value = expr_convert(graph, value, place->dtype)};
+    return (Output){.place = place, .value = node_convert(graph, value, place->dtype)};
 }
 
 static Output value_output(Stager *stager, const Inst *root, const Point *point, AxisSet reduced) {
@@ -135,24 +133,24 @@ static Output value_output(Stager *stager, const Inst *root, const Point *point,
         output.value = operand(stager, root, 0, point);
         if (root->op == OP_DOT)
             output.value =
-                EXPR(graph, OP_MUL, root->dtype, output.value, operand(stager, root, 1, point));
+                NODE(graph, OP_MUL, root->dtype, output.value, operand(stager, root, 1, point));
         Op combine = root->op == OP_REDUCE ? root->combine : OP_ADD;
         if (reduced)
             output.combine = combine;
         else if (combine == OP_ADD && root->op != OP_CUMSUM &&
                  dtype_kind(root->dtype) == KIND_FLOAT) // -0 sums to 0.
-            output.value = EXPR(graph, OP_ADD, root->dtype, output.value,
-                                expr_constant(graph, root->dtype, constant_float(0)));
+            output.value = NODE(graph, OP_ADD, root->dtype, output.value,
+                                node_constant(graph, root->dtype, constant_float(0)));
         for (int d = 0, rank = 0; root->op != OP_CUMSUM && d < root->operands[0]->shape.rank; d++)
             if (!(root->axes & AXIS(d))) kept.index[rank++] = point->index[d];
     } else {
         output.value = define(stager, root, point);
     }
-    const char *name = arena_format(graph->arena, "%%%d", root->id);
+    const char *name = arena_format(graph->arena, "%%%d", ++stager->temporaries);
     const Storage *storage =
         storage_new(graph->syms, STORAGE_LOCAL, name, root->span, root->dtype, &root->shape);
     stager->stored[root->id] = storage;
-    output.place = expr_element(graph, storage, kept.index);
+    output.place = node_element(graph, storage, kept.index);
     return output;
 }
 
@@ -190,8 +188,9 @@ static const Stage *split_axes(Graph *graph, const Stage *stage) {
     Sym from[] = {split.quotient, graph->axes[outer]};
     Sym to[] = {from[1], sym_add(sym_mul(from[1], split.width), graph->axes[inner])};
     Stage *result = stage_substitute(graph, stage, 2, from, to);
-    result->ranges[outer] = (Range){graph->zero, split.count, split.count, TILING_NONE};
-    result->ranges[result->rank++] = (Range){graph->zero, split.width, split.width, TILING_NONE};
+    result->ranges[outer] = (AxisRange){graph->zero, split.count, split.count, TILING_NONE};
+    result->ranges[result->rank++] =
+        (AxisRange){graph->zero, split.width, split.width, TILING_NONE};
     if (stage->reduced & AXIS(outer)) result->reduced |= AXIS(inner);
     int order[MAX_AXES];
     for (int a = 0; a < result->rank; a++) order[a] = a == inner ? outer + 1 : a + (a > outer);
@@ -211,5 +210,7 @@ const Stage *root_stage(Stager *stager, const Inst *root) {
     else
         output = value_output(stager, root, &point, draft.reduced);
     LIST_PUSH(graph->arena, draft.outputs, output);
+    draft.name = name_once(graph->arena, &stager->names,
+                           storage_word(graph->arena, output.place->frame->storage));
     return split_axes(graph, stage_finish(graph, draft));
 }

@@ -6,9 +6,11 @@
 typedef struct Stager {
     Graph *graph;
     Placements placements;
-    const Expr **scalars;   // By instruction id: the value of each scalar computed so far.
+    const Node **scalars;   // By instruction id: the value of each scalar computed so far.
     const Storage **stored; // By instruction id: where each other root's value is kept.
     Map built, gathered;
+    Map names; // Of the stages.
+    int temporaries;
 } Stager;
 
 // The stage of a store, a scatter or a value that is not inlined. A value's stage writes a new
@@ -16,7 +18,7 @@ typedef struct Stager {
 const Stage *root_stage(Stager *stager, const Inst *root);
 
 // A scalar, other than a parameter or a reduction, in terms of earlier roots.
-const Expr *root_scalar(Stager *stager, const Inst *root);
+const Node *root_scalar(Stager *stager, const Inst *root);
 
 // A scalar root that has been lowered.
-const Expr *root_result(Stager *stager, const Inst *root);
+const Node *root_result(Stager *stager, const Inst *root);

@@ -6,42 +6,49 @@ Stage *stage_copy(Graph *graph, const Stage *stage) {
     copy->outputs.capacity = stage->outputs.count;
     copy->outputs.items = arena_copy(graph->arena, stage->outputs.items,
                                      sizeof(Output) * (size_t)stage->outputs.count);
+    copy->prefetches.capacity = stage->prefetches.count; // So that a push copies them.
+    return copy;
+}
+
+Stage *stage_part(Graph *graph, const Stage *stage, const char *part) {
+    Stage *copy = stage_copy(graph, stage);
+    copy->name = arena_format(graph->arena, "%s/%s", stage->name, part);
     return copy;
 }
 
 Stage *stage_finish(Graph *graph, Stage draft) {
     Map seen = {0};
-    draft.nodes = draft.reads = (Exprs){0};
+    draft.nodes = draft.reads = (Nodes){0};
     LIST_EACH (output, draft.outputs) {
-        expr_collect(graph->arena, output->value, &seen, &draft.nodes);
+        node_collect(graph->arena, output->value, &seen, &draft.nodes);
         for (int i = 0; output->finish && i < output->finish->operand_count; i++)
-            if (output->finish->operands[i]->kind == EXPR_READ &&
+            if (output->finish->operands[i]->kind == NODE_READ &&
                 output->finish->operands[i] != output->result)
-                expr_collect(graph->arena, output->finish->operands[i], &seen, &draft.nodes);
+                node_collect(graph->arena, output->finish->operands[i], &seen, &draft.nodes);
         for (int i = 0; i < output->place->operand_count; i++)
-            expr_collect(graph->arena, output->place->operands[i], &seen, &draft.nodes);
+            node_collect(graph->arena, output->place->operands[i], &seen, &draft.nodes);
     }
     draft.cost = draft.outputs.count;
-    LIST_EACH (node, draft.nodes) {
-        const Expr *expr = *node;
-        if (expr->kind == EXPR_READ) LIST_PUSH(graph->arena, draft.reads, expr);
-        if (expr->axes) draft.cost += expr->kind == EXPR_COMPUTE ? op_info(expr->op)->cost : 1;
+    LIST_EACH (item, draft.nodes) {
+        const Node *node = *item;
+        if (node->kind == NODE_READ) LIST_PUSH(graph->arena, draft.reads, node);
+        if (node->axes) draft.cost += node->kind == NODE_COMPUTE ? op_info(node->op)->cost : 1;
     }
     return stage_copy(graph, &draft);
 }
 
-Stage *stage_map(Graph *graph, const Stage *like, AxisSet axes, const Expr *place,
-                 const Expr *value) {
-    Stage draft = {.rank = like->rank, .span = like->span, .facts = like->facts};
+Stage *stage_map(Graph *graph, const Stage *like, const char *part, AxisSet axes, const Node *place,
+                 const Node *value) {
+    Stage draft = {like->name, like->rank, .span = like->span, .facts = like->facts};
     for (int a = 0; a < like->rank; a++) {
         draft.ranges[a] = like->ranges[a];
         if (!(axes & AXIS(a))) draft.ranges[a].extent = draft.ranges[a].nominal = graph->one;
     }
     LIST_PUSH(graph->arena, draft.outputs, (Output){.place = place, .value = value});
-    return stage_finish(graph, draft);
+    return stage_part(graph, stage_finish(graph, draft), part);
 }
 
-const Expr *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const char *name,
+const Node *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const char *name,
                           DType dtype) {
     Shape shape = {0};
     Sym index[MAX_AXES];
@@ -50,7 +57,7 @@ const Expr *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const 
         index[shape.rank] = sym_sub(graph->axes[a], stage->ranges[a].start);
         shape.extents[shape.rank++] = stage->ranges[a].extent;
     }
-    return expr_element(
+    return node_element(
         graph, storage_new(graph->syms, STORAGE_LOCAL, name, stage->span, dtype, &shape), index);
 }
 
@@ -60,8 +67,8 @@ Stage *stage_rewrite(const Stage *stage, Rewrite *rewrite) {
     draft.outputs.count = draft.outputs.capacity = 0;
     LIST_EACH (old, stage->outputs) {
         Output output = *old;
-        output.place = expr_rewrite(rewrite, old->place);
-        output.value = expr_rewrite(rewrite, old->value);
+        output.place = node_rewrite(rewrite, old->place);
+        output.value = node_rewrite(rewrite, old->value);
         LIST_PUSH(graph->arena, draft.outputs, output);
     }
     return stage_finish(graph, draft);
@@ -69,9 +76,9 @@ Stage *stage_rewrite(const Stage *stage, Rewrite *rewrite) {
 
 Stage *stage_substitute(Graph *graph, const Stage *stage, int count, const Sym *from,
                         const Sym *to) {
-    Rewrite rewrite = expr_substitution(graph, count, from, to);
+    Rewrite rewrite = node_substitution(graph, count, from, to);
     Stage *result = stage_rewrite(stage, &rewrite);
-    for (Range *range = result->ranges; range < result->ranges + stage->rank; range++) {
+    for (AxisRange *range = result->ranges; range < result->ranges + stage->rank; range++) {
         range->start = sym_substitute(range->start, count, from, to);
         range->extent = sym_substitute(range->extent, count, from, to);
         range->nominal = sym_substitute(range->nominal, count, from, to);
@@ -92,11 +99,59 @@ Stage *stage_permute(Graph *graph, const Stage *stage, const int *to) {
     return result;
 }
 
+// Whether stepping `outer` moves an index exactly as far as running through `inner` does.
+static bool continues(const Graph *graph, const Stage *stage, const Node *node, int outer,
+                      int inner) {
+    if (!node->offset) return true;
+    Sym far = sym_coefficient(node->offset, graph->axes[outer]);
+    Sym near = sym_coefficient(node->offset, graph->axes[inner]);
+    return far && near && !graph_axes_of(graph, near) &&
+           far == sym_mul(near, stage->ranges[inner].extent);
+}
+
+static bool can_collapse(const Graph *graph, const Stage *stage, int outer, int inner) {
+    AxisSet pair = AXIS(outer) | AXIS(inner), reduced = stage->reduced & pair;
+    if ((stage_axes(stage) & ~stage->ordered & pair) != pair || (reduced && reduced != pair))
+        return false;
+    LIST_EACH (node, stage->nodes)
+        if (!continues(graph, stage, *node, outer, inner)) return false;
+    LIST_EACH (output, stage->outputs)
+        if (!continues(graph, stage, output->place, outer, inner)) return false;
+    return true;
+}
+
+const Stage *stage_collapse(Graph *graph, const Stage *stage) {
+    for (int inner = stage->rank - 1; inner >= 0; inner--) {
+        for (int outer = 0; outer < stage->rank; outer++) {
+            if (outer == inner || !can_collapse(graph, stage, outer, inner)) continue;
+            Stage *joined = stage_copy(graph, stage);
+            AxisRange *gone = &joined->ranges[outer], *kept = &joined->ranges[inner];
+            kept->extent = sym_mul(kept->extent, gone->extent);
+            kept->nominal = sym_mul(kept->nominal, gone->nominal);
+            gone->extent = gone->nominal = graph->one;
+            return stage_collapse(graph, joined);
+        }
+    }
+    return stage;
+}
+
 AxisSet stage_axes(const Stage *stage) {
     AxisSet axes = 0;
     for (int a = 0; a < stage->rank; a++)
         if (!sym_is(stage->ranges[a].extent, 1)) axes |= AXIS(a);
     return axes;
+}
+
+int stage_loop_order(const Stage *stage, int vector, int *order) {
+    int count = 0;
+    for (int reduced = 0; reduced < 2; reduced++) {
+        AxisSet axes = reduced ? stage->reduced : ~stage->reduced;
+        for (int a = 0; a < stage->rank; a++)
+            if (axes & AXIS(a) && a != vector && !sym_is(stage->ranges[a].extent, 1))
+                order[count++] = a;
+        if (vector >= 0 && axes & AXIS(vector)) order[count++] = vector;
+    }
+    return count;
 }
 
 int64_t stage_bound(const Stage *stage, int axis) {
@@ -111,8 +166,8 @@ Sym stage_points(const Graph *graph, const Stage *stage, AxisSet axes) {
     return points;
 }
 
-Exprs stage_accesses(Graph *graph, const Stage *stage) {
-    Exprs accesses = {0};
+Nodes stage_accesses(Graph *graph, const Stage *stage) {
+    Nodes accesses = {0};
     LIST_EACH (output, stage->outputs) LIST_PUSH(graph->arena, accesses, output->place);
     LIST_EACH (read, stage->reads) LIST_PUSH(graph->arena, accesses, *read);
     return accesses;
@@ -131,7 +186,7 @@ bool stage_reads(const Stage *stage, const Storage *storage) {
 }
 
 // A stage's places, then its reads.
-static const Expr *access_at(const Stage *stage, int number, const Output **output) {
+static const Node *access_at(const Stage *stage, int number, const Output **output) {
     int places = stage->outputs.count;
     *output = number < places ? &stage->outputs.items[number] : NULL;
     return *output ? (*output)->place : stage->reads.items[number - places];

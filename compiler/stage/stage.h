@@ -1,9 +1,14 @@
 // The one form of all computation. A stage visits every point of a box of axes; at each point it
 // evaluates the values of all its outputs, and only then writes them. Elementwise work has no
 // reduced axis, `@` is a sum of products, and sibling reductions are outputs of one stage.
+//
+//     stage c over $0: M, $1: N, reduce $2: K
+//       c[$0, $1] = add of mul.f32(a[$0, $2], b[$2, $1])
 #pragma once
 
 #include "stage/graph.h"
+
+enum { MAX_OUTPUTS = 12 };
 
 typedef enum Tiling {
     TILING_NONE,
@@ -13,41 +18,52 @@ typedef enum Tiling {
 
 // An axis runs from `start` for `extent` steps. Inside a tile loop those change from tile to tile,
 // and `nominal` is the extent of a full one.
-typedef struct Range {
+typedef struct AxisRange {
     Sym start, extent, nominal;
     Tiling tiling;
-} Range;
+} AxisRange;
 
 // Writes `value` to `place`; or, with a `combine`, its reduction along the stage's reduced axes.
 typedef struct Output {
-    const Expr *place, *value;
+    const Node *place, *value;
     Op combine;
     Sym resume; // Where this is positive, a reduction also combines with what `place` held.
     // If set, what is written in the end is `finish`, in which the node `result` stands for the
     // reduction; only its own operands may be other reads, and no rewrite reaches it. Where
     // `unfinished` is positive, the end is still to come.
-    const Expr *finish, *result;
+    const Node *finish, *result;
     Sym unfinished;
     // If set, the unfinished reduction is kept here instead, and the finished one is added to
     // `place`.
-    const Expr *interim;
+    const Node *interim;
+    bool padded; // Nothing lies after each row of `place`, up to a whole vector.
 } Output;
 
+// At each point of a stage, asks for the line `lead` bytes past an element, into the cache of this
+// `level`. One that does not follow the reduced axes comes once, ahead of their loops.
+typedef struct Prefetch {
+    const Node *access;
+    int lead, level;
+} Prefetch;
+
 typedef struct Stage {
+    // After the storage that it writes, and unique in its kernel. What the scheduler makes of the
+    // stage `c` is called `c/packed` and the like.
+    const char *name;
     int rank;
-    Range ranges[MAX_AXES];
+    AxisRange ranges[MAX_AXES];
     AxisSet reduced;
     AxisSet ordered; // A scatter's: points that differ along these may collide, and go in order.
-    bool backward; // Blocks of a reduction may go last to first, starting on what is still cached.
-    bool running;  // A scan: the reduction so far is written at every point.
+    bool backward;   // The stage before has just read the same data, whose end is still cached.
+    bool running;    // A scan: the reduction so far is written at every point.
     LIST(Output) outputs;
     Span span;
     const Facts *facts;
-    Exprs ahead; // At each point, elements to prefetch for the work that comes next.
+    LIST(Prefetch) prefetches;
 
     // Set by `stage_finish`. After that only a copy may change, and not in its values.
-    Exprs nodes; // Under the values and the places' indices, operands first.
-    Exprs reads;
+    Nodes nodes; // Under the values and the places' indices, operands first.
+    Nodes reads;
     int cost; // Instructions per point.
 } Stage;
 
@@ -57,13 +73,16 @@ typedef LIST(const Stage *) Stages;
 Stage *stage_finish(Graph *graph, Stage draft);
 Stage *stage_copy(Graph *graph, const Stage *stage);
 
-// A stage with the axes of `like` that are in `axes`, and one output that writes `value` to
+// A copy that is called `stage/part`.
+Stage *stage_part(Graph *graph, const Stage *stage, const char *part);
+
+// A part of `like` with its axes that are in `axes`, and one output that writes `value` to
 // `place`. Its other axes have extent 1.
-Stage *stage_map(Graph *graph, const Stage *like, AxisSet axes, const Expr *place,
-                 const Expr *value);
+Stage *stage_map(Graph *graph, const Stage *like, const char *part, AxisSet axes, const Node *place,
+                 const Node *value);
 
 // The stage's point in a new local storage that holds its box along `axes`.
-const Expr *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const char *name,
+const Node *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const char *name,
                           DType dtype);
 
 // Rewrites the values and the places.
@@ -74,21 +93,27 @@ Stage *stage_substitute(Graph *graph, const Stage *stage, int count, const Sym *
 // Axis `a` becomes axis `to[a]`.
 Stage *stage_permute(Graph *graph, const Stage *stage, const int *to);
 
+// Joins the axes that memory does not tell apart. Those that are gone keep an extent of 1.
+const Stage *stage_collapse(Graph *graph, const Stage *stage);
+
 // The axes that may have more than one point.
 AxisSet stage_axes(const Stage *stage);
+// Those axes and `vector`, which may be -1, in the order of their loops: output axes outside
+// reduced ones, and `vector` the innermost of its sort. Returns how many there are.
+int stage_loop_order(const Stage *stage, int vector, int *order);
 // The most points that an axis can have, up to SIZE_LIMIT.
 int64_t stage_bound(const Stage *stage, int axis);
 // The nominal number of points in the box of these axes.
 Sym stage_points(const Graph *graph, const Stage *stage, AxisSet axes);
 
 // Its places and its reads.
-Exprs stage_accesses(Graph *graph, const Stage *stage);
+Nodes stage_accesses(Graph *graph, const Stage *stage);
 bool stage_writes(const Stage *stage, const Storage *storage);
 bool stage_reads(const Stage *stage, const Storage *storage);
 
 // A read or a place of each of two stages, in the same storage.
 typedef struct Contact {
-    const Expr *first, *second;
+    const Node *first, *second;
     const Output *first_output, *second_output; // NULL for a read.
     bool conflict;                              // One is written, and they may share bytes.
 } Contact;
@@ -103,5 +128,3 @@ bool stage_conflicts(Graph *graph, const Stage *first, const Stage *second);
 // If `index` is `step * axis + rest`, with a constant step and no other axis, gives the axis; else
 // -1.
 int index_axis(const Graph *graph, Sym index, int64_t *step);
-
-void stage_print(Graph *graph, const Stage *stage, Text *out);

@@ -1,18 +1,140 @@
-// Lowers the tensor IR to the loop IR: values become stages, stages are fused and scheduled, and
-// one emitter turns each schedule into vector loops.
+// A whole kernel as one tree of control flow, scalars and stages. This is the folder's header for
+// outsiders.
+//
+// The tree has two states. As `tree_build` leaves it, all work on tensors is in batches: stages
+// that nothing else comes between, which the scheduler may therefore fuse.
+//
+//     scalar1 = x[0]
+//     batch with %1: f32[]
+//       stage %1 over reduce $0: N ...
+//       stage y over $0: N ...
+//
+// Once it is scheduled, each batch has become tile loops, scratch and nests, and every decision
+// about speed can be read off the tree. The emitter only translates it.
 #pragma once
 
-#include "loop/loop.h"
 #include "machine/machine.h"
+#include "stage/stage.h"
 
-typedef struct LowerOptions {
-    const Target *target;
-    bool optimize;        // Off for -O0: no fusion, blocking or unrolling.
-    bool strict_fp;       // Never fuse a multiplication with an addition.
-    Diagnostics *remarks; // Where to say what was fused and vectorized, or NULL.
-    Text *stage_dump;     // Where to print the stages, or NULL.
-    Text *schedule_dump;  // Where to print their schedules, or NULL.
-} LowerOptions;
+enum { MAX_UNROLL = 16 };
 
-// `kernel` has been through `transform_expand`. It is not changed.
-LoopKernel lower_kernel(Arena *arena, const Function *kernel, const LowerOptions *options);
+// What becomes of the rows that whole register tiles leave over.
+typedef enum Leftover {
+    LEFTOVER_SINGLES,
+    LEFTOVER_PAIRS,    // Then a single one.
+    LEFTOVER_REPEATED, // In pairs, of which the last may be one row twice.
+} Leftover;
+
+// The block of a stage's points that one step of its innermost loop works on.
+typedef struct RegisterTile {
+    int vector, lanes;    // `vector` is an axis, or -1 for scalar code.
+    bool masked;          // The last vector is masked. Otherwise scalar code does the rest.
+    int copies[MAX_AXES]; // Of the body. Along the vector axis, each is a vector.
+    int spare[MAX_AXES];  // The same while an outer axis is in its leftover, which frees registers.
+    Leftover leftover[MAX_AXES];
+    AxisSet spread; // Along these each copy has a part of the axis to itself, and so a stream.
+} RegisterTile;
+
+typedef LIST(struct Run) Runs;
+
+// One loop of a nest. An axis takes a few in turn, such as whole tiles and then a masked tail. Copy
+// `c` goes through the `length` points from `start + c * spacing`, in steps of `step`.
+typedef struct Run {
+    int axis, copies, lanes;
+    Sym start, length, spacing;
+    int64_t step;
+    Sym counter; // The variable for 0, `step`, ...; NULL if there is one step at most.
+    bool ragged; // The last step may overshoot: its lanes are masked, and its copies clamped.
+    // Each step is a block of a long sum, which `inside` goes through along this same axis. The
+    // accumulators start afresh for it, and then go into a wider total.
+    bool blocks;
+    Runs inside;
+} Run;
+
+// The loops of one stage. Output axes are outside reduced ones.
+typedef struct Nest {
+    const Stage *stage;
+    RegisterTile tile;
+    AxisSet axes; // Those that have runs. The others have one point.
+    Runs runs;
+    bool blocked; // Some run `blocks`.
+    // If set, vector stores bypass the cache. They must be aligned, so this variable is given the
+    // address of the first element, for the runs to go by.
+    Sym address;
+} Nest;
+
+// The variable `offset` goes from 0 to `end` in steps of `size`. Unless `extent` is a constant, it
+// is a variable for `minimum(size, total - offset)`. A program's own loop has steps of 1.
+typedef struct Dimension {
+    Sym offset, extent, total, size;
+    Sym end; // `total`, or more if an empty tile must run.
+} Dimension;
+
+typedef enum ActionKind {
+    ACTION_SCALAR,   // Computes `value`, which later nodes know as `scalar`.
+    ACTION_BIND,     // Gives `variable` the `value`.
+    ACTION_ALLOCATE, // `storage` exists from here to the end of the list.
+    ACTION_CHECK,    // The IR's check `source`, on the operands `values`.
+    ACTION_PRINT, // The IR's print `source`, whose items are described in `storage` for the call.
+    ACTION_FOR,   // Runs `body` over `dimensions`. Only a parallel loop has several.
+    ACTION_LOOP,  // Runs `body` until a break.
+    ACTION_IF,    // Runs `body` if `value`, else `otherwise`.
+    ACTION_SCOPE, // Runs `body`, to bound the life of what it allocates.
+    ACTION_BREAK,
+    ACTION_CONTINUE,
+
+    // Only before scheduling. Runs `stages` in order; nothing else uses its `locals`, which are not
+    // allocated. In the body of a `parallel for`, `variable` is that loop's.
+    ACTION_BATCH,
+
+    // Only after scheduling.
+    ACTION_NEST,    // Runs `nest`.
+    ACTION_THREADS, // Gives `variable` the number of threads that a parallel loop here could use.
+} ActionKind;
+
+typedef LIST(struct Action *) Actions;
+
+typedef struct Action {
+    ActionKind kind;
+    Span span;
+    const Facts *facts;
+    const Node *value, *scalar;
+    Nodes values;
+    Sym variable;
+    const Inst *source;
+    const Storage *storage;
+    bool scratch;        // The scheduler made this storage, or chose where in a batch it lives.
+    int64_t stack_bytes; // Set by the scheduler; 0 for storage in the workspace.
+    LIST(Dimension) dimensions;
+    bool parallel;
+    Sym cycles; // Set by the scheduler: about how long an iteration of a parallel loop takes.
+    Stages stages;
+    LIST(const Storage *) locals;
+    const Nest *nest;
+    Actions body, otherwise;
+} Action;
+
+typedef struct Tree {
+    const Function *kernel;
+    Graph *graph;
+    const Node **parameters; // The scalar of each parameter that is not a tensor.
+    Actions entry, body;     // As in the kernel.
+    bool scheduled;
+} Tree;
+
+// `kernel` has been through `transform_expand`, and is not changed. Without `optimize`, every value
+// that the program names is stored, and each stage is a batch of its own.
+Tree tree_build(Arena *arena, const Function *kernel, const Tuning *tuning, bool optimize);
+
+// Appends a copy of `model` to `out`, and returns it.
+Action *action_add(Graph *graph, Action model, Actions *out);
+
+// An axis along which a tile loads `read` in square blocks, to shuffle them into its vectors; or
+// -1.
+int tile_transposed_axis(const Graph *graph, const RegisterTile *tile, const Node *read);
+
+// The text form, for `--dump`.
+void tree_print(const Tree *tree, Text *out);
+
+// Returns a description of the first broken rule of this header, or NULL.
+const char *tree_verify(const Tree *tree);

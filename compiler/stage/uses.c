@@ -1,11 +1,13 @@
 // One pass over the kernel, backwards. By the time it reaches a value, every root that needs the
 // value has said which element it wants, so the value can choose: be inlined, and pass those
 // requests on to its operands; or become a root, and make requests of its own.
+//
+// In `let e = exp(x); y = e / sum(e)`, the store and the sum each ask for `e[$0]`. That is too dear
+// to compute twice, so `e` becomes a root, and only the division is inlined in the store.
 #include "stage/uses.h"
 
+// These bound the time that the compiler takes.
 enum {
-    CHEAP = 5,          // Recomputing this many instructions costs no more than storing them.
-    REPEAT_BUDGET = 12, // The extra instructions that several readers may spend on one value.
     MAX_REQUESTS = 32,  // Past this, even a cheap value is stored, which keeps chains linear.
     MAX_INLINED = 1500, // Instructions in one stage. LLVM's time grows faster than its input.
     MAX_STORES_SEEN = 24,
@@ -38,6 +40,7 @@ typedef struct Placer {
     Demand *demands;
     LIST(const Inst *) order;
     Map requested, gathered_axes;
+    const Tuning *tuning;
     bool optimize;
 } Placer;
 
@@ -86,7 +89,8 @@ static void number_block(Placer *placer, const Block *block) {
             if (i == 0 || inst->operands[i] != inst->operands[i - 1])
                 cost += placer->demands[inst->operands[i]->id].cost;
         if (is_always_root(inst)) cost = inst->shape.rank > 0;
-        if (cost > CHEAP && is_broadcast(inst)) cost = 1; // What it repeats will be stored.
+        if (cost > placer->tuning->cheap_cost && is_broadcast(inst))
+            cost = 1; // What it repeats will be stored.
         placer->demands[inst->id].cost = cost < 1000 ? cost : 1000;
 
         if (inst->op == OP_STORE || inst->op == OP_SCATTER) {
@@ -119,8 +123,8 @@ static bool overtakes(Placer *placer, const Inst *load, const Request *request) 
     root_axes(placer->graph, store, &at);
     Point written = point_through(&store->view->map, &at);
     Point read = point_through(&load->view->map, &request->point);
-    Expr a = expr_read_model(store->view->frame, written.index);
-    Expr b = expr_read_model(load->view->frame, read.index);
+    Node a = node_read_model(store->view->frame, written.index);
+    Node b = node_read_model(load->view->frame, read.index);
     return a.offset != b.offset || dtype_bytes(a.dtype) != dtype_bytes(b.dtype);
 }
 
@@ -203,8 +207,8 @@ static bool should_inline(Placer *placer, const Inst *inst) {
     bool is_free = inst->op == OP_REINDEX || inst->op == OP_RESHAPE || inst->operand_count == 0;
     if (is_free || inst->interior) return true;
     if (!placer->optimize || crowded || demand->count > MAX_REQUESTS) return false;
-    return demand->cost <= CHEAP ||
-           (!reused && (demand->count - 1) * demand->cost <= REPEAT_BUDGET);
+    return demand->cost <= placer->tuning->cheap_cost ||
+           (!reused && (demand->count - 1) * demand->cost <= placer->tuning->repeat_cost);
 }
 
 static void request_element(Placer *placer, const Inst *value, Request request) {
@@ -242,8 +246,8 @@ static void request_operands(Placer *placer, const Inst *inst, const Request *re
     }
 }
 
-Placements place_values(Graph *graph, const Function *kernel, bool optimize) {
-    Placer placer = {.graph = graph, .optimize = optimize};
+Placements place_values(Graph *graph, const Function *kernel, const Tuning *tuning, bool optimize) {
+    Placer placer = {.graph = graph, .tuning = tuning, .optimize = optimize};
     placer.placements.of = NEW_ARRAY(graph->arena, Placement, kernel->inst_count);
     placer.demands = NEW_ARRAY(graph->arena, Demand, kernel->inst_count);
     number_block(&placer, kernel->entry);

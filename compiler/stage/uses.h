@@ -2,6 +2,7 @@
 // that use them and which get a stage and storage of their own.
 #pragma once
 
+#include "machine/machine.h"
 #include "stage/stage.h"
 
 // What is known about one instruction.
@@ -16,15 +17,10 @@ typedef struct Placements {
     Map storages;  // To the `StorageUse` of each.
 } Placements;
 
-Placements place_values(Graph *graph, const Function *kernel, bool optimize);
+Placements place_values(Graph *graph, const Function *kernel, const Tuning *tuning, bool optimize);
 
 // The position of the last root that reads or writes a storage.
 int storage_last_use(const Placements *placements, const Storage *storage);
-
-// An element of a value: one polynomial for each of its axes.
-typedef struct Point {
-    Sym index[MAX_RANK];
-} Point;
 
 // The axes of a root's stage, and the point that the root is evaluated at. For a reduction that is
 // a point of its operands, and for a scatter one of its value. Extents of 1 get no axis.

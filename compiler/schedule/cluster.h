@@ -1,0 +1,41 @@
+// A cluster is a set of stages that can share one tile loop. cluster.c finds them, and place.c
+// builds the loop.
+#pragma once
+
+#include "schedule/scheduler.h"
+
+// For the tile at `offset`, a member runs along `axis` from `start + offset`, for `halo` more steps
+// than the tile has.
+typedef struct Member {
+    bool joined;
+    int axis;
+    Sym start;
+    int64_t halo;
+} Member;
+
+typedef struct Cluster {
+    Stages stages; // The candidates.
+    Member *members;
+    int count;
+    double weight; // Of the members besides the last, each by its number of axes.
+    Sym total;     // The extent of the axis.
+    Sym depth; // Of the shallowest product whose rows or columns it cuts; NULL if there is none.
+    bool cuts_columns, holds_product;
+    bool cuts_rows_short; // Some member with several axes has its vectors along this one.
+} Cluster;
+
+// The part of one axis of a storage that a tile touches, relative to the tile's offset.
+typedef struct Window {
+    Sym start;
+    int64_t halo;
+} Window;
+
+// Finds the window on axis `d` of everything that uses `storage`, except stage `skipped`. Fails if
+// a user is no member, or does not follow the cluster there.
+bool cluster_window(const Scheduler *s, const Cluster *cluster, const Storage *storage, int d,
+                    int skipped, Window *window);
+
+// The cluster around the last of the stages. Its `count` is 0 if that stage is to run alone.
+Cluster decide_cluster(Scheduler *s, Stages stages);
+// The steps along its axis in a tile.
+Sym decide_cluster_size(Scheduler *s, const Cluster *cluster);

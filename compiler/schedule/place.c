@@ -1,0 +1,150 @@
+// Applies clusters: puts their stages in one tile loop, and shrinks the storage between them to a
+// tile. The same is then done inside, along other axes. A softmax of rows becomes
+//
+//     parallel tiles n2 from at1 in M by size3
+//       scratch %2: f32[n2, N]
+//       nest writing %1 over $0: n2 from at1, reduce $1: N
+//       ...
+//
+// Stages are placed last first, since it is a stage's readers that say what it must compute.
+#include "schedule/cluster.h"
+#include "schedule/cost.h"
+
+typedef struct Shrink {
+    const Storage *from, *to;
+    int d;
+    Sym origin;
+} Shrink;
+
+static const Node *shrink_access(Graph *graph, const Node *node, void *context) {
+    const Shrink *shrink = context;
+    if (node->kind != NODE_READ || node->frame->storage != shrink->from) return node;
+    Sym index[MAX_RANK];
+    for (int d = 0; d < node->frame->shape.rank; d++)
+        index[d] = d == shrink->d ? sym_sub(node->index[d], shrink->origin) : node->index[d];
+    Node model = node_read_model(shrink->to->frame, index);
+    model.operand_count = node->operand_count, model.operands = node->operands;
+    return node_intern(graph, model);
+}
+
+// Gives the stages of one tile a local of their own in place of `storage`, if they can do with one.
+static void shrink_local(Scheduler *s, const Cluster *cluster, const Dimension *tiles,
+                         const Storage *storage, Stages inside) {
+    Graph *graph = s->graph;
+    Shape shape = storage->frame->shape;
+    for (int d = 0; d < shape.rank; d++) {
+        Window window;
+        if (!cluster_window(s, cluster, storage, d, -1, &window)) continue;
+        // With a halo, a tile could read what only another one writes, unless it was made to
+        // follow.
+        for (int i = 0; window.halo && i < cluster->stages.count; i++)
+            if (stage_writes(cluster->stages.items[i], storage) &&
+                cluster->members[i].halo != window.halo)
+                return;
+        shape.extents[d] = sym_add_int(tiles->extent, window.halo);
+        const Storage *small = storage_new(graph->syms, STORAGE_LOCAL, storage->name, storage->span,
+                                           storage->frame->dtype, &shape);
+        Shrink shrink = {storage, small, d, sym_add(window.start, tiles->offset)};
+        LIST_EACH (stage, inside)
+            if (stage_reads(*stage, storage) || stage_writes(*stage, storage))
+                *stage =
+                    stage_rewrite(*stage, &(Rewrite){graph, shrink_access, .context = &shrink});
+        map_put(graph->arena, &s->locals, storage, NULL);
+        map_put(graph->arena, &s->locals, small, small);
+        return;
+    }
+}
+
+// Actions stages for which the locals that `outer_users` names are local no longer.
+static void schedule_inside(Scheduler *s, Stages inside, const Map *outer_users,
+                            Threading threading, Actions *out) {
+    Scheduler inner = *s;
+    inner.locals = (Map){0};
+    LIST_EACH (stage, inside) {
+        LIST_EACH (output, (*stage)->outputs) {
+            const Storage *storage = output->place->frame->storage;
+            if (map_get(&s->locals, storage) && !map_get(outer_users, storage))
+                map_put(s->graph->arena, &inner.locals, storage, storage);
+        }
+    }
+    schedule_stages(&inner, inside, threading, out);
+}
+
+static void apply_cluster(Scheduler *s, const Cluster *cluster, Threading threading, bool parallel,
+                          Actions *out) {
+    Graph *graph = s->graph;
+    const Stage *last = cluster->stages.items[cluster->stages.count - 1];
+    Sym size = decide_cluster_size(s, cluster), cycles = graph->zero;
+    Action *loop = add_tiles(s, last->facts, cluster->total, size, out);
+    const Dimension *tiles = loop ? loop->dimensions.items : NULL;
+    Stages inside = {0};
+    for (int i = 0; i < cluster->stages.count; i++) {
+        const Member *member = &cluster->members[i];
+        if (!member->joined) continue;
+        Stage *stage = stage_copy(graph, cluster->stages.items[i]);
+        AxisRange *range = &stage->ranges[member->axis];
+        if (tiles) {
+            range->start = sym_add(member->start, tiles->offset);
+            range->extent = sym_add_int(tiles->extent, member->halo);
+            range->nominal = sym_min(range->nominal, size);
+        }
+        range->tiling = cluster->depth ? TILING_COARSE : TILING_FINE;
+        cycles = sym_add(cycles, cost_stage(s, stage));
+        LIST_PUSH(graph->arena, inside, stage);
+    }
+    Map originals = {0};
+    for (int i = 0; i < cluster->stages.count; i++) {
+        LIST_EACH (output, cluster->stages.items[i]->outputs) {
+            const Storage *storage = output->place->frame->storage;
+            map_put(graph->arena, &originals, storage, storage);
+            if (tiles && map_get(&s->locals, storage))
+                shrink_local(s, cluster, tiles, storage, inside);
+        }
+    }
+    if (tiles) stages_prefetch(s, inside, tiles->offset, size);
+    if (tiles && parallel) {
+        loop->parallel = true, loop->cycles = cycles;
+        threading = cluster->holds_product || cluster->cuts_rows_short ? THREADING_NESTED
+                                                                       : THREADING_JOINED;
+    }
+    schedule_inside(s, inside, &originals, threading, loop ? &loop->body : out);
+}
+
+static void allocate_locals(Scheduler *s, const Stage *user, Actions *out) {
+    Nodes accesses = stage_accesses(s->graph, user);
+    LIST_EACH (access, accesses) {
+        const Storage *storage = (*access)->frame->storage;
+        if (!map_get(&s->locals, storage)) continue;
+        map_put(s->graph->arena, &s->locals, storage, NULL);
+        add_scratch(s, storage, user->facts, out);
+    }
+}
+
+void schedule_stages(Scheduler *s, Stages stages, Threading threading, Actions *out) {
+    Arena *arena = s->graph->arena;
+    LIST(Actions) parts = {0}; // Last first.
+    for (Stages left = stages; left.count;) {
+        Actions part = {0};
+        Cluster cluster = decide_cluster(s, left);
+        Stages placed = left;
+        if (cluster.count > 1) {
+            bool parallel = threading >= THREADING_NESTED ||
+                            (threading == THREADING_JOINED && cluster.count == stages.count);
+            apply_cluster(s, &cluster, threading, parallel, &part);
+            left = (Stages){0};
+            for (int i = 0; i < cluster.stages.count; i++)
+                if (!cluster.members[i].joined) LIST_PUSH(arena, left, cluster.stages.items[i]);
+        } else {
+            schedule_stage(s, left.items[--left.count], threading, &part);
+        }
+        LIST_PUSH(arena, parts, part);
+        // What these stages still use is shared with earlier ones, and can no longer shrink.
+        for (int i = 0; i < placed.count; i++)
+            if (cluster.count > 1 ? cluster.members[i].joined : i == left.count)
+                allocate_locals(s, placed.items[i], out);
+    }
+    while (parts.count--) {
+        Actions part = parts.items[parts.count];
+        LIST_EACH (action, part) LIST_PUSH(arena, *out, *action);
+    }
+}

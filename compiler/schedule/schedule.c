@@ -1,0 +1,101 @@
+// Schedules a tree, in two walks. The first copies it, and replaces each batch by loops and nests.
+// The second goes over the result from the outside in, for what depends on the surroundings: which
+// parallel loops join, and which storage still fits on the stack.
+#include "schedule/cost.h"
+
+// Kernels promise to need little stack, so that they can run on any thread.
+enum { STACK_BUDGET = 6144, ALWAYS_ON_STACK = 16 };
+
+// Where some actions stand.
+typedef struct Context {
+    Threading threading;
+    bool repeated; // Inside a loop.
+} Context;
+
+static void schedule_batch(Scheduler s, const Action *batch, Context context, Actions *out) {
+    Arena *arena = s.graph->arena;
+    LIST_EACH (local, batch->locals) map_put(arena, &s.locals, *local, *local);
+    Stages stages = {0};
+    LIST_EACH (stage, batch->stages) LIST_PUSH(arena, stages, *stage);
+    if (s.optimize) stages = merge_stages(&s, stages);
+    if (s.optimize && batch->variable) stages_prefetch(&s, stages, batch->variable, s.graph->one);
+    Actions body = {0};
+    (s.optimize && context.repeated ? schedule_tiled : schedule_stages)(&s, stages,
+                                                                        context.threading, &body);
+    if (body.count == 1 && body.items[0]->nest)
+        LIST_PUSH(arena, *out, body.items[0]);
+    else if (body.count)
+        action_add(s.graph, (Action){ACTION_SCOPE, batch->span, .body = body}, out);
+}
+
+static Actions schedule_actions(Scheduler *s, Actions actions, Context outer) {
+    Actions out = {0};
+    LIST_EACH (old, actions) {
+        if ((*old)->kind == ACTION_BATCH) {
+            schedule_batch(*s, *old, outer, &out);
+            continue;
+        }
+        Action *action = action_add(s->graph, **old, &out);
+        Context inner = outer;
+        inner.repeated |= action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
+        // Nothing inside a program's own parallel loop starts more threads.
+        action->parallel &= outer.threading == THREADING_FREE;
+        if (action->parallel) {
+            threads_collapse(s, action);
+            action->cycles = cost_iteration(s, action);
+            inner.threading = THREADING_NONE;
+        }
+        action->body = schedule_actions(s, action->body, inner);
+        action->otherwise = schedule_actions(s, action->otherwise, inner);
+    }
+    return out;
+}
+
+// Storage goes on the stack if it is certainly small. Returns what that takes of the budget.
+static int64_t place_storage(Scheduler *s, Action *allocation, int64_t budget) {
+    Int128 most = prove_bounds(allocation->facts, storage_bytes(allocation->storage)).high;
+    if (most <= ALWAYS_ON_STACK) {
+        allocation->stack_bytes = most > 0 ? (int64_t)most : 1;
+        return 0;
+    }
+    Decision stack = {storage_word(s->graph->arena, allocation->storage), KNOB_STACK, -1, true,
+                      .words = 3};
+    if (most <= budget && decide(s->schedule, stack, (int)most))
+        allocation->stack_bytes = (int64_t)most;
+    return allocation->stack_bytes;
+}
+
+static Actions settle(Scheduler *s, Actions actions, int64_t budget) {
+    Actions out = {0};
+    LIST_EACH (item, actions) {
+        Action *action = *item;
+        if (action->kind == ACTION_ALLOCATE) budget -= place_storage(s, action, budget);
+        if (action->parallel) threads_collapse(s, action), threads_defer(s, action, &out);
+        action->body = settle(s, action->body, budget);
+        action->otherwise = settle(s, action->otherwise, budget);
+        LIST_PUSH(s->graph->arena, out, action);
+    }
+    return out;
+}
+
+// The sizes at which the schedule is priced: typical ones, within what the kernel requires.
+static void decide_sizes(Scheduler *s, const Function *kernel) {
+    LIST_EACH (parameter, kernel->parameters) {
+        if (parameter->kind != PARAMETER_SIZE || !kernel->body->first) continue;
+        Interval bounds = prove_bounds(kernel->body->first->facts, parameter->variable);
+        Int128 size = s->tuning->typical_extent;
+        size = size < bounds.low ? bounds.low : size > bounds.high ? bounds.high : size;
+        decide(s->schedule, (Decision){parameter->name, KNOB_SIZE, -1, .value = (int64_t)size}, 0);
+    }
+}
+
+Schedule schedule_tree(const Tree *tree, ScheduleOptions options) {
+    Schedule schedule = {*tree, .options = options};
+    Scheduler s = {&schedule, tree->graph, options.target, &options.target->tuning,
+                   .optimize = options.optimize};
+    decide_sizes(&s, tree->kernel);
+    schedule.tree.body = settle(
+        &s, schedule_actions(&s, tree->body, (Context){.threading = THREADING_FREE}), STACK_BUDGET);
+    schedule.tree.scheduled = true;
+    return schedule;
+}
