@@ -43,14 +43,23 @@ def native_flags():
 
 
 def configurations(batch, options):
-    """Each batch is interpreted, and compiled under the next flags; one in six also at -O0."""
+    """Each batch is interpreted, and compiled under the next flags.
+
+    One in six is also compiled at -O0, and every other one with a random schedule.
+    """
+    at_random = ("--schedule-seed", str(batch + 1))
     if options.aarch64:
-        return [(*AARCH64, *[(), (), (STRICT,), ("-O0",)][batch % 4])]
+        return [(*AARCH64, *[(), at_random, (STRICT,), ("-O0",)][batch % 4])]
     rotation = native_flags()
     flags = rotation[batch % len(rotation)]
     if options.flags is not None:
-        return [tuple(options.flags.split()) or ("--cpu", "native")]
-    return [INTERPRETER, flags] + [(*flags, "-O0")] * (batch % 6 == 0)
+        flags = tuple(options.flags.split()) or ("--cpu", "native")
+    if options.schedules:
+        return [(*flags, *at_random)]
+    if options.flags is not None:
+        return [flags]
+    others = [(*flags, "-O0")] * (batch % 6 == 0) + [(*flags, *at_random)] * (batch % 2)
+    return [INTERPRETER, flags, *others]
 
 
 def make_cases(seed, strict):
@@ -129,6 +138,7 @@ def parse_options():
         "--no-shrink", dest="shrink", action="store_false", help="only list failures"
     )
     parser.add_argument("--flags", help="use only these: --flags='-O0', --flags=--interpret")
+    parser.add_argument("--schedules", action="store_true", help="use only random schedules")
     parser.add_argument("--aarch64", action="store_true", help="cross-compile, and run under qemu")
     options = parser.parse_args()
     options.build = options.build.resolve()
