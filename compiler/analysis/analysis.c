@@ -1,5 +1,5 @@
 // The analyses that every kernel goes through.
-#include "analysis/analysis.h"
+#include "analysis/rules.h"
 
 void analysis_run(Arena *arena, Diagnostics *diagnostics, const Function *kernel) {
     analysis_uninitialized(arena, diagnostics, kernel);

@@ -14,7 +14,7 @@ typedef struct Numbering {
 
 static void note_write(Inst *inst, void *context) {
     Numbering *numbering = context;
-    if (inst->op == OP_STORE || inst->op == OP_SCATTER)
+    if (inst_writes(inst))
         map_put(numbering->arena, &numbering->versions, inst->view->frame->storage,
                 NEW(numbering->arena, char));
 }

@@ -1,6 +1,6 @@
 // Finds reads that come before every store to their storage, and outputs that are never stored to.
 // The rule looks only at the program's structure, so a better prover rejects nothing more.
-#include "analysis/analysis.h"
+#include "analysis/rules.h"
 
 typedef struct Usage {
     const Inst *allocation; // NULL for a parameter.

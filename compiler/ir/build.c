@@ -20,6 +20,8 @@ bool inst_owns_blocks(const Inst *inst) {
     return inst->op == OP_FOR || inst->op == OP_LOOP || inst->op == OP_IF;
 }
 
+bool inst_writes(const Inst *inst) { return inst->op == OP_STORE || inst->op == OP_SCATTER; }
+
 Inst *inst_loop(const Inst *inst) {
     Inst *owner = inst->block->owner;
     while (owner && owner->op == OP_IF) owner = owner->block->owner;

@@ -141,6 +141,9 @@ bool block_contains(const Block *block, const Inst *inst);
 // Whether it is a `for`, `loop` or `if`.
 bool inst_owns_blocks(const Inst *inst);
 
+// Whether it is a `store` or a `scatter`.
+bool inst_writes(const Inst *inst);
+
 // The innermost `for` or `loop` around `inst`, or NULL.
 Inst *inst_loop(const Inst *inst);
 

@@ -16,7 +16,7 @@ void transform_simplify(Arena *arena, Function *kernel) {
     simplify_overwritten(arena, kernel);
     simplify_hoist(kernel);
     simplify_prune(arena, kernel);
-    if (1) simplify_lift(kernel);
+    simplify_lift(kernel);
     simplify_merge(arena, kernel);
     simplify_prune(arena, kernel);
 }

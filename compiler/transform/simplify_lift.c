@@ -2,17 +2,20 @@
 // value that changes from one iteration to the next gains a leading axis. Lowering can then tile
 // and vectorize across iterations, so a loop over short rows, or over single elements, becomes as
 // fast as the same thing written without a loop.
-#include "support/map.h"
+#include "analysis/analysis.h"
 #include "transform/simplify.h"
 
 // A longer body might not fuse back into one tile loop, and would then need storage for every row.
 enum { MAX_STEPS = 12, MAX_INSTRUCTIONS = 400 };
 
+// A plain loop that picks more places than this out of a tensor that it updates was unrolled by
+// hand. Lifted, each would be a strided access: slow to compile, and no faster to run.
+enum { MAX_ACCESSES = 16 };
+
 typedef struct Lifter {
     Function *kernel;
     const Inst *loop;
     Map varying; // The instructions that depend on the counter.
-    LIST(const Inst *) accesses;
     int steps, instructions;
 } Lifter;
 
@@ -70,28 +73,9 @@ static bool survey(Lifter *lifter, const Block *block) {
         lifter->steps += inst->op == OP_STORE || op_info(inst->op)->op_class == CLASS_REDUCTION;
         if (follows < 0 || lifter->steps > MAX_STEPS || ++lifter->instructions > MAX_INSTRUCTIONS)
             return false;
-        if (inst->op == OP_LOAD || inst->op == OP_STORE)
-            LIST_PUSH(sym_arena(lifter->kernel->syms), lifter->accesses, inst);
         if (follows) map_put(sym_arena(lifter->kernel->syms), &lifter->varying, inst, inst);
         if (inst->op == OP_IF && !(survey(lifter, inst->body) && survey(lifter, inst->otherwise)))
             return false;
-    }
-    return true;
-}
-
-// Whether each storage that the loop stores to is only ever accessed through one view, which moves.
-static bool is_independent(const Lifter *lifter) {
-    LIST_EACH (store, lifter->accesses) {
-        if ((*store)->op != OP_STORE) continue;
-        const View *view = (*store)->view;
-        for (const AxisMap *axis = view->map.source;
-             axis < view->map.source + view->map.source_rank; axis++)
-            if (!sym_is_constant(sym_coefficient(axis->start, lifter->loop->sym), NULL))
-                return false;
-        LIST_EACH (other, lifter->accesses)
-            if ((*other)->view->frame->storage == view->frame->storage &&
-                !view_equal((*other)->view, view))
-                return false;
     }
     return true;
 }
@@ -174,13 +158,13 @@ static void lift_inst(Inst *inst, void *context) {
 }
 
 // Inner loops go first, and leave an `if` that an outer one can lift.
-static void lift_block(Function *kernel, Block *block) {
+static void lift_block(Function *kernel, Independence *independence, Block *block) {
     BLOCK_EACH (inst, block) {
-        if (inst_owns_blocks(inst)) lift_block(kernel, inst->body);
-        if (inst->op == OP_IF) lift_block(kernel, inst->otherwise);
+        if (inst_owns_blocks(inst)) lift_block(kernel, independence, inst->body);
+        if (inst->op == OP_IF) lift_block(kernel, independence, inst->otherwise);
         Lifter lifter = {kernel, .loop = inst};
         if (inst->op != OP_FOR || !survey(&lifter, inst->body) ||
-            !(inst->parallel || is_independent(&lifter)))
+            (!inst->parallel && analysis_conflicts(independence, inst).count))
             continue;
         block_walk(inst->body, lift_inst, &lifter);
         // The checks before the loop vouch for its body only if it runs.
@@ -196,4 +180,6 @@ static void lift_block(Function *kernel, Block *block) {
     }
 }
 
-void simplify_lift(Function *kernel) { lift_block(kernel, kernel->body); }
+void simplify_lift(Function *kernel) {
+    lift_block(kernel, &(Independence){kernel, MAX_ACCESSES}, kernel->body);
+}

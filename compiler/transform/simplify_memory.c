@@ -66,7 +66,7 @@ static void disturb(History *history, const Inst *access) {
 }
 
 static void disturb_if_write(Inst *inst, void *tracker) {
-    if (inst->op == OP_STORE || inst->op == OP_SCATTER) disturb(history_at(tracker, inst), inst);
+    if (inst_writes(inst)) disturb(history_at(tracker, inst), inst);
 }
 
 // Turns a load into a reading of `value`. A NULL map takes it whole, or spreads a scalar.

@@ -2,6 +2,7 @@
 unit_tests = [
   'clone',
   'constant',
+  'independence',
   'overlap',
   'primitives',
   'prover',
