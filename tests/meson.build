@@ -1,5 +1,6 @@
 subdir('unit')
 subdir('runtime')
+subdir('python')
 subdir('accuracy')
 subdir('lit')
 subdir('random')

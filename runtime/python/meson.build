@@ -10,11 +10,3 @@ endif
 
 subdir('kdsl')
 alias_target('python', python_package)
-
-# An interpreter that was built without a sanitizer cannot load code that was built with one.
-if get_option('b_sanitize') == 'none' and not get_option('wheel')
-  test('python', find_program('tests/run'), args: ['folder', meson.current_build_dir()],
-       depends: python_package, suite: 'python', timeout: 300)
-  test('wheel', find_program('tests/run'), args: ['wheel', llvm_config.full_path()],
-       suite: 'python', timeout: 1800)
-endif

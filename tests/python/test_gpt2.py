@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-SCRIPT = Path(__file__).parents[3] / "samples/gpt2/gpt2.py"
+SCRIPT = Path(__file__).parents[2] / "samples/gpt2/gpt2.py"
 WIDTH, HEADS, DEPTH, CONTEXT = 64, 4, 2, 40
 TOKENS = [int(token) for token in np.random.default_rng(1).integers(0, 256, 20)]
 

@@ -50,11 +50,11 @@ def test_ml_dtypes(ops):
 
 def test_the_autograd_sample(python):
     pytest.importorskip("torch")
-    assert "agree" in python(Path(__file__).parents[3] / "samples/autograd/rms_norm.py")
+    assert "agree" in python(Path(__file__).parents[2] / "samples/autograd/rms_norm.py")
 
 
 def test_the_dask_sample(python):
     pytest.importorskip("distributed")
-    words = python(Path(__file__).parents[3] / "samples/dask_softmax.py").split()
+    words = python(Path(__file__).parents[2] / "samples/dask_softmax.py").split()
     assert words[0] == "8"
     assert float(words[-1]) < 1e-6

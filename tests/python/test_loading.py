@@ -11,7 +11,7 @@ from pathlib import Path
 import kdsl
 import pytest
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[2]
 MAIN = 'import "k.kdsl"\nconst D = 0\nkernel f(out y: i64[]) { y = K + D }\n'
 USE = "import kdsl; print(kdsl.load('src/main.kdsl').f())"
 

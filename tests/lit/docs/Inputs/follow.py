@@ -48,7 +48,7 @@ DIAGRAMS = ["text -> AST -> "]
 
 # Blocks that another test runs, since they need the Python package or an emulator.
 RUN_ELSEWHERE = {
-    ("docs/python.md", "pycon"): "runtime/python/tests/test_loading.py",
+    ("docs/python.md", "pycon"): "tests/python/test_loading.py",
     ("docs/errors.md", "sh"): "tests/lit/driver/explain-cpu.test",
 }
 
