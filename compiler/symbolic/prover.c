@@ -22,7 +22,6 @@ enum {
     CROWDED_COLUMNS = 18,
     CROWDED_ROWS = 32,
     MAX_FACTS = 48,
-    SIMPLIFY_ATOMS = 32,
 };
 
 // A product of atoms, as two bits of exponent for each atom's column. 0 is the number 1.
@@ -426,43 +425,4 @@ Interval prove_bounds(const Facts *facts, Sym a) {
     Interval range = solve(&problem, 0);
     // Where the facts contradict each other, any answer is true.
     return is_empty(range) ? interval_of(0) : range;
-}
-
-typedef struct Simplifier {
-    const Facts *facts;
-    int fuel;
-} Simplifier;
-
-// `a // b` without a division, or NULL.
-static Sym decide_division(const Facts *facts, Sym a, Sym b) {
-    Sym rest, quotient = sym_divide(a, b, &rest);
-    Interval divisor = quick_range(facts, b);
-    if (divisor.low == divisor.high) {
-        Interval part = interval_div(prove_bounds(facts, rest), divisor);
-        return divisor.low > 0 && part.low == part.high ? sym_add_int(quotient, part.low) : NULL;
-    }
-    bool decided =
-        prove_nonnegative(facts, rest) == ANSWER_YES && prove_lt(facts, rest, b) == ANSWER_YES;
-    return decided ? quotient : NULL;
-}
-
-static Sym simplify_atom(const Atom *atom, void *context) {
-    Simplifier *simplifier = context;
-    const Facts *facts = simplifier->facts;
-    if (atom->kind == ATOM_VARIABLE || simplifier->fuel-- <= 0) return atom->self;
-    Sym left = sym_rewrite(atom->left, simplify_atom, context);
-    Sym right = sym_rewrite(atom->right, simplify_atom, context), decided = NULL;
-    if (atom->kind == ATOM_DIV) decided = decide_division(facts, left, right);
-    if (atom->kind == ATOM_MIN || atom->kind == ATOM_MAX) {
-        Answer ordered = prove_le(facts, left, right);
-        if (ordered == ANSWER_YES)
-            decided = atom->kind == ATOM_MIN ? left : right;
-        else if (ordered == ANSWER_NO || prove_le(facts, right, left) == ANSWER_YES)
-            decided = atom->kind == ATOM_MIN ? right : left;
-    }
-    return decided ? decided : sym_apply(atom->kind, left, right);
-}
-
-Sym prove_simplify(const Facts *facts, Sym a) {
-    return sym_rewrite(a, simplify_atom, &(Simplifier){facts, SIMPLIFY_ATOMS});
 }

@@ -29,6 +29,3 @@ bool prove_impossible(const Facts *facts, int count, const Sym *terms);
 
 // Never empty. `sym_range` is much cheaper, and often enough.
 Interval prove_bounds(const Facts *facts, Sym a);
-
-// `a` without the `min`, `max` and division atoms that the facts decide.
-Sym prove_simplify(const Facts *facts, Sym a);

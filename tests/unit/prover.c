@@ -48,7 +48,7 @@ static void tiles(Unit *unit, SymTable *table, Sym t) {
     EXPECT(unit, prove_eq(facts, extent, sym_min(t, sym_sub(n, start))) == ANSWER_YES);
     EXPECT(unit, prove_le(below(facts, v, w), sym_add(start, t), sym_mul(t, w)) == ANSWER_YES);
     EXPECT(unit, bounded(facts_add_le(facts, t, NUMBER(64)), extent, 1, 64));
-    EXPECT(unit, prove_simplify(below(facts, v, sym_div(n, t)), extent) == t);
+    EXPECT(unit, prove_eq(below(facts, v, sym_div(n, t)), extent, t) == ANSWER_YES);
 }
 
 static void products(Unit *unit, SymTable *table) {
@@ -58,7 +58,7 @@ static void products(Unit *unit, SymTable *table) {
     EXPECT(unit, prove_lt(facts, flat, size) == ANSWER_YES);
     EXPECT(unit, prove_lt(facts, sym_add_int(flat, 1), size) == ANSWER_UNKNOWN);
     EXPECT(unit, prove_lt(facts, sym_add(sym_mul(flat, p), k), sym_mul(size, p)) == ANSWER_YES);
-    EXPECT(unit, prove_simplify(facts, sym_div(flat, n)) == i);
+    EXPECT(unit, prove_eq(facts, sym_div(flat, n), i) == ANSWER_YES);
     EXPECT(unit, prove_le(facts, flat, NUMBER(INT64_MAX)) == ANSWER_UNKNOWN);
     facts = below(facts, size, NUMBER(SIZE_LIMIT));
     EXPECT(unit, prove_le(facts, flat, NUMBER(INT64_MAX)) == ANSWER_YES);

@@ -99,7 +99,7 @@ static void ask(Round *round) {
     const Facts *facts = round->facts;
     Answer le = prove_le(facts, a->sym, b->sym), lt = prove_lt(facts, a->sym, b->sym);
     Answer eq = prove_eq(facts, a->sym, b->sym);
-    Sym difference = sym_sub(b->sym, a->sym), simpler = prove_simplify(facts, a->sym);
+    Sym difference = sym_sub(b->sym, a->sym);
     Interval bounds = prove_bounds(facts, difference), range = sym_range(difference);
     int left = 0;
     for (int point = 0; point < POINTS; point++) {
@@ -107,7 +107,7 @@ static void ask(Round *round) {
         Int128 gap = b->values[point] - a->values[point];
         if (!EXPECT(unit, agrees(le, gap >= 0) && agrees(lt, gap > 0) && agrees(eq, gap == 0)) ||
             !EXPECT(unit, bounds.low <= gap && gap <= bounds.high) ||
-            !EXPECT(unit, left++ % 64 || evaluates_to(round, simpler, point, a->values[point]))) {
+            !EXPECT(unit, left++ % 64 || evaluates_to(round, a->sym, point, a->values[point]))) {
             printf("  of %s and %s\n", sym_format(a->sym), sym_format(b->sym));
             return;
         }
