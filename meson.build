@@ -60,6 +60,7 @@ subdir('grammar')
 subdir('compiler')
 subdir('runtime/python')
 if not get_option('wheel')
+  subdir('tools')
   subdir('tests')
 endif
 

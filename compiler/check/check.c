@@ -1,5 +1,6 @@
-// The checker's entry points: a whole file, or one helper of a program. To read the checker, start
-// with `value/value.h`, then follow `kernel.c` to `statement.c` and `expression.c`.
+// Checks a whole file. To read the checker, start with `value/value.h`, then follow `kernel.c` to
+// `statement.c` and `expression.c`. Those call `builtins/`, that calls `memory/`, and all call
+// `value/`.
 #include "check/evaluate.h"
 
 #include <string.h>
@@ -19,7 +20,7 @@ static void warn_of_unused_define(const Program *program, const Global *define) 
 
 Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *source,
                      const CheckOptions *options) {
-    Program *program = check_program(arena, diagnostics, source, options);
+    Program *program = program_load(arena, diagnostics, source, options);
     Module *module = MAKE(arena, Module, .source = source);
     LIST_EACH (import, program->imports) LIST_PUSH(arena, module->imports, *import);
     LIST_EACH (global, program->global_list) {
@@ -48,36 +49,4 @@ Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *sourc
             warn_of_unused_define(program, *global);
     }
     return module;
-}
-
-static void add_results(Checker *c, const Value *value) {
-    if (value_is_sequence(value)) {
-        for (int i = 0; i < value->count; i++) add_results(c, value->items[i]);
-    } else if (expect_numeric(c, value, "the result")) {
-        Inst *inst = value_inst(c, value);
-        if (inst) LIST_PUSH(c->arena, c->builder.function->results, inst);
-    }
-}
-
-const Function *check_instance(Program *program, const char *name, int count, const DType *dtypes) {
-    Global *helper = program_global(program, name);
-    if (!helper || !program_is_helper(helper) || helper->decl->is_broken) return NULL;
-    Checker c = checker_new(program, helper->name.text, helper->name.span);
-    Function *function = c.builder.function;
-    c.scalar_only = true;
-    const Value **arguments = NEW_ARRAY(c.arena, const Value *, count);
-    for (int i = 0; i < count; i++) {
-        const char *formal = arena_format(c.arena, "a%d", i);
-        LIST_PUSH(c.arena, function->parameters,
-                  (Parameter){PARAMETER_SCALAR, formal, function->span, dtypes[i],
-                              .declaration = formal});
-        arguments[i] = value_computed(&c, build_parameter(&c.builder, i, dtypes[i]));
-    }
-    memory_begin(&c);
-    memory_enter(&c);
-    const Value *result = call_helper(&c, helper, count, arguments, NULL);
-    if (result) add_results(&c, result);
-    memory_leave(&c, function->span, NULL);
-    memory_end(&c);
-    return function;
 }

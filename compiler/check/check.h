@@ -20,14 +20,18 @@ typedef struct CheckOptions {
 Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *source,
                      const CheckOptions *options);
 
-// A file of helpers that are instantiated one at a time, as the prelude's are.
+// The names that code can see: the built-in ones, and those at the top of its files.
 typedef struct Program Program;
 
-Program *check_program(Arena *arena, Diagnostics *diagnostics, const Source *source,
-                       const CheckOptions *options);
+// A constant of the library's that says what the target can do, such as `HAS_FMA`.
+typedef struct Ability {
+    const char *name;
+    bool is_present;
+} Ability;
 
-// The helper `name` applied to scalar parameters of these dtypes, with its value (or the members of
-// its tuple) as `results`. NULL if there is no such helper. In a source that is `built_in`, every
-// elementwise operation of the IR is also a function, its name with `__` in front, that takes
-// typed operands as they are.
-const Function *check_instance(Program *program, const char *name, int count, const DType *dtypes);
+// A program that is nothing but the library. Nothing of it is parsed yet.
+Program *check_library(Arena *arena, int count, const Ability *abilities);
+
+// The library's `fn` of this name as straight-line code on scalars of these dtypes, with its value
+// (or the members of its tuple) as `results`. Each instance is checked once.
+const Function *check_instance(Program *library, const char *name, int count, const DType *dtypes);

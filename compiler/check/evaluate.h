@@ -7,10 +7,12 @@
 
 enum { LIMIT_CALL_DEPTH = 64 };
 
-// A `const` or a `fn`.
+// A `const`, a `fn` or a built-in name.
 typedef struct Global {
     Name name;
-    const Decl *decl;       // NULL if only `-D` defines it.
+    const Decl *decl;          // NULL if only `-D` defines it, or the library's is not parsed yet.
+    const Definition *library; // If it is the library's.
+    bool is_public;            // A built-in name that users see.
     const Expr *definition; // A const's, from `-D` or its declaration; NULL after a syntax error.
     const Value *value;
     bool evaluated;
@@ -23,7 +25,7 @@ typedef struct File {
     int order; // Greater than that of each file that it imports.
 } File;
 
-typedef struct Program {
+struct Program {
     Arena *arena;
     Diagnostics *diagnostics;
     const CheckOptions *options;
@@ -32,22 +34,35 @@ typedef struct Program {
     Map paths; // The real path of each file read.
     Map files; // From each Source to its File.
     int file_count;
-    Map globals, predeclared; // From names to Globals, and to Values.
+    Map globals, builtins; // From names to Globals. The library's enter as they are asked for.
     LIST(Global *) global_list;
-    LIST(const char *) predeclared_names;
+    LIST(const char *) predeclared; // The public built-in names that are not the library's.
+    void *engine;                   // That parses the library's definitions.
+    Map instances;                  // If it is only the library: by name and dtypes.
+    Program *rules; // Otherwise: the library that instances of gradients come from, once one has.
     DType default_float;
     Budget budget;
     bool is_partial; // Some declarations could not be read, so unknown names are not reported.
-} Program;
+};
 
 // ---- program.c
 
+// A program with only the built-in names, and one with a file's and its imports' too.
+Program *program_new(Arena *arena, Diagnostics *diagnostics, const CheckOptions *options);
+Program *program_load(Arena *arena, Diagnostics *diagnostics, const Source *source,
+                      const CheckOptions *options);
+void program_predeclare(Program *program, const char *name, bool is_public, Value value);
+
 // Starts on a new function, building at the end of its body.
 Checker checker_new(Program *program, const char *name, Span span);
-// A place in the syntax tree, with the chain of calls that led there.
+// A place in the syntax tree, with the chain of calls that led there. In the library's code it
+// is the user's call.
 Span checker_span(const Checker *c, Span span);
 
 Global *program_global(const Program *program, const char *name);
+// A built-in name, among those that users see or those that the library does; or NULL.
+Global *program_builtin(Program *program, const char *name, bool in_library);
+const Decl *program_declaration(Program *program, Global *global); // Parses it if need be.
 bool program_is_helper(const Global *global);
 const Value *program_value(Program *program, Global *global);
 

@@ -1,4 +1,5 @@
-// The names at the top of a file and of those that it imports: built-ins, `const`s and `fn`s.
+// The names outside any function: the built-ins, the library's, and the `const`s and `fn`s of a
+// file and of those that it imports.
 #include "check/evaluate.h"
 #include "syntax/parse.h"
 
@@ -8,10 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const Builtin *const families[] = {
-    elementwise_builtins, reduction_builtins, view_builtins, creation_builtins,
-    print_builtins,       scratch_builtins,   grid_builtins, gradient_builtins,
-};
+static const Function *instantiate_rule(void *context, const char *name, int count,
+                                        const DType *dtypes) {
+    Program *program = context;
+    if (!program->rules) program->rules = check_library(program->arena, 0, NULL);
+    return check_instance(program->rules, name, count, dtypes);
+}
 
 Checker checker_new(Program *program, const char *name, Span span) {
     Function *function = function_new(program->arena, name, span);
@@ -24,70 +27,75 @@ Checker checker_new(Program *program, const char *name, Span span) {
         .builder = {program->arena, function, function->body, .span = span},
         .syms = function->syms,
         .default_float = program->default_float,
+        .gradients = {instantiate_rule, program},
     };
     scope_enter(&c, true);
     return c;
 }
 
 Span checker_span(const Checker *c, Span span) {
+    if (c->callee && c->caller) return *c->caller;
     span.caller = c->caller;
     return span;
 }
 
-static void program_predeclare(Checker *c, const char *name, const Value *value) {
-    Program *program = c->program;
-    *map_slot(c->arena, &program->predeclared, name, strlen(name)) = (void *)value;
-    LIST_PUSH(c->arena, program->predeclared_names, name);
+void program_predeclare(Program *program, const char *name, bool is_public, Value value) {
+    Arena *arena = program->arena;
+    Global *global = MAKE(arena, Global, {name}, .is_public = is_public, .evaluated = true,
+                          .value = arena_copy(arena, &value, sizeof value));
+    *map_slot(arena, &program->builtins, name, strlen(name)) = global;
+    if (is_public) LIST_PUSH(arena, program->predeclared, name);
 }
 
-// The prelude's `__add(a, b)`: one instruction, with constants in the dtype of the other operands.
-static const Value *call_primitive(Checker *c, const Call *call) {
-    Op op = (Op)call->builtin->variant;
-    const Value *operands = call->arguments[0];
-    if (operands->count != op_info(op)->operands) {
-        REPORT(c, TYPE, "`%s` takes %d operands", call->builtin->name, op_info(op)->operands);
-        return NULL;
-    }
-    DType shared = DTYPE_BOOL;
-    for (int i = 0; i < operands->count; i++) {
-        const Value *operand = operands->items[i];
-        if (!expect_numeric(c, operand, "an operand")) return NULL;
-        if (shared == DTYPE_BOOL && !value_is_untyped(operand)) shared = value_dtype(c, operand);
-    }
-    Inst **insts = NEW_ARRAY(c->arena, Inst *, operands->count);
-    for (int i = 0; i < operands->count; i++) {
-        const Value *operand = operands->items[i];
-        DType own = value_dtype(c, operand);
-        bool adapts = value_is_untyped(operand) && own != DTYPE_BOOL && shared != DTYPE_BOOL;
-        insts[i] = value_convert(c, operand, adapts ? shared : own);
-        if (!insts[i]) return NULL;
-    }
-    return value_computed(c, build_elementwise(&c->builder, op, insts));
-}
-
-static void predeclare_all(Program *program, const Source *source) {
-    Checker checker = checker_new(program, "built-ins", (Span){0}), *c = &checker;
-    for (int i = 0; i < COUNT_OF(families); i++)
-        for (const Builtin *row = families[i]; row->name; row++)
-            program_predeclare(c, row->name, VALUE(c, FUNCTION, .builtin = row));
+Program *program_new(Arena *arena, Diagnostics *diagnostics, const CheckOptions *options) {
+    Program *program =
+        MAKE(arena, Program, .arena = arena, .diagnostics = diagnostics,
+             .options = arena_copy(arena, options, sizeof *options), .default_float = DTYPE_F32);
+    for (const Family *family = builtin_families; family->rows; family++)
+        for (const Builtin *row = family->rows; row->name; row++)
+            program_predeclare(program, row->name, row->summary != NULL,
+                               (Value){VALUE_FUNCTION, .builtin = row});
     for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++) {
-        program_predeclare(c, dtype_name(dtype), VALUE(c, DTYPE, .dtype = dtype));
-        program_predeclare(c, dtype_long_name(dtype), VALUE(c, DTYPE, .dtype = dtype));
+        Value value = {VALUE_DTYPE, .dtype = dtype};
+        program_predeclare(program, dtype_name(dtype), true, value);
+        program_predeclare(program, dtype_long_name(dtype), true, value);
     }
-    program_predeclare(c, "default_float", VALUE(c, DTYPE, .dtype = DTYPE_F32));
-    program_predeclare(c, "inf", value_constant(c, constant_float(INFINITY)));
-    program_predeclare(c, "nan", value_constant(c, constant_float(NAN)));
-    program_predeclare(c, "pi", value_constant(c, constant_float(M_PI)));
+    program_predeclare(program, "default_float", true, (Value){VALUE_DTYPE, .dtype = DTYPE_F32});
+    program_predeclare(program, "inf", true, (Value){.constant = constant_float(INFINITY)});
+    program_predeclare(program, "nan", true, (Value){.constant = constant_float(NAN)});
+    program_predeclare(program, "pi", true, (Value){.constant = constant_float(M_PI)});
     for (int i = 0; region_at(i); i++) {
         const Region *region = region_at(i)->memory == MEMORY_HBM ? NULL : region_at(i);
-        program_predeclare(c, region_at(i)->name, VALUE(c, REGION, .region = region));
+        program_predeclare(program, region_at(i)->name, true,
+                           (Value){VALUE_REGION, .region = region});
     }
-    for (Op op = OP_NONE + 1; source->built_in && op < OP_COUNT; op++) {
-        if (!op_is_elementwise(op) || op_info(op)->typing == TYPING_GIVEN) continue;
-        const char *name = arena_format(c->arena, "__%s", op_info(op)->name);
-        const Builtin *row = MAKE(c->arena, Builtin, name, "*operands", call_primitive, (int)op);
-        program_predeclare(c, name, VALUE(c, FUNCTION, .builtin = row));
+    return program;
+}
+
+Global *program_builtin(Program *program, const char *name, bool in_library) {
+    Global *global = map_find(&program->builtins, name, strlen(name));
+    const Definition *definition = global ? NULL : library_find(name);
+    if (definition) {
+        global = MAKE(program->arena, Global, {definition->name}, .library = definition,
+                      .is_public = definition->summary != NULL);
+        *map_slot(program->arena, &program->builtins, name, strlen(name)) = global;
     }
+    return global && (in_library || global->is_public) ? global : NULL;
+}
+
+const Decl *program_declaration(Program *program, Global *global) {
+    if (global->decl || !global->library) return global->decl;
+    Arena *arena = program->arena;
+    const char *text = global->library->text;
+    Source *source = source_from_bytes(arena, global->name.text, text, strlen(text));
+    source->built_in = true;
+    global->decl =
+        parse_sharing(arena, program->diagnostics, source, &program->engine)->decls.items[0];
+    if (global->decl->is_broken)
+        arena_abandon(arena,
+                      arena_format(arena, "the library's `%s` does not parse", source->path));
+    global->definition = global->decl->value;
+    return global->decl;
 }
 
 Global *program_global(const Program *program, const char *name) {
@@ -95,6 +103,7 @@ Global *program_global(const Program *program, const char *name) {
 }
 
 bool program_is_helper(const Global *global) {
+    if (global->library) return global->library->parameters != NULL;
     return global->decl && global->decl->kind == DECL_FN;
 }
 
@@ -146,12 +155,13 @@ static const Value *evaluate_const(Program *program, const Global *global) {
 const Value *program_value(Program *program, Global *global) {
     if (global->evaluated) return global->value;
     if (program_is_helper(global)) {
-        if (!global->decl->is_broken)
+        if (global->library || !global->decl->is_broken)
             global->value = MAKE(program->arena, Value, .kind = VALUE_FUNCTION, .helper = global);
     } else if (global->active) {
         diagnostic_error(program->diagnostics, ERROR_NAME, global->name.span,
                          "`%s` is defined in terms of itself", global->name.text);
-    } else if (global->definition) {
+    } else if (global->library || global->definition) {
+        program_declaration(program, global);
         global->active = true;
         global->value = evaluate_const(program, global);
         global->active = false;
@@ -237,6 +247,7 @@ static void find_default_float(Program *program) {
     if (!value) return;
     if (value->kind == VALUE_DTYPE && (value->dtype == DTYPE_F32 || value->dtype == DTYPE_F64)) {
         program->default_float = value->dtype;
+        program_builtin(program, "default_float", true)->value = value;
         return;
     }
     diagnostic_error(program->diagnostics, value->kind == VALUE_DTYPE ? ERROR_VALUE : ERROR_TYPE,
@@ -245,13 +256,10 @@ static void find_default_float(Program *program) {
     global->value = NULL;
 }
 
-Program *check_program(Arena *arena, Diagnostics *diagnostics, const Source *source,
-                       const CheckOptions *options) {
-    Program *program =
-        MAKE(arena, Program, .arena = arena, .diagnostics = diagnostics,
-             .options = arena_copy(arena, options, sizeof *options), .default_float = DTYPE_F32);
-    predeclare_all(program, source);
-    if (!source->built_in) mark_path(program, source->path);
+Program *program_load(Arena *arena, Diagnostics *diagnostics, const Source *source,
+                      const CheckOptions *options) {
+    Program *program = program_new(arena, diagnostics, options);
+    mark_path(program, source->path);
     program->root = load_file(program, source);
     LIST_EACH (setting, options->defines) apply_define(program, setting);
     find_default_float(program);

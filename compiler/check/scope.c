@@ -1,5 +1,7 @@
 // Names. One hash map holds the newest local binding of each, which points to the one it shadows.
 // Behind the locals stand the `const`s and `fn`s of the files, and behind those the built-ins.
+// The library's code sees only its own locals and the built-ins, so nothing of a user's can change
+// it.
 #include "check/evaluate.h"
 
 #include <string.h>
@@ -112,7 +114,6 @@ static const char *find_habit(Checker *c, const char *name) {
 enum { CANDIDATE_LIMIT = 1000, SUGGESTION_LIMIT = 200 };
 
 static const char *find_similar(Checker *c, const char *name) {
-
     const Program *program = c->program;
     const struct Scopes *scopes = c->scopes;
     LIST(const char *) names = {0};
@@ -123,7 +124,9 @@ static const char *find_similar(Checker *c, const char *name) {
     }
     for (int i = 0; i < program->global_list.count && i < CANDIDATE_LIMIT; i++)
         LIST_PUSH(c->arena, names, program->global_list.items[i]->name.text);
-    LIST_EACH (predeclared, program->predeclared_names) LIST_PUSH(c->arena, names, *predeclared);
+    for (int i = 0; i < library_count; i++)
+        if (library_definitions[i].summary) LIST_PUSH(c->arena, names, library_definitions[i].name);
+    LIST_EACH (predeclared, program->predeclared) LIST_PUSH(c->arena, names, *predeclared);
     return diagnostic_suggest(name, names.items, names.count);
 }
 
@@ -159,32 +162,41 @@ static void report_unknown(Checker *c, Name name, bool is_place) {
                         name.text, name.text);
 }
 
-// A file's own `sum` does not replace the built-in one in the files that it imports.
-static bool is_declared_downstream(const Program *program, const Global *global, Name use) {
-    const File *declarer = map_get(&program->files, global->name.span.source);
-    const File *user = map_get(&program->files, use.span.source);
-    return declarer && user && declarer->order > user->order &&
-           strcmp(use.text, "default_float") != 0;
+// A file's own `sum` does not replace the built-in one in the files that it imports. Those files
+// may also call a `fn` that their importer declares, and a new built-in must not take over such a
+// call. So only these functions are protected, and the list never grows.
+static const char protected_functions[] =
+    " abs all alloc_blocks alloc_tiles any arange argmax argmin array astype blocks broadcast_to"
+    " buffer cdiv ceil clip complex conj copy cos cumsum detach dma_transpose empty_like erf exp"
+    " exp2 expm1 floor fma full full_like get grad imag isinf isnan item len log log1p log2 max"
+    " maximum mean min minimum ndarray ones ones_like print prod real requires_grad reshape round"
+    " rsqrt sigmoid sign sin sqrt sum tanh tiles transpose trunc view where zeros zeros_like ";
+
+static bool is_protected(Checker *c, const Global *builtin, const Global *global, Name use) {
+    const File *declarer = map_get(&c->program->files, global->name.span.source);
+    const File *user = map_get(&c->program->files, use.span.source);
+    if (!declarer || !user || declarer->order <= user->order) return false;
+    if (!builtin->library && builtin->value->kind != VALUE_FUNCTION)
+        return strcmp(use.text, "default_float") != 0;
+    return strstr(protected_functions, arena_format(c->arena, " %s ", use.text)) != NULL;
 }
 
 static bool is_function(const Value *value) { return value && value->kind == VALUE_FUNCTION; }
 
 static const Value *find(Checker *c, Name name, NameUse use) {
-
     Program *program = c->program;
     size_t length = strlen(name.text);
     const Binding *local = map_find(&c->scopes->newest, name.text, length);
     if (local && local->level < first_visible_level(c->scopes)) local = NULL;
     if (local && (use != NAME_METHOD || is_function(local->value))) return local->value;
 
-    Global *global = program_global(program, name.text);
-    const Value *predeclared = map_find(&program->predeclared, name.text, length);
-    if (global && predeclared &&
-        (is_declared_downstream(program, global, name) ||
-         use == (program_is_helper(global) ? NAME_TYPE : NAME_METHOD)))
-        return predeclared;
+    bool in_library = name.span.source->built_in;
+    Global *global = in_library ? NULL : program_global(program, name.text);
+    Global *builtin = program_builtin(program, name.text, in_library);
+    if (!global || (builtin && (is_protected(c, builtin, global, name) ||
+                                use == (program_is_helper(global) ? NAME_TYPE : NAME_METHOD))))
+        global = builtin;
     if (global) return program_value(program, global);
-    if (predeclared) return predeclared;
     if (local) return local->value;
     report_unknown(c, name, use == NAME_PLACE);
     return NULL;

@@ -4,7 +4,7 @@
 
 static void declare(Checker *c, const Expr *pattern, const Value *value) {
     if (pattern->kind == EXPR_NAME) {
-        if (value) memory_name(c, value, pattern->name.text);
+        if (value && !c->callee) memory_name(c, value, pattern->name.text);
         scope_declare(c, pattern->name, value);
         return;
     }
@@ -156,6 +156,8 @@ static void check_while(Checker *c, const Stmt *stmt) {
     checker_leave_block(c, &outer);
 }
 
+static bool check_block(Checker *c, const StmtList *body, Span end, const Value **result);
+
 // Checks one branch of a run-time `if`, and tells whether it ends in a jump.
 static bool check_branch(Checker *c, const Stmt *stmt, Inst *branch, const Value *condition,
                          bool truth) {
@@ -164,26 +166,27 @@ static bool check_branch(Checker *c, const Stmt *stmt, Inst *branch, const Value
     if (body->count == 0) return false;
     Builder outer = checker_enter_block(c, block);
     logic_assume(c, condition, truth);
-    statement_block(c, body, truth ? stmt->end : body->items[body->count - 1]->span);
+    const Value *result = NULL;
+    check_block(c, body, truth ? stmt->end : body->items[body->count - 1]->span, &result);
+    if (result) arena_abandon(c->arena, "the library returns from inside an `if` at run time");
     checker_leave_block(c, &outer);
     return block->last && (block->last->op == OP_BREAK || block->last->op == OP_CONTINUE);
 }
 
-static void check_if(Checker *c, const Stmt *stmt) {
+static bool check_if(Checker *c, const Stmt *stmt, const Value **result) {
     const Value *condition = expression_condition(c, stmt->value, "the condition of `if`");
-    if (is_constant(condition, true)) {
-        statement_block(c, &stmt->body, stmt->end);
-    } else if (is_constant(condition, false)) {
-        int count = stmt->otherwise.count;
-        if (count) statement_block(c, &stmt->otherwise, stmt->otherwise.items[count - 1]->span);
-    } else {
-        Inst *test = condition ? condition->inst
-                               : build_constant(&c->builder, DTYPE_BOOL, constant_bool(true));
-        Inst *branch = build_if(&c->builder, test);
-        bool body_jumps = check_branch(c, stmt, branch, condition, true);
-        bool otherwise_jumps = check_branch(c, stmt, branch, condition, false);
-        if (body_jumps != otherwise_jumps) logic_assume(c, condition, otherwise_jumps);
+    if (is_constant(condition, true)) return check_block(c, &stmt->body, stmt->end, result);
+    if (is_constant(condition, false)) {
+        const StmtList *body = &stmt->otherwise;
+        return body->count && check_block(c, body, body->items[body->count - 1]->span, result);
     }
+    Inst *test =
+        condition ? condition->inst : build_constant(&c->builder, DTYPE_BOOL, constant_bool(true));
+    Inst *branch = build_if(&c->builder, test);
+    bool body_jumps = check_branch(c, stmt, branch, condition, true);
+    bool otherwise_jumps = check_branch(c, stmt, branch, condition, false);
+    if (body_jumps != otherwise_jumps) logic_assume(c, condition, otherwise_jumps);
+    return false;
 }
 
 static void check_jump(Checker *c, Op op) {
@@ -218,7 +221,8 @@ static void check_assert(Checker *c, const Stmt *stmt) {
     logic_assume(c, condition, true);
 }
 
-static void check_statement(Checker *c, const Stmt *stmt) {
+// Tells whether it returned, and then gives `*result`. So do `check_if` and `check_block`.
+static bool check_statement(Checker *c, const Stmt *stmt, const Value **result) {
     switch (stmt->kind) {
     case STMT_LET: declare(c, stmt->target, expression_snapshot(c, stmt->value)); break;
     case STMT_VAR: check_var(c, stmt); break;
@@ -226,33 +230,37 @@ static void check_statement(Checker *c, const Stmt *stmt) {
     case STMT_CALL: expression_evaluate(c, stmt->value); break;
     case STMT_FOR: check_for(c, stmt); break;
     case STMT_WHILE: check_while(c, stmt); break;
-    case STMT_IF: check_if(c, stmt); break;
+    case STMT_IF: return check_if(c, stmt, result);
     case STMT_BREAK: check_jump(c, OP_BREAK); break;
     case STMT_CONTINUE: check_jump(c, OP_CONTINUE); break;
     case STMT_ASSERT: check_assert(c, stmt); break;
-    case STMT_RETURN: break;
+    case STMT_RETURN:
+        *result = stmt->value ? expression_evaluate(c, stmt->value) : value_none(c);
+        return true;
     }
+    return false;
 }
 
-const Value *statement_block(Checker *c, const StmtList *body, Span end) {
+// What the library allocates belongs to the block of the user's call.
+static bool check_block(Checker *c, const StmtList *body, Span end, const Value **result) {
     Span outer = c->builder.span;
-    const Value *result = value_none(c);
+    bool returned = false;
     scope_enter(c, false);
-    memory_enter(c);
-    LIST_EACH (item, *body) {
-        const Stmt *stmt = *item;
+    if (!c->callee) memory_enter(c);
+    for (int i = 0; i < body->count && !returned; i++) {
+        const Stmt *stmt = body->items[i];
         c->builder.span = checker_span(c, stmt->span);
         bool is_operation =
             stmt->kind != STMT_LET && stmt->kind != STMT_CALL && stmt->kind != STMT_RETURN;
-        if (!checker_spend(c, is_operation, 1)) {
-            result = NULL;
-            break;
-        }
-        check_statement(c, stmt);
-        if (stmt->kind == STMT_RETURN && stmt->value) result = expression_evaluate(c, stmt->value);
+        returned = !checker_spend(c, is_operation, 1) || check_statement(c, stmt, result);
     }
-    memory_leave(c, checker_span(c, end), result);
+    if (!c->callee) memory_leave(c, checker_span(c, end), *result);
     scope_leave(c);
     c->builder.span = outer;
-    return result;
+    return returned;
+}
+
+const Value *statement_block(Checker *c, const StmtList *body, Span end) {
+    const Value *result = NULL;
+    return check_block(c, body, end, &result) ? result : value_none(c);
 }

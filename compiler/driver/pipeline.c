@@ -6,7 +6,6 @@
 
 #include "analysis/analysis.h"
 #include "emit/emit.h"
-#include "library/library.h"
 #include "schedule/schedule.h"
 #include "syntax/parse.h"
 #include "transform/transform.h"
@@ -70,13 +69,13 @@ Module *pipeline_check(Arena *arena, Diagnostics *diagnostics, const Source *sou
     return module;
 }
 
-static LoopKernel lower(Session *session, Function *kernel, const Target *target,
-                        const Prelude *prelude, Forced *forced) {
+static LoopKernel lower(Session *session, Function *kernel, const Target *target, Program *library,
+                        Forced *forced) {
     Arena *arena = session->arena;
     const Options *options = &session->options;
     if (options->optimize) transform_simplify(arena, kernel);
     inspect(session, kernel, DUMP_SIMPLIFIED, "simplification");
-    transform_expand(arena, kernel, prelude, target, options->strict_fp);
+    transform_expand(arena, kernel, library, target, options->strict_fp);
     inspect(session, kernel, DUMP_EXPANDED, "expansion");
     Tree tree = tree_build(arena, kernel, &target->tuning, options->optimize);
     inspect_tree(session, &tree, DUMP_STAGES, "staging");
@@ -107,12 +106,12 @@ Text pipeline_compile(Session *session, Module *module, int only, const Targets 
     LoopKernel *lowered = NEW_ARRAY(session->arena, LoopKernel, count * targets->count);
     for (int t = 0; t < targets->count; t++) {
         const Target *target = &targets->items[t];
-        Prelude prelude = prelude_new(session->arena, target);
+        Program *library = transform_library(session->arena, target);
         for (int k = 0; k < count; k++) {
             // Lowering rewrites a kernel for one target, so only the last may have the original.
             Function *kernel = module->kernels.items[first + k];
             if (t < targets->count - 1) kernel = function_clone(kernel);
-            lowered[(k * targets->count) + t] = lower(session, kernel, target, &prelude, forced);
+            lowered[(k * targets->count) + t] = lower(session, kernel, target, library, forced);
         }
     }
     if (forced) schedule_warn_unused(forced, module);

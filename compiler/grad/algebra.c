@@ -94,7 +94,7 @@ static Inst *shortcut(Builder *builder, Op op, Inst *a, Inst *b, Inst *c) {
     return NULL;
 }
 
-Inst *algebra_apply(Builder *builder, Op op, Inst *const operands[3]) {
+Inst *algebra_apply(Builder *builder, Op op, const Definition *callee, Inst *const operands[3]) {
     const Shape *shape = &operands[0]->shape;
     unsigned varying = varying_axes(operands[0]);
     for (int i = 1; i < 3 && operands[i]; i++) {
@@ -105,11 +105,13 @@ Inst *algebra_apply(Builder *builder, Op op, Inst *const operands[3]) {
     if (simpler) return algebra_fill(builder, simpler, shape);
 
     unsigned constant = axes_all(shape) & ~varying;
-    if (!constant) return build_elementwise(builder, op, operands);
     Kept kept = kept_without(shape, constant);
     Inst *narrowed[3] = {0};
-    for (int i = 0; i < 3 && operands[i]; i++) narrowed[i] = narrow(builder, operands[i], &kept);
-    return algebra_spread(builder, build_elementwise(builder, op, narrowed), shape, constant);
+    for (int i = 0; i < 3 && operands[i]; i++)
+        narrowed[i] = constant ? narrow(builder, operands[i], &kept) : operands[i];
+    Inst *result =
+        callee ? build_call(builder, callee, narrowed) : build_elementwise(builder, op, narrowed);
+    return constant ? algebra_spread(builder, result, shape, constant) : result;
 }
 
 Inst *algebra_convert(Builder *builder, Inst *value, DType dtype) {

@@ -18,9 +18,10 @@ Inst *algebra_spread(Builder *builder, Inst *value, const Shape *shape, unsigned
 // Repeats `value` over `shape` if it is a scalar.
 Inst *algebra_fill(Builder *builder, Inst *value, const Shape *shape);
 
-// An elementwise operation. The operands that it does not have are NULL.
-Inst *algebra_apply(Builder *builder, Op op, Inst *const operands[3]);
-#define ALGEBRA(builder, op, ...) algebra_apply(builder, OP_##op, (Inst *[3]){__VA_ARGS__})
+// An elementwise operation. The operands that it does not have are NULL, as is `callee` but for a
+// `call`.
+Inst *algebra_apply(Builder *builder, Op op, const Definition *callee, Inst *const operands[3]);
+#define ALGEBRA(builder, op, ...) algebra_apply(builder, OP_##op, NULL, (Inst *[3]){__VA_ARGS__})
 Inst *algebra_convert(Builder *builder, Inst *value, DType dtype);
 
 // Whether `value` is visibly the same all along some axis.

@@ -54,7 +54,7 @@ static void pull_back(Trace *trace, Builder *builder, Node *node) {
         invariance_holds(trace, node))
         return;
 
-    int count = op_info(inst->op)->operands < 0 ? 1 : inst->operand_count;
+    int count = inst->op == OP_GATHER || inst->op == OP_SCATTER ? 1 : inst->operand_count;
     if (inst->op == OP_MUL && inst->operands[0] == inst->operands[1]) {
         g = ALGEBRA(builder, ADD, g, g);
         count = 1;

@@ -13,8 +13,11 @@ typedef enum Mark {
     MARK_CLIP,      // A `minimum` or `maximum` whose first operand wins ties.
 } Mark;
 
-// The state of differentiation in one function. It starts zeroed.
+// The state of differentiation in one function. All but the first two fields start zeroed.
 typedef struct Gradients {
+    // Gives a `fn` of the library on scalars of these dtypes.
+    const Function *(*instantiate)(void *context, const char *name, int count, const DType *dtypes);
+    void *context;
     Map marks;
     LIST(struct Trace *) traces;
     int64_t steps; // The work done so far.

@@ -78,8 +78,9 @@ static bool follow(const Proof *proof, const Inst *inst, Response *response) {
     case OP_MUL: return combine(response, last, 1, true);
     case OP_DIV: return combine(response, last, -1, true);
     case OP_NEG: response->amount *= response->scales ? 1 : -1; return true;
-    case OP_EXP:
-    case OP_LOG: response->scales = !last.scales; return last.scales == (inst->op == OP_LOG);
+    case OP_CALL:
+        response->scales = !last.scales;
+        return inst->callee == library_find(last.scales ? "log" : "exp");
     case OP_REDUCE: return inst->combine == OP_ADD && follow_sum(proof, response, inst->axes);
     case OP_DOT: return combine(response, last, 1, true) && follow_sum(proof, response, inst->axes);
     default: return false;

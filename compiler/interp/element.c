@@ -83,15 +83,12 @@ static bool apply_integer(Op op, DType dtype, const Constant *operands, Constant
     case OP_ADD_FITS: GIVES(of_bool(fits_i64(a + b)));
     case OP_SUB_FITS: GIVES(of_bool(fits_i64(a - b)));
     case OP_MUL_FITS: GIVES(of_bool(fits_i64(a * b)));
-    case OP_ISNAN:
-    case OP_ISINF: GIVES(of_bool(false));
     case OP_IMAG: GIVES(of_integer(0));
     case OP_FLOOR:
     case OP_CEIL:
     case OP_ROUND:
     case OP_TRUNC:
-    case OP_REAL:
-    case OP_CONJ: GIVES(operands[0]);
+    case OP_REAL: GIVES(operands[0]);
     default: return false;
     }
 }
@@ -111,35 +108,12 @@ static double float_floor_div(double a, double b) {
     return quotient == 0 ? copysign(0, a / b) : quotient;
 }
 
-static double float_sigmoid(double x) { return x < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x)); }
-
 static double float_fma(DType dtype, double a, double b, double c) {
     return dtype == DTYPE_F32 ? fmaf((float)a, (float)b, (float)c) : fma(a, b, c);
 }
 
-static double (*const unary_functions[OP_COUNT])(double) = {
-    [OP_ABS] = fabs,
-    [OP_SQRT] = sqrt,
-    [OP_FLOOR] = floor,
-    [OP_CEIL] = ceil,
-    [OP_ROUND] = nearbyint,
-    [OP_TRUNC] = trunc,
-    [OP_EXP] = exp,
-    [OP_EXP2] = exp2,
-    [OP_EXPM1] = expm1,
-    [OP_LOG] = log,
-    [OP_LOG2] = log2,
-    [OP_LOG1P] = log1p,
-    [OP_SIN] = sin,
-    [OP_COS] = cos,
-    [OP_TANH] = tanh,
-    [OP_ERF] = erf,
-    [OP_SIGMOID] = float_sigmoid,
-};
-
 static bool apply_float(Op op, DType dtype, const Constant *operands, Constant *result) {
     double a = operands[0].real, b = operands[1].real;
-    if (unary_functions[op]) GIVES(of_float(unary_functions[op](a)));
     switch (op) {
     case OP_ADD: GIVES(of_float(a + b));
     case OP_SUB: GIVES(of_float(a - b));
@@ -150,7 +124,12 @@ static bool apply_float(Op op, DType dtype, const Constant *operands, Constant *
     case OP_FLOOR_DIV: GIVES(of_float(float_floor_div(a, b)));
     case OP_MOD: GIVES(of_float(float_mod(a, b)));
     case OP_NEG: GIVES(of_float(-a));
-    case OP_RSQRT: GIVES(of_float(1 / sqrt(a)));
+    case OP_ABS: GIVES(of_float(fabs(a)));
+    case OP_SQRT: GIVES(of_float(sqrt(a)));
+    case OP_FLOOR: GIVES(of_float(floor(a)));
+    case OP_CEIL: GIVES(of_float(ceil(a)));
+    case OP_ROUND: GIVES(of_float(nearbyint(a)));
+    case OP_TRUNC: GIVES(of_float(trunc(a)));
     case OP_SIGN: GIVES(of_float(isnan(a) ? a : (a > 0) - (a < 0)));
     case OP_MINIMUM: GIVES(of_float(isnan(a) || a <= b ? a : b));
     case OP_MAXIMUM: GIVES(of_float(isnan(a) || a >= b ? a : b));
@@ -158,12 +137,9 @@ static bool apply_float(Op op, DType dtype, const Constant *operands, Constant *
     case OP_NE: GIVES(of_bool(a != b));
     case OP_LT: GIVES(of_bool(a < b));
     case OP_LE: GIVES(of_bool(a <= b));
-    case OP_ISNAN: GIVES(of_bool(isnan(a)));
-    case OP_ISINF: GIVES(of_bool(isinf(a)));
     case OP_COMPLEX: GIVES(constant_complex(a, b));
     case OP_IMAG: GIVES(of_float(0));
-    case OP_REAL:
-    case OP_CONJ: GIVES(operands[0]);
+    case OP_REAL: GIVES(operands[0]);
     default: return false;
     }
 }
@@ -201,15 +177,11 @@ static bool apply_complex(Op op, const Constant *operands, Constant *result) {
     case OP_DIV: GIVES(of_complex(complex_div(a, b)));
     case OP_POW: GIVES(of_complex(complex_power(a, b)));
     case OP_NEG: GIVES(of_complex(-a));
-    case OP_CONJ: GIVES(of_complex(conj(a)));
-    case OP_EXP: GIVES(of_complex(cexp(a)));
     case OP_ABS: GIVES(of_float(cabs(a)));
     case OP_REAL: GIVES(of_float(creal(a)));
     case OP_IMAG: GIVES(of_float(cimag(a)));
     case OP_EQ: GIVES(of_bool(a == b));
     case OP_NE: GIVES(of_bool(a != b));
-    case OP_ISNAN: GIVES(of_bool(isnan(creal(a)) || isnan(cimag(a))));
-    case OP_ISINF: GIVES(of_bool(isinf(creal(a)) || isinf(cimag(a))));
     default: return false;
     }
 }

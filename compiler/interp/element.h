@@ -7,8 +7,8 @@
 Constant element_read(DType dtype, const char *bytes);
 void element_write(DType dtype, char *bytes, Constant value);
 
-// An elementwise operation, other than `where` and `bitcast`, on operands of `dtype`. Returns false
-// if it has no meaning for that dtype.
+// An elementwise operation, other than `where`, `bitcast` and `call`, on operands of `dtype`.
+// Returns false if it has no meaning for that dtype.
 bool element_apply(Op op, DType dtype, const Constant operands[3], Constant *result);
 
 // A reduction in progress. A sum of floats carries what rounding has lost, so that its error does

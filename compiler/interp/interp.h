@@ -19,3 +19,9 @@ kdsl_status interp_call(Arena *arena, const Function *kernel, void *const *argum
 // parameters to `extents`, one tensor after another.
 kdsl_status interp_extents(Arena *arena, const Function *kernel, void *const *arguments,
                            int64_t *extents);
+
+// The meaning of one of the library's math functions; NULL if it has been given none.
+typedef struct Reference Reference;
+const Reference *reference_find(const Definition *callee);
+// Its value in f64 for float or complex operands. False if it has none; `reference` may be NULL.
+bool reference_apply(const Reference *reference, const Constant *operands, Constant *result);

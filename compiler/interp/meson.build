@@ -2,5 +2,6 @@ compiler_sources += files(
   'element.c',
   'interp.c',
   'machine.c',
+  'reference.c',
   'value.c',
 )

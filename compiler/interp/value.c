@@ -3,6 +3,7 @@
 // A load copies unwritten bytes along with the rest, and the error waits until one is used: a
 // gather loads all of its table, but reads only the elements that its indices select.
 #include "interp/element.h"
+#include "interp/interp.h"
 #include "interp/machine.h"
 
 #include <math.h>
@@ -155,6 +156,7 @@ static Tensor elementwise(Machine *machine, const Inst *inst) {
     Tensor distinct = tensor_distinct(&result);
     size_t bytes = (size_t)dtype_bytes(result.dtype);
     Constant elements[3] = {0}, value;
+    const Reference *reference = inst->op == OP_CALL ? reference_find(inst->callee) : NULL;
     for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct)) {
         char *to = tensor_at(&result, i.at);
         if (inst->op == OP_BITCAST) {
@@ -163,7 +165,8 @@ static Tensor elementwise(Machine *machine, const Inst *inst) {
             memcpy(to, tensor_at(&operands[*tensor_at(&operands[0], i.at) ? 1 : 2], i.at), bytes);
         } else {
             for (int k = 0; k < count; k++) elements[k] = read_at(&operands[k], i.at);
-            if (!element_apply(inst->op, operands[0].dtype, elements, &value))
+            if (reference ? !reference_apply(reference, elements, &value)
+                          : !element_apply(inst->op, operands[0].dtype, elements, &value))
                 machine_fault(machine, ERROR_TYPE, "an operation has the wrong dtype");
             element_write(result.dtype, to, value);
         }

@@ -213,6 +213,13 @@ Inst *build_elementwise(Builder *builder, Op op, Inst *const *operands) {
     return inst;
 }
 
+Inst *build_call(Builder *builder, const Definition *callee, Inst *const *operands) {
+    Inst *inst = build_on(builder, OP_CALL, operands[0], callee->arity - 1, operands + 1);
+    inst->callee = callee;
+    inst->shape = *common_shape(callee->arity, operands);
+    return inst;
+}
+
 static Inst *drop_axes(Inst *inst, unsigned axes) {
     Shape kept = {0};
     for (int i = 0; i < inst->shape.rank; i++)

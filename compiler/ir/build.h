@@ -42,6 +42,7 @@ Inst *build_gather(Builder *builder, Inst *value, int axis, int count, Inst *con
 
 Inst *build_elementwise(Builder *builder, Op op, Inst *const *operands);
 #define BUILD(builder, op, ...) build_elementwise(builder, op, (Inst *[]){__VA_ARGS__})
+Inst *build_call(Builder *builder, const Definition *callee, Inst *const *operands);
 
 Inst *build_reduce(Builder *builder, Op combine, Inst *value, unsigned axes);
 Inst *build_dot(Builder *builder, Inst *a, Inst *b, unsigned axes);

@@ -5,6 +5,7 @@
 
 #include "ir/op.h"
 #include "ir/view.h"
+#include "library/library.h"
 #include "support/diagnostic.h"
 
 typedef struct Inst Inst;
@@ -35,6 +36,7 @@ typedef struct PrintItem {
 //              range, and of one shape. That shape takes the place of those axes.
 //   (elementwise)  Each operand has the result's shape, or rank 0. f16 and bf16 appear only in
 //              `convert`, `bitcast` and `where`.
+//   call       The library's math function `callee`, elementwise, on floats or complex numbers.
 //   reduce     a0 combined by `combine` (add, mul, minimum, maximum, and, or) along the axes in the
 //              bit set `axes`, which the result lacks.
 //   dot        The sum of a0 * a1 along `axes`. Both have one shape; a product broadcasts them to
@@ -75,6 +77,7 @@ struct Inst {
         int index;
         const IndexMap *map;
         const Storage *storage;
+        const Definition *callee;
         struct {
             const View *view;
             Op combine;
@@ -109,7 +112,7 @@ typedef struct Parameter {
     Sym variable;            // Sizes and integer scalars: the variable bound to it.
 } Parameter;
 
-// A kernel, or a scalar helper of the prelude.
+// A kernel, or a scalar helper of the library.
 typedef struct Function {
     const char *name;
     Span span;

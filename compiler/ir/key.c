@@ -19,6 +19,7 @@ void inst_key(const Inst *inst, InstKey *key) {
         add_word(key, (uint64_t)(inst->constant.integer >> 64));
         break;
     case OP_SYM: add_pointer(key, inst->sym); break;
+    case OP_CALL: add_pointer(key, inst->callee); break;
     case OP_PARAMETER: add_word(key, (uint64_t)inst->index); break;
     case OP_BIND:
         add_word(key, (uint64_t)sym_atom(inst->sym)->low);

@@ -98,8 +98,7 @@ static FoldStatus fold_integer(Op op, Int128 a, Int128 b, Int128 c, Constant *re
     case OP_CEIL:
     case OP_ROUND:
     case OP_TRUNC:
-    case OP_REAL:
-    case OP_CONJ: value = a; break;
+    case OP_REAL: value = a; break;
     case OP_IMAG: break;
     case OP_EQ: return give(result, constant_bool(a == b));
     case OP_NE: return give(result, constant_bool(a != b));
@@ -140,34 +139,7 @@ static double float_floor_div(double a, double b) {
     return quotient == 0 ? copysign(0, a / b) : quotient;
 }
 
-static double float_sign(double a) { return isnan(a) ? a : (a > 0) - (a < 0); }
-static double float_rsqrt(double a) { return 1 / sqrt(a); }
-static double float_sigmoid(double a) { return exp(fmin(a, 0)) / (1 + exp(-fabs(a))); }
-
-static double (*const float_functions[OP_COUNT])(double) = {
-    [OP_ABS] = fabs,
-    [OP_SQRT] = sqrt,
-    [OP_FLOOR] = floor,
-    [OP_CEIL] = ceil,
-    [OP_ROUND] = nearbyint,
-    [OP_TRUNC] = trunc,
-    [OP_EXP] = exp,
-    [OP_EXP2] = exp2,
-    [OP_EXPM1] = expm1,
-    [OP_LOG] = log,
-    [OP_LOG2] = log2,
-    [OP_LOG1P] = log1p,
-    [OP_SIN] = sin,
-    [OP_COS] = cos,
-    [OP_TANH] = tanh,
-    [OP_ERF] = erf,
-    [OP_SIGN] = float_sign,
-    [OP_RSQRT] = float_rsqrt,
-    [OP_SIGMOID] = float_sigmoid,
-};
-
 static FoldStatus fold_float(Op op, double a, double b, double c, Constant *result) {
-    if (float_functions[op]) return give(result, constant_float(float_functions[op](a)));
     switch (op) {
     case OP_ADD: return give(result, constant_float(a + b));
     case OP_SUB: return give(result, constant_float(a - b));
@@ -178,18 +150,22 @@ static FoldStatus fold_float(Op op, double a, double b, double c, Constant *resu
     case OP_POW: return give(result, constant_float(pow(a, b)));
     case OP_FMA: return give(result, constant_float(fma(a, b, c)));
     case OP_NEG: return give(result, constant_float(-a));
+    case OP_ABS: return give(result, constant_float(fabs(a)));
+    case OP_SQRT: return give(result, constant_float(sqrt(a)));
+    case OP_FLOOR: return give(result, constant_float(floor(a)));
+    case OP_CEIL: return give(result, constant_float(ceil(a)));
+    case OP_ROUND: return give(result, constant_float(nearbyint(a)));
+    case OP_TRUNC: return give(result, constant_float(trunc(a)));
+    case OP_SIGN: return give(result, constant_float(isnan(a) ? a : (a > 0) - (a < 0)));
     case OP_MINIMUM: return give(result, constant_float(isnan(a) || a < b ? a : b));
     case OP_MAXIMUM: return give(result, constant_float(isnan(a) || a > b ? a : b));
-    case OP_REAL:
-    case OP_CONJ: return give(result, constant_float(a));
+    case OP_REAL: return give(result, constant_float(a));
     case OP_IMAG: return give(result, constant_float(0));
     case OP_COMPLEX: return give(result, constant_complex(a, b));
     case OP_EQ: return give(result, constant_bool(a == b));
     case OP_NE: return give(result, constant_bool(a != b));
     case OP_LT: return give(result, constant_bool(a < b));
     case OP_LE: return give(result, constant_bool(a <= b));
-    case OP_ISNAN: return give(result, constant_bool(isnan(a)));
-    case OP_ISINF: return give(result, constant_bool(isinf(a)));
     default: return FOLD_UNDEFINED;
     }
 }
@@ -213,15 +189,11 @@ static FoldStatus fold_complex(Op op, Constant first, Constant second, Constant 
     case OP_DIV: value = a / b; break;
     case OP_POW: value = complex_power(a, b); break;
     case OP_NEG: value = -a; break;
-    case OP_CONJ: value = conj(a); break;
-    case OP_EXP: value = cexp(a); break;
     case OP_ABS: return give(result, constant_float(cabs(a)));
     case OP_REAL: return give(result, constant_float(creal(a)));
     case OP_IMAG: return give(result, constant_float(cimag(a)));
     case OP_EQ: return give(result, constant_bool(a == b));
     case OP_NE: return give(result, constant_bool(a != b));
-    case OP_ISNAN: return give(result, constant_bool(isnan(creal(a)) || isnan(cimag(a))));
-    case OP_ISINF: return give(result, constant_bool(isinf(creal(a)) || isinf(cimag(a))));
     default: return FOLD_UNDEFINED;
     }
     return give(result, constant_complex(creal(value), cimag(value)));

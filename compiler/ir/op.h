@@ -15,7 +15,7 @@ typedef enum OpClass {
     CLASS_SOURCE,    // Makes a value from nothing, or from storage.
     CLASS_MOVE,      // Rearranges elements.
     CLASS_PRIMITIVE, // Elementwise, and known to the back end.
-    CLASS_FUNCTION,  // Elementwise, and defined by the prelude.
+    CLASS_FUNCTION,  // Elementwise, and expanded into primitives.
     CLASS_REDUCTION, // Combines elements along axes.
     CLASS_STATEMENT, // Has an effect and no value.
 } OpClass;
@@ -58,5 +58,5 @@ typedef enum FoldStatus {
 } FoldStatus;
 
 // Applies an elementwise operation to untyped constants, which are first raised to their highest
-// kind: integers exactly, floats in f64. `/` and the math functions make floats of integers.
+// kind: integers exactly, floats in f64. `/` and `sqrt` make floats of integers.
 FoldStatus op_fold(Op op, const Constant *operands, Constant *result);

@@ -145,7 +145,7 @@ static void print_block(Printer *printer, const Block *block, int indent) {
             text_print(out, " = ");
         }
         if (inst->op == OP_FOR && inst->parallel) text_print(out, "parallel ");
-        text_print(out, "%s", op_info(inst->op)->name);
+        text_print(out, "%s", inst->op == OP_CALL ? inst->callee->name : op_info(inst->op)->name);
         print_subject(printer, inst);
         print_operands(printer, inst);
         if (inst_owns_blocks(inst)) {

@@ -206,7 +206,7 @@ static bool verify_structure(Verifier *verifier, const Block *block, const Inst 
     expect(verifier,
            inst->block == block && (inst->next ? inst->next->previous : block->last) == inst,
            "it is badly linked");
-    int arity = op_info(inst->op)->operands;
+    int arity = inst->op == OP_CALL ? inst->callee->arity : op_info(inst->op)->operands;
     expect(verifier, arity < 0 ? inst->operand_count > 0 : inst->operand_count == arity,
            "it has the wrong number of operands");
     for (int i = 0; i < inst->operand_count; i++)

@@ -1,8 +1,20 @@
-// The prelude: math functions and conversions, written in kdsl and compiled into the program.
+// The library: the built-in functions that are written in kdsl, and what they and expansion use.
+// `index.py` cuts this folder's files into definitions as the compiler is built, so that each can
+// be parsed alone, if it is ever used. It also says how a definition is written.
 #pragma once
 
-#include "transform/transform.h"
+// A `fn` or a `const`.
+typedef struct Definition {
+    const char *name, *text;
+    const char *parameters; // As written, such as "x, axis=-1"; NULL for a `const`.
+    int arity;
+    const char *family, *summary; // Its place and its entry in the reference; NULL if private.
+    // Makes it a math function, whose calls stay whole until expansion. It names the `fn` that is
+    // given the operands, the result and its adjoint, and returns the operands' adjoints.
+    const char *gradient;
+} Definition;
 
-// The prelude as it applies to `target`, which must outlive it. Its source is parsed when the first
-// helper is asked for, and each instance is checked once.
-Prelude prelude_new(Arena *arena, const Target *target);
+extern const Definition library_definitions[]; // Sorted by name.
+extern const int library_count;
+
+const Definition *library_find(const char *name); // NULL if there is none.

@@ -13,4 +13,3 @@ extern const EmbeddedFile embedded_runtime_object[]; // The whole runtime, built
 extern const EmbeddedFile embedded_runtime_sources[];
 extern const EmbeddedFile embedded_runtime_headers[];
 extern const EmbeddedFile embedded_error_manual[]; // docs/errors.md
-extern const EmbeddedFile embedded_prelude[];

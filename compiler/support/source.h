@@ -14,7 +14,7 @@ typedef struct Source {
     // The characters before every so many bytes, so that a column on a long line is found quickly.
     const uint32_t *character_counts;
     bool too_long; // It was over the limit, and `text` is empty.
-    bool built_in; // The prelude: errors in it are reported at the user's call.
+    bool built_in; // The library's: errors in it are reported at the user's call.
 } Source;
 
 // A range of bytes. Inside an inlined helper, `caller` is the call that led there.

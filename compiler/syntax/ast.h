@@ -72,7 +72,7 @@ typedef enum StmtKind {
     STMT_BREAK, // The checker sees to it that this
     STMT_CONTINUE, // and this are inside a loop.
     STMT_ASSERT,   // assert value, message; the message is any expression, or NULL
-    STMT_RETURN,   // return value, which may be NULL; only as the last statement of a `fn`'s body
+    STMT_RETURN,   // return value, which may be NULL; a user's only ends a `fn`'s body
 } StmtKind;
 
 struct Stmt {

@@ -342,6 +342,6 @@ void make_body(Parser *p, Body body) {
     p->declaration->body = statements;
     p->declaration->end = token_span(p, body.end);
     bool may_return = p->declaration->kind == DECL_FN && statements.count;
-    if (!p->failed)
+    if (!p->failed && !p->source->built_in)
         check_returns(p, statements, may_return ? statements.items[statements.count - 1] : NULL);
 }

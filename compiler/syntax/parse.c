@@ -264,10 +264,16 @@ static bool begin(Parser *p, int kind) {
 }
 
 const Ast *parse_file(Arena *arena, Diagnostics *diagnostics, const Source *source) {
+    return parse_sharing(arena, diagnostics, source, &(void *){NULL});
+}
+
+const Ast *parse_sharing(Arena *arena, Diagnostics *diagnostics, const Source *source,
+                         void **engine) {
     Parser *p = MAKE(arena, Parser, .arena = arena, .diagnostics = diagnostics, .source = source,
-                     .ast = MAKE(arena, Ast, .source = source));
+                     .engine = *engine, .ast = MAKE(arena, Ast, .source = source));
     int errors_before = diagnostics->error_count;
     bool readable = begin(p, TOKEN_BEGIN_FILE);
+    *engine = p->engine;
     while (readable && diagnostics->error_count - errors_before < MOST_ERRORS) {
         if (p->over_limit) {
             skip_declaration(p);

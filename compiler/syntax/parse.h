@@ -15,6 +15,9 @@ enum {
 // Always returns a tree. After errors it still holds every declaration that has none, so that the
 // checker can report the mistakes in those too.
 const Ast *parse_file(Arena *arena, Diagnostics *diagnostics, const Source *source);
+// The same, for one of many small sources. They share `*engine`, which is large and starts as NULL.
+const Ast *parse_sharing(Arena *arena, Diagnostics *diagnostics, const Source *source,
+                         void **engine);
 
 // Parses a source that is one expression, such as a `-D` value. NULL after an error.
 const Expr *parse_expression(Arena *arena, Diagnostics *diagnostics, const Source *source);

@@ -26,6 +26,7 @@ static Inst *expand_inst(Expander *expander, Inst *inst) {
         if (is_complex(inst->dtype)) return expand_load(expander, inst->view);
         inst->view = expand_view(expander, inst->view);
         return inst;
+    case OP_CALL: return expand_call(expander, inst->callee, inst->operands);
     case OP_STORE: expand_store(expander, inst->view, inst->operands[0]); return NULL;
     case OP_SCATTER: expand_scatter(expander, inst); return NULL;
     case OP_ARGMAX:
@@ -74,11 +75,18 @@ static void replace(Inst *inst, void *context) {
     inst_remove(inst);
 }
 
-void transform_expand(Arena *arena, Function *kernel, const Prelude *prelude, const Target *target,
+Program *transform_library(Arena *arena, const Target *target) {
+    const Ability abilities[] = {{"HAS_FMA", target->has_fma},
+                                 {"HAS_SCALE", target->has_scale},
+                                 {"HAS_LOOKUP", target->has_lookup}};
+    return check_library(arena, COUNT_OF(abilities), abilities);
+}
+
+void transform_expand(Arena *arena, Function *kernel, Program *library, const Target *target,
                       bool strict_fp) {
     Expander expander = {
         .builder = {.arena = arena, .function = kernel},
-        .prelude = prelude,
+        .library = library,
         .target = target,
     };
     block_walk(kernel->entry, replace, &expander);

@@ -11,17 +11,18 @@
 
 typedef struct Expander {
     Builder builder; // Just before the instruction that is being replaced.
-    const Prelude *prelude;
+    Program *library;
     const Target *target;
     int depth;        // How many helpers are being inlined.
     Map replacements; // From a removed value to its expansion.
-    Map exact;        // The prelude's steps, whose roundings must stay as they are written.
+    Map exact;        // The library's steps, whose roundings must stay as they are written.
     Map frames;       // From a frame to the same bytes without complex elements.
 } Expander;
 
 // expand_elementwise.c
 Inst *expand_elementwise(Expander *expander, Op op, Inst *const *operands);
 #define EXPAND(expander, op, ...) expand_elementwise(expander, op, (Inst *[]){__VA_ARGS__})
+Inst *expand_call(Expander *expander, const Definition *callee, Inst *const *operands);
 // A division that is cheaper done by multiplying, to the same result; or NULL.
 Inst *expand_shared_division(Expander *expander, const Inst *division);
 Inst *expand_convert(Expander *expander, Inst *value, DType dtype);
@@ -30,7 +31,7 @@ Inst *expand_constant(Expander *expander, DType dtype, Constant value);
 bool expand_is_native(const Target *target, Op op, DType dtype);
 bool expand_is_native_conversion(const Target *target, DType from, DType to);
 
-// expand_helper.c: inlines one of the prelude's helpers. A pair is passed as two arguments, and two
+// expand_helper.c: inlines one of the library's helpers. A pair is passed as two arguments, and two
 // results make a pair. Arguments have one shape, or rank 0.
 Inst *expand_helper(Expander *expander, const char *name, int count, Inst *const *arguments);
 

@@ -52,8 +52,6 @@ Inst *expand_complex_elementwise(Expander *expander, Op op, Inst *const *operand
     switch (op) {
     case OP_REAL: return real(value);
     case OP_IMAG: return imaginary(value);
-    case OP_CONJ:
-        return expand_pair(expander, real(value), BUILD(builder, OP_NEG, imaginary(value)));
     case OP_MUL: return multiply(expander, operands, 0, false);
     case OP_ADD:
     case OP_SUB:
@@ -63,8 +61,6 @@ Inst *expand_complex_elementwise(Expander *expander, Op op, Inst *const *operand
         return expand_pair(expander, parts[0], parts[1]);
     case OP_EQ:
     case OP_NE:
-    case OP_ISNAN:
-    case OP_ISINF:
         apply_to_parts(expander, op, operands, parts);
         return build_elementwise(builder, op == OP_EQ ? OP_AND : OP_OR, parts);
     default:

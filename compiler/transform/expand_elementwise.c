@@ -1,5 +1,5 @@
 // Expands elementwise operations and conversions on real dtypes: decides what the target does by
-// itself, turns whole powers into multiplications, and leaves the rest to the prelude.
+// itself, turns whole powers into multiplications, and leaves the rest to the library.
 #include "transform/expand.h"
 
 #include <math.h>
@@ -133,7 +133,7 @@ static Inst *expand_power(Expander *expander, Inst *const *operands) {
                           expand_constant(expander, base->dtype, constant_integer(1)), base);
         return power_by_squaring(expander, base, (uint64_t)fabs(exponent.real));
     }
-    return expand_helper(expander, is_pair ? "complex_pow" : "pow", 2, operands);
+    return expand_helper(expander, is_pair ? "complex_pow" : "soft_pow", 2, operands);
 }
 
 // Dividers are narrower than 512 bits, so there a row is better multiplied by a reciprocal. A
@@ -161,7 +161,7 @@ Inst *expand_shared_division(Expander *expander, const Inst *division) {
     return expand_helper(expander, "divide_by_reciprocal", COUNT_OF(arguments), arguments);
 }
 
-// In the prelude `fma` is fused only where the target can; in a program it always rounds once.
+// In the library `fma` is fused only where the target can; in a program it always rounds once.
 static Inst *expand_fma(Expander *expander, Inst *const *operands) {
     if (dtype_kind(operands[0]->dtype) == KIND_FLOAT && expander->depth == 0)
         return expand_helper(expander, "soft_fma", 3, operands);
@@ -186,36 +186,20 @@ static bool is_never_positive(SymTable *syms, const Inst *value) {
     return true;
 }
 
+Inst *expand_call(Expander *expander, const Definition *callee, Inst *const *operands) {
+    const char *name = callee->name;
+    if (expand_is_pair(operands[0]))
+        name = arena_format(expander->builder.arena, "complex_%s", name);
+    else if (callee == library_find("exp") && !expander->target->has_scale &&
+             is_never_positive(expander->builder.function->syms, operands[0]))
+        name = "exp_of_nonpositive";
+    return expand_helper(expander, name, callee->arity, operands);
+}
+
+// The checker leaves out what would change nothing, such as `floor` of an integer.
 static Inst *expand_real(Expander *expander, Op op, Inst *const *operands) {
-    Inst *value = operands[0];
-    bool is_float = dtype_kind(value->dtype) == KIND_FLOAT;
-    const char *name = op_info(op)->name;
-    switch (op) {
-    case OP_COMPLEX: return expand_pair(expander, value, operands[1]);
-    case OP_REAL:
-    case OP_CONJ: return value;
-    case OP_IMAG: return expand_constant(expander, value->dtype, constant_integer(0));
-    case OP_ISNAN:
-    case OP_ISINF:
-        if (!is_float) return expand_constant(expander, DTYPE_BOOL, constant_bool(false));
-        break;
-    case OP_EXP:
-        if (!expander->target->has_scale &&
-            is_never_positive(expander->builder.function->syms, value))
-            name = "exp_of_nonpositive";
-        break;
-    case OP_SIGN:
-        if (value->dtype == DTYPE_BOOL) return value;
-        break;
-    case OP_FLOOR:
-    case OP_CEIL:
-    case OP_ROUND:
-    case OP_TRUNC:
-        if (!is_float) return value;
-        name = arena_format(expander->builder.arena, "soft_%s", name);
-        break;
-    default: break;
-    }
+    if (op == OP_COMPLEX) return expand_pair(expander, operands[0], operands[1]);
+    const char *name = arena_format(expander->builder.arena, "soft_%s", op_info(op)->name);
     return expand_helper(expander, name, op_info(op)->operands, operands);
 }
 

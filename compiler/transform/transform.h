@@ -2,7 +2,7 @@
 // have seen it as it was written.
 #pragma once
 
-#include "ir/ir.h"
+#include "check/check.h"
 #include "machine/machine.h"
 
 // Forwards stored values to loads, merges repeated values, removes dead values and storage, moves
@@ -10,15 +10,12 @@
 // errors stay the same.
 void transform_simplify(Arena *arena, Function *kernel);
 
-// The source of scalar helpers: `instantiate` has the contract of `check_instance`.
-typedef struct Prelude {
-    const Function *(*instantiate)(void *context, const char *name, int count, const DType *dtypes);
-    void *context;
-} Prelude;
+// The library as it applies to `target`, for all the kernels that are expanded for that.
+Program *transform_library(Arena *arena, const Target *target);
 
 // Leaves only what lowering knows: primitives that the target does well, on real dtypes. Complex
-// values become pairs, and their views get a last axis of 2; functions become the prelude's code;
+// values become pairs, and their views get a last axis of 2; functions become the library's code;
 // argmax and argmin become two reductions; a scatter combines with a primitive. Unless `strict_fp`,
 // the program's own `a * b + c` becomes `fma` where the target has one. Nothing dead is left.
-void transform_expand(Arena *arena, Function *kernel, const Prelude *prelude, const Target *target,
+void transform_expand(Arena *arena, Function *kernel, Program *library, const Target *target,
                       bool strict_fp);

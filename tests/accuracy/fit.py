@@ -1,4 +1,4 @@
-"""Fits the polynomials of the math functions and writes compiler/library/fitted.kdsl. Needs mpmath.
+"""Fits the math functions' polynomials and writes compiler/library/fitted.kdsl. Needs mpmath.
 
 Each polynomial has the least greatest weighted error on a grid (Remez's exchange). Coefficients are
 rounded to the dtype one at a time, and the rest are fitted again to make up for it.
@@ -194,23 +194,27 @@ def literal(value: Real, dtype: str) -> str:
     return repr(float(value)) if dtype == "f64" else repr(float(f"{float(value):.9g}"))
 
 
-def horner(series: Series, dtype: str) -> list[str]:
+def wrapped(line: str, indent: int) -> str:
+    first, rest = " " * indent, " " * (indent + 4)
+    return textwrap.fill(line, 100, initial_indent=first, subsequent_indent=rest) + "\n"
+
+
+def polynomial(series: Series, dtype: str) -> str:
     order = range(series.degrees[dtype] + 1)
     coefficients, error = fit(series.function, series.weight, series.ends, order, dtype)
     print(f"{series.name} {dtype}: {float(error):.3f} half-units", file=sys.stderr)
-    first, *others = [literal(coefficients[power], dtype) for power in reversed(order)]
-    return [f"p = fma({'p' if i else first}, t, {c})" for i, c in enumerate(others)]
+    terms = ", ".join(literal(coefficients[power], dtype) for power in reversed(order))
+    return f"return __polynomial(t, {terms})"
 
 
 def series_text(series: Series) -> str:
-    lines = ["var p = t"]
-    for dtype in series.degrees:
-        steps = horner(series, dtype)
-        if len(series.degrees) > 1:
-            steps = [f"if t.dtype == {dtype} {{", *(f"    {step}" for step in steps), "}"]
-        lines += steps
-    body = textwrap.indent("\n".join([*lines, "return copy(p)"]), "    ")
-    return f"# {series.meaning}\nfn {series.name}(t) {{\n{body}\n}}\n"
+    *others, last = series.degrees
+    body = "".join(
+        f"    if t.dtype == {dtype} {{\n{wrapped(polynomial(series, dtype), 8)}    }}\n"
+        for dtype in others
+    )
+    body += wrapped(polynomial(series, last), 4)
+    return f"# {series.meaning}\nfn {series.name}(t) {{\n{body}}}\n"
 
 
 def fit_piece(function: Function, low: Real, high: Real) -> tuple[dict[str, Real], Real]:
@@ -238,8 +242,7 @@ def pieces_text(name: str, function: Function, edges: Sequence[Real], first_inde
     text = f"# The piece that the low bits of `index` number, at x.\nfn {name}(index, x) {{\n"
     for column in ["centre", *(f"c{power}" for power in range(PIECE_DEGREE + 1))]:
         table = ", ".join(literal(piece.get(column, 0), "f32") for piece in pieces)
-        line = f"let {column} = __lookup(index, {table})"
-        text += textwrap.fill(line, 100, initial_indent=" " * 4, subsequent_indent=" " * 8) + "\n"
+        text += wrapped(f"let {column} = __lookup(index, {table})", 4)
     value = f"c{PIECE_DEGREE}"
     for power in reversed(range(PIECE_DEGREE)):
         value = f"fma({value}, t, c{power})"
@@ -250,7 +253,7 @@ def half_pi_text(name: str, widths: Sequence[int]) -> str:
     parts: list[Real] = []
     for width in widths:
         parts.append(rounded(mp.pi / 2 - sum(parts), width))
-    return f"const {name} = (\n" + "".join(f"    {float(part)!r},\n" for part in parts) + ")\n"
+    return wrapped(f"const {name} = {tuple(map(float, parts))}", 0)
 
 
 def main() -> None:
@@ -259,7 +262,7 @@ def main() -> None:
     tanh_edges = [2.0 ** (i // 8 - 1) * (1 + i % 8 / 8) - TANH_SHIFT for i in range(2, 34)]
     erf_edges = [max(i - 0.5, 0) * ERF_LIMIT / 31 for i in range(32)]
     sections = [
-        "# Written by fit.py: change that and run it, rather than editing this.\n",
+        "# Written by tests/accuracy/fit.py: change that and run it, rather than editing this.\n",
         f"const {TANH_LIMIT = }\nconst {TANH_SHIFT = }\nconst {ERF_LIMIT = }\n",
         half_pi_text("HALF_PI_F32", [24, 24, 24]),
         half_pi_text("HALF_PI_F64", [53, 53, 53]),

@@ -50,6 +50,7 @@ static const Function functions[] = {
     {"expm1", 3.5, expm1, mpfr_expm1},
     {"log", 1.5, log, mpfr_log},
     {"log2", 3.5, log2, mpfr_log2},
+    {"log10", 3.5, log10, mpfr_log10},
     {"log1p", 3.5, log1p, mpfr_log1p},
     {"sin", 3.5, sin, mpfr_sin, cos},
     {"cos", 3.5, cos, mpfr_cos, minus_sin},

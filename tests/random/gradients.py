@@ -25,12 +25,13 @@ FLAGS = [["--cpu", "native"], ["-O0"], ["--vector-bits", "128"], ["--strict-fp"]
 
 SAME_NAMES = """abs sign minimum maximum clip where floor ceil round trunc sqrt exp exp2 expm1 log
 log2 log1p sin cos tanh sum prod mean max min argmax cumsum arange array broadcast_to transpose
-copy"""
+copy log10"""
 NUMPY = {name: getattr(np, name) for name in SAME_NAMES.split()} | {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": np.vectorize(math.erf),
     "fma": lambda x, y, z: x * y + z,
+    "softmax": lambda x, axis=-1: np.exp(x) / np.exp(x).sum(axis, keepdims=True),
 }
 
 # x, y and z are earlier values, and i and j are axes of x. NumPy refuses those that do not fit.
@@ -49,6 +50,7 @@ exp({x} - max({x}, axis={i}, keepdims=True)); {x} / sum(exp({x}), axis={i}, keep
 {e} / sum({e}, axis={i}, keepdims=True); {e} / sum({e}, axis={j}, keepdims=True)
 log(sum({e}, axis={i})) + max({x}, axis={i}); log(sum({e}, axis={i}, keepdims=True)) + {top}
 log(sum({e}, axis={j}, keepdims=True)) - {top}; {e} @ {y} / sum({e}, axis=-1, keepdims=True)
+log10({x} * {x} + 0.5); softmax({x}); softmax({x}, axis={i}); softmax({x}, axis=({i}, {j}))
 {x} @ {y}; {x} @ {y}.T; {x}.T @ {y}; {x}[None] @ {y}; {x} @ {x}.T
 {x}.T; transpose({x}, (1, 2, 0)); {x}[:, None]; {x}[None]; broadcast_to({x}, (2,) + {x}.shape)
 {x}.reshape(-1); {x}.reshape({x}.T.shape); {x}.T.reshape(-1, 2); array([{x}, {x} * {x}])

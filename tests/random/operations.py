@@ -125,6 +125,7 @@ POSITIVE = [
     math_function("rsqrt", lambda x: 1 / np.sqrt(x)),
     math_function("log", np.log, 1.5),
     math_function("log2", np.log2),
+    math_function("log10", np.log10),
     math_function("log1p", np.log1p),
     POWER,
 ]

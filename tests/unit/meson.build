@@ -3,6 +3,7 @@ unit_tests = [
   'clone',
   'constant',
   'independence',
+  'library',
   'overlap',
   'primitives',
   'prover',

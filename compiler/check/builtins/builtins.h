@@ -13,14 +13,23 @@ typedef struct Call {
     const Value *arguments[PARAMETER_LIMIT];
 } Call;
 
-// `parameters` is like "x, dtype?, *, address?": `?` marks an optional one, those after `*` are
-// given by keyword only, and `*name` takes the remaining positional arguments as a tuple.
+// `parameters` is like "x, dtype=None, *, address=None". A default is there for the reader, and
+// only makes the parameter optional. Those after `*` are given by keyword only, and `*name` takes
+// the remaining positional arguments as a tuple.
 struct Builtin {
     const char *name, *parameters;
     const Value *(*check)(Checker *c, const Call *call);
-    int variant; // Tells apart rows that share a function; often an Op.
+    int variant;         // Tells apart rows that share a function; often an Op.
+    const char *summary; // Its entry in the reference. Without one, only the library sees it.
 };
 
-// A file for each family. Each table ends with a row that has no name.
+// A heading of the reference, and a table. Each list ends with an empty row.
+typedef struct Family {
+    const char *name;
+    const Builtin *rows;
+} Family;
+
+extern const Family builtin_families[];
 extern const Builtin elementwise_builtins[], reduction_builtins[], view_builtins[],
-    creation_builtins[], print_builtins[], scratch_builtins[], grid_builtins[], gradient_builtins[];
+    creation_builtins[], print_builtins[], scratch_builtins[], grid_builtins[], gradient_builtins[],
+    intrinsic_builtins[];

@@ -1,9 +1,9 @@
-// The built-ins that make a tensor from numbers: `full` and its kin, `array` and `arange`.
+// The built-ins that make a tensor from numbers: `full`, `full_like`, `array` and `arange`.
 #include "check/builtins/builtins.h"
 
 #include <string.h>
 
-// What `full` and its kin have settled before they come to their common keywords.
+// What `full` and `full_like` have settled before they come to their common keywords.
 typedef struct Fill {
     Shape shape;
     const Value *value;
@@ -11,7 +11,6 @@ typedef struct Fill {
 } Fill;
 
 enum { KEYWORD_DTYPE, KEYWORD_DEVICE, KEYWORD_GRAD, KEYWORD_BUFFER, KEYWORD_NAME, KEYWORD_SHAPE };
-#define FILL_KEYWORDS "dtype?, device?, requires_grad?, buffer?, name?"
 
 static bool check_fill_keywords(Checker *c, const Value *const *keywords, DType dtype) {
     const char *device = "cpu";
@@ -68,39 +67,12 @@ static const Value *call_full(Checker *c, const Call *call) {
     return fill(c, &request, call->arguments + 2);
 }
 
-// `zeros` and `ones`, whose positional arguments are a shape or its extents, then perhaps a dtype.
-static const Value *call_zeros(Checker *c, const Call *call) {
-    Call rest = *call;
-    const Value *size = call->arguments[0], **dtype = &rest.arguments[1 + KEYWORD_DTYPE];
-    const Value *last = size->count ? size->items[size->count - 1] : NULL;
-    int count = size->count;
-    if (last && !*dtype && (last->kind == VALUE_DTYPE || last->kind == VALUE_NONE)) {
-        *dtype = last->kind == VALUE_DTYPE ? last : NULL;
-        count--;
-    }
-    if (count == 0) {
-        REPORT(c, TYPE, "`%s` needs a shape; that of a scalar is `()`", call->builtin->name);
-        return NULL;
-    }
-    size = count == 1 ? size->items[0] : value_tuple(c, count, size->items);
-    Fill request = {.value = value_constant(c, constant_float(call->builtin->variant))};
-    if (!size || !integer_shape(c, size, "`size`", &request.shape)) return NULL;
-    return fill(c, &request, rest.arguments + 1);
-}
-
-enum { FILL_GIVEN = -1 };
-
 static const Value *call_full_like(Checker *c, const Call *call) {
-    bool is_given = call->builtin->variant == FILL_GIVEN;
-    const Value *const *keywords = call->arguments + (is_given ? 2 : 1);
-    Fill request = {.model = call->arguments[0]};
-    if (!expect_numeric(c, request.model, "`x`")) return NULL;
-    request.shape = *value_shape(request.model);
-    request.value =
-        is_given ? call->arguments[1] : value_constant(c, constant_integer(call->builtin->variant));
-    const Value *shape = keywords[KEYWORD_SHAPE];
+    const Value *model = call->arguments[0], *shape = call->arguments[2 + KEYWORD_SHAPE];
+    if (!expect_numeric(c, model, "`x`")) return NULL;
+    Fill request = {*value_shape(model), call->arguments[1], model};
     if (shape && !integer_shape(c, shape, "`shape`", &request.shape)) return NULL;
-    return fill(c, &request, keywords);
+    return fill(c, &request, call->arguments + 2);
 }
 
 static const Value *call_array(Checker *c, const Call *call) {
@@ -196,13 +168,16 @@ static const Value *call_arange(Checker *c, const Call *call) {
 }
 
 const Builtin creation_builtins[] = {
-    {"full", "size, fill_value, " FILL_KEYWORDS, call_full},
-    {"zeros", "*size, " FILL_KEYWORDS, call_zeros, 0},
-    {"ones", "*size, " FILL_KEYWORDS, call_zeros, 1},
-    {"full_like", "x, fill_value, " FILL_KEYWORDS ", *, shape?", call_full_like, FILL_GIVEN},
-    {"zeros_like", "x, " FILL_KEYWORDS ", *, shape?", call_full_like, 0},
-    {"ones_like", "x, " FILL_KEYWORDS ", *, shape?", call_full_like, 1},
-    {"array", "items, dtype?", call_array},
-    {"arange", "start?, stop?, step?, dtype?", call_arange},
+    {"full",
+     "size, fill_value, dtype=None, device=\"cpu\", requires_grad=False, buffer=hbm, name=\"\"",
+     call_full, 0, "New storage, filled with a scalar that must fit its dtype."},
+    {"full_like",
+     "x, fill_value, dtype=None, device=\"cpu\", requires_grad=False, buffer=None, name=\"\", *, "
+     "shape=None",
+     call_full_like, 0, "`full` with the shape, dtype and region of `x`."},
+    {"array", "items, dtype=None", call_array, 0,
+     "From nested lists of numbers or tensors, converted as by `full`."},
+    {"arange", "start=0, stop=None, step=1, dtype=None", call_arange, 0,
+     "Evenly spaced integers or floats. `arange(n)` counts from 0."},
     {0},
 };

@@ -2,7 +2,7 @@
 #include "check/builtins/builtins.h"
 
 static const Value *call_operation(Checker *c, const Call *call) {
-    return elementwise_apply(c, (Op)call->builtin->variant, call->arguments);
+    return elementwise_apply(c, (Op)call->builtin->variant, NULL, call->arguments);
 }
 
 static const Value *call_astype(Checker *c, const Call *call) {
@@ -11,21 +11,6 @@ static const Value *call_astype(Checker *c, const Call *call) {
         !expect_dtype(c, call->arguments[1], "`dtype`", &dtype))
         return NULL;
     return elementwise_astype(c, call->arguments[0], dtype);
-}
-
-static const Value *clip_to(Checker *c, Op op, const Value *x, const Value *bound) {
-    const Value *result = APPLY(c, op, x, bound);
-    if (result && result->kind == VALUE_COMPUTED && result->inst->op == op)
-        grad_mark(c->arena, &c->gradients, result->inst, MARK_CLIP);
-    return result;
-}
-
-static const Value *call_clip(Checker *c, const Call *call) {
-    const Value *x = call->arguments[0], *low = call->arguments[1], *high = call->arguments[2];
-    if (!expect_numeric(c, x, "`x`")) return NULL;
-    x = value_read(c, x);
-    if (low) x = clip_to(c, OP_MAXIMUM, x, low);
-    return high ? clip_to(c, OP_MINIMUM, x, high) : x;
 }
 
 static const Value *call_cdiv(Checker *c, const Call *call) {
@@ -56,37 +41,21 @@ static const Value *call_cdiv(Checker *c, const Call *call) {
 }
 
 const Builtin elementwise_builtins[] = {
-    {"abs", "x", call_operation, OP_ABS},
-    {"sign", "x", call_operation, OP_SIGN},
-    {"minimum", "a, b", call_operation, OP_MINIMUM},
-    {"maximum", "a, b", call_operation, OP_MAXIMUM},
-    {"clip", "x, min?, max?", call_clip},
-    {"where", "condition, a, b", call_operation, OP_WHERE},
-    {"floor", "x", call_operation, OP_FLOOR},
-    {"ceil", "x", call_operation, OP_CEIL},
-    {"round", "x", call_operation, OP_ROUND},
-    {"trunc", "x", call_operation, OP_TRUNC},
-    {"isnan", "x", call_operation, OP_ISNAN},
-    {"isinf", "x", call_operation, OP_ISINF},
-    {"sqrt", "x", call_operation, OP_SQRT},
-    {"rsqrt", "x", call_operation, OP_RSQRT},
-    {"fma", "a, b, c", call_operation, OP_FMA},
-    {"exp", "x", call_operation, OP_EXP},
-    {"exp2", "x", call_operation, OP_EXP2},
-    {"expm1", "x", call_operation, OP_EXPM1},
-    {"log", "x", call_operation, OP_LOG},
-    {"log2", "x", call_operation, OP_LOG2},
-    {"log1p", "x", call_operation, OP_LOG1P},
-    {"sin", "x", call_operation, OP_SIN},
-    {"cos", "x", call_operation, OP_COS},
-    {"tanh", "x", call_operation, OP_TANH},
-    {"erf", "x", call_operation, OP_ERF},
-    {"sigmoid", "x", call_operation, OP_SIGMOID},
-    {"real", "x", call_operation, OP_REAL},
-    {"imag", "x", call_operation, OP_IMAG},
-    {"conj", "x", call_operation, OP_CONJ},
-    {"complex", "real, imag", call_operation, OP_COMPLEX},
-    {"astype", "x, dtype", call_astype},
-    {"cdiv", "a, b", call_cdiv},
+    {"abs", "x", call_operation, OP_ABS, "The magnitude; real for a complex `x`."},
+    {"sign", "x", call_operation, OP_SIGN, "-1, 0 or 1; NaN for NaN."},
+    {"minimum", "a, b", call_operation, OP_MINIMUM, "The lesser. NaN propagates."},
+    {"maximum", "a, b", call_operation, OP_MAXIMUM, "The greater. NaN propagates."},
+    {"where", "condition, a, b", call_operation, OP_WHERE, "`a` where `condition`, else `b`."},
+    {"floor", "x", call_operation, OP_FLOOR, "Rounds down."},
+    {"ceil", "x", call_operation, OP_CEIL, "Rounds up."},
+    {"round", "x", call_operation, OP_ROUND, "Rounds to nearest, and ties to even."},
+    {"trunc", "x", call_operation, OP_TRUNC, "Rounds toward zero."},
+    {"sqrt", "x", call_operation, OP_SQRT, "The square root of a real `x`."},
+    {"fma", "a, b, c", call_operation, OP_FMA, "`a * b + c`, rounded once if it is real."},
+    {"real", "x", call_operation, OP_REAL, "The real part."},
+    {"imag", "x", call_operation, OP_IMAG, "The imaginary part."},
+    {"complex", "real, imag", call_operation, OP_COMPLEX, "`real + imag * 1j`."},
+    {"astype", "x, dtype", call_astype, 0, "Converts, even to a lower kind."},
+    {"cdiv", "a, b", call_cdiv, 0, "Integer division, rounding up."},
     {0},
 };

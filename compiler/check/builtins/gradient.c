@@ -107,8 +107,9 @@ static const Value *call_grad(Checker *c, const Call *call) {
 }
 
 const Builtin gradient_builtins[] = {
-    {"requires_grad", "x", call_requires_grad},
-    {"detach", "x", call_detach},
-    {"grad", "y, wrt, seed?", call_grad},
+    {"requires_grad", "x", call_requires_grad, 0, "A leaf: a new, writable copy of `x`."},
+    {"detach", "x", call_detach, 0, "The value of `x`, as a constant to `grad`."},
+    {"grad", "y, wrt, seed=None", call_grad, 0,
+     "The gradient of `sum(y * seed)` for a leaf or a tuple of leaves."},
     {0},
 };

@@ -101,10 +101,12 @@ static const Value *check_alloc(Checker *c, const Call *call) {
 }
 
 const Builtin grid_builtins[] = {
-    {"tiles", "x, tile_shape?", check_cut, 0},
-    {"blocks", "x, tile_shape, block_shape", check_cut, 0},
-    {"alloc_tiles", "tile_shape, element_shape, dtype, buffer?, name?, address?", check_alloc, 0},
-    {"alloc_blocks", "tile_shape, block_shape, element_shape, dtype, buffer?, name?, address?",
-     check_alloc, 1},
+    {"tiles", "x, tile_shape=None", check_cut, 0, "`x` as a grid of tiles."},
+    {"blocks", "x, tile_shape, block_shape", check_cut, 0, "`x` as a grid of blocks of tiles."},
+    {"alloc_tiles", "tile_shape, element_shape, dtype, buffer=sbuf, name=\"\", address=None",
+     check_alloc, 0, "An uninitialized grid of tiles."},
+    {"alloc_blocks",
+     "tile_shape, block_shape, element_shape, dtype, buffer=sbuf, name=\"\", address=None",
+     check_alloc, 1, "An uninitialized grid of blocks."},
     {0},
 };

@@ -38,6 +38,6 @@ static const Value *call_print(Checker *c, const Call *call) {
 }
 
 const Builtin print_builtins[] = {
-    {"print", "*values", call_print},
+    {"print", "*values", call_print, 0, "Writes one line at run time."},
     {0},
 };

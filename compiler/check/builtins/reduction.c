@@ -81,39 +81,33 @@ static const Value *call_sum(Checker *c, const Call *call) {
     return value_computed(c, restore_axes(c, &reduction, build_convert(&c->builder, total, dtype)));
 }
 
-static const Value *call_mean(Checker *c, const Call *call) {
+// How many elements a reduction along `axis` combines, as an untyped float.
+static const Value *call_count(Checker *c, const Call *call) {
     Builder *builder = &c->builder;
-    Reduction reduction;
-    if (!begin(c, call, &reduction)) return NULL;
-    const Shape *shape = &reduction.inst->shape;
+    const Shape *shape = value_shape(call->arguments[0]);
+    unsigned axes;
+    if (!find_axes(c, call->arguments[1], shape->rank, &axes)) return NULL;
     Inst *count = NULL;
     for (int axis = 0; axis < shape->rank; axis++) {
-        if (!(reduction.axes & 1U << axis)) continue;
+        if (!(axes & 1U << axis)) continue;
         Inst *extent = build_convert(builder, build_sym(builder, shape->extents[axis]), DTYPE_F64);
         count = count ? BUILD(builder, OP_MUL, count, extent) : extent;
     }
-
-    // Integers are summed in f64, as NumPy does, because their sum might wrap.
-    DType dtype = reduction.inst->dtype;
-    bool is_whole = dtype_kind(dtype) < KIND_FLOAT;
-    Inst *mean = reduce(c, &reduction, OP_ADD, is_whole ? DTYPE_F64 : sum_dtype(dtype));
-    if (count) mean = BUILD(builder, OP_DIV, mean, build_convert(builder, count, mean->dtype));
-    if (is_whole && mean->shape.rank == 0 && !reduction.keeps_axes)
-        return VALUE(c, COMPUTED, .inst = mean, .untyped = true);
-    return finish(c, &reduction, is_whole ? build_convert(builder, mean, c->default_float) : mean);
+    return count ? VALUE(c, COMPUTED, .inst = count, .untyped = true)
+                 : value_constant(c, constant_float(1));
 }
 
 static bool check_ordered(Checker *c, const Call *call, const Reduction *reduction) {
     if (dtype_kind(reduction->inst->dtype) != KIND_COMPLEX) return true;
     REPORT(c, TYPE, "`%s` is not defined on complex numbers, which have no order",
-           call->builtin->name);
+           c->callee ? c->callee : call->builtin->name);
     return false;
 }
 
 // Whether `max(a, b)` was written for `maximum(a, b)`.
 static bool has_two_operands(const Checker *c, const Call *call) {
     const Value *x = call->arguments[0], *axis = call->arguments[1];
-    return axis && value_is_numeric(x) && value_is_numeric(axis) &&
+    return axis && !c->callee && value_is_numeric(x) && value_is_numeric(axis) &&
            (axis->kind != VALUE_CONSTANT || !value_is_integer(c, axis) ||
             value_shape(x)->rank == 0);
 }
@@ -132,12 +126,6 @@ static const Value *call_extreme(Checker *c, const Call *call) {
     DType dtype = reduction.inst->dtype, wide = promotion_widen_float(dtype);
     return finish(c, &reduction,
                   reduce(c, &reduction, dtype == DTYPE_BOOL ? on_bools(op) : op, wide));
-}
-
-static const Value *call_any(Checker *c, const Call *call) {
-    Reduction reduction;
-    if (!begin(c, call, &reduction)) return NULL;
-    return finish(c, &reduction, reduce(c, &reduction, (Op)call->builtin->variant, DTYPE_BOOL));
 }
 
 // The one axis that `call` works along. With none given, `*inst` is flattened to have only one.
@@ -175,15 +163,18 @@ static const Value *call_cumsum(Checker *c, const Call *call) {
 }
 
 const Builtin reduction_builtins[] = {
-    {"sum", "x, axis?, keepdims?, dtype?", call_sum, OP_ADD},
-    {"prod", "x, axis?, keepdims?, dtype?", call_sum, OP_MUL},
-    {"mean", "x, axis?, keepdims?", call_mean},
-    {"max", "x, axis?, keepdims?", call_extreme, OP_MAXIMUM},
-    {"min", "x, axis?, keepdims?", call_extreme, OP_MINIMUM},
-    {"any", "x, axis?, keepdims?", call_any, OP_OR},
-    {"all", "x, axis?, keepdims?", call_any, OP_AND},
-    {"argmax", "x, axis?, keepdims?", call_argmax, OP_ARGMAX},
-    {"argmin", "x, axis?, keepdims?", call_argmax, OP_ARGMIN},
-    {"cumsum", "x, axis?", call_cumsum},
+    {"sum", "x, axis=None, keepdims=False, dtype=None", call_sum, OP_ADD, "The sum."},
+    {"prod", "x, axis=None, keepdims=False, dtype=None", call_sum, OP_MUL, "The product."},
+    {"max", "x, axis=None, keepdims=False", call_extreme, OP_MAXIMUM,
+     "The greatest. NaN propagates; of no elements, the dtype's lowest value."},
+    {"min", "x, axis=None, keepdims=False", call_extreme, OP_MINIMUM,
+     "The least. NaN propagates; of no elements, the dtype's highest value."},
+    {"argmax", "x, axis=None, keepdims=False", call_argmax, OP_ARGMAX,
+     "Where the first NaN is, or else the first greatest. Of no elements, a `value` error."},
+    {"argmin", "x, axis=None, keepdims=False", call_argmax, OP_ARGMIN,
+     "Where the first NaN is, or else the first least. Of no elements, a `value` error."},
+    {"cumsum", "x, axis=None", call_cumsum, 0,
+     "Running sums along one axis, or along all of `x` flattened."},
+    {"__count", "x, axis=None", call_count},
     {0},
 };

@@ -250,10 +250,14 @@ static const Value *check_empty_like(Checker *c, const Call *call) {
 }
 
 const Builtin scratch_builtins[] = {
-    {"buffer", "nbytes, position?, name?", check_buffer, 0},
-    {"get", "buf, dtype, len?, offset?", check_get, 0},
-    {"ndarray", "shape, dtype, buffer?, name?, address?", check_ndarray, 0},
-    {"empty_like", "x, dtype?, buffer?, name?, *, transpose_axes?, address?", check_empty_like, 0},
-    {"dma_transpose", "dst, src, axes?", check_dma_transpose, 0},
+    {"buffer", "nbytes, position=veccalc, name=\"\"", check_buffer, 0,
+     "Untyped bytes in a flat region."},
+    {"get", "buf, dtype, len=None, offset=0", check_get, 0, "A typed view of a buffer."},
+    {"ndarray", "shape, dtype, buffer=sbuf, name=\"\", address=None", check_ndarray, 0,
+     "Uninitialized storage in a region."},
+    {"empty_like", "x, dtype=None, buffer=None, name=\"\", *, transpose_axes=None, address=None",
+     check_empty_like, 0, "Uninitialized storage like a tensor or a grid."},
+    {"dma_transpose", "dst, src, axes=None", check_dma_transpose, 0,
+     "Stores `src` into `dst`, in `sbuf`, with its first and last axes swapped."},
     {0},
 };

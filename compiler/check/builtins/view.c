@@ -169,7 +169,7 @@ static const Value *call_view(Checker *c, const Call *call) {
                dtype_name(from), dtype_bytes(from), dtype_name(to), dtype_bytes(to));
         return NULL;
     }
-    if (x->kind == VALUE_VIEW && !c->scalar_only && (x->writable || !repeats_elements(x->view)))
+    if (x->kind == VALUE_VIEW && (x->writable || !repeats_elements(x->view)))
         return from == to ? value_subview(c, x, x->view) : reinterpret_storage(c, x, to);
 
     Inst *inst = value_inst(c, x);
@@ -178,11 +178,6 @@ static const Value *call_view(Checker *c, const Call *call) {
         return reinterpret_storage(c, VALUE(c, VIEW, .view = array_spill(c, inst)), to);
     bool has_bool = from == DTYPE_BOOL || to == DTYPE_BOOL;
     return value_computed(c, (has_bool ? build_convert : build_bitcast)(&c->builder, inst, to));
-}
-
-static const Value *call_copy(Checker *c, const Call *call) {
-    const Value *x = call->arguments[0];
-    return expect_numeric(c, x, "`x`") ? value_new(c, value_read(c, x)) : NULL;
 }
 
 static const Value *call_item(Checker *c, const Call *call) {
@@ -213,12 +208,15 @@ static const Value *call_len(Checker *c, const Call *call) {
 }
 
 const Builtin view_builtins[] = {
-    {"reshape", "x, *shape", call_reshape},
-    {"transpose", "x, *axes", call_transpose},
-    {"broadcast_to", "x, shape", call_broadcast_to},
-    {"view", "x, dtype", call_view},
-    {"copy", "x", call_copy},
-    {"item", "x", call_item},
-    {"len", "x", call_len},
+    {"reshape", "x, *shape", call_reshape, 0,
+     "One extent may be -1. Contiguous storage gives a view, anything else a read-only value."},
+    {"transpose", "x, *axes", call_transpose, 0,
+     "Permutes the axes, or reverses them if `axes` is left out."},
+    {"broadcast_to", "x, shape", call_broadcast_to, 0, "`x` repeated over `shape`, read-only."},
+    {"view", "x, dtype", call_view, 0,
+     "The same bytes as another dtype. To change the element size, the last axis must be "
+     "contiguous."},
+    {"item", "x", call_item, 0, "The only element."},
+    {"len", "x", call_len, 0, "The length of a tuple or list, or the first extent."},
     {0},
 };

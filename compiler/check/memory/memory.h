@@ -9,7 +9,7 @@
 
 // ---- lifetime.c: what is live, and what shares bytes
 
-// Around each kernel, and anything else that is evaluated: a `const`, a helper of a program.
+// Around each kernel, and anything else that is evaluated: a `const`.
 void memory_begin(Checker *c);
 // `memory_end` gives true to have the kernel checked again, with `memory` carried over.
 bool memory_end(Checker *c);

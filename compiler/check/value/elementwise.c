@@ -1,12 +1,20 @@
 // Elementwise operations: folded if all their operands are constants, and otherwise
 // promoted, broadcast and emitted.
 #include "check/value/value.h"
+#include "interp/interp.h"
 
-static const Value *fold(Checker *c, Op op, const Value *const *operands) {
-    Constant constants[3], result;
+// A math function of constants has the value that the interpreter would give it.
+static FoldStatus fold_call(const Definition *callee, Constant *operands, Constant *result) {
+    for (int i = 0; i < callee->arity; i++)
+        if (operands[i].kind < KIND_FLOAT) operands[i] = constant_convert(operands[i], DTYPE_F64);
+    return reference_apply(reference_find(callee), operands, result) ? FOLD_OK : FOLD_UNDEFINED;
+}
+
+static const Value *fold(Checker *c, Op op, const Definition *callee,
+                         const Value *const *operands) {
+    Constant constants[3] = {0}, result;
     for (int i = 0; i < 3 && operands[i]; i++) constants[i] = operands[i]->constant;
-    const char *spelling = promotion_spelling(op);
-    switch (op_fold(op, constants, &result)) {
+    switch (callee ? fold_call(callee, constants, &result) : op_fold(op, constants, &result)) {
     case FOLD_OK: return value_constant(c, result);
     case FOLD_OVERFLOW: REPORT(c, OVERFLOW, "this constant does not fit in 128 bits"); break;
     case FOLD_ZERO_DIVISOR: REPORT(c, VALUE, "integer division by 0"); break;
@@ -17,8 +25,9 @@ static const Value *fold(Checker *c, Op op, const Value *const *operands) {
         break;
     case FOLD_UNDEFINED: {
         Promotion unused; // It has the better message.
-        if (promotion_find(c, op, operands, &unused))
-            REPORT(c, TYPE, "`%s` is not defined on these constants", spelling);
+        if (promotion_find(c, op, callee, operands, &unused))
+            REPORT(c, TYPE, "`%s` is not defined on these constants",
+                   promotion_spelling(c, op, callee));
     }
     }
     return NULL;
@@ -33,7 +42,7 @@ static bool check_right_operand(Checker *c, Op op, const Value *value, Inst *ins
                             ? value->constant.integer < 0
                             : (op == OP_FLOOR_DIV || op == OP_MOD) && value->constant.integer == 0;
         const Value *operands[3] = {value_constant(c, constant_integer(1)), value};
-        return !is_wrong || fold(c, op, operands);
+        return !is_wrong || fold(c, op, NULL, operands);
     }
     if (op == OP_POW && integer_bounds(inst).low < 0) {
         Builder *builder = &c->builder;
@@ -68,7 +77,7 @@ static bool is_small_power(const Checker *c, Op op, const Value *const *operands
 // Emits an operation on operands that have been read.
 static Value *emit(Checker *c, Op op, const Value *const *operands, const Promotion *promotion) {
     Builder *builder = &c->builder;
-    int count = op_info(op)->operands;
+    int count = promotion->count;
     Inst *insts[3] = {op == OP_WHERE ? operands[0]->inst
                                      : convert_operand(c, operands[0], promotion)};
     if (!insts[0]) return NULL;
@@ -81,7 +90,9 @@ static Value *emit(Checker *c, Op op, const Value *const *operands, const Promot
     for (int i = 0; i < count; i++)
         if (insts[i]->shape.rank) insts[i] = build_broadcast(builder, insts[i], &shape);
 
-    Inst *inst = promotion->op ? build_elementwise(builder, promotion->op, insts) : insts[0];
+    Inst *inst = promotion->callee ? build_call(builder, promotion->callee, insts)
+                 : promotion->op   ? build_elementwise(builder, promotion->op, insts)
+                                   : insts[0];
     if (op == OP_IMAG && !promotion->op)
         inst = build_broadcast(builder, build_constant(builder, inst->dtype, constant_bool(false)),
                                &shape);
@@ -90,12 +101,13 @@ static Value *emit(Checker *c, Op op, const Value *const *operands, const Promot
                  .defaulted = is_float && promotion->defaulted);
 }
 
-static const Value *apply(Checker *c, Op op, const Value *const *operands) {
+static const Value *apply(Checker *c, Op op, const Definition *callee,
+                          const Value *const *operands) {
     // The condition of `where` has no say in the dtype, but its rank counts.
     const Value *typing[3] = {operands[0], operands[1], operands[2]};
     if (op == OP_WHERE) typing[0] = value_computed(c, value_convert(c, operands[0], DTYPE_BOOL));
     Promotion promotion;
-    if (!promotion_find(c, op, typing, &promotion)) return NULL;
+    if (!promotion_find(c, op, callee, typing, &promotion)) return NULL;
     if (is_small_power(c, op, operands))
         return multiply_out(c, operands[0], (int)operands[1]->constant.integer);
 
@@ -108,26 +120,28 @@ static const Value *apply(Checker *c, Op op, const Value *const *operands) {
     return result;
 }
 
-const Value *elementwise_apply(Checker *c, Op op, const Value *const *operands) {
+const Value *elementwise_apply(Checker *c, Op op, const Definition *callee,
+                               const Value *const *operands) {
     const Value *read[3] = {0};
     bool all_constant = true;
-    for (int i = 0; i < op_info(op)->operands; i++) {
+    for (int i = 0; i < (callee ? callee->arity : op_info(op)->operands); i++) {
         if (!operands[i]) return NULL;
         if (!value_is_numeric(operands[i])) {
-            expect_numeric(c, operands[i],
-                           arena_format(c->arena, "an operand of `%s`", promotion_spelling(op)));
+            expect_numeric(
+                c, operands[i],
+                arena_format(c->arena, "an operand of `%s`", promotion_spelling(c, op, callee)));
             return NULL;
         }
         all_constant &= operands[i]->kind == VALUE_CONSTANT;
         read[i] = value_read(c, operands[i]);
     }
-    return all_constant ? fold(c, op, read) : apply(c, op, read);
+    return all_constant ? fold(c, op, callee, read) : apply(c, op, callee, read);
 }
 
 const Value *elementwise_update(Checker *c, Op *op, DType dtype, const Value *value) {
     const Value *old = value_computed(c, build_constant(&c->builder, dtype, constant_bool(false)));
     Promotion promotion;
-    if (!promotion_find(c, *op, (const Value *[]){old, value}, &promotion)) return NULL;
+    if (!promotion_find(c, *op, NULL, (const Value *[]){old, value}, &promotion)) return NULL;
     Inst *inst = convert_operand(c, value, &promotion);
     if (!inst || !check_right_operand(c, *op, value, inst)) return NULL;
     *op = promotion.op;

@@ -27,8 +27,6 @@ typedef struct Rule {
     int keeps;   // The kinds that it leaves as they are.
 } Rule;
 
-// An operation with no row is a function of real floats.
-static const Rule math_function = {NULL, REALS, WIDEN_TO_FLOAT};
 static const Rule rules[OP_COUNT] = {
     [OP_ADD] = {"+", ANY, WIDEN_INTEGERS, OP_OR},
     [OP_SUB] = {"-", ANY & ~BOOLS, WIDEN_INTEGERS},
@@ -59,14 +57,14 @@ static const Rule rules[OP_COUNT] = {
     [OP_TRUNC] = {NULL, REALS, .keeps = WHOLE},
     [OP_REAL] = {NULL, ANY, .keeps = REALS},
     [OP_IMAG] = {NULL, ANY, .keeps = REALS},
-    [OP_CONJ] = {NULL, ANY, .keeps = REALS},
-    [OP_ISNAN] = {NULL, ANY, WIDEN_TO_FLOAT},
-    [OP_ISINF] = {NULL, ANY, WIDEN_TO_FLOAT},
-    [OP_EXP] = {NULL, ANY, WIDEN_TO_FLOAT},
+    [OP_SQRT] = {NULL, REALS, WIDEN_TO_FLOAT},
+    [OP_COMPLEX] = {NULL, REALS, WIDEN_TO_FLOAT},
+    [OP_CALL] = {NULL, REALS, WIDEN_TO_FLOAT},
     [OP_FMA] = {NULL, ANY, WIDEN_TO_FLOAT},
 };
 
-const char *promotion_spelling(Op op) {
+const char *promotion_spelling(const Checker *c, Op op, const Definition *callee) {
+    if (c->callee || callee) return c->callee ? c->callee : callee->name;
     return rules[op].spelling ? rules[op].spelling : op_info(op)->name;
 }
 
@@ -87,19 +85,19 @@ bool promotion_join(Checker *c, DType a, DType b, DType *result) {
     return false;
 }
 
-static void report_kind(Checker *c, Op op, Kind kind) {
+static void report_kind(Checker *c, Op op, const char *spelling, Kind kind) {
     static const char *const kinds[] = {"bools", "integers", "floats", "complex numbers"};
-    Diagnostic *error =
-        op == OP_LT || op == OP_LE
-            ? REPORT(c, TYPE, "complex numbers have no order")
-            : REPORT(c, TYPE, "`%s` is not defined on %s", promotion_spelling(op), kinds[kind]);
+    Diagnostic *error = op == OP_LT || op == OP_LE
+                            ? REPORT(c, TYPE, "complex numbers have no order")
+                            : REPORT(c, TYPE, "`%s` is not defined on %s", spelling, kinds[kind]);
+    if (c->callee) return; // The user did not write the operator.
     if (kind == KIND_BOOL)
         diagnostic_help(error, "use `~` or `^`, or convert with `astype`");
     else if (kind == KIND_FLOAT && op == OP_XOR)
         diagnostic_help(error, "a power is written `**`");
     else if (kind == KIND_FLOAT && (op == OP_AND || op == OP_OR))
         diagnostic_help(error, "comparisons beside it need parentheses: `(a < b) %s (c < d)`",
-                        promotion_spelling(op));
+                        spelling);
     else if (kind == KIND_FLOAT)
         diagnostic_help(error, "`view` gives the bits of a float as an integer");
 }
@@ -111,9 +109,9 @@ typedef struct Survey {
     bool all_scalars, defaulted;
 } Survey;
 
-static bool survey_operands(Checker *c, Op op, const Value *const *operands, Survey *survey) {
+static bool survey_operands(Checker *c, int count, const Value *const *operands, Survey *survey) {
     *survey = (Survey){DTYPE_BOOL, KIND_BOOL, true, true};
-    for (int i = 0; i < op_info(op)->operands; i++) {
+    for (int i = 0; i < count; i++) {
         const Value *operand = operands[i];
         DType dtype = value_dtype(c, operand);
         survey->all_scalars &= value_shape(operand)->rank == 0;
@@ -127,14 +125,20 @@ static bool survey_operands(Checker *c, Op op, const Value *const *operands, Sur
     return true;
 }
 
-bool promotion_find(Checker *c, Op op, const Value *const *operands, Promotion *promotion) {
-    const Rule *rule = rules[op].accepts ? &rules[op] : &math_function;
+static bool has_complex_form(Checker *c, const Definition *callee) {
+    return callee && library_find(arena_format(c->arena, "complex_%s", callee->name));
+}
+
+bool promotion_find(Checker *c, Op op, const Definition *callee, const Value *const *operands,
+                    Promotion *promotion) {
+    const Rule *rule = &rules[op];
+    int count = callee ? callee->arity : op_info(op)->operands;
     Survey survey;
-    if (!survey_operands(c, op, operands, &survey)) return false;
+    if (!survey_operands(c, count, operands, &survey)) return false;
     Kind typed_kind = dtype_kind(survey.typed);
     Kind kind = survey.untyped > typed_kind ? survey.untyped : typed_kind;
-    if (!(rule->accepts & 1 << kind)) {
-        report_kind(c, op, kind);
+    if (!(rule->accepts & 1 << kind) && !has_complex_form(c, callee)) {
+        report_kind(c, op, promotion_spelling(c, op, callee), kind);
         return false;
     }
     if (rule->widening == WIDEN_TO_FLOAT && kind < KIND_FLOAT) kind = KIND_FLOAT;
@@ -157,6 +161,8 @@ bool promotion_find(Checker *c, Op op, const Value *const *operands, Promotion *
                  : rule->widening == WIDEN_NEVER  ? dtype
                                                   : promotion_widen_float(dtype);
     *promotion = (Promotion){.op = op,
+                             .callee = callee,
+                             .count = count,
                              .dtype = wide,
                              .literal = rule->widening == WIDEN_LATE ? dtype : wide,
                              .untyped = untyped,

@@ -45,12 +45,16 @@ typedef struct Checker {
 
     struct Scopes *scopes;
     const Span *caller; // The call of the helper being inlined.
+    // In the library's code, the function that the user called; otherwise NULL. That code acts as
+    // one operation at the call, and ends at its first error.
+    const char *callee;
+    int errors_before_call;
     int call_depth;
     const Inst *loop;   // What `break` would leave; NULL outside the loops of this helper.
     int operations;     // How many have been evaluated, which also serves as a clock.
     int64_t steps;      // The same for all work, however small.
     bool met_poison;    // Some name was poisoned, perhaps by an error outside this kernel.
-    bool scalar_only;   // A helper of a program, whose integers are never symbolic.
+    bool scalar_only;   // An instance, whose integers are never symbolic.
     bool in_entry;      // In a kernel's signature, where comparisons are of exact integers.
     Inst *check_waived; // In `entry`, which has no `if`: new checks pass wherever this holds.
     Map ties;       // From each size to another that a `==` in `requires` ties it to, or to itself.
@@ -98,6 +102,7 @@ typedef struct Condition {
 struct Value {
     ValueKind kind;
     Span span;
+    const char *parameter; // In the library's code, which of the user's arguments it is.
     int born;       // For the whole of an allocation, the clock when it was made; otherwise 0.
     bool defaulted; // Its dtype is `default_float`, or that one's complex, only by omission.
     const Region *region; // A region, or where a view, buffer or grid lies. NULL is `hbm`.
@@ -133,7 +138,8 @@ struct Value {
     };
 };
 
-// A copy of `value` on the arena, with the current span.
+// A copy of `value` on the arena, with the current span. In the library's code, a value of the
+// user's keeps its own.
 Value *value_new(Checker *c, const Value *value);
 #define VALUE(c, which, ...) value_new(c, &(Value){.kind = VALUE_##which, __VA_ARGS__})
 
@@ -286,24 +292,29 @@ Sym integer_count_steps(Checker *c, Sym length, Sym step);
 
 // How an elementwise operation is carried out.
 typedef struct Promotion {
-    Op op;         // OP_NONE if it changes nothing.
-    DType dtype;   // What the operands are converted to,
-    DType literal; // and what the untyped ones pass through on the way.
+    Op op;                    // OP_NONE if it changes nothing.
+    const Definition *callee; // For a `call`.
+    int count;                // Of operands.
+    DType dtype;              // What the operands are converted to,
+    DType literal;            // and what the untyped ones pass through on the way.
     bool untyped, defaulted;
 } Promotion;
 
-bool promotion_find(Checker *c, Op op, const Value *const *operands, Promotion *promotion);
+bool promotion_find(Checker *c, Op op, const Definition *callee, const Value *const *operands,
+                    Promotion *promotion);
 bool promotion_join(Checker *c, DType a, DType b, DType *result); // Reports a pair that has none.
 DType promotion_widen_float(DType dtype);                         // f32 for f16 and bf16.
 DType promotion_widen(DType dtype); // That, and i32 for 8- and 16-bit integers.
-const char *promotion_spelling(Op op);
+// What the user wrote for an operation: `+`, `exp`, or the library's function that has it inside.
+const char *promotion_spelling(const Checker *c, Op op, const Definition *callee);
 
 // ---- elementwise.c and product.c: operators
 
 // Applies an elementwise operation by the rules for constants, dtypes and broadcasting. Takes
-// poison.
-const Value *elementwise_apply(Checker *c, Op op, const Value *const *operands);
-#define APPLY(c, op, ...) elementwise_apply(c, op, (const Value *[3]){__VA_ARGS__})
+// poison. `callee` is NULL but for a `call`.
+const Value *elementwise_apply(Checker *c, Op op, const Definition *callee,
+                               const Value *const *operands);
+#define APPLY(c, op, ...) elementwise_apply(c, op, NULL, (const Value *[3]){__VA_ARGS__})
 // For `old op= value` at elements of `dtype` that are not read here: `value` in the dtype that the
 // operation computes in. `*op` becomes the IR's operation for it.
 const Value *elementwise_update(Checker *c, Op *op, DType dtype, const Value *value);

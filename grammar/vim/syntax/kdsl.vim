@@ -16,10 +16,10 @@ syntax keyword kdslType float64 complex64 complex128
 syntax keyword kdslBuiltin abs all alloc_blocks alloc_tiles any arange argmax argmin array astype
 syntax keyword kdslBuiltin blocks broadcast_to buffer cdiv ceil clip complex conj copy cos cumsum
 syntax keyword kdslBuiltin detach dma_transpose empty_like erf exp exp2 expm1 floor fma full
-syntax keyword kdslBuiltin full_like get grad imag isinf isnan item len log log1p log2 max maximum
-syntax keyword kdslBuiltin mean min minimum ndarray ones ones_like print prod real requires_grad
-syntax keyword kdslBuiltin reshape round rsqrt sigmoid sign sin sqrt sum tanh tiles transpose trunc
-syntax keyword kdslBuiltin view where zeros zeros_like
+syntax keyword kdslBuiltin full_like get grad imag isinf isnan item len log log10 log1p log2 max
+syntax keyword kdslBuiltin maximum mean min minimum ndarray ones ones_like print prod real
+syntax keyword kdslBuiltin requires_grad reshape round rsqrt sigmoid sign sin softmax sqrt sum tanh
+syntax keyword kdslBuiltin tiles transpose trunc view where zeros zeros_like
 
 syntax match kdslDefinition /\h\w*/ contained
 syntax match kdslNumber /\v\c(<\d[0-9_]*(\.[0-9_]*)?|\.\d[0-9_]*)(e[+-]?[0-9_]+)?j?/

@@ -1,0 +1,10 @@
+// The families of built-ins, with their headings in the reference.
+#include "check/builtins/builtins.h"
+
+const Family builtin_families[] = {
+    {"Elementwise", elementwise_builtins}, {"Reducing", reduction_builtins},
+    {"Rearranging", view_builtins},        {"Making", creation_builtins},
+    {"Memory", scratch_builtins},          {"Grids", grid_builtins},
+    {"Gradients", gradient_builtins},      {"Output", print_builtins},
+    {"Intrinsics", intrinsic_builtins},    {0},
+};

@@ -1,0 +1,50 @@
+// Checks a `fn` of the library by itself, on scalars, for expansion and differentiation to copy.
+#include "check/evaluate.h"
+
+Program *check_library(Arena *arena, int count, const Ability *abilities) {
+    Program *program =
+        program_new(arena, MAKE(arena, Diagnostics, arena), NEW(arena, CheckOptions));
+    for (const Ability *each = abilities; each < abilities + count; each++)
+        program_predeclare(program, each->name, false,
+                           (Value){VALUE_CONSTANT, .constant = constant_bool(each->is_present)});
+    return program;
+}
+
+static void add_results(Checker *c, const Value *value) {
+    if (value_is_sequence(value)) {
+        for (int i = 0; i < value->count; i++) add_results(c, value->items[i]);
+    } else if (expect_numeric(c, value, "the result")) {
+        LIST_PUSH(c->arena, c->builder.function->results, value_inst(c, value));
+    }
+}
+
+static Function *instantiate(Program *program, Global *helper, int count, const DType *dtypes) {
+    Checker c = checker_new(program, helper->name.text, (Span){0});
+    Function *function = c.builder.function;
+    c.scalar_only = true;
+    c.callee = function->name;
+    const Value **arguments = NEW_ARRAY(c.arena, const Value *, count);
+    for (int i = 0; i < count; i++) {
+        LIST_PUSH(c.arena, function->parameters, (Parameter){PARAMETER_SCALAR, .dtype = dtypes[i]});
+        arguments[i] = value_computed(&c, build_parameter(&c.builder, i, dtypes[i]));
+    }
+    const Value *result = call_helper(&c, helper, count, arguments, NULL);
+    if (result) add_results(&c, result);
+    return function;
+}
+
+// An error here is a fault of the compiler's, not of the program's.
+const Function *check_instance(Program *library, const char *name, int count, const DType *dtypes) {
+    Text text = {.arena = library->arena};
+    text_print(&text, "the library's `%s` of", name);
+    for (int i = 0; i < count; i++) text_print(&text, " %s", dtype_name(dtypes[i]));
+    void **instance = map_slot(library->arena, &library->instances, text.bytes, text.length);
+    if (*instance) return *instance;
+
+    Global *helper = program_builtin(library, name, true);
+    if (helper) *instance = instantiate(library, helper, count, dtypes);
+    if (helper && library->diagnostics->error_count == 0) return *instance;
+    text_print(&text, helper ? " does not check:\n" : " is missing");
+    diagnostics_render(library->diagnostics, &text, false);
+    arena_abandon(library->arena, text_string(&text));
+}

@@ -1,0 +1,54 @@
+// What each of the library's math functions means, in the C library's terms. The interpreter and
+// the folding of constants go by this, and never by the library's own formulas.
+#include "interp/interp.h"
+
+#include <complex.h>
+#include <math.h>
+#include <string.h>
+
+struct Reference {
+    const char *name;
+    double (*unary)(double);
+    double complex (*on_complex)(double complex);
+    double (*binary)(double, double);
+};
+
+static double rsqrt_of(double x) { return 1 / sqrt(x); }
+static double sigmoid_of(double x) { return x < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x)); }
+
+// clang-format off
+static const Reference references[] = {
+    {"cos", cos},
+    {"erf", erf},
+    {"exp", exp, cexp},
+    {"exp2", exp2},
+    {"expm1", expm1},
+    {"log", log},
+    {"log10", log10},
+    {"log1p", log1p},
+    {"log2", log2},
+    {"rsqrt", rsqrt_of},
+    {"sigmoid", sigmoid_of},
+    {"sin", sin},
+    {"tanh", tanh},
+};
+// clang-format on
+
+const Reference *reference_find(const Definition *callee) {
+    for (int i = 0; i < COUNT_OF(references); i++)
+        if (!strcmp(references[i].name, callee->name)) return &references[i];
+    return NULL;
+}
+
+bool reference_apply(const Reference *reference, const Constant *operands, Constant *result) {
+    double a = operands[0].real;
+    if (!reference || (operands[0].kind == KIND_COMPLEX && !reference->on_complex)) return false;
+    if (operands[0].kind == KIND_COMPLEX) {
+        double complex value = reference->on_complex(__builtin_complex(a, operands[0].imaginary));
+        *result = constant_complex(creal(value), cimag(value));
+    } else {
+        *result = constant_float(reference->unary ? reference->unary(a)
+                                                  : reference->binary(a, operands[1].real));
+    }
+    return true;
+}
