@@ -10,9 +10,9 @@ static void print_function(const char *name, const char *family, const char *par
 }
 
 int main(void) {
-    for (const Family *family = builtin_families; family->rows; family++)
-        for (const Builtin *row = family->rows; row->name; row++)
-            print_function(row->name, family->name, row->parameters, row->summary);
+    for (const BuiltinTable *table = builtin_tables; table->rows; table++)
+        for (const Builtin *row = table->rows; row->name; row++)
+            print_function(row->name, table->family, row->parameters, row->summary);
     for (int i = 0; i < library_count; i++) {
         const Definition *row = &library_definitions[i];
         print_function(row->name, row->family, row->parameters, row->summary);

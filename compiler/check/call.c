@@ -113,18 +113,17 @@ static bool match(Checker *c, Signature *signature, int count, const Value *cons
     return true;
 }
 
-static const Value *call_builtin(Checker *c, const Builtin *builtin, int count,
-                                 const Value *const *values, const Name *keywords) {
-    Signature signature = builtin_signature(c, builtin->name, builtin->parameters);
-    const Slot *slots = signature.slots;
-    if (!match(c, &signature, count, values, keywords)) return NULL;
-    Call call = {.builtin = builtin};
+// Matches a built-in's parameters. `None` for an optional one is the same as leaving it out.
+static bool match_builtin(Checker *c, const char *name, const char *parameters, int count,
+                          const Value *const *values, const Name *keywords, Call *call) {
+    Signature signature = builtin_signature(c, name, parameters);
+    if (!match(c, &signature, count, values, keywords)) return false;
     for (int i = 0; i < signature.count; i++) {
-        const Value *value = slots[i].value;
-        call.arguments[i] =
-            value && slots[i].is_optional && value->kind == VALUE_NONE ? NULL : value;
+        const Slot *slot = &signature.slots[i];
+        if (slot->value && !(slot->is_optional && slot->value->kind == VALUE_NONE))
+            call->arguments[i] = slot->value;
     }
-    return builtin->check(c, &call);
+    return true;
 }
 
 void call_report_recursion(Program *program, const Global *helper, Span span) {
@@ -134,7 +133,7 @@ void call_report_recursion(Program *program, const Global *helper, Span span) {
 }
 
 static bool may_inline(Checker *c, const Global *helper) {
-    bool is_too_deep = c->call_depth >= LIMIT_CALL_DEPTH && !helper->library;
+    bool is_too_deep = c->call_depth >= LIMIT_CALL_DEPTH && !helper->definition;
     if (helper->active) {
         call_report_recursion(c->program, helper, c->builder.span);
     } else if (is_too_deep) {
@@ -164,52 +163,55 @@ static const Value *inline_body(Checker *c, const Decl *decl, Signature *signatu
 const Value *call_helper(Checker *c, Global *helper, int count, const Value *const *values,
                          const Name *keywords) {
     const Decl *decl = program_declaration(c->program, helper);
-    const Definition *library = helper->library;
-    Signature signature = library ? builtin_signature(c, library->name, library->parameters)
-                                  : helper_signature(c, decl);
+    const Definition *definition = helper->definition;
+    Signature signature = definition
+                              ? builtin_signature(c, definition->name, definition->parameters)
+                              : helper_signature(c, decl);
     if (!match(c, &signature, count, values, keywords) || !may_inline(c, helper)) return NULL;
 
     const Span *caller = c->caller;
-    const char *callee = c->callee;
+    const char *outer_call = c->library_call;
     const Inst *loop = c->loop;
     int errors = c->errors_before_call;
-    if (!library || !callee) {
+    if (!definition || !outer_call) {
         c->caller = arena_copy(c->arena, &c->builder.span, sizeof(Span));
-        c->callee = library ? library->name : NULL;
+        c->library_call = definition ? definition->name : NULL;
         c->errors_before_call = c->diagnostics->error_count;
     }
     c->loop = NULL;
     c->call_depth++;
     helper->seen = helper->active = true;
-    const Value *result = inline_body(c, decl, &signature, library && !callee);
+    const Value *result = inline_body(c, decl, &signature, definition && !outer_call);
     helper->active = false;
     c->call_depth--;
     c->errors_before_call = errors;
     c->loop = loop;
-    c->callee = callee;
+    c->library_call = outer_call;
     c->caller = caller;
     return result ? value_new(c, result) : NULL;
 }
 
-// A math function is one instruction until expansion, so its body is not even parsed.
-static const Value *call_math(Checker *c, const Definition *callee, int count,
-                              const Value *const *values, const Name *keywords) {
-    Signature signature = builtin_signature(c, callee->name, callee->parameters);
-    if (!match(c, &signature, count, values, keywords)) return NULL;
-    const Value *operands[3] = {0};
-    for (int i = 0; i < signature.count; i++) operands[i] = signature.slots[i].value;
-    return elementwise_apply(c, OP_CALL, callee, operands);
+// `f32(x)` converts, as NumPy's scalar types do: a constant must fit.
+static const Value *call_dtype(Checker *c, DType dtype, const Value *x) {
+    if (!expect_numeric(c, x, "`x`")) return NULL;
+    if (x->kind == VALUE_CONSTANT) return value_computed(c, value_convert(c, x, dtype));
+    return elementwise_astype(c, x, dtype);
 }
 
-// `f32(x)` converts, as NumPy's scalar types do: a constant must fit.
-static const Value *call_dtype(Checker *c, DType dtype, int count, const Value *const *values,
-                               const Name *keywords) {
-    Signature signature = builtin_signature(c, dtype_name(dtype), "x");
-    if (!match(c, &signature, count, values, keywords) || !expect_numeric(c, values[0], "`x`"))
+static const Value *call_function(Checker *c, const Value *function, int count,
+                                  const Value *const *values, const Name *keywords) {
+    const Builtin *builtin = function->builtin;
+    Call call = {builtin};
+    if (builtin)
+        return match_builtin(c, builtin->name, builtin->parameters, count, values, keywords, &call)
+                   ? builtin->check(c, &call)
+                   : NULL;
+    const Definition *math = function->helper->definition;
+    if (!math || !math->gradient) return call_helper(c, function->helper, count, values, keywords);
+    // A math function is one instruction until expansion, so its body is not even parsed.
+    if (!match_builtin(c, math->name, math->parameters, count, values, keywords, &call))
         return NULL;
-    if (values[0]->kind == VALUE_CONSTANT)
-        return value_computed(c, value_convert(c, values[0], dtype));
-    return elementwise_astype(c, values[0], dtype);
+    return elementwise_apply(c, OP_CALL, math, call.arguments);
 }
 
 static void report_not_callable(Checker *c, const Expr *call, const Value *callee) {
@@ -236,13 +238,10 @@ const Value *call_evaluate(Checker *c, const Expr *call) {
     if (call->is_method && !values[0]) return NULL; // `np.relu(x)` is one mistake.
     const Value *callee = scope_find(c, call->name, call->is_method ? NAME_METHOD : NAME_PLAIN);
     if (!callee || is_poisoned) return NULL;
-    if (callee->kind == VALUE_DTYPE) return call_dtype(c, callee->dtype, count, values, keywords);
-    if (callee->kind != VALUE_FUNCTION) {
+    if (callee->kind == VALUE_FUNCTION) return call_function(c, callee, count, values, keywords);
+    if (callee->kind != VALUE_DTYPE)
         report_not_callable(c, call, callee);
-        return NULL;
-    }
-    if (callee->builtin) return call_builtin(c, callee->builtin, count, values, keywords);
-    const Definition *library = callee->helper->library;
-    if (library && library->gradient) return call_math(c, library, count, values, keywords);
-    return call_helper(c, callee->helper, count, values, keywords);
+    else if (match_builtin(c, dtype_name(callee->dtype), "x", count, values, keywords, &(Call){0}))
+        return call_dtype(c, callee->dtype, values[0]);
+    return NULL;
 }

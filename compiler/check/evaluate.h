@@ -10,10 +10,10 @@ enum { LIMIT_CALL_DEPTH = 64 };
 // A `const`, a `fn` or a built-in name.
 typedef struct Global {
     Name name;
-    const Decl *decl;          // NULL if only `-D` defines it, or the library's is not parsed yet.
-    const Definition *library; // If it is the library's.
-    bool is_public;            // A built-in name that users see.
-    const Expr *definition; // A const's, from `-D` or its declaration; NULL after a syntax error.
+    const Decl *decl; // NULL if only `-D` defines it, or the library's is not parsed yet.
+    const Definition *definition; // If it is the library's.
+    bool is_public;               // A built-in name that users see.
+    const Expr *initializer; // A const's, from `-D` or its declaration; NULL after a syntax error.
     const Value *value;
     bool evaluated;
     bool seen;   // A helper whose body has been checked.

@@ -62,7 +62,7 @@ static const Value *evaluate_floor_division(Checker *c, const Expr *expr) {
     const Value *value = evaluate_binary(c, expr);
     const char *after = expr->span.source->text + expr->span.end;
     bool ends_line = expr->right->kind == EXPR_NAME && after[strspn(after, " \t")] == '\n';
-    if (!value && ends_line && !c->callee && diagnostics->all.count > reported)
+    if (!value && ends_line && !c->library_call && diagnostics->all.count > reported)
         diagnostic_help(diagnostics->all.items[diagnostics->all.count - 1],
                         "`//` is floor division; a comment starts with `#`");
     return value;

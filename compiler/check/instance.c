@@ -22,7 +22,7 @@ static Function *instantiate(Program *program, Global *helper, int count, const 
     Checker c = checker_new(program, helper->name.text, (Span){0});
     Function *function = c.builder.function;
     c.scalar_only = true;
-    c.callee = function->name;
+    c.library_call = function->name;
     const Value **arguments = NEW_ARRAY(c.arena, const Value *, count);
     for (int i = 0; i < count; i++) {
         LIST_PUSH(c.arena, function->parameters, (Parameter){PARAMETER_SCALAR, .dtype = dtypes[i]});

@@ -34,7 +34,7 @@ Checker checker_new(Program *program, const char *name, Span span) {
 }
 
 Span checker_span(const Checker *c, Span span) {
-    if (c->callee && c->caller) return *c->caller;
+    if (c->library_call && c->caller) return *c->caller;
     span.caller = c->caller;
     return span;
 }
@@ -51,8 +51,8 @@ Program *program_new(Arena *arena, Diagnostics *diagnostics, const CheckOptions 
     Program *program =
         MAKE(arena, Program, .arena = arena, .diagnostics = diagnostics,
              .options = arena_copy(arena, options, sizeof *options), .default_float = DTYPE_F32);
-    for (const Family *family = builtin_families; family->rows; family++)
-        for (const Builtin *row = family->rows; row->name; row++)
+    for (const BuiltinTable *table = builtin_tables; table->rows; table++)
+        for (const Builtin *row = table->rows; row->name; row++)
             program_predeclare(program, row->name, row->summary != NULL,
                                (Value){VALUE_FUNCTION, .builtin = row});
     for (DType dtype = 0; dtype < DTYPE_COUNT; dtype++) {
@@ -76,7 +76,7 @@ Global *program_builtin(Program *program, const char *name, bool in_library) {
     Global *global = map_find(&program->builtins, name, strlen(name));
     const Definition *definition = global ? NULL : library_find(name);
     if (definition) {
-        global = MAKE(program->arena, Global, {definition->name}, .library = definition,
+        global = MAKE(program->arena, Global, {definition->name}, .definition = definition,
                       .is_public = definition->summary != NULL);
         *map_slot(program->arena, &program->builtins, name, strlen(name)) = global;
     }
@@ -84,9 +84,9 @@ Global *program_builtin(Program *program, const char *name, bool in_library) {
 }
 
 const Decl *program_declaration(Program *program, Global *global) {
-    if (global->decl || !global->library) return global->decl;
+    if (global->decl || !global->definition) return global->decl;
     Arena *arena = program->arena;
-    const char *text = global->library->text;
+    const char *text = global->definition->text;
     Source *source = source_from_bytes(arena, global->name.text, text, strlen(text));
     source->built_in = true;
     global->decl =
@@ -94,7 +94,7 @@ const Decl *program_declaration(Program *program, Global *global) {
     if (global->decl->is_broken)
         arena_abandon(arena,
                       arena_format(arena, "the library's `%s` does not parse", source->path));
-    global->definition = global->decl->value;
+    global->initializer = global->decl->value;
     return global->decl;
 }
 
@@ -103,7 +103,7 @@ Global *program_global(const Program *program, const char *name) {
 }
 
 bool program_is_helper(const Global *global) {
-    if (global->library) return global->library->parameters != NULL;
+    if (global->definition) return global->definition->parameters != NULL;
     return global->decl && global->decl->kind == DECL_FN;
 }
 
@@ -124,7 +124,7 @@ static void declare_global(Program *program, const Decl *decl) {
     }
     Global *global = add_global(program, decl->name);
     global->decl = decl;
-    if (decl->kind == DECL_CONST && !decl->is_broken) global->definition = decl->value;
+    if (decl->kind == DECL_CONST && !decl->is_broken) global->initializer = decl->value;
 }
 
 static bool is_compile_time(const Value *value) {
@@ -141,7 +141,7 @@ static const Value *evaluate_const(Program *program, const Global *global) {
     Checker c = checker_new(program, global->name.text, global->name.span);
     memory_begin(&c);
     memory_enter(&c);
-    const Value *value = expression_evaluate(&c, global->definition);
+    const Value *value = expression_evaluate(&c, global->initializer);
     memory_leave(&c, global->name.span, NULL);
     memory_end(&c);
     if (!value || is_compile_time(value)) return value;
@@ -155,12 +155,12 @@ static const Value *evaluate_const(Program *program, const Global *global) {
 const Value *program_value(Program *program, Global *global) {
     if (global->evaluated) return global->value;
     if (program_is_helper(global)) {
-        if (global->library || !global->decl->is_broken)
+        if (global->definition || !global->decl->is_broken)
             global->value = MAKE(program->arena, Value, .kind = VALUE_FUNCTION, .helper = global);
     } else if (global->active) {
         diagnostic_error(program->diagnostics, ERROR_NAME, global->name.span,
                          "`%s` is defined in terms of itself", global->name.text);
-    } else if (global->library || global->definition) {
+    } else if (global->definition || global->initializer) {
         program_declaration(program, global);
         global->active = true;
         global->value = evaluate_const(program, global);
@@ -238,7 +238,7 @@ static void apply_define(Program *program, const Setting *setting) {
         diagnostic_error(program->diagnostics, ERROR_NAME, global->name.span,
                          "`-D` cannot set `%s`, which is not a `const`", setting->name);
     else
-        global->definition = parse_expression(arena, program->diagnostics, source);
+        global->initializer = parse_expression(arena, program->diagnostics, source);
 }
 
 static void find_default_float(Program *program) {
@@ -251,7 +251,7 @@ static void find_default_float(Program *program) {
         return;
     }
     diagnostic_error(program->diagnostics, value->kind == VALUE_DTYPE ? ERROR_VALUE : ERROR_TYPE,
-                     global->definition ? global->definition->span : global->name.span,
+                     global->initializer ? global->initializer->span : global->name.span,
                      "`default_float` must be `f32` or `f64`");
     global->value = NULL;
 }

@@ -176,7 +176,7 @@ static bool is_protected(Checker *c, const Global *builtin, const Global *global
     const File *declarer = map_get(&c->program->files, global->name.span.source);
     const File *user = map_get(&c->program->files, use.span.source);
     if (!declarer || !user || declarer->order <= user->order) return false;
-    if (!builtin->library && builtin->value->kind != VALUE_FUNCTION)
+    if (!builtin->definition && builtin->value->kind != VALUE_FUNCTION)
         return strcmp(use.text, "default_float") != 0;
     return strstr(protected_functions, arena_format(c->arena, " %s ", use.text)) != NULL;
 }

@@ -4,7 +4,7 @@
 
 static void declare(Checker *c, const Expr *pattern, const Value *value) {
     if (pattern->kind == EXPR_NAME) {
-        if (value && !c->callee) memory_name(c, value, pattern->name.text);
+        if (value && !c->library_call) memory_name(c, value, pattern->name.text);
         scope_declare(c, pattern->name, value);
         return;
     }
@@ -20,16 +20,11 @@ static void declare(Checker *c, const Expr *pattern, const Value *value) {
 
 static const Value *copy_to_storage(Checker *c, const Value *value) {
     if (value->kind == VALUE_GRID) return grid_snapshot(c, value);
-    Inst *inst = expect_numeric(c, value, "the value of a `var`") ? value_inst(c, value) : NULL;
-    Value *storage = inst ? memory_allocate(c, NULL, inst->dtype, &inst->shape, NULL) : NULL;
-    if (!storage) return NULL;
-    storage->defaulted = value_derived(c, inst, value)->defaulted;
-    value_store(c, storage->view, inst);
-    return storage;
+    return expect_numeric(c, value, "the value of a `var`") ? allocate_copy(c, value) : NULL;
 }
 
 static void check_var(Checker *c, const Stmt *stmt) {
-    int start = c->operations;
+    int start = c->allocations;
     const Value *value = expression_evaluate(c, stmt->value);
     if (value && value->born <= start) value = copy_to_storage(c, value);
     declare(c, stmt->target, value);
@@ -246,7 +241,7 @@ static bool check_block(Checker *c, const StmtList *body, Span end, const Value 
     Span outer = c->builder.span;
     bool returned = false;
     scope_enter(c, false);
-    if (!c->callee) memory_enter(c);
+    if (!c->library_call) memory_enter(c);
     for (int i = 0; i < body->count && !returned; i++) {
         const Stmt *stmt = body->items[i];
         c->builder.span = checker_span(c, stmt->span);
@@ -254,7 +249,7 @@ static bool check_block(Checker *c, const StmtList *body, Span end, const Value 
             stmt->kind != STMT_LET && stmt->kind != STMT_CALL && stmt->kind != STMT_RETURN;
         returned = !checker_spend(c, is_operation, 1) || check_statement(c, stmt, result);
     }
-    if (!c->callee) memory_leave(c, checker_span(c, end), *result);
+    if (!c->library_call) memory_leave(c, checker_span(c, end), *result);
     scope_leave(c);
     c->builder.span = outer;
     return returned;

@@ -83,12 +83,6 @@ static bool apply_integer(Op op, DType dtype, const Constant *operands, Constant
     case OP_ADD_FITS: GIVES(of_bool(fits_i64(a + b)));
     case OP_SUB_FITS: GIVES(of_bool(fits_i64(a - b)));
     case OP_MUL_FITS: GIVES(of_bool(fits_i64(a * b)));
-    case OP_IMAG: GIVES(of_integer(0));
-    case OP_FLOOR:
-    case OP_CEIL:
-    case OP_ROUND:
-    case OP_TRUNC:
-    case OP_REAL: GIVES(operands[0]);
     default: return false;
     }
 }
@@ -138,8 +132,6 @@ static bool apply_float(Op op, DType dtype, const Constant *operands, Constant *
     case OP_LT: GIVES(of_bool(a < b));
     case OP_LE: GIVES(of_bool(a <= b));
     case OP_COMPLEX: GIVES(constant_complex(a, b));
-    case OP_IMAG: GIVES(of_float(0));
-    case OP_REAL: GIVES(operands[0]);
     default: return false;
     }
 }

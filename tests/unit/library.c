@@ -50,6 +50,8 @@ static void test_laziness(Unit *unit) {
 }
 
 static void expect_straight_line(Unit *unit, const Function *instance, int results) {
+    LIST_EACH (result, instance->results)
+        EXPECT(unit, (*result)->dtype == instance->parameters.items[0].dtype);
     EXPECT(unit, instance->results.count == results && !function_verify(instance));
     BLOCK_EACH (inst, instance->body)
         EXPECT(unit,
@@ -84,7 +86,7 @@ static void test(Unit *unit, int rounds) {
         const Definition *definition = &library_definitions[i];
         // A built-in in C of the same name would hide it.
         Global *global = program_builtin(program, definition->name, true);
-        if (!EXPECT(unit, global->library == definition)) continue;
+        if (!EXPECT(unit, global->definition == definition)) continue;
         const Decl *decl = program_declaration(program, global);
         EXPECT(unit, !strcmp(decl->name.text, definition->name));
         if (definition->gradient && EXPECT(unit, definition->arity <= 2))

@@ -1,7 +1,7 @@
 // The families of built-ins, with their headings in the reference.
 #include "check/builtins/builtins.h"
 
-const Family builtin_families[] = {
+const BuiltinTable builtin_tables[] = {
     {"Elementwise", elementwise_builtins}, {"Reducing", reduction_builtins},
     {"Rearranging", view_builtins},        {"Making", creation_builtins},
     {"Memory", scratch_builtins},          {"Grids", grid_builtins},

@@ -23,13 +23,13 @@ struct Builtin {
     const char *summary; // Its entry in the reference. Without one, only the library sees it.
 };
 
-// A heading of the reference, and a table. Each list ends with an empty row.
-typedef struct Family {
-    const char *name;
+// Each table ends with an empty row, and so does the list of them.
+typedef struct BuiltinTable {
+    const char *family; // Its heading in the reference.
     const Builtin *rows;
-} Family;
+} BuiltinTable;
 
-extern const Family builtin_families[];
+extern const BuiltinTable builtin_tables[];
 extern const Builtin elementwise_builtins[], reduction_builtins[], view_builtins[],
     creation_builtins[], print_builtins[], scratch_builtins[], grid_builtins[], gradient_builtins[],
     intrinsic_builtins[];

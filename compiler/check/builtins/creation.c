@@ -3,28 +3,35 @@
 
 #include <string.h>
 
-// What `full` and `full_like` have settled before they come to their common keywords.
-typedef struct Fill {
-    Shape shape;
-    const Value *value;
-    const Value *model; // Gives the dtype and the region, unless keywords do.
-} Fill;
+// Where the arguments of `full` and `full_like` are, after the first.
+enum { FILL_VALUE = 1, FILL_DTYPE, FILL_DEVICE, FILL_GRAD, FILL_BUFFER, FILL_NAME, FILL_SHAPE };
 
-enum { KEYWORD_DTYPE, KEYWORD_DEVICE, KEYWORD_GRAD, KEYWORD_BUFFER, KEYWORD_NAME, KEYWORD_SHAPE };
-
-static bool check_fill_keywords(Checker *c, const Value *const *keywords, DType dtype) {
+// Reads all but the first argument. `model` gives the dtype and the region, unless others do.
+static bool read_fill(Checker *c, const Value *const *arguments, const Value *model,
+                      Request *request, bool *is_leaf) {
+    const Value *value = arguments[FILL_VALUE], *region = arguments[FILL_BUFFER];
     const char *device = "cpu";
-    bool requires_grad = false;
-    const Value *region = keywords[KEYWORD_BUFFER];
-    if (!expect_string(c, keywords[KEYWORD_DEVICE], "`device`", &device) ||
-        !expect_bool(c, keywords[KEYWORD_GRAD], "`requires_grad`", &requires_grad))
+    if (value_is_sequence(value) || (value_is_numeric(value) && value_shape(value)->rank)) {
+        diagnostic_help(expect_failed(c, value, "`fill_value`", "a scalar"),
+                        "to repeat a tensor, use `broadcast_to(x, shape)`");
+        return false;
+    }
+    if (!expect_numeric(c, value, "`fill_value`")) return false;
+    request->dtype = value_dtype(c, model ? model : value);
+    request->region = region ? region->region : model ? model->region : NULL;
+    request->defaulted = !arguments[FILL_DTYPE] && dtype_kind(request->dtype) >= KIND_FLOAT &&
+                         value_is_defaulted(c, model ? model : value);
+    if (!expect_dtype(c, arguments[FILL_DTYPE], "`dtype`", &request->dtype) ||
+        !expect_string(c, arguments[FILL_NAME], "`name`", &request->label) ||
+        !expect_string(c, arguments[FILL_DEVICE], "`device`", &device) ||
+        !expect_bool(c, arguments[FILL_GRAD], "`requires_grad`", is_leaf))
         return false;
     if (strcmp(device, "cpu") != 0)
-        REPORT_AT(c, VALUE, keywords[KEYWORD_DEVICE]->span,
+        REPORT_AT(c, VALUE, arguments[FILL_DEVICE]->span,
                   "there is no such device: this build has only \"cpu\"");
-    else if (requires_grad && dtype_kind(dtype) < KIND_FLOAT)
-        REPORT_AT(c, TYPE, keywords[KEYWORD_GRAD]->span, "`%s` tensors cannot have gradients",
-                  dtype_name(dtype));
+    else if (*is_leaf && dtype_kind(request->dtype) < KIND_FLOAT)
+        REPORT_AT(c, TYPE, arguments[FILL_GRAD]->span, "`%s` tensors cannot have gradients",
+                  dtype_name(request->dtype));
     else if (region && region->kind != VALUE_REGION)
         expect_failed(c, region, "`buffer`", "a region, such as `sbuf`");
     else
@@ -32,47 +39,22 @@ static bool check_fill_keywords(Checker *c, const Value *const *keywords, DType 
     return false;
 }
 
-static const Value *fill(Checker *c, const Fill *request, const Value *const *keywords) {
-    const Value *value = request->value, *model = request->model;
-    if (value_is_sequence(value) || (value_is_numeric(value) && value_shape(value)->rank)) {
-        diagnostic_help(expect_failed(c, value, "`fill_value`", "a scalar"),
-                        "to repeat a tensor, use `broadcast_to(x, shape)`");
-        return NULL;
-    }
-    if (!expect_numeric(c, value, "`fill_value`")) return NULL;
-    DType dtype = value_dtype(c, model ? model : value);
-    const char *name = NULL;
-    if (!expect_dtype(c, keywords[KEYWORD_DTYPE], "`dtype`", &dtype) ||
-        !expect_string(c, keywords[KEYWORD_NAME], "`name`", &name) ||
-        !check_fill_keywords(c, keywords, dtype))
-        return NULL;
-    Inst *inst = array_element(c, value, dtype);
-    if (!inst) return NULL;
-
-    const Value *placed = keywords[KEYWORD_BUFFER] ? keywords[KEYWORD_BUFFER] : model;
-    Value *result = memory_allocate(c, placed ? placed->region : NULL, dtype, &request->shape,
-                                    name && *name ? name : NULL);
-    if (!result) return NULL;
-    result->defaulted = !keywords[KEYWORD_DTYPE] && dtype_kind(dtype) >= KIND_FLOAT &&
-                        value_is_defaulted(c, model ? model : value);
-    value_store(c, result->view, inst);
-    if (keywords[KEYWORD_GRAD] && keywords[KEYWORD_GRAD]->constant.integer)
-        grad_mark(c->arena, &c->gradients, result->view->frame->storage, MARK_LEAF);
-    return result;
-}
-
+// Both `full` and `full_like`, whose variant is 1.
 static const Value *call_full(Checker *c, const Call *call) {
-    Fill request = {.value = call->arguments[1]};
-    if (!integer_shape(c, call->arguments[0], "`size`", &request.shape)) return NULL;
-    return fill(c, &request, call->arguments + 2);
-}
-
-static const Value *call_full_like(Checker *c, const Call *call) {
-    const Value *model = call->arguments[0], *shape = call->arguments[2 + KEYWORD_SHAPE];
-    if (!expect_numeric(c, model, "`x`")) return NULL;
-    Fill request = {*value_shape(model), call->arguments[1], model};
-    if (shape && !integer_shape(c, shape, "`shape`", &request.shape)) return NULL;
-    return fill(c, &request, call->arguments + 2);
+    const Value *model = call->builtin->variant ? call->arguments[0] : NULL;
+    const Value *size = call->arguments[model ? FILL_SHAPE : 0];
+    if (model && !expect_numeric(c, model, "`x`")) return NULL;
+    Request request = {.shape = model ? *value_shape(model) : (Shape){0}};
+    bool is_leaf = false;
+    if ((size && !integer_shape(c, size, model ? "`shape`" : "`size`", &request.shape)) ||
+        !read_fill(c, call->arguments, model, &request, &is_leaf))
+        return NULL;
+    Inst *element = array_element(c, call->arguments[FILL_VALUE], request.dtype);
+    const Value *result = element ? allocate_request(c, &request) : NULL;
+    if (!result) return NULL;
+    value_store(c, result->view, element);
+    if (is_leaf) grad_mark(c->arena, &c->gradients, result->view->frame->storage, MARK_LEAF);
+    return result;
 }
 
 static const Value *call_array(Checker *c, const Call *call) {
@@ -174,7 +156,7 @@ const Builtin creation_builtins[] = {
     {"full_like",
      "x, fill_value, dtype=None, device=\"cpu\", requires_grad=False, buffer=None, name=\"\", *, "
      "shape=None",
-     call_full_like, 0, "`full` with the shape, dtype and region of `x`."},
+     call_full, 1, "`full` with the shape, dtype and region of `x`."},
     {"array", "items, dtype=None", call_array, 0,
      "From nested lists of numbers or tensors, converted as by `full`."},
     {"arange", "start=0, stop=None, step=1, dtype=None", call_arange, 0,

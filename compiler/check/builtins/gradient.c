@@ -20,12 +20,8 @@ static bool expect_real(Checker *c, const Value *value) {
 // A leaf is always storage. One that is never stored into again is later replaced by its value.
 static const Value *call_requires_grad(Checker *c, const Call *call) {
     const Value *x = call->arguments[0];
-    Inst *inst = expect_differentiable(c, x, "`x`") ? value_inst(c, x) : NULL;
-    Value *leaf = inst ? memory_allocate(c, NULL, inst->dtype, &inst->shape, NULL) : NULL;
-    if (!leaf) return NULL;
-    leaf->defaulted = value_is_defaulted(c, x);
-    value_store(c, leaf->view, inst);
-    grad_mark(c->arena, &c->gradients, leaf->view->frame->storage, MARK_LEAF);
+    const Value *leaf = expect_differentiable(c, x, "`x`") ? allocate_copy(c, x) : NULL;
+    if (leaf) grad_mark(c->arena, &c->gradients, leaf->view->frame->storage, MARK_LEAF);
     return leaf;
 }
 

@@ -3,7 +3,7 @@
 
 // Reads `tile_shape` or `block_shape`, and returns its length, or 0 after an error.
 static int read_nominal(Checker *c, const Value *value, const char *what, int64_t *extents) {
-    bool is_sequence = value->kind == VALUE_TUPLE || value->kind == VALUE_LIST;
+    bool is_sequence = value_is_sequence(value);
     if (!is_sequence && !value_is_numeric(value)) {
         expect_failed(c, value, what, "a tuple of integers");
         return 0;

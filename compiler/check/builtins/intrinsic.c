@@ -42,7 +42,7 @@ static const Value *call_kind(Checker *c, const Call *call) {
 static const Value *call_refuse(Checker *c, const Call *call) {
     ErrorClass error = ERROR_CLASS_COUNT - 1;
     while (error && strcmp(error_class_name(error), call->arguments[0]->string) != 0) error--;
-    diagnostic_error(c->diagnostics, error, c->builder.span, "`%s` %s", c->callee,
+    diagnostic_error(c->diagnostics, error, c->builder.span, "`%s` %s", c->library_call,
                      call->arguments[1]->string);
     return NULL;
 }

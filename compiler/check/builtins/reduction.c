@@ -81,7 +81,7 @@ static const Value *call_sum(Checker *c, const Call *call) {
     return value_computed(c, restore_axes(c, &reduction, build_convert(&c->builder, total, dtype)));
 }
 
-// How many elements a reduction along `axis` combines, as an untyped float.
+// How many elements a reduction along `axis` combines, as an untyped float; `None` for no axes.
 static const Value *call_count(Checker *c, const Call *call) {
     Builder *builder = &c->builder;
     const Shape *shape = value_shape(call->arguments[0]);
@@ -93,21 +93,20 @@ static const Value *call_count(Checker *c, const Call *call) {
         Inst *extent = build_convert(builder, build_sym(builder, shape->extents[axis]), DTYPE_F64);
         count = count ? BUILD(builder, OP_MUL, count, extent) : extent;
     }
-    return count ? VALUE(c, COMPUTED, .inst = count, .untyped = true)
-                 : value_constant(c, constant_float(1));
+    return count ? VALUE(c, COMPUTED, .inst = count, .untyped = true) : value_none(c);
 }
 
 static bool check_ordered(Checker *c, const Call *call, const Reduction *reduction) {
     if (dtype_kind(reduction->inst->dtype) != KIND_COMPLEX) return true;
     REPORT(c, TYPE, "`%s` is not defined on complex numbers, which have no order",
-           c->callee ? c->callee : call->builtin->name);
+           c->library_call ? c->library_call : call->builtin->name);
     return false;
 }
 
 // Whether `max(a, b)` was written for `maximum(a, b)`.
 static bool has_two_operands(const Checker *c, const Call *call) {
     const Value *x = call->arguments[0], *axis = call->arguments[1];
-    return axis && !c->callee && value_is_numeric(x) && value_is_numeric(axis) &&
+    return axis && !c->library_call && value_is_numeric(x) && value_is_numeric(axis) &&
            (axis->kind != VALUE_CONSTANT || !value_is_integer(c, axis) ||
             value_shape(x)->rank == 0);
 }

@@ -153,8 +153,7 @@ static const char *describe_contents(Checker *c, const Request *request) {
 static bool read_address(Checker *c, const Request *request, int64_t offsets[2]) {
     const Value *address = request->address;
     int count = region_is_partitioned(request->region) ? 2 : 1;
-    bool fits =
-        (address->kind == VALUE_TUPLE || address->kind == VALUE_LIST) && address->count == count;
+    bool fits = value_is_sequence(address) && address->count == count;
     if (!fits) {
         REPORT(c, ADDRESS, "an `address` in `%s` is `%s`, but this is %s", request->region->name,
                count == 2 ? "(partition_offset, free_offset)" : "(offset,)",
@@ -259,7 +258,7 @@ static const View *lay_out(Checker *c, const Request *request, const Measure *me
 
 // ---- Allocating
 
-Value *allocate_request(Checker *c, const Request *request) {
+const Value *allocate_request(Checker *c, const Request *request) {
     Allocation *allocation =
         MAKE(c->arena, Allocation, .span = c->builder.span, .region = request->region,
              .label = request->label && *request->label ? request->label : NULL);
@@ -287,8 +286,11 @@ Value *allocate_request(Checker *c, const Request *request) {
     return value;
 }
 
-Value *memory_allocate(Checker *c, const Region *region, DType dtype, const Shape *shape,
-                       const char *name) {
-    return allocate_request(
-        c, &(Request){.region = region, .dtype = dtype, .shape = *shape, .label = name});
+const Value *allocate_copy(Checker *c, const Value *value) {
+    Inst *inst = value_inst(c, value);
+    if (!inst) return NULL;
+    const Value *copy = allocate_request(
+        c, &(Request){NULL, inst->dtype, value_derived(c, inst, value)->defaulted, inst->shape});
+    if (copy) value_store(c, copy->view, inst);
+    return copy;
 }

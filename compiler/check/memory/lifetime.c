@@ -85,7 +85,7 @@ const Allocation *lifetime_allocation(Checker *c, const Value *value) {
 }
 
 void memory_name(Checker *c, const Value *value, const char *name) {
-    if (value->kind == VALUE_TUPLE || value->kind == VALUE_LIST)
+    if (value_is_sequence(value))
         for (int i = 0; i < value->count; i++) memory_name(c, value->items[i], name);
     Record *record = record_of(c, value);
     if (!record || !record->renamable) return;
@@ -100,7 +100,7 @@ void memory_name(Checker *c, const Value *value, const char *name) {
 void memory_enter(Checker *c) { LIST_PUSH(c->arena, c->memory->scopes, c->memory->live.count); }
 
 static void mark_kept(Checker *c, const Value *value, bool kept) {
-    if (value->kind == VALUE_TUPLE || value->kind == VALUE_LIST)
+    if (value_is_sequence(value))
         for (int i = 0; i < value->count; i++) mark_kept(c, value->items[i], kept);
     Record *record = record_of(c, value);
     if (record) record->kept = kept;

@@ -38,12 +38,6 @@ const Allocation *lifetime_allocation(Checker *c, const Value *value);
 
 // ---- allocate.c: the limits of regions, and hand placement
 
-// Uninitialized storage, for `var`, `full` and their kin, as `value_allocation` gives it. No extent
-// is negative; the limits of the region and `require_size` are checked here. `name` is the
-// `name=` argument, or NULL.
-Value *memory_allocate(Checker *c, const Region *region, DType dtype, const Shape *shape,
-                       const char *name);
-
 // Storage for a tensor or, if `tile_rank` is not 0, for a grid with these tiles on its last axes.
 typedef struct Request {
     const Region *region; // NULL is `hbm`.
@@ -56,9 +50,11 @@ typedef struct Request {
     const Value *address; // The `address` argument, or NULL.
 } Request;
 
-// As `memory_allocate`. The result has the shape requested, unless it is for a grid that shares
-// bytes with another allocation: then see LAYOUT_SLOTS.
-Value *allocate_request(Checker *c, const Request *request);
+// Uninitialized storage, as `value_allocation` gives it. No extent is negative; the limits of the
+// region and `require_size` are checked here. The result has the shape requested, unless it is for
+// a grid that shares bytes with another allocation: then see LAYOUT_SLOTS.
+const Value *allocate_request(Checker *c, const Request *request);
+const Value *allocate_copy(Checker *c, const Value *value); // Of a numeric value, in `hbm`.
 
 // Reads the `buffer`, `name` and `address` arguments into a request. Any of them may be NULL.
 bool allocate_options(Checker *c, const Value *buffer, const Value *name, const Value *address,

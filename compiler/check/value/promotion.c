@@ -64,7 +64,8 @@ static const Rule rules[OP_COUNT] = {
 };
 
 const char *promotion_spelling(const Checker *c, Op op, const Definition *callee) {
-    if (c->callee || callee) return c->callee ? c->callee : callee->name;
+    if (c->library_call) return c->library_call;
+    if (callee) return callee->name;
     return rules[op].spelling ? rules[op].spelling : op_info(op)->name;
 }
 
@@ -90,7 +91,7 @@ static void report_kind(Checker *c, Op op, const char *spelling, Kind kind) {
     Diagnostic *error = op == OP_LT || op == OP_LE
                             ? REPORT(c, TYPE, "complex numbers have no order")
                             : REPORT(c, TYPE, "`%s` is not defined on %s", spelling, kinds[kind]);
-    if (c->callee) return; // The user did not write the operator.
+    if (c->library_call) return; // The user did not write the operator.
     if (kind == KIND_BOOL)
         diagnostic_help(error, "use `~` or `^`, or convert with `astype`");
     else if (kind == KIND_FLOAT && op == OP_XOR)

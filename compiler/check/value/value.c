@@ -8,7 +8,7 @@ enum { RECENT_LOAD_LIMIT = 16, QUOTE_LIMIT = 32 };
 bool checker_spend(Checker *c, int operations, int steps) {
     Budget *budget = c->budget;
     if (budget->exhausted) return false;
-    if (c->callee) return c->diagnostics->error_count == c->errors_before_call;
+    if (c->library_call) return c->diagnostics->error_count == c->errors_before_call;
     c->operations += operations;
     c->steps += steps;
     const Function *function = c->builder.function;
@@ -31,7 +31,7 @@ bool checker_spend(Checker *c, int operations, int steps) {
 
 Value *value_new(Checker *c, const Value *value) {
     Value *copy = arena_copy(c->arena, value, sizeof *value);
-    if (c->callee && value->span.source && !value->span.source->built_in) return copy;
+    if (c->library_call && value->span.source && !value->span.source->built_in) return copy;
     copy->span = c->builder.span;
     copy->parameter = NULL;
     return copy;
@@ -80,7 +80,8 @@ const Value *value_from_syms(Checker *c, int count, const Sym *syms) {
 }
 
 Value *value_allocation(Checker *c, const View *view, const Region *region) {
-    return VALUE(c, VIEW, .view = view, .writable = true, .region = region, .born = c->operations);
+    return VALUE(c, VIEW, .view = view, .writable = true, .region = region,
+                 .born = ++c->allocations);
 }
 
 const Value *value_subview(Checker *c, const Value *base, const View *view) {
@@ -112,7 +113,7 @@ static const Value *mark_named(Checker *c, const Value *value) {
 }
 
 const Value *value_named(Checker *c, const Value *value) {
-    return value && !c->callee ? value_map(c, value, mark_named) : value;
+    return value && !c->library_call ? value_map(c, value, mark_named) : value;
 }
 
 bool value_is_numeric(const Value *value) { return value->kind <= VALUE_VIEW; }
@@ -301,7 +302,8 @@ const char *value_describe(Checker *c, const Value *value) {
 }
 
 Diagnostic *expect_failed(Checker *c, const Value *value, const char *what, const char *wanted) {
-    if (c->callee && value->parameter) what = arena_format(c->arena, "`%s`", value->parameter);
+    if (c->library_call && value->parameter)
+        what = arena_format(c->arena, "`%s`", value->parameter);
     return REPORT_AT(c, TYPE, value->span, "%s must be %s, but this is %s", what, wanted,
                      value_describe(c, value));
 }

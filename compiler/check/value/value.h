@@ -47,11 +47,12 @@ typedef struct Checker {
     const Span *caller; // The call of the helper being inlined.
     // In the library's code, the function that the user called; otherwise NULL. That code acts as
     // one operation at the call, and ends at its first error.
-    const char *callee;
+    const char *library_call;
     int errors_before_call;
     int call_depth;
     const Inst *loop;   // What `break` would leave; NULL outside the loops of this helper.
-    int operations;     // How many have been evaluated, which also serves as a clock.
+    int allocations;    // How many have been made.
+    int operations;     // How many have been evaluated.
     int64_t steps;      // The same for all work, however small.
     bool met_poison;    // Some name was poisoned, perhaps by an error outside this kernel.
     bool scalar_only;   // An instance, whose integers are never symbolic.
@@ -103,9 +104,9 @@ struct Value {
     ValueKind kind;
     Span span;
     const char *parameter; // In the library's code, which of the user's arguments it is.
-    int born;       // For the whole of an allocation, the clock when it was made; otherwise 0.
-    bool defaulted; // Its dtype is `default_float`, or that one's complex, only by omission.
-    const Region *region; // A region, or where a view, buffer or grid lies. NULL is `hbm`.
+    int born;              // For the whole of an allocation, its number, from 1; otherwise 0.
+    bool defaulted;        // Its dtype is `default_float`, or that one's complex, only by omission.
+    const Region *region;  // A region, or where a view, buffer or grid lies. NULL is `hbm`.
     union {
         Constant constant;
         struct {
@@ -218,8 +219,7 @@ typedef struct Failure {
     ErrorClass error;
     const char *text;
     Sym values[4];
-    bool
-        waits; // A run-time value is involved, even if it cancels out, so this is no compile error.
+    bool waits; // A run-time value is involved, even if it cancels, so this is no compile error.
 } Failure;
 #define FAILURE(class, ...) (&(Failure){.error = ERROR_##class, .text = __VA_ARGS__})
 
@@ -236,7 +236,6 @@ void require_true(Checker *c, Inst *condition, ErrorClass error, const char *tex
 Sym require_same_extent(Checker *c, Sym a, Sym b, const char *what);
 // Checks at run time that each extent, and the bytes of the whole, stay under SIZE_LIMIT.
 void require_size(Checker *c, const Shape *shape, DType dtype, ErrorClass error);
-
 // The number of elements, once `require_size` has held it to what a tensor can have.
 Sym require_count(Checker *c, const Shape *shape, ErrorClass error);
 // Widens `shape` by NumPy's rule so that `other` broadcasts to it.
