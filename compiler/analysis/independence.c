@@ -9,7 +9,6 @@
 // round.
 #include "analysis/analysis.h"
 #include "analysis/twins.h"
-#include "ir/key.h"
 
 // With more accesses than this, a box around them all is tried before each pair.
 enum { FEW_ACCESSES = 6 };

@@ -1,8 +1,6 @@
 // Numbers the scalar values of a kernel, without changing it.
 #include "analysis/twins.h"
 
-#include "ir/key.h"
-
 typedef struct Numbering {
     Arena *arena;
     Map *twins;

@@ -3,7 +3,7 @@
 
 #include "check/builtins/builtins.h"
 #include "check/check.h"
-#include "syntax/ast.h"
+#include "syntax/syntax.h"
 
 enum { LIMIT_CALL_DEPTH = 64 };
 

@@ -1,7 +1,7 @@
 // The names outside any function: the built-ins, the library's, and the `const`s and `fn`s of a
 // file and of those that it imports.
 #include "check/evaluate.h"
-#include "syntax/parse.h"
+#include "syntax/syntax.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,9 +1,8 @@
 // The commands that make no code: `check`, `plan` and `explain`.
 #include <string.h>
 
-#include "scratch/plan.h"
 #include "driver/pipeline.h"
-#include "support/embedded.h"
+#include "scratch/scratch.h"
 
 // `check` goes on past the front half only to show what the later passes have to say.
 static bool needs_code(const Options *options) {

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "driver/run.h"
-#include "syntax/parse.h"
+#include "syntax/syntax.h"
 
 static void *element_at(const kdsl_tensor *tensor, size_t index) {
     return (char *)tensor->data + (index * kdsl_dtype_size(tensor->dtype));

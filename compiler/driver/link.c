@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "driver/build.h"
-#include "support/embedded.h"
 
 typedef LIST(const char *) Words;
 

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "ir/dtype.h"
+#include "ir/ir.h"
 
 enum { MAGIC_BYTES = 6, ALIGNMENT = 64 };
 static const char magic[] = "\x93NUMPY";

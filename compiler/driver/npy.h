@@ -3,7 +3,7 @@
 
 #include <kdsl/runtime.h>
 
-#include "support/text.h"
+#include "support/support.h"
 
 // Gives `tensor`, whose dtype and shape are set, zeroed data aligned for any vector.
 void tensor_allocate(Arena *arena, kdsl_tensor *tensor);

@@ -7,7 +7,7 @@
 #include "analysis/analysis.h"
 #include "emit/emit.h"
 #include "schedule/schedule.h"
-#include "syntax/parse.h"
+#include "syntax/syntax.h"
 #include "transform/transform.h"
 
 // Where to print a stage: an empty text if `--dump` asks for it, else NULL.

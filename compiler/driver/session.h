@@ -5,7 +5,7 @@
 
 #include "check/check.h"
 #include "driver/driver.h"
-#include "scratch/memories.h"
+#include "scratch/scratch.h"
 #include "llvm/backend.h"
 
 // What `--dump` can print, in the order of the pipeline.

@@ -3,7 +3,7 @@
 // They leave unused instructions behind. A set of axes is a bit set.
 #pragma once
 
-#include "ir/build.h"
+#include "ir/ir.h"
 
 static inline unsigned axes_all(const Shape *shape) { return (1U << shape->rank) - 1; }
 

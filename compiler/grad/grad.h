@@ -2,7 +2,7 @@
 // ordinary instructions, so no later pass knows of it and it can be differentiated in its turn.
 #pragma once
 
-#include "ir/build.h"
+#include "ir/ir.h"
 
 // What differentiation must know that the IR does not say.
 typedef enum Mark {

@@ -2,7 +2,7 @@
 // are computed in f64 and integers modulo 2^64, and `element_write` rounds or wraps them, once.
 #pragma once
 
-#include "ir/op.h"
+#include "ir/ir.h"
 
 Constant element_read(DType dtype, const char *bytes);
 void element_write(DType dtype, char *bytes, Constant value);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "ir/ir.h"
-#include "support/map.h"
 
 #include <kdsl/runtime.h>
 

@@ -2,7 +2,7 @@
 // enforced on users' programs by the checker, and on the IR by `function_verify`.
 #pragma once
 
-#include "ir/ir.h"
+#include "ir/function.h"
 
 // Callers set the fields directly. New instructions take `span`, `facts` and `interior`.
 typedef struct Builder {

@@ -50,12 +50,10 @@ bool constant_identical(Constant a, Constant b) {
     return a.kind == b.kind && a.integer == b.integer;
 }
 
-static UInt128 magnitude(Int128 value) { return value < 0 ? -(UInt128)value : (UInt128)value; }
-
 // Shortens an integer to a double whose last bit is set if any bit was lost. Rounding that to a
 // narrower format gives the same as rounding the integer directly.
 static double round_to_odd(Int128 value) {
-    UInt128 bits = magnitude(value);
+    UInt128 bits = integer_magnitude(value);
     int exponent = 0;
     for (; bits >> DBL_MANT_DIG; exponent++) bits = bits >> 1 | (bits & 1);
     return ldexp(value < 0 ? -(double)bits : (double)bits, exponent);
@@ -169,15 +167,6 @@ Constant constant_decode(DType dtype, const void *bytes) {
     return constant_complex(real, float_decode(component, second));
 }
 
-static const char *format_integer(Arena *arena, Int128 value) {
-    char digits[41], *end = digits + sizeof digits, *start = end;
-    UInt128 rest = magnitude(value);
-    do *--start = (char)('0' + (int)(rest % 10));
-    while (rest /= 10);
-    if (value < 0) *--start = '-';
-    return arena_string(arena, start, (size_t)(end - start));
-}
-
 // The fewest digits that read back exactly, with an exponent where Python would write one.
 static const char *format_float(Arena *arena, double value, int min_decimals) {
     if (isnan(value)) return "nan";
@@ -194,7 +183,7 @@ static const char *format_float(Arena *arena, double value, int min_decimals) {
 
 const char *constant_format(Arena *arena, Constant value) {
     if (value.kind == KIND_BOOL) return value.integer ? "True" : "False";
-    if (value.kind == KIND_INTEGER) return format_integer(arena, value.integer);
+    if (value.kind == KIND_INTEGER) return integer_format(arena, value.integer);
     if (value.kind == KIND_FLOAT) return format_float(arena, value.real, 1);
     if (value.real == 0 && !signbit(value.real))
         return arena_format(arena, "%sj", format_float(arena, value.imaginary, 0));

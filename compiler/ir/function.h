@@ -6,7 +6,6 @@
 #include "ir/op.h"
 #include "ir/view.h"
 #include "library/library.h"
-#include "support/diagnostic.h"
 
 typedef struct Inst Inst;
 

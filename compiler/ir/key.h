@@ -2,7 +2,7 @@
 // results, provided that loads among them see the same contents.
 #pragma once
 
-#include "ir/ir.h"
+#include "ir/function.h"
 
 // There is always room for a caller to append a word.
 typedef struct InstKey {

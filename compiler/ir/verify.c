@@ -1,5 +1,5 @@
-// Checks the rules of `ir.h`: links, scopes, dtypes and shapes. Extents that must agree may be
-// different polynomials, so only two unequal constants are caught.
+// Checks the rules of `function.h`: links, scopes, dtypes and shapes. Extents that must agree may
+// be different polynomials, so only two unequal constants are caught.
 #include "ir/ir.h"
 
 typedef struct Verifier {

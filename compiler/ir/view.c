@@ -1,8 +1,6 @@
 // Making and comparing views. Whether two of them overlap is the business of `overlap.c`.
 #include "ir/view.h"
 
-#include "support/text.h"
-
 Sym shape_size(SymTable *table, const Shape *shape) {
     Sym size = sym_constant(table, 1);
     for (int i = 0; i < shape->rank; i++) size = sym_mul(size, shape->extents[i]);

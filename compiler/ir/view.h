@@ -3,8 +3,8 @@
 // because disjointness is easy to prove for one axis and hard for `i * N + j`.
 #pragma once
 
-#include "support/source.h"
-#include "symbolic/prover.h"
+#include "ir/dtype.h"
+#include "symbolic/symbolic.h"
 
 enum {
     RANK_LIMIT = 8,            // What a program may use.

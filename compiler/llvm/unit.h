@@ -2,7 +2,6 @@
 // translated into it.
 #pragma once
 
-#include "support/map.h"
 #include "llvm/backend.h"
 
 #include <llvm-c/Core.h>

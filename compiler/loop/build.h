@@ -2,8 +2,7 @@
 // change its operands, so callers ask for each value where they need it and never hoist by hand.
 #pragma once
 
-#include "loop/loop.h"
-#include "support/map.h"
+#include "loop/function.h"
 
 enum { MAX_LANES = 64 };
 

@@ -1,4 +1,4 @@
-// Checks the rules of `loop.h`: scopes, the number of operands, and their types.
+// Checks the rules of `function.h`: scopes, the number of operands, and their types.
 #include "loop/loop.h"
 
 // The operands of each kind. Those that are not listed take none.

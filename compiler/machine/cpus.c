@@ -7,9 +7,6 @@
 #include <kdsl/abi.h>
 #include <string.h>
 
-#include "support/list.h"
-#include "support/text.h"
-
 enum {
     V2 = KDSL_RT_CPU_V2,
     V3 = V2 | KDSL_RT_CPU_V3,

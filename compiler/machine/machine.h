@@ -2,7 +2,7 @@
 // from the table in cpus.c, and the numbers to tune by, from the table in tuning.def.
 #pragma once
 
-#include "support/arena.h"
+#include "support/support.h"
 
 typedef enum Architecture { ARCHITECTURE_X86_64, ARCHITECTURE_AARCH64 } Architecture;
 

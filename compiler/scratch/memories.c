@@ -1,8 +1,7 @@
 // The tables of memories, regions and profiles, and the options that change them.
 #include "scratch/memories.h"
 
-#include "ir/view.h"
-#include "support/text.h"
+#include "ir/ir.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 // them. Each is a row of a table in `memories.c`.
 #pragma once
 
-#include "support/arena.h"
+#include "support/support.h"
 
 typedef enum Memory {
     MEMORY_HBM, // Ordinary memory. All the others are on chip.

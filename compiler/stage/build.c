@@ -68,7 +68,7 @@ static void build_value(Walker *walker, Batcher *batcher, const Inst *inst) {
     }
 }
 
-static void build_store(Walker *walker, Batcher *batcher, const Inst *store) {
+static void add_store(Walker *walker, Batcher *batcher, const Inst *store) {
     const Stage *stage = root_stage(&walker->stager, store);
     // One element gains nothing by waiting, unless it may join a stage that already does.
     bool alone = stage->rank == 0 && batcher->waiting.count == 0;
@@ -77,14 +77,14 @@ static void build_store(Walker *walker, Batcher *batcher, const Inst *store) {
     if (alone) batch_run_waiting(batcher);
 }
 
-static void build_check(Walker *walker, Batcher *batcher, const Inst *check) {
+static void add_check(Walker *walker, Batcher *batcher, const Inst *check) {
     Nodes values = {0};
     for (int i = 0; i < check->operand_count; i++)
         LIST_PUSH(batcher->graph->arena, values, await_operand(walker, batcher, check, i));
     add(batcher, check, (Action){ACTION_CHECK, .values = values, .source = check});
 }
 
-static void build_print(Batcher *batcher, const Inst *print) {
+static void add_print(Batcher *batcher, const Inst *print) {
     Graph *graph = batcher->graph;
     Shape size = {1, {graph_number(graph, (int64_t)sizeof(kdsl_rt_item) * print->item_count)}};
     const Storage *items =
@@ -129,9 +129,9 @@ static void build_action(Walker *walker, Batcher *batcher, const Inst *inst) {
                         storage_last_use(placements, inst->storage));
         break;
     case OP_STORE:
-    case OP_SCATTER: build_store(walker, batcher, inst); break;
-    case OP_CHECK: build_check(walker, batcher, inst); break;
-    case OP_PRINT: build_print(batcher, inst); break;
+    case OP_SCATTER: add_store(walker, batcher, inst); break;
+    case OP_CHECK: add_check(walker, batcher, inst); break;
+    case OP_PRINT: add_print(batcher, inst); break;
     case OP_FOR: build_control(walker, batcher, inst, ACTION_FOR); break;
     case OP_LOOP: build_control(walker, batcher, inst, ACTION_LOOP); break;
     case OP_IF: build_control(walker, batcher, inst, ACTION_IF); break;

@@ -1,3 +1,3 @@
-compiler_sources += files('arena.c', 'diagnostic.c', 'list.c', 'map.c', 'source.c', 'text.c')
+compiler_sources += files('arena.c', 'diagnostic.c', 'integer.c', 'list.c', 'map.c', 'source.c', 'text.c')
 
 embed = [python, files('embed.py')]

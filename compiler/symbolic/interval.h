@@ -1,7 +1,7 @@
 // Ranges of integers. Every operation gives a range that holds all possible results.
 #pragma once
 
-#include "ir/constant.h"
+#include "support/support.h"
 
 // Constant bounds, inclusive. One that is not known is -INTERVAL_INFINITY or INTERVAL_INFINITY.
 #define INTERVAL_INFINITY ((Int128)1 << 126)

@@ -2,8 +2,6 @@
 // a draft that grows too large is given up for an atom that stands for the whole operation.
 #include "symbolic/sym.h"
 
-#include "support/list.h"
-
 enum { MAX_TERMS = 24, MAX_DEGREE = 12, RANGE_ATOMS = 48 };
 
 // Leaves room to add or negate any two numbers of a polynomial that arithmetic has made.

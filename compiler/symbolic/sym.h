@@ -6,7 +6,6 @@
 // this stays true, the constructors never make an atom's operand out of part of a polynomial.
 #pragma once
 
-#include "support/map.h"
 #include "symbolic/interval.h"
 
 typedef struct SymTable SymTable;

@@ -1,8 +1,6 @@
 // Writes symbolic integers as source text.
 #include "symbolic/sym.h"
 
-#include "support/text.h"
-
 // Operands are shared, so the full text could be exponentially long.
 enum { MAX_LENGTH = 400 };
 
@@ -42,7 +40,7 @@ static void print_term(Text *out, const Term *term, bool first) {
     if (!first) text_print(out, negative ? " - " : " + ");
     bool unit = term->degree && (term->coefficient == 1 || term->coefficient == -1);
     if (!unit) {
-        const char *digits = constant_format(out->arena, constant_integer(term->coefficient));
+        const char *digits = integer_format(out->arena, term->coefficient);
         text_print(out, "%s", digits + negative);
     }
     for (int i = 0; i < term->degree; i++) {

@@ -1,9 +1,7 @@
 // The syntax tree: what was written, with no names resolved. It is never changed once parsed.
 #pragma once
 
-#include "ir/op.h"
-#include "support/list.h"
-#include "support/source.h"
+#include "ir/ir.h"
 
 typedef struct Name {
     const char *text; // Not interned; NULL where a name is optional and absent.

@@ -1,7 +1,7 @@
-// What the parts of the parser share. The rest of the compiler uses parse.h.
+// What the parts of the parser share. The rest of the compiler uses syntax.h.
 #pragma once
 
-#include "syntax/parse.h"
+#include "syntax/syntax.h"
 #include "syntax/token.h"
 
 typedef struct Parser {

@@ -1,5 +1,5 @@
 // The text form of the tree, for `--dump ast`: source again, with every operator in parentheses.
-#include "syntax/parse.h"
+#include "syntax/syntax.h"
 
 static void print_expr(Text *out, const Expr *expr);
 

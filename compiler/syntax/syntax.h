@@ -1,7 +1,6 @@
-// The parser: source text to syntax tree.
+// The parser: source text to the syntax tree of `ast.h`.
 #pragma once
 
-#include "support/diagnostic.h"
 #include "syntax/ast.h"
 
 enum {

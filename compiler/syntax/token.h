@@ -2,8 +2,7 @@
 #pragma once
 
 #include "grammar/parser.h"
-#include "ir/op.h"
-#include "support/source.h"
+#include "ir/ir.h"
 
 typedef struct Token {
     uint8_t kind;

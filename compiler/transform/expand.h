@@ -5,8 +5,6 @@
 // its shape. Users of a pair take its operands, so in the end every pair is dead.
 #pragma once
 
-#include "ir/build.h"
-#include "support/map.h"
 #include "transform/transform.h"
 
 typedef struct Expander {

@@ -1,7 +1,7 @@
 // The steps of `transform_simplify`. Each takes about linear time, and leaves valid IR.
 #pragma once
 
-#include "ir/build.h"
+#include "ir/ir.h"
 
 // Folds constants and identities, and merges repeated values, checks and loads of inputs.
 void simplify_merge(Arena *arena, Function *kernel);

@@ -1,6 +1,5 @@
 // Folds each value to its simplest form, then looks for an equal one in scope. Every rule is exact:
 // `x + 0.0` stays, because it turns -0.0 into 0.0.
-#include "ir/key.h"
 #include "transform/simplify.h"
 
 typedef struct Merger {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "driver/pipeline.h"
-#include "syntax/parse.h"
+#include "syntax/syntax.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 

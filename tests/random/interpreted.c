@@ -2,9 +2,9 @@
 // the file once for all of them, and does not wait for LLVM to load.
 #include "engine.h"
 
-#include "scratch/memories.h"
 #include "check/check.h"
 #include "interp/interp.h"
+#include "scratch/scratch.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // Exact constants: conversion, encoding, folding and printing.
-#include "ir/op.h"
+#include "ir/ir.h"
 #include "unit.h"
 
 #include <math.h>

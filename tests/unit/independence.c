@@ -1,7 +1,6 @@
 // The independence test names the accesses that conflict, and stays sound on IR that a pass has
 // pruned. The forms of index that it can tell apart are tested through programs, in `lit/races`.
 #include "analysis/analysis.h"
-#include "ir/build.h"
 #include "unit.h"
 
 static const View *element(const Storage *storage, Sym index) {

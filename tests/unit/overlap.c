@@ -1,6 +1,6 @@
 // Checks `view_disjoint` and `view_covers` against the bytes that random views really touch. The
 // views depend on one variable, and are compared at each of its values.
-#include "ir/view.h"
+#include "ir/ir.h"
 #include "unit.h"
 
 #include <string.h>

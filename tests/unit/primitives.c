@@ -3,7 +3,7 @@
 #include "unit.h"
 
 #include "interp/element.h"
-#include "loop/build.h"
+#include "loop/loop.h"
 #include "llvm/backend.h"
 
 #include <kdsl/abi.h>

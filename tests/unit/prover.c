@@ -1,5 +1,5 @@
 // What the prover must be able to prove. `prover_property.c` checks that it proves nothing false.
-#include "ir/view.h"
+#include "ir/ir.h"
 #include "unit.h"
 
 #include <string.h>

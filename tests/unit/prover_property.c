@@ -1,7 +1,7 @@
 // Checks every answer of the prover against brute force. Each round makes random expressions over
 // three variables, tabulates them with plain arithmetic over a window of values (around 0, or at an
 // end of i64), assumes a few comparisons, and asks about others.
-#include "symbolic/prover.h"
+#include "symbolic/symbolic.h"
 #include "unit.h"
 
 enum { VARIABLES = 3, WINDOW = 8, POINTS = WINDOW * WINDOW * WINDOW, EXPRESSIONS = 12 };

@@ -1,7 +1,7 @@
 // What the unit tests share: an arena, a seeded generator, and a check that reports and goes on.
 #pragma once
 
-#include "support/arena.h"
+#include "support/support.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 // The verifier accepts a small valid kernel, and names each fault that is then put into it.
-#include "ir/build.h"
+#include "ir/ir.h"
 #include "unit.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "check/value/value.h"
-#include "scratch/plan.h"
+#include "scratch/scratch.h"
 
 #include <inttypes.h>
 

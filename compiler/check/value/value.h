@@ -8,9 +8,7 @@
 #pragma once
 
 #include "grad/grad.h"
-#include "ir/build.h"
-#include "scratch/memories.h"
-#include "support/map.h"
+#include "scratch/scratch.h"
 
 typedef struct Value Value;
 typedef struct Builtin Builtin;
