@@ -21,6 +21,7 @@ from torch._inductor import config as inductor
 HERE = Path(__file__).parent
 PEERS = Path(sys.prefix)
 KDSL = os.environ["KDSL"]
+BASELINE = os.environ["KDSL_BASELINE"]
 WORK = Path(os.environ["KDSL_BENCH_WORK"])
 
 # Without this, conda-forge's build fails its own probe for vector code and emits scalars.
@@ -40,9 +41,9 @@ def c_library(name):
 
 
 @functools.cache
-def kdsl_library(source):
-    library = WORK / f"{source.stem}.so"
-    subprocess.run([KDSL, "build", source, "--prefix", "bench_", "-o", library], check=True)
+def kdsl_library(source, compiler=KDSL):
+    library = WORK / f"{source.stem}{'' if compiler == KDSL else '-baseline'}.so"
+    subprocess.run([compiler, "build", source, "--prefix", "bench_", "-o", library], check=True)
     return ctypes.CDLL(library)
 
 
@@ -69,9 +70,14 @@ def through_c(function, workload, inputs, expected):
     ), lambda _: outputs
 
 
-def kdsl(workload, inputs, expected):
-    library = kdsl_library(declaration(workload.kernel)[0])
+def kdsl(workload, inputs, expected, compiler=KDSL):
+    library = kdsl_library(declaration(workload.kernel)[0], compiler)
     return through_c(library["bench_" + workload.kernel], workload, inputs, expected)
+
+
+def baseline(workload, inputs, expected):
+    if BASELINE:
+        return kdsl(workload, inputs, expected, BASELINE)
 
 
 def plain_c(workload, inputs, expected):
@@ -137,6 +143,7 @@ def halide(workload, inputs, expected):
 
 CONTENDERS = {
     "kdsl": kdsl,
+    "baseline": baseline,
     "PyTorch": pytorch,
     "torch.compile": torch_compile,
     "XLA": xla,

@@ -22,6 +22,7 @@ def run_script(script, arguments, threads, options):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     environment |= dict.fromkeys(variables, str(threads)) | {
         "KDSL": str(options.kdsl.absolute()),
+        "KDSL_BASELINE": options.baseline,
         "KDSL_BENCH_WORK": str(options.out.absolute()),
         "CLANG": options.clang,
         "TORCHINDUCTOR_CACHE_DIR": str(Path(sys.prefix, "inductor-cache")),
@@ -68,6 +69,7 @@ def main():
     )
     parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, cpus}))
     parser.add_argument("--contenders", default="", help="for example kdsl,XLA")
+    parser.add_argument("--baseline", default="", help="another build of `kdsl`, to race as a peer")
     parser.add_argument("--kdsl", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--clang", default="clang-19", help="the compiler of the plain C")
     parser.add_argument("--out", type=Path, required=True, help="the folder for the results")

@@ -1,0 +1,99 @@
+#!/usr/bin/env python3
+"""Forces random schedules on the kernels of schedules.kdsl, and compares with the interpreter.
+
+Random programs seldom have a product or a long chain of stages. These kernels have little else.
+"""
+
+import argparse
+import io
+import re
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import ROOT, THREADS, with_length
+from run import native_flags
+
+SOURCE = Path(__file__).with_suffix(".kdsl")
+SIZES = [0, 1, 2, 3, 5, 8, 9, 15, 16, 17, 24, 31, 33, 64, 70, 131]
+RUNS = 8  # Of each kernel, with other sizes.
+DTYPES = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
+PARAMETER = re.compile(r"(\w*out )?(\w+): ([a-z])(\d+)\[(.*?)\]")
+
+
+def draw_call(rng, signature):
+    """The C arguments, each with its name and whether it is written."""
+    names = dict.fromkeys(re.findall(r"\b[A-Z]\b", signature))
+    least = dict(re.findall(r"([A-Z]) >= (\d+)", signature))
+    sizes = {n: max(rng.choice(SIZES[: 5 if n == "B" else None]), int(least.get(n, 0))) for n in names}
+    arguments = []
+    for role, name, kind, bits, extents in PARAMETER.findall(signature):
+        shape = eval(f"[{extents}]", sizes.copy())
+        values = rng.integers(-3, 4, shape) + (kind == "c") * 1j * rng.integers(-3, 4, shape)
+        values = values if kind == "c" else values.real.astype(int)
+        arguments.append((name, bool(role), np.asarray(values).astype(DTYPES[kind] + bits)))
+    return arguments + [(name, False, np.array(size, "int64")) for name, size in sizes.items()]
+
+
+def answers(command, calls, repeats):
+    """Yields each call's outputs, `repeats` times."""
+    request = b"".join(
+        with_length(kernel.encode())
+        + struct.pack("q", len(arguments))
+        + b"".join(struct.pack("q", out) + with_length(a.tobytes()) for _, out, a in arguments)
+        for kernel, arguments in calls
+    )
+    stream = io.BytesIO(subprocess.run(command, input=request, stdout=subprocess.PIPE, check=True).stdout)
+
+    def number():
+        return struct.unpack("q", stream.read(8))[0]
+
+    for kernel, arguments in calls:
+        for _ in range(repeats):
+            status, message = number(), stream.read(number())
+            assert status == 0, f"{kernel}: {message}"
+            yield [np.frombuffer(stream.read(number()), a.dtype) for _, out, a in arguments if out]
+
+
+def try_seed(build, seed, library):
+    """Returns the record of decisions, and what went wrong."""
+    rotation, rng = native_flags(), np.random.default_rng(seed)
+    flags = [*rotation[seed % len(rotation)], "--schedule-seed", str(seed)]
+    command = [build / "compiler/kdsl", "build", SOURCE, "--verify", "--dump", "decisions", *flags]
+    record = subprocess.run([*command, "-o", library], stdout=subprocess.PIPE, check=True).stdout
+    kernels = re.findall(r"^kernel (\w+)(.*)", SOURCE.read_text(), re.M)
+    calls = [(name, draw_call(rng, signature)) for name, signature in kernels for _ in range(RUNS)]
+    wanted = answers([build / "tests/random/interpreted", SOURCE, "1"], calls, 1)
+    got = answers([build / "tests/random/compiled", library, *THREADS], calls, len(THREADS))
+    failures = []
+    for (kernel, arguments), right in zip(calls, wanted, strict=True):
+        if not all([all(map(np.array_equal, next(got), right)) for _ in THREADS]):
+            sizes = " ".join(f"{name}={a}" for name, _, a in arguments if name.isupper())
+            failures.append(f"FAIL {kernel} {sizes} {' '.join(flags)}")
+    return record.decode(), failures
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
+    parser.add_argument("--seed", type=int, default=1, help="the first schedule")
+    parser.add_argument("--count", type=int, default=7, help="how many schedules")
+    options = parser.parse_args()
+    knobs = set(re.findall(r'^\w+\(\w+, "(.*?)"', (ROOT / "compiler/schedule/knobs.def").read_text(), re.M))
+    failed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(options.seed, options.seed + options.count):
+            record, failures = try_seed(options.build, seed, Path(folder, "kernels.so"))
+            knobs -= set(re.findall(r"^  \S+ ([a-z-]+)", record, re.M))
+            failed += bool(failures)
+            for line in failures:
+                print(line, flush=True)
+    print(f"{options.count - failed} passed, {failed} failed; never decided: {' '.join(sorted(knobs)) or 'nothing'}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
