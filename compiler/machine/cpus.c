@@ -32,6 +32,7 @@ typedef struct Cpu {
     const char *name;
     unsigned needs;
     int l1_kib, l2_kib; // A core's own data caches.
+    bool slow_bypass;   // One core stores faster through its caches than past them.
 } Cpu;
 
 // Each table starts with its architecture's levels, lowest first.
@@ -54,9 +55,9 @@ static const Cpu x86_cpus[] = {
     {"arrowlake", V3_VNNI, 48, 3072},
     {"lunarlake", V3_VNNI, 48, 2560},
     {"sierraforest", V3_VNNI, 32, 1024},
-    {"skylake-avx512", V4, 32, 1024},
-    {"cascadelake", V4_VNNI, 32, 1024},
-    {"cooperlake", V4_VNNI, 32, 1024},
+    {"skylake-avx512", V4, 32, 1024, true},
+    {"cascadelake", V4_VNNI, 32, 1024, true},
+    {"cooperlake", V4_VNNI, 32, 1024, true},
     {"icelake-client", V4_VBMI, 48, 512},
     {"icelake-server", V4_VBMI, 48, 1280},
     {"tigerlake", V4_VBMI, 48, 1280},
@@ -198,7 +199,7 @@ static void describe_aarch64(Target *target) {
     target->has_fma = target->has_f16 = target->has_rounding = true;
 }
 
-static void tune(Target *target) {
+static void tune(Target *target, const Cpu *cpu) {
     int column = target->architecture == ARCHITECTURE_AARCH64
                      ? 3
                      : ((target->needs & V3) == V3) + ((target->needs & V4) == V4);
@@ -230,7 +231,7 @@ static Target target_of(Arena *arena, const Family *family, const char *triple, 
         target.vector_registers /= vector_bits / target.vector_bits;
     if (vector_bits) target.vector_bits = vector_bits;
     target.has_lookup = target.has_scale && target.vector_bits == 512;
-    tune(&target);
+    tune(&target, cpu);
     return target;
 }
 

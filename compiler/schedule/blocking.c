@@ -10,6 +10,8 @@
 // any number of threads.
 #include "schedule/scheduler.h"
 
+enum { NARROWEST_BYPASS = 16 }; // Bytes. No instruction stores a smaller vector past the cache.
+
 static Sym round_up(Scheduler *s, Sym value, int64_t multiple) {
     return sym_mul_int(sym_ceil_div(value, graph_number(s->graph, multiple)), multiple);
 }
@@ -194,14 +196,15 @@ static Versions decide_bypass(Scheduler *s, const Stage *stage, const RegisterTi
                               Actions *out) {
     const Node *place = stage->outputs.items->place;
     int bytes = dtype_bytes(place->dtype);
-    if (stage->outputs.count > 1 || stage->reduced || stage->cost > s->tuning->streaming_cost ||
-        tile->vector < 0 || stage_axes(stage) != AXIS(tile->vector) ||
+    if (stage->outputs.count > 1 || stage->reduced || tile->vector < 0 ||
+        stage_axes(stage) != AXIS(tile->vector) ||
         read_walk(s->graph, place, tile->vector) != WALK_DENSE ||
-        stage_reads(stage, place->frame->storage) || tile->lanes * bytes < 16)
+        stage_reads(stage, place->frame->storage) || tile->lanes * bytes < NARROWEST_BYPASS)
         return (Versions){.usual = out};
     Sym excess =
         sym_add_int(stage->ranges[tile->vector].extent, 1 - s->tuning->streaming_bytes / bytes);
-    return decide_versions(s, stage, KNOB_BYPASS, excess, out);
+    return decide_versions(s, stage, KNOB_BYPASS,
+                           stage->cost > s->tuning->streaming_cost ? s->graph->zero : excess, out);
 }
 
 void schedule_direct(Scheduler *s, const Stage *stage, AxisSet rows, Threading threading,

@@ -8,6 +8,7 @@
 //
 // all three follow `$0`. None follows `y` along `$1`, since a row's sum needs the whole row.
 #include "schedule/cluster.h"
+#include "schedule/cost.h"
 
 // Where an index of a member's access is at the start of the first tile; NULL unless it follows the
 // member's axis.
@@ -124,8 +125,7 @@ static bool try_member(Scheduler *s, Cluster *cluster, int number, int axis) {
     if (!gains || !admit_axis(s, cluster, stage, axis)) return false;
     cluster->members[number] = member;
     cluster->count++;
-    // A stage with one more axis has many times the points.
-    cluster->weight += (double)((int64_t)1 << 4 * __builtin_popcount(stage_axes(stage)));
+    cluster->weight += cost_points(s, stage);
     return true;
 }
 

@@ -17,7 +17,7 @@ typedef struct Cluster {
     Stages stages; // The candidates.
     Member *members;
     int count;
-    double weight; // Of the members besides the last, each by its number of axes.
+    double weight; // The points of the members besides the last.
     Sym total;     // The extent of the axis.
     Sym depth; // Of the shallowest product whose rows or columns it cuts; NULL if there is none.
     bool cuts_columns, holds_product;

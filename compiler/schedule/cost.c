@@ -23,6 +23,13 @@ Extents cost_extents(const Scheduler *s, const Stage *stage) {
     return extents;
 }
 
+double cost_points(const Scheduler *s, const Stage *stage) {
+    Extents extents = cost_extents(s, stage);
+    double points = 1;
+    for (int a = 0; a < stage->rank; a++) points *= extents.of[a];
+    return points;
+}
+
 static int copies_along(const Stage *stage, const RegisterTile *tile, AxisSet axes) {
     int copies = 1;
     for (int a = 0; a < stage->rank; a++)

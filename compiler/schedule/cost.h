@@ -11,6 +11,8 @@ typedef struct Extents {
 
 // A stage's extents, with a typical one wherever there is no smaller bound.
 Extents cost_extents(const Scheduler *s, const Stage *stage);
+// The points in those extents.
+double cost_points(const Scheduler *s, const Stage *stage);
 
 // For each point of a stage. The first leaves out latency, as is right before the unrolling is
 // chosen.

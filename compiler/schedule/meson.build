@@ -11,6 +11,7 @@ compiler_sources += files(
   'prefetch.c',
   'price.c',
   'product.c',
+  'record.c',
   'registers.c',
   'remarks.c',
   'schedule.c',

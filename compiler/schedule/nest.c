@@ -150,7 +150,7 @@ static void block_sums(Layout *layout) {
                             : tile->lanes * (tile->spare[a] > tile->copies[a] ? tile->spare[a]
                                                                               : tile->copies[a]);
         int64_t count = (stage_bound(stage, a) + width - 1) / width;
-        if (count * steps > 4 * block) {
+        if (count * steps > layout->s->tuning->longest_sum) {
             layout->blocked = a, layout->rounds = (block + steps - 1) / steps;
             return;
         }

@@ -39,8 +39,10 @@ bool product_find(Scheduler *s, const Stage *stage, Product *product) {
                 has_shared(stage, rows, columns))
                 found.rows = rows, found.sharing |= AXIS(rows);
         if (!found.sharing) continue;
-        int64_t width = stage_bound(stage, columns), score = width < 8 ? width : 8;
-        if (read_walk(s->graph, stage->outputs.items->place, columns) == WALK_DENSE) score += 3;
+        int64_t width = stage_bound(stage, columns),
+                score = width < s->tuning->wide_columns ? width : s->tuning->wide_columns;
+        if (read_walk(s->graph, stage->outputs.items->place, columns) == WALK_DENSE)
+            score += s->tuning->dense_columns;
         if (score >= best) best = score, *product = found;
     }
     return best > 0;
@@ -317,7 +319,7 @@ static Sym packing_excess(Scheduler *s, const Stage *stage, Product product) {
     Sym bytes = sym_mul_int(stage_points(graph, stage, stage->reduced | AXIS(product.columns)),
                             dtype_bytes(dtype));
     return sym_min(few, sym_max(sym_add_int(rows, -s->tuning->some_rows),
-                                sym_add_int(bytes, -s->target->l1_bytes / 2)));
+                                sym_add_int(bytes, -s->tuning->unpacked_bytes)));
 }
 
 void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actions *out) {

@@ -177,7 +177,7 @@ static void unroll_plain(Draft *d) {
     int stencil = cost == stage->cost && cost <= tuning->stencil_cost ? stencil_axis(d) : -1;
     if (stencil >= 0) cost *= tile->copies[stencil] = tuning->stencil_rows;
     // Each output of a reduction has an accumulator for each vector.
-    if (stage->reduced && stage->outputs.count > 2) most /= 2;
+    if (stage->reduced && stage->outputs.count > tuning->step_outputs) most /= 2;
     while (most > 1 && most * cost > tuning->step_cost) most /= 2;
     unroll_vectors(d, most);
 
@@ -268,9 +268,7 @@ RegisterTile decide_tile(Scheduler *s, const Stage *stage, RegisterTile tile) {
         tile.masked = tile.masked && decide_flag(s, stage, KNOB_MASK, true);
     }
     int order[MAX_AXES], count = stage_loop_order(stage, tile.vector, order);
-    // The step may grow until it fills the registers twice, or outgrows the cache of instructions.
-    int room =
-        (int)fmin(2 * s->target->vector_registers, (double)s->tuning->unrolled_cost / stage->cost);
+    int room = (int)fmin(s->tuning->most_copies, (double)s->tuning->unrolled_cost / stage->cost);
     bool leaves_over = false;
     for (int level = 0; level < count; level++) {
         int a = order[level];

@@ -52,7 +52,10 @@ void threads_collapse(Scheduler *s, Action *loop) {
     Graph *graph = s->graph;
     Variables variables = {0};
     Actions *body = &loop->body;
-    loop->dimensions.capacity = loop->dimensions.count; // The list may be another tree's too.
+    // The list may be another tree's too.
+    loop->dimensions.items = arena_copy(graph->arena, loop->dimensions.items,
+                                        sizeof(Dimension) * (size_t)loop->dimensions.count);
+    loop->dimensions.capacity = loop->dimensions.count;
     for (const Action *inner; (inner = joinable(graph, loop, *body, &variables));) {
         Dimension next = inner->dimensions.items[0];
         body->capacity = --body->count;
@@ -64,6 +67,8 @@ void threads_collapse(Scheduler *s, Action *loop) {
         LIST_PUSH(graph->arena, loop->dimensions, next);
         loop->cycles = inner->cycles;
     }
+    // Two negative counts must not make a positive one.
+    LIST_EACH (d, loop->dimensions) d->end = sym_max(d->end, graph->zero);
 }
 
 static bool has_parallel(Actions actions) {

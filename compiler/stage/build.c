@@ -15,12 +15,6 @@ typedef struct Walker {
 
 static Actions build_block(Walker *walker, const Block *block);
 
-Action *action_add(Graph *graph, Action model, Actions *out) {
-    Action *action = arena_copy(graph->arena, &model, sizeof model);
-    LIST_PUSH(graph->arena, *out, action);
-    return action;
-}
-
 static void add(Batcher *batcher, const Inst *inst, Action action) {
     action.span = inst->span, action.facts = inst->facts;
     action_add(batcher->graph, action, &batcher->actions);
@@ -168,15 +162,4 @@ Tree tree_build(Arena *arena, const Function *kernel, const Tuning *tuning, bool
     Actions entry = build_block(&walker, kernel->entry);
     return (Tree){kernel, graph, walker.parameters, entry,
                   .body = build_block(&walker, kernel->body)};
-}
-
-int tile_transposed_axis(const Graph *graph, const RegisterTile *tile, const Node *read) {
-    if (tile->vector < 0 || read_walk(graph, read, tile->vector) != WALK_SCATTERED) return -1;
-    Sym stride = read_stride(graph, read, tile->vector);
-    if (!stride || graph_axes_of(graph, stride) || read->operand_count) return -1;
-    for (int a = 0; a < MAX_AXES; a++)
-        if (tile->copies[a] == tile->lanes && !(tile->spread & AXIS(a)) &&
-            read_walk(graph, read, a) == WALK_DENSE)
-            return a;
-    return -1;
 }

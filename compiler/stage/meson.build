@@ -6,6 +6,7 @@ compiler_sources += files(
   'print.c',
   'roots.c',
   'stage.c',
+  'tree.c',
   'uses.c',
   'verify.c',
 )

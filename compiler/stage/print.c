@@ -193,7 +193,8 @@ static void print_actions(Printer printer, Actions actions) {
 void tree_print(const Tree *tree, Text *out) {
     Printer printer = {tree->graph, out, .depth = 1};
     text_print(out, "kernel %s\n", tree->kernel->name);
-    print_actions(printer, tree->entry);
+    text_print(start_line(&printer), "entry\n");
+    print_actions((Printer){tree->graph, out, .depth = 2}, tree->entry);
     print_actions(printer, tree->body);
     LIST_EACH (name, tree->graph->names)
         text_print(start_line(&printer), "where %s is %s\n", sym_format(*name),

@@ -1,0 +1,193 @@
+// The record of decisions as text: writes it, reads it back, and forces what it says.
+//
+//     kernel softmax on x86-64-v3      # about 2.9e+06 cycles
+//       y cluster = $0                 # none or $0
+//       y unroll $1 = 4                # 1 to 16
+#include "schedule/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define FLAG "no", "yes"
+#define WHEN "never", "always", "large"
+#define AXES "none", "$0", "$1", "$2", "$3", "$4", "$5", "$6", "$7", "$8", "$9"
+
+const KnobInfo knobs[] = {
+#define WORDS(name, text, ...) {text, {__VA_ARGS__}},
+#define NUMBER(name, text, least, most) {text, {0}, least, most},
+#include "schedule/knobs.def"
+};
+
+// One line of a file.
+typedef struct Line {
+    const char *key, *value;
+    Span span;
+    bool used;
+} Line;
+
+// The lines for one kernel, on one CPU or on any.
+typedef struct Section {
+    const char *kernel, *cpu;
+    Span span;
+    LIST(Line *) lines;
+    Map by_key;
+    bool compiled; // For some CPU.
+} Section;
+
+struct Forced {
+    Diagnostics *diagnostics;
+    LIST(Section *) sections;
+};
+
+// "none, $0 or $1"
+static const char *choices(Arena *arena, const Decision *decision) {
+    if (!decision->words)
+        return arena_format(arena, "%lld to %lld", (long long)knobs[decision->knob].least,
+                            (long long)decision->most);
+    Text text = {.arena = arena};
+    for (unsigned left = decision->words; left; left &= left - 1)
+        text_print(&text, "%s%s",
+                   !text.length        ? ""
+                   : left & (left - 1) ? ", "
+                                       : " or ",
+                   knobs[decision->knob].words[__builtin_ctz(left)]);
+    return text_string(&text);
+}
+
+// Forcing.
+
+// The value that `text` spells, or -1 if it is not a legal one.
+static int64_t parse_value(const Decision *decision, const char *text) {
+    for (unsigned left = decision->words; left; left &= left - 1)
+        if (!strcmp(text, knobs[decision->knob].words[__builtin_ctz(left)]))
+            return __builtin_ctz(left);
+    char *end;
+    long long number = strtoll(text, &end, 10);
+    return decision->words || *end || number < knobs[decision->knob].least ||
+                   number > decision->most
+               ? -1
+               : number;
+}
+
+void record_force(const Schedule *schedule, Decision *decision) {
+    const Forced *forced = schedule->options.forced;
+    const char *cpu = schedule->options.target->cpu;
+    LIST_EACH (item, forced->sections) {
+        Section *section = *item;
+        if (strcmp(section->kernel, schedule->tree.kernel->name) != 0) continue;
+        section->compiled = true;
+        Line *line = map_find(&section->by_key, decision->key, strlen(decision->key));
+        if (!line || (section->cpu && strcmp(section->cpu, cpu) != 0)) continue;
+        line->used = true;
+        int64_t value = parse_value(decision, line->value);
+        if (value >= 0)
+            decision->value = value;
+        else
+            diagnostic_help(diagnostic_error(forced->diagnostics, ERROR_VALUE, line->span,
+                                             "`%s` cannot be `%s` on %s", line->key, line->value,
+                                             cpu),
+                            "here it may be %s", choices(forced->diagnostics->arena, decision));
+    }
+}
+
+// Writing.
+
+void schedule_print(const Schedule *schedule, Text *out) {
+    const char *head = arena_format(out->arena, "kernel %s on %s", schedule->tree.kernel->name,
+                                    schedule->options.target->cpu);
+    text_print(out, "%-40s # about %.3g cycles\n", head, schedule_price(schedule));
+    LIST_EACH (item, schedule->decisions) {
+        const Decision *decision = *item;
+        const char *line =
+            decision->words
+                ? arena_format(out->arena, "%s = %s", decision->key,
+                               knobs[decision->knob].words[decision->value])
+                : arena_format(out->arena, "%s = %lld", decision->key, (long long)decision->value);
+        text_print(out, "  %-38s # %s\n", line,
+                   decision->knob == KNOB_SIZE ? "only for the price"
+                                               : choices(out->arena, decision));
+    }
+}
+
+// Reading.
+
+typedef LIST(const char *) Words;
+
+// The words of a line up to its comment, with `=` as one. Narrows `span` to them.
+static Words split_line(Arena *arena, Span *span) {
+    const char *text = span->source->text;
+    Words words = {0};
+    for (uint32_t at = span->start;; at = span->end) {
+        at += (uint32_t)strspn(text + at, " \t");
+        size_t length = text[at] == '=' ? 1 : strcspn(text + at, " \t\n#=");
+        if (!length) return words;
+        if (!words.count) span->start = at;
+        span->end = at + (uint32_t)length;
+        Text word = {.arena = arena};
+        text_append_printable(&word, text + at, length);
+        LIST_PUSH(arena, words, text_string(&word));
+    }
+}
+
+static void read_decision(Forced *forced, Words words, Span span) {
+    Arena *arena = forced->diagnostics->arena;
+    Section *section = forced->sections.items[forced->sections.count - 1];
+    Text key = {.arena = arena};
+    for (int i = 0; i < words.count - 2; i++)
+        text_print(&key, "%s%s", i ? " " : "", words.items[i]);
+    Line *line = MAKE(arena, Line, text_string(&key), words.items[words.count - 1], .span = span);
+    void **slot = map_slot(arena, &section->by_key, key.bytes, key.length);
+    if (*slot)
+        diagnostic_note(diagnostic_error(forced->diagnostics, ERROR_NAME, span,
+                                         "`%s` is decided twice", line->key),
+                        ((const Line *)*slot)->span, "it was first decided here");
+    *slot = line;
+    LIST_PUSH(arena, section->lines, line);
+}
+
+Forced *schedule_read(Diagnostics *diagnostics, const Source *source) {
+    Arena *arena = diagnostics->arena;
+    Forced *forced = MAKE(arena, Forced, .diagnostics = diagnostics);
+    if (source->too_long || strlen(source->text) < source->length)
+        diagnostic_error(diagnostics, ERROR_SYNTAX, (Span){.source = source},
+                         "this file is not the text of a schedule");
+    for (int i = 0; i < source->line_count; i++) {
+        Span span = {source, .start = source->line_starts[i]};
+        Words words = split_line(arena, &span);
+        const char **word = words.items;
+        if (words.count >= 4 && !strcmp(word[words.count - 2], "=") && forced->sections.count)
+            read_decision(forced, words, span);
+        else if ((words.count == 2 || (words.count == 4 && !strcmp(word[2], "on"))) &&
+                 !strcmp(word[0], "kernel"))
+            LIST_PUSH(
+                arena, forced->sections,
+                MAKE(arena, Section, word[1], words.count > 2 ? word[3] : NULL, .span = span));
+        else if (words.count)
+            diagnostic_help(
+                diagnostic_error(diagnostics, ERROR_SYNTAX, span, "expected %s`kernel NAME`",
+                                 forced->sections.count ? "`STAGE KNOB = VALUE` or " : ""),
+                "`--dump decisions` prints a schedule to start from");
+    }
+    return forced;
+}
+
+void schedule_warn_unused(const Forced *forced, const Module *module) {
+    LIST_EACH (item, forced->sections) {
+        const Section *section = *item;
+        bool exists = false, used = false;
+        LIST_EACH (kernel, module->kernels) exists |= !strcmp((*kernel)->name, section->kernel);
+        LIST_EACH (line, section->lines) used |= (*line)->used;
+        if (!exists)
+            diagnostic_warning(forced->diagnostics, ERROR_NAME, section->span,
+                               "there is no kernel `%s`", section->kernel);
+        else if (section->compiled && section->cpu && section->lines.count && !used)
+            diagnostic_warning(forced->diagnostics, ERROR_NAME, section->span,
+                               "none of these decisions came up for `%s` on %s", section->kernel,
+                               section->cpu);
+        else
+            LIST_EACH (line, section->lines)
+                if (section->compiled && !(*line)->used)
+                    diagnostic_warning(forced->diagnostics, ERROR_NAME, (*line)->span,
+                                       "`%s` did not come up, so it has no effect", (*line)->key);
+    }
+}

@@ -1,0 +1,19 @@
+// What builders and readers of the tree share.
+#include "stage/tree.h"
+
+Action *action_add(Graph *graph, Action model, Actions *out) {
+    Action *action = arena_copy(graph->arena, &model, sizeof model);
+    LIST_PUSH(graph->arena, *out, action);
+    return action;
+}
+
+int tile_transposed_axis(const Graph *graph, const RegisterTile *tile, const Node *read) {
+    if (tile->vector < 0 || read_walk(graph, read, tile->vector) != WALK_SCATTERED) return -1;
+    Sym stride = read_stride(graph, read, tile->vector);
+    if (!stride || graph_axes_of(graph, stride) || read->operand_count) return -1;
+    for (int a = 0; a < MAX_AXES; a++)
+        if (tile->copies[a] == tile->lanes && !(tile->spread & AXIS(a)) &&
+            read_walk(graph, read, a) == WALK_DENSE)
+            return a;
+    return -1;
+}
