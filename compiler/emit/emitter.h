@@ -4,7 +4,6 @@
 #pragma once
 
 #include "emit/emit.h"
-#include "loop/build.h"
 
 typedef struct Emitter {
     LoopBuilder builder;

@@ -148,9 +148,11 @@ static void read_decision(Forced *forced, Words words, Span span) {
 Forced *schedule_read(Diagnostics *diagnostics, const Source *source) {
     Arena *arena = diagnostics->arena;
     Forced *forced = MAKE(arena, Forced, .diagnostics = diagnostics);
-    if (source->too_long || strlen(source->text) < source->length)
+    if (source->too_long || strlen(source->text) < source->length) {
         diagnostic_error(diagnostics, ERROR_SYNTAX, (Span){.source = source},
                          "this file is not the text of a schedule");
+        return forced;
+    }
     for (int i = 0; i < source->line_count; i++) {
         Span span = {source, .start = source->line_starts[i]};
         Words words = split_line(arena, &span);

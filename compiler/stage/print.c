@@ -196,6 +196,7 @@ void tree_print(const Tree *tree, Text *out) {
     text_print(start_line(&printer), "entry\n");
     print_actions((Printer){tree->graph, out, .depth = 2}, tree->entry);
     print_actions(printer, tree->body);
+    if (!tree->scheduled) return;
     LIST_EACH (name, tree->graph->names)
         text_print(start_line(&printer), "where %s is %s\n", sym_format(*name),
                    sym_format(map_get(&tree->graph->definitions, *name)));

@@ -28,7 +28,9 @@ def draw_call(rng, signature):
     """The C arguments, each with its name and whether it is written."""
     names = dict.fromkeys(re.findall(r"\b[A-Z]\b", signature))
     least = dict(re.findall(r"([A-Z]) >= (\d+)", signature))
-    sizes = {n: max(rng.choice(SIZES[: 5 if n == "B" else None]), int(least.get(n, 0))) for n in names}
+    sizes = {
+        n: max(rng.choice(SIZES[: 5 if n == "B" else None]), int(least.get(n, 0))) for n in names
+    }
     arguments = []
     for role, name, kind, bits, extents in PARAMETER.findall(signature):
         shape = eval(f"[{extents}]", sizes.copy())
@@ -46,7 +48,9 @@ def answers(command, calls, repeats):
         + b"".join(struct.pack("q", out) + with_length(a.tobytes()) for _, out, a in arguments)
         for kernel, arguments in calls
     )
-    stream = io.BytesIO(subprocess.run(command, input=request, stdout=subprocess.PIPE, check=True).stdout)
+    stream = io.BytesIO(
+        subprocess.run(command, input=request, stdout=subprocess.PIPE, check=True).stdout
+    )
 
     def number():
         return struct.unpack("q", stream.read(8))[0]
@@ -82,7 +86,9 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="the first schedule")
     parser.add_argument("--count", type=int, default=7, help="how many schedules")
     options = parser.parse_args()
-    knobs = set(re.findall(r'^\w+\(\w+, "(.*?)"', (ROOT / "compiler/schedule/knobs.def").read_text(), re.M))
+    knobs = set(
+        re.findall(r'^\w+\(\w+, "(.*?)"', (ROOT / "compiler/schedule/knobs.def").read_text(), re.M)
+    )
     failed = 0
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(options.seed, options.seed + options.count):
@@ -91,7 +97,9 @@ def main():
             failed += bool(failures)
             for line in failures:
                 print(line, flush=True)
-    print(f"{options.count - failed} passed, {failed} failed; never decided: {' '.join(sorted(knobs)) or 'nothing'}")
+    print(
+        f"{options.count - failed} passed, {failed} failed; never decided: {' '.join(sorted(knobs)) or 'nothing'}"
+    )
     return bool(failed)
 
 

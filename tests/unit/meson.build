@@ -4,6 +4,7 @@ unit_tests = [
   'constant',
   'independence',
   'library',
+  'lowering',
   'overlap',
   'primitives',
   'prover',
