@@ -2,8 +2,8 @@
 // accelerator. It decides which programs fit. It does not decide where compiled code keeps them.
 #pragma once
 
-#include "scratch/memories.h"
 #include "ir/ir.h"
+#include "scratch/memories.h"
 
 typedef struct Allocation {
     const char *name;       // In the source; NULL if it is never bound to one.
