@@ -74,7 +74,8 @@ def try_seed(build, seed, library):
     got = answers([build / "tests/random/compiled", library, *THREADS], calls, len(THREADS))
     failures = []
     for (kernel, arguments), right in zip(calls, wanted, strict=True):
-        if not all([all(map(np.array_equal, next(got), right)) for _ in THREADS]):
+        runs = [next(got) for _ in THREADS]
+        if not all(all(map(np.array_equal, outputs, right)) for outputs in runs):
             sizes = " ".join(f"{name}={a}" for name, _, a in arguments if name.isupper())
             failures.append(f"FAIL {kernel} {sizes} {' '.join(flags)}")
     return record.decode(), failures
@@ -92,14 +93,16 @@ def main():
     failed = 0
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(options.seed, options.seed + options.count):
-            record, failures = try_seed(options.build, seed, Path(folder, "kernels.so"))
+            try:
+                record, failures = try_seed(options.build, seed, Path(folder, "kernels.so"))
+            except subprocess.CalledProcessError as error:
+                record, failures = "", [f"FAIL seed {seed}: {error}"]
             knobs -= set(re.findall(r"^  \S+ ([a-z-]+)", record, re.M))
             failed += bool(failures)
             for line in failures:
                 print(line, flush=True)
-    print(
-        f"{options.count - failed} passed, {failed} failed; never decided: {' '.join(sorted(knobs)) or 'nothing'}"
-    )
+    print(f"never decided: {' '.join(sorted(knobs)) or 'nothing'}")
+    print(f"{options.count - failed} passed, {failed} failed")
     return bool(failed)
 
 

@@ -1,4 +1,4 @@
-"""Compares the prices of the benchmark's kernels under forced decisions: prices.py FOLDER SCRATCH"""
+"""Prices the benchmark's kernels under forced decisions: prices.py FOLDER SCRATCH"""
 
 import re
 import subprocess
