@@ -25,7 +25,7 @@ Type unit_lanes_of(Type like, Type element) {
     return is_vector(like) ? LLVMVectorType(element, LLVMGetVectorSize(like)) : element;
 }
 
-Value unit_spread(Type type, Value scalar) {
+static Value unit_spread(Type type, Value scalar) {
     if (!is_vector(type)) return scalar;
     Type i32 = LLVMInt32TypeInContext(LLVMGetTypeContext(type));
     Value first = LLVMConstInsertElement(LLVMGetPoison(type), scalar, LLVMConstNull(i32));

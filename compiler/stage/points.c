@@ -3,7 +3,8 @@
 
 static int index_count(const Inst *inst) { return inst->operand_count - 1; }
 
-Shape gathered_shape(const Inst *inst) {
+// The shape that a gather reads or a scatter writes.
+static Shape gathered_shape(const Inst *inst) {
     if (inst->op == OP_GATHER) return inst->shape;
     const Shape *whole = &inst->view->map.shape, *indices = &inst->operands[1]->shape;
     Shape shape = {0};

@@ -34,6 +34,3 @@ Point point_through(const IndexMap *map, const Point *point);
 // view.
 Point operand_point(Graph *graph, const Inst *inst, int number, const Point *point,
                     const Sym *gathered);
-
-// The shape that a gather reads or a scatter writes.
-Shape gathered_shape(const Inst *inst);

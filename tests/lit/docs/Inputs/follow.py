@@ -8,7 +8,8 @@ must resolve, and each of its code blocks must pass the rule for its language:
     kdsl      Compiles without a message, unless the next block shows the messages.
     c         Is saved as a file that a later command names; or else opens with a kernel in a
               comment, and is run as the body of `main`.
-    console   Each `$ command` prints what is shown, where the word `...` stands for any text.
+    console   Each `$ command` prints what is shown, where the word `...` stands for any text
+              in its line, and a line of just that for any lines.
     sh        Each command succeeds.
     others    Only a file that a later command names will do, as for C.
 
@@ -199,7 +200,10 @@ class Reader:
         if shown is None:
             is_right = done.returncode == 0
         else:
-            pattern = ".*".join(map(re.escape, re.split(r"(?<!\S)\.\.\.(?!\S)", shown)))
+            pattern = "(?:.*\n)*".join(
+                ".*".join(map(re.escape, re.split(r"(?<!\S)\.\.\.(?!\S)", lines)))
+                for lines in re.split(r"^\.\.\.\n", shown, flags=re.M)
+            )
             is_right = re.fullmatch(pattern, done.stdout) and (
                 done.returncode == 0 or "error" in shown
             )

@@ -28,7 +28,7 @@ def make_kernel(seed):
     counters = rng.choice([["i"], ["i"], ["i", "j"]])
     form, step = rng.choice(PLACES), rng.choice(STEPS)
 
-    def place(stored):
+    def new_place(stored):
         moving = (step if rng.random() < 0.8 else rng.choice(STEPS)).format("i")
         if not stored and rng.random() < 0.2:
             moving = rng.choice(FIXED)
@@ -38,6 +38,11 @@ def make_kernel(seed):
             moving += " + j" if "{1}" not in form else ""
         text = form.format(moving + rng.choice(OFFSETS), other, rng.choice(SLICES))
         return text.replace("z[", "z.T[") if rng.random() < 0.05 else text
+
+    usual = new_place(True)
+
+    def place(stored):
+        return usual if rng.random() < 0.7 else new_place(stored)
 
     def statement():
         text = rng.choice(
