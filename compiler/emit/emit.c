@@ -8,6 +8,8 @@
 // extents.
 #include "emit/emitter.h"
 
+#include <assert.h>
+
 static void emit_actions(Emitter *emitter, Actions actions);
 
 static void emit_allocate(Emitter *emitter, const Action *action) {
@@ -44,8 +46,10 @@ static void open_serial(Emitter *emitter, const Dimension *d) {
 // The runtime counts through all the dimensions at once, the last fastest.
 static void open_parallel(Emitter *emitter, const Action *loop) {
     LoopBuilder *builder = &emitter->builder;
+    int rank = loop->dimensions.count;
+    assert(rank > 0);
     LoopInst *counts[MAX_AXES], *totals[MAX_AXES], *sizes[MAX_AXES], *all = NULL;
-    for (int i = 0; i < loop->dimensions.count; i++) {
+    for (int i = 0; i < rank; i++) {
         const Dimension *d = &loop->dimensions.items[i];
         totals[i] = emit_sym(emitter, d->total);
         sizes[i] = emit_sym(emitter, d->size);
@@ -56,7 +60,7 @@ static void open_parallel(Emitter *emitter, const Action *loop) {
                                 loop_integer(builder, INT64_MAX));
     }
     LoopInst *flat = loop_open_parallel(builder, all, emit_sym(emitter, loop->cycles));
-    for (int i = loop->dimensions.count - 1; i >= 0; i--) {
+    for (int i = rank - 1; i >= 0; i--) {
         const Dimension *d = &loop->dimensions.items[i];
         LoopInst *index = flat;
         if (i > 0) {

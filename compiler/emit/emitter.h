@@ -32,7 +32,7 @@ LoopInst *emit_storage_bytes(Emitter *emitter, const Storage *storage, const Fac
 void emit_check(Emitter *emitter, const Action *check);
 // No tensor with elements may be null, and no output may overlap another argument.
 void emit_pointer_checks(Emitter *emitter, const Function *kernel);
-void emit_print(Emitter *emitter, const Action *print);
+void emit_print(Emitter *emitter, const Action *action);
 
 // nest.c
 

@@ -125,9 +125,10 @@ static void emit_run(Sums *sums, const Run *run, AxisSet open) {
         emit_runs(sums, run->inside, open);
         sums_end_block(sums);
     } else {
+        AxisSet axis = AXIS(run->axis);
         enter_step(tile, run);
-        (sums->stage->reduced & AXIS(run->axis) ? emit_runs : emit_outer_runs)(
-            sums, run->inside, open & ~AXIS(run->axis));
+        (sums->stage->reduced & axis ? emit_runs : emit_outer_runs)(sums, run->inside,
+                                                                    open & ~axis);
         tile->width[run->axis] = 1;
         if (run->axis == tile->vector) tile->lanes = 1, tile->mask = tile->full = NULL;
     }

@@ -11,6 +11,8 @@
 // A run that the facts show to be empty is left out.
 #include "schedule/scheduler.h"
 
+#include <assert.h>
+
 typedef struct Layout {
     Scheduler *s;
     const Nest *nest;
@@ -31,6 +33,7 @@ static void lay_level(const Layout *layout, Level level);
 // Appends a run with all that is inside it. `single` says that it takes one step at most.
 static void add_run(const Layout *layout, Level level, Run run, bool single) {
     Graph *graph = layout->s->graph;
+    assert(run.length);
     run.step = (int64_t)run.lanes * (run.spacing ? 1 : run.copies);
     if (!run.spacing) run.spacing = graph_number(graph, run.lanes);
     if (!run.length->term_count && run.length->constant <= 0) return;
@@ -114,6 +117,7 @@ static void lay_level(const Layout *layout, Level level) {
     Graph *graph = layout->s->graph;
     const RegisterTile *tile = &layout->nest->tile;
     int axis = layout->order[level.number], lanes = axis == tile->vector ? tile->lanes : 1;
+    assert(axis >= 0);
     int copies = level.leftover ? tile->spare[axis] : tile->copies[axis];
     const AxisRange *range = &layout->nest->stage->ranges[axis];
     Run all = {axis, 1, 1, range->start, .length = range->extent};

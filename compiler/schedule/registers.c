@@ -5,6 +5,7 @@
 // legal.
 #include "schedule/cost.h"
 
+#include <assert.h>
 #include <math.h>
 
 // The tile in the making.
@@ -82,6 +83,7 @@ int propose_vector(Scheduler *s, const Stage *stage) {
 
 // The last output axis, besides those in `taken`, whose points share a read that the loops repeat.
 static int sharing_axis(const Stage *stage, int vector, AxisSet taken) {
+    assert(stage->rank > 0);
     for (int a = stage->rank - 1; a >= 0; a--) {
         if (!(stage_axes(stage) & ~stage->reduced & ~taken & AXIS(a))) continue;
         LIST_EACH (read, stage->reads) {

@@ -90,11 +90,11 @@ bool product_find(Scheduler *s, const Stage *stage, Product *product);
 // taken.
 int propose_vector(Scheduler *s, const Stage *stage);
 RegisterTile propose_tile(Scheduler *s, const Stage *stage, int vector);
-RegisterTile decide_tile(Scheduler *s, const Stage *stage, RegisterTile proposed);
+RegisterTile decide_tile(Scheduler *s, const Stage *stage, RegisterTile tile);
 
 // nest.c: the loops of one stage. `NEST_WARM` prefers to prefetch a reduction's places.
 typedef enum NestKind { NEST_PLAIN, NEST_WARM, NEST_STREAMING } NestKind;
-void add_nest(Scheduler *s, const Stage *stage, RegisterTile tile, NestKind kind, Actions *out);
+void add_nest(Scheduler *s, const Stage *original, RegisterTile tile, NestKind kind, Actions *out);
 // With the tile that is decided around `vector`.
 void add_nest_along(Scheduler *s, const Stage *stage, int vector, Actions *out);
 // The axis along which a tile transposes some read, or -1.

@@ -8,9 +8,9 @@
 // A longer body might not fuse back into one tile loop, and would then need storage for every row.
 enum { MAX_STEPS = 12, MAX_INSTRUCTIONS = 400 };
 
-// A plain loop is lifted only if it reaches each tensor that it updates through one view. Others may be
-// independent too, and gain when they are long; but a short one, such as a row of a small elimination,
-// runs several times slower as stages.
+// A plain loop is lifted only if it reaches each tensor that it updates through one view. Others
+// may be independent too, and gain when they are long; but a short one, such as a row of a small
+// elimination, runs several times slower as stages.
 enum { MAX_ACCESSES = 1 };
 
 typedef struct Lifter {
