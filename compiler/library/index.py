@@ -56,7 +56,8 @@ def read(path: Path) -> Iterator[Row]:
             continue
         row = function(name, parameters, piece["text"])
         if piece["summary"]:
-            row |= {"family": family, "summary": " ".join(piece["summary"].replace("##", "").split())}
+            row["family"] = family
+            row["summary"] = " ".join(piece["summary"].replace("##", "").split())
         if piece["gradient"]:
             row["gradient"] = rule = f"gradient_of_{name}"
             given = f"{parameters}, result, g"
