@@ -147,7 +147,7 @@ static bool goes_abreast(const Emitter *emitter, const Nest *nest) {
     int copies = 1;
     for (int a = 0; a < nest->stage->rank; a++) copies *= nest->tile.copies[a];
     const Tuning *tuning = &emitter->target->tuning;
-    return nest->stage->cost > tuning->long_chain && copies > 1 && copies <= tuning->step_vectors;
+    return nest->stage->cost > tuning->long_chain && copies > 1 && copies <= tuning->abreast_copies;
 }
 
 void emit_nest(Emitter *emitter, const Nest *nest) {

@@ -3,8 +3,11 @@
 // total:
 //
 //     total = 0
-//     for each block:  p0 = p1 = 0;  for each step: p0 += x[i], p1 += x[i + 8];  total += lanes of
-//     (p0 + p1) y = f32(total)
+//     for each block:
+//         p0 = p1 = 0
+//         for each step:  p0 += x[i], p1 += x[i + 8]
+//         total += the lanes of p0 + p1
+//     y = f32(total)
 //
 // They are slots, which the back end turns into registers.
 #include "emit/sums.h"

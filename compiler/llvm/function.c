@@ -5,9 +5,6 @@
 
 #include <llvm-c/Target.h>
 
-// Parallel work under this many cycles is not worth even asking the runtime about.
-enum { TINY_CYCLES = 4096 };
-
 // A value that a parallel body takes from the function around it.
 typedef struct Capture {
     Value outside;
@@ -301,21 +298,22 @@ static Value outline(Translator *t, const LoopInst *inst, Routine *body) {
 }
 
 // A constant, if the operands decide it.
-static Value is_tiny(Unit *unit, Value count, Value cycles) {
+static Value is_tiny(Unit *unit, const Target *target, Value count, Value cycles) {
     LLVMBuilderRef builder = unit->builder;
     Value single = LLVMBuildICmp(builder, LLVMIntSLE, count, unit_integer(unit->i64, 1), "");
     if (single == unit_integer(unit->i1, true)) return single;
     // If the factors are small too, then the product did not overflow.
     Value factors = LLVMBuildOr(builder, count, cycles, "");
     Value all = LLVMBuildOr(builder, factors, LLVMBuildMul(builder, count, cycles, ""), "");
-    Value small = LLVMBuildICmp(builder, LLVMIntULT, all, unit_integer(unit->i64, TINY_CYCLES), "");
+    Value small = LLVMBuildICmp(builder, LLVMIntULT, all,
+                                unit_integer(unit->i64, target->tuning.tiny_cycles), "");
     return LLVMBuildOr(builder, single, small, "");
 }
 
 static void parallel(Translator *t, const LoopInst *inst, Value count, Value cycles) {
     Unit *unit = t->unit;
     LLVMBuilderRef builder = unit->builder;
-    Value zero = unit_integer(unit->i64, 0), tiny = is_tiny(unit, count, cycles);
+    Value zero = unit_integer(unit->i64, 0), tiny = is_tiny(unit, t->target, count, cycles);
     if (tiny == unit_integer(unit->i1, true)) {
         counted_loop(t, inst, zero, count, unit_integer(unit->i64, 1));
         return;

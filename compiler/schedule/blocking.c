@@ -1,10 +1,9 @@
 // Puts tile loops around one stage that is not packed, for the caches and for threads. It has three
 // ways, each of which is proposed, decided and then applied:
 //
-//     split    y = sum(x)             partial sums of blocks, on any threads, and then their sum
-//     sweep    y = sum(x, axis=0)     a few rows at a time across the width, so memory is read in
-//     order tasks    anything else          tiles of the output axes, for threads or for a
-//     transposition
+//     split   y = sum(x)           partial sums of blocks, on any threads, and then their sum
+//     sweep   y = sum(x, axis=0)   a few rows at a time across the width, to read memory in order
+//     tasks   anything else        tiles of the output axes, for threads or for a transposition
 //
 // Every size that affects the order of a sum depends on shapes alone, so results are the same for
 // any number of threads.
@@ -54,7 +53,7 @@ static void apply_tasks(Scheduler *s, const Stage *whole, RegisterTile tile, Nes
     int order[MAX_AXES], count = stage_loop_order(stage, tile.vector, order);
     Sym sizes[MAX_AXES] = {0}, inner = stage_points(s->graph, stage, ~axes);
     for (int i = count - 1; i >= 0; i--) {
-        int a = order[i], copies = tile.spare[a] > tile.copies[a] ? tile.spare[a] : tile.copies[a];
+        int a = order[i], copies = tile_most_copies(&tile, a);
         if (!(axes & AXIS(a))) continue;
         if (tasks.width && (a == tasks.transposed || a == tile.vector))
             sizes[i] = graph_number(s->graph, a == tile.vector
@@ -203,8 +202,8 @@ static Versions decide_bypass(Scheduler *s, const Stage *stage, const RegisterTi
         return (Versions){.usual = out};
     Sym excess =
         sym_add_int(stage->ranges[tile->vector].extent, 1 - s->tuning->streaming_bytes / bytes);
-    return decide_versions(s, stage, KNOB_BYPASS,
-                           stage->cost > s->tuning->streaming_cost ? s->graph->zero : excess, out);
+    return decide_versions(s, stage, KNOB_BYPASS, stage->cost <= s->tuning->streaming_cost, excess,
+                           out);
 }
 
 void schedule_direct(Scheduler *s, const Stage *stage, AxisSet rows, Threading threading,

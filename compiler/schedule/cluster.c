@@ -201,7 +201,7 @@ Sym decide_cluster_size(Scheduler *s, const Cluster *cluster) {
     Sym floor = graph_number(graph, decide_number(s, last, KNOB_LEAST, least));
     bool product_rows = cluster->depth && !cluster->cuts_columns;
     if (product_rows)
-        floor = sym_min(sym_max(sym_mul_int(cluster->depth, 2),
+        floor = sym_min(sym_max(sym_mul_int(cluster->depth, tuning->rows_per_depth),
                                 graph_number(graph, tuning->least_product_rows)),
                         floor);
     Sym size =

@@ -43,7 +43,9 @@ static int shuffling(const Scheduler *s, const RegisterTile *tile, const Node *a
     switch (tile->vector < 0 ? WALK_FIXED : read_walk(s->graph, access, tile->vector)) {
     case WALK_REVERSED: return s->tuning->reverse_cost;
     case WALK_STRIDED: return s->tuning->stride_cost;
-    case WALK_SCATTERED: return dtype_bytes(access->dtype) < 4 ? 2 * scattered : scattered;
+    case WALK_SCATTERED:
+        return dtype_bytes(access->dtype) < 4 ? s->tuning->narrow_gather_factor * scattered
+                                              : scattered;
     default: return 0;
     }
 }

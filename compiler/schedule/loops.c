@@ -23,10 +23,12 @@ Action *add_choice(Scheduler *s, Sym left, Sym right, Actions *out) {
     return action_add(graph, (Action){ACTION_IF, .value = test}, out);
 }
 
-Versions decide_versions(Scheduler *s, const Stage *stage, Knob knob, Sym excess, Actions *out) {
-    Answer small = prove_le(stage->facts, excess, s->graph->zero);
+Versions decide_versions(Scheduler *s, const Stage *stage, Knob knob, bool pays, Sym excess,
+                         Actions *out) {
+    Answer small = pays ? prove_le(stage->facts, excess, s->graph->zero) : ANSWER_YES;
     When when = small == ANSWER_YES ? WHEN_NEVER : small == ANSWER_NO ? WHEN_ALWAYS : WHEN_LARGE;
-    when = decide_word(s, stage, knob, -1, when, 1u << WHEN_NEVER | 1u << WHEN_ALWAYS);
+    when = decide_word(s, stage, knob, -1, when,
+                       1u << WHEN_NEVER | 1u << WHEN_ALWAYS | 1u << WHEN_LARGE);
     if (when != WHEN_LARGE)
         return when == WHEN_NEVER ? (Versions){.usual = out} : (Versions){.large = out};
     Action *choice = add_choice(s, excess, s->graph->zero, out);

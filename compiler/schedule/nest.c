@@ -149,10 +149,7 @@ static void block_sums(Layout *layout) {
     for (int level = layout->count - 1; level >= 0 && sums && !stage->running; level--) {
         int a = layout->order[level];
         if (!(stage->reduced & AXIS(a))) return;
-        int64_t width = a != tile->vector
-                            ? 1
-                            : tile->lanes * (tile->spare[a] > tile->copies[a] ? tile->spare[a]
-                                                                              : tile->copies[a]);
+        int64_t width = a != tile->vector ? 1 : tile->lanes * tile_most_copies(tile, a);
         int64_t count = (stage_bound(stage, a) + width - 1) / width;
         if (count * steps > layout->s->tuning->longest_sum) {
             layout->blocked = a, layout->rounds = (block + steps - 1) / steps;

@@ -55,7 +55,8 @@ static void shrink_local(Scheduler *s, const Cluster *cluster, const Dimension *
     }
 }
 
-// Actions stages for which the locals that `outer_users` names are local no longer.
+// Schedules the stages of one tile. What `outer_users` names is shared between tiles, and so no
+// local.
 static void schedule_inside(Scheduler *s, Stages inside, const Map *outer_users,
                             Threading threading, Actions *out) {
     Scheduler inner = *s;

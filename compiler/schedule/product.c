@@ -331,7 +331,7 @@ void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actio
         return;
     }
     Versions versions =
-        decide_versions(s, stage, KNOB_PACK, packing_excess(s, stage, product), out);
+        decide_versions(s, stage, KNOB_PACK, true, packing_excess(s, stage, product), out);
     if (versions.usual) schedule_direct(s, stage, AXIS(product.rows), threading, versions.usual);
     if (!versions.large) return;
     Stage *packed = stage_part(s->graph, stage, "packed");

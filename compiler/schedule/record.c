@@ -31,12 +31,13 @@ typedef struct Section {
     Span span;
     LIST(Line *) lines;
     Map by_key;
-    bool compiled; // For some CPU.
+    const char *compiled; // A CPU that the kernel was compiled for, or NULL.
 } Section;
 
 struct Forced {
     Diagnostics *diagnostics;
     LIST(Section *) sections;
+    Map by_heading;
 };
 
 // "none, $0 or $1"
@@ -75,7 +76,7 @@ void record_force(const Schedule *schedule, Decision *decision) {
     LIST_EACH (item, forced->sections) {
         Section *section = *item;
         if (strcmp(section->kernel, schedule->tree.kernel->name) != 0) continue;
-        section->compiled = true;
+        section->compiled = cpu;
         Line *line = map_find(&section->by_key, decision->key, strlen(decision->key));
         if (!line || (section->cpu && strcmp(section->cpu, cpu) != 0)) continue;
         line->used = true;
@@ -129,9 +130,36 @@ static Words split_line(Arena *arena, Span *span) {
     }
 }
 
-static void read_decision(Forced *forced, Words words, Span span) {
+// A knob may have a suffix, as in `cluster.2`.
+static void check_knob(Diagnostics *diagnostics, const char *word, Span span) {
+    const char *name = arena_string(diagnostics->arena, word, strcspn(word, ".")),
+               *names[COUNT_OF(knobs)];
+    for (int i = 0; i < COUNT_OF(knobs); i++)
+        if (!strcmp(name, names[i] = knobs[i].text)) return;
+    Diagnostic *error =
+        diagnostic_error(diagnostics, ERROR_NAME, span, "there is no knob `%s`", name);
+    const char *meant = diagnostic_suggest(name, names, COUNT_OF(names));
+    if (meant) diagnostic_help(error, "did you mean `%s`?", meant);
+}
+
+// A heading that comes again goes on with its earlier lines.
+static Section *open_section(Forced *forced, const char *kernel, const char *cpu, Span span) {
     Arena *arena = forced->diagnostics->arena;
-    Section *section = forced->sections.items[forced->sections.count - 1];
+    const char *key = arena_format(arena, "%s %s", kernel, cpu ? cpu : "");
+    void **slot = map_slot(arena, &forced->by_heading, key, strlen(key));
+    if (!*slot)
+        LIST_PUSH(arena, forced->sections, *slot = MAKE(arena, Section, kernel, cpu, .span = span));
+    return *slot;
+}
+
+static bool is_decision(Words words) {
+    return (words.count == 4 || (words.count == 5 && words.items[2][0] == '$')) &&
+           !strcmp(words.items[words.count - 2], "=");
+}
+
+static void read_decision(Forced *forced, Section *section, Words words, Span span) {
+    Arena *arena = forced->diagnostics->arena;
+    check_knob(forced->diagnostics, words.items[1], span);
     Text key = {.arena = arena};
     for (int i = 0; i < words.count - 2; i++)
         text_print(&key, "%s%s", i ? " " : "", words.items[i]);
@@ -153,22 +181,21 @@ Forced *schedule_read(Diagnostics *diagnostics, const Source *source) {
                          "this file is not the text of a schedule");
         return forced;
     }
+    Section *section = NULL;
     for (int i = 0; i < source->line_count; i++) {
         Span span = {source, .start = source->line_starts[i]};
         Words words = split_line(arena, &span);
         const char **word = words.items;
-        if (words.count >= 4 && !strcmp(word[words.count - 2], "=") && forced->sections.count)
-            read_decision(forced, words, span);
+        if (section && is_decision(words))
+            read_decision(forced, section, words, span);
         else if ((words.count == 2 || (words.count == 4 && !strcmp(word[2], "on"))) &&
                  !strcmp(word[0], "kernel"))
-            LIST_PUSH(
-                arena, forced->sections,
-                MAKE(arena, Section, word[1], words.count > 2 ? word[3] : NULL, .span = span));
+            section = open_section(forced, word[1], words.count > 2 ? word[3] : NULL, span);
         else if (words.count)
-            diagnostic_help(
-                diagnostic_error(diagnostics, ERROR_SYNTAX, span, "expected %s`kernel NAME`",
-                                 forced->sections.count ? "`STAGE KNOB = VALUE` or " : ""),
-                "`--dump decisions` prints a schedule to start from");
+            diagnostic_help(diagnostic_error(diagnostics, ERROR_SYNTAX, span,
+                                             "expected %s`kernel NAME`",
+                                             section ? "`STAGE KNOB = VALUE` or " : ""),
+                            "`--dump decisions` prints a schedule to start from");
     }
     return forced;
 }
@@ -184,8 +211,8 @@ void schedule_warn_unused(const Forced *forced, const Module *module) {
                                "there is no kernel `%s`", section->kernel);
         else if (section->compiled && section->cpu && section->lines.count && !used)
             diagnostic_warning(forced->diagnostics, ERROR_NAME, section->span,
-                               "none of these decisions came up for `%s` on %s", section->kernel,
-                               section->cpu);
+                               "none of these decisions came up: `%s` is compiled for %s",
+                               section->kernel, section->compiled);
         else
             LIST_EACH (line, section->lines)
                 if (section->compiled && !(*line)->used)

@@ -83,7 +83,6 @@ int propose_vector(Scheduler *s, const Stage *stage) {
 
 // The last output axis, besides those in `taken`, whose points share a read that the loops repeat.
 static int sharing_axis(const Stage *stage, int vector, AxisSet taken) {
-    assert(stage->rank > 0);
     for (int a = stage->rank - 1; a >= 0; a--) {
         if (!(stage_axes(stage) & ~stage->reduced & ~taken & AXIS(a))) continue;
         LIST_EACH (read, stage->reads) {
@@ -104,8 +103,8 @@ static void unroll_accumulators(Draft *d, int rows, int columns) {
     // A slow finish overlaps the next tile's work only if the tile is small, which one with enough
     // arithmetic for each load can afford to be.
     const Output *first = stage->outputs.items;
-    bool overlaps =
-        first->finish && dtype_kind(first->value->dtype) == KIND_FLOAT && operations > 2 * outputs;
+    bool overlaps = first->finish && dtype_kind(first->value->dtype) == KIND_FLOAT &&
+                    operations > tuning->multiply_add_cost * outputs;
     int most = overlaps ? tuning->finish_accumulators : registers;
     int tallest =
         columns < 0 || columns == d->tile.vector ? tuning->tile_rows : tuning->tile_columns;
@@ -207,16 +206,17 @@ static void unroll_dots(Draft *d, int streamed) {
         // Each pass over the other rows may come from memory, so two left over go together; and
         // fewer leave registers for more streams.
         tile->leftover[few] = LEFTOVER_PAIRS;
-        tile->spare[streamed] = 2 * tile->copies[streamed];
-    } else if (2 * tile->copies[streamed] <= d->s->tuning->tile_rows &&
+        tile->spare[streamed] = d->s->tuning->spare_streams * tile->copies[streamed];
+    } else if (tile->copies[streamed] <= d->s->tuning->light_product_rows &&
                d->stage->cost * d->stage->outputs.count <= d->s->tuning->light_product_cost) {
-        unroll_vectors(d, 2);
+        unroll_vectors(d, d->s->tuning->light_product_vectors);
     }
 }
 
 static void unroll(Draft *d) {
     const Stage *stage = d->stage;
     int vector = d->tile.vector;
+    assert(stage->rank > 0);
     bool across = stage->reduced & AXIS(vector);
     if ((across && stage->running) || unroll_to_transpose(d)) return;
     int rows = stage->running ? -1 : sharing_axis(stage, vector, AXIS(vector));
@@ -271,6 +271,13 @@ RegisterTile decide_tile(Scheduler *s, const Stage *stage, RegisterTile tile) {
     }
     int order[MAX_AXES], count = stage_loop_order(stage, tile.vector, order);
     int room = (int)fmin(s->tuning->most_copies, (double)s->tuning->unrolled_cost / stage->cost);
+    // Around vectors of results, threads may cut the output axes anywhere. So a sum must come out
+    // the same in a leftover as in a whole tile: its copies stay in order, or else are the same in
+    // both.
+    AxisSet deep = tile.vector >= 0 && stage->reduced & AXIS(tile.vector)
+                       ? 0
+                       : stage->reduced & stage_axes(stage);
+    AxisSet uniform = deep & (deep - 1) ? deep : 0;
     bool leaves_over = false;
     for (int level = 0; level < count; level++) {
         int a = order[level];
@@ -279,18 +286,19 @@ RegisterTile decide_tile(Scheduler *s, const Stage *stage, RegisterTile tile) {
         int proposed = tile.copies[a];
         tile.copies[a] = decide_copies(s, stage, KNOB_UNROLL, a, proposed, room);
         if (tile.spare[a] == proposed && proposed > 1) tile.spare[a] = tile.copies[a];
-        tile.spare[a] = leaves_over ? decide_copies(s, stage, KNOB_SPARE, a, tile.spare[a], room)
-                                    : tile.copies[a];
-        int widest = tile.spare[a] > tile.copies[a] ? tile.spare[a] : tile.copies[a];
+        tile.spare[a] = leaves_over && !(uniform & AXIS(a))
+                            ? decide_copies(s, stage, KNOB_SPARE, a, tile.spare[a], room)
+                            : tile.copies[a];
+        int widest = tile_most_copies(&tile, a);
         if (widest > 2 && a != tile.vector)
             tile.leftover[a] = decide_word(s, stage, KNOB_LEFTOVER, a, tile.leftover[a],
                                            1u << LEFTOVER_SINGLES | 1u << LEFTOVER_PAIRS |
                                                (reduced ? 0 : 1u << LEFTOVER_REPEATED));
-        bool spread = widest > 1 && !(reduced && stage->running) &&
+        bool spread = widest > 1 && !(deep & AXIS(a)) && !(reduced && stage->running) &&
                       decide_word(s, stage, KNOB_SPREAD, a, tile.spread >> a & 1, 3);
         tile.spread = (tile.spread & ~AXIS(a)) | (AxisSet)spread << a;
         leaves_over |= tile.copies[a] > 1 || (a == tile.vector && tile.masked);
-        room /= tile.copies[a];
+        room /= widest;
     }
     return tile;
 }

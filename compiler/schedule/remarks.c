@@ -1,7 +1,6 @@
 // Tells a user what became of each line, from the scheduled tree:
 //
-//     softmax.kdsl:3:9: remark: 15 operations fused into one reduction with 2 results, vectorized
-//     ...
+//     k.kdsl:3:9: remark: 2 operations fused into one loop, vectorized with 8 lanes
 #include "schedule/schedule.h"
 
 static void remark_nest(Graph *graph, const Nest *nest, Diagnostics *remarks) {

@@ -1,6 +1,12 @@
 // Schedules a tree, in two walks. The first copies it, and replaces each batch by loops and nests.
 // The second goes over the result from the outside in, for what depends on the surroundings: which
 // parallel loops join, and which storage still fits on the stack.
+//
+//     for i in M                   for i in M
+//       batch with %1      ->        scope
+//         stage %1 ...                 scratch %1: f32[] on the stack
+//         stage y ...                  nest writing %1 ...
+//                                      nest writing y ...
 #include "schedule/cost.h"
 
 // Kernels promise to need little stack, so that they can run on any thread.

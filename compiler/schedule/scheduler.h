@@ -108,12 +108,14 @@ Action *add_choice(Scheduler *s, Sym left, Sym right, Actions *out);
 // Returns NULL, and appends nothing, if one tile would always do.
 Action *add_tiles(Scheduler *s, const Facts *facts, Sym total, Sym size, Actions *out);
 
-// Decides whether a stage gets the version for large sizes, which pays where `excess` is positive.
-// Gives the lists for the usual version and for that one; either may be NULL.
+// Decides whether a stage gets the version for large sizes, which, if it `pays` at all, does so
+// where `excess` is positive. Gives the lists for the usual version and for that one; either may be
+// NULL.
 typedef struct Versions {
     Actions *usual, *large;
 } Versions;
-Versions decide_versions(Scheduler *s, const Stage *stage, Knob knob, Sym excess, Actions *out);
+Versions decide_versions(Scheduler *s, const Stage *stage, Knob knob, bool pays, Sym excess,
+                         Actions *out);
 
 // Cuts an axis of `stage` into tiles, narrows the stage to one of them, and moves `*out` inside.
 // Returns the offset of a tile.

@@ -2,8 +2,8 @@
 // two halves, of each 32-bit word and add them up, so such a sum is restated as a shorter one over
 // words. It is then scheduled like any other, and a product's packing assembles the words.
 //
-//     add of i32(a[$0]) * i32(b[$0]) over K      ->      add of dot_bytes(a[4 * $0], b[4 * $0])
-//     over K // 4
+//     add of i32(a[$0]) * i32(b[$0])            over K
+//     add of dot_bytes(a[4 * $0], b[4 * $0])    over K // 4
 //
 // with a second stage for the K % 4 elements that are left.
 #include "schedule/scheduler.h"

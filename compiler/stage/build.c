@@ -1,6 +1,11 @@
 // Builds the tree, by one walk over a kernel's blocks. Control flow and scalars become actions
 // where they stand. Work on tensors becomes stages (roots.c), which wait to be put in a batch
 // (batch.c). Which values get a stage of their own has been settled beforehand (uses.c).
+//
+//     %3 = load s[0]                     scalar1 = s[0]
+//     %4 = load x                        batch
+//     %5 = mul %4, %3          ->          stage y over $0: N
+//     store y = %5                           y[$0] = mul(x[$0], scalar1)
 #include "stage/batch.h"
 #include "stage/roots.h"
 

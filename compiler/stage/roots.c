@@ -1,4 +1,6 @@
-// Builds the body of a stage by following operands from a root, one element at a time.
+// Builds the body of a stage by following operands from a root, one element at a time. For
+// `y = x.T * 2`, the point `y[$0, $1]` asks the product for its element `[$0, $1]`, which asks the
+// transposition, which asks the load for `[$1, $0]`. That gives `mul(x[$1, $0], 2)`.
 #include "stage/roots.h"
 
 static const Node *element(Stager *stager, const Inst *inst, const Point *point);

@@ -9,8 +9,8 @@
 //       stage %1 over reduce $0: N ...
 //       stage y over $0: N ...
 //
-// Once it is scheduled, each batch has become tile loops, scratch and nests, and every decision
-// about speed can be read off the tree. The emitter only translates it.
+// Once it is scheduled, each batch has become tile loops, scratch and nests. What is left to the
+// emitter is the choice and the order of the instructions in one step.
 #pragma once
 
 #include "machine/machine.h"
@@ -34,6 +34,10 @@ typedef struct RegisterTile {
     Leftover leftover[MAX_AXES];
     AxisSet spread; // Along these each copy has a part of the axis to itself, and so a stream.
 } RegisterTile;
+
+static inline int tile_most_copies(const RegisterTile *tile, int axis) {
+    return tile->spare[axis] > tile->copies[axis] ? tile->spare[axis] : tile->copies[axis];
+}
 
 typedef LIST(struct Run) Runs;
 

@@ -141,8 +141,8 @@ static Inst *expand_power(Expander *expander, Inst *const *operands) {
 Inst *expand_shared_division(Expander *expander, const Inst *division) {
     Builder *builder = &expander->builder;
     const Target *target = expander->target;
-    if (!target->has_fma || target->vector_bits < 512 || division->shape.rank == 0 ||
-        expand_is_pair(division))
+    if (!target->has_fma || target->vector_bits <= target->tuning.divider_bits ||
+        division->shape.rank == 0 || expand_is_pair(division))
         return NULL;
     IndexMap map;
     Inst *divisor = source_of(builder->function->syms, division->operands[1], &map);

@@ -11,6 +11,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,14 @@ def draw_call(rng, signature):
         values = values if kind == "c" else values.real.astype(int)
         arguments.append((name, bool(role), np.asarray(values).astype(DTYPES[kind] + bits)))
     return arguments + [(name, False, np.array(size, "int64")) for name, size in sizes.items()]
+
+
+def blur(rng, arguments):
+    """The same arguments with floats that round, so that the order of a sum shows."""
+    return [
+        (name, out, (a * rng.random(a.shape)).astype(a.dtype) if a.dtype.kind == "f" else a)
+        for name, out, a in arguments
+    ]
 
 
 def answers(command, calls, repeats):
@@ -71,13 +80,18 @@ def try_seed(build, seed, library):
     kernels = re.findall(r"^kernel (\w+)(.*)", SOURCE.read_text(), re.M)
     calls = [(name, draw_call(rng, signature)) for name, signature in kernels for _ in range(RUNS)]
     wanted = answers([build / "tests/random/interpreted", SOURCE, "1"], calls, 1)
-    got = answers([build / "tests/random/compiled", library, *THREADS], calls, len(THREADS))
+    compiled = [build / "tests/random/compiled", library, *THREADS]
+    exact = answers(compiled, calls, len(THREADS))
+    rounded = answers(compiled, [(k, blur(rng, arguments)) for k, arguments in calls], len(THREADS))
     failures = []
     for (kernel, arguments), right in zip(calls, wanted, strict=True):
-        runs = [next(got) for _ in THREADS]
-        if not all(all(map(np.array_equal, outputs, right)) for outputs in runs):
-            sizes = " ".join(f"{name}={a}" for name, _, a in arguments if name.isupper())
-            failures.append(f"FAIL {kernel} {sizes} {' '.join(flags)}")
+        sizes = " ".join(f"{name}={a}" for name, _, a in arguments if name.isupper())
+        for fault, runs in [
+            ("wrong value", [right, *islice(exact, len(THREADS))]),
+            ("threads differ", list(islice(rounded, len(THREADS)))),
+        ]:
+            if not all(all(map(np.array_equal, outputs, runs[0])) for outputs in runs):
+                failures.append(f"FAIL {kernel} {sizes} [{' '.join(flags)}] {fault}")
     return record.decode(), failures
 
 
