@@ -60,7 +60,7 @@ subdir('grammar')
 subdir('compiler')
 subdir('runtime/python')
 if not get_option('wheel')
-  subdir('tools')
+  subdir('docs/generate')
   subdir('tests')
 endif
 

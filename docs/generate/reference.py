@@ -1,6 +1,6 @@
 """Writes the built-in functions into the reference page and the editors' grammars.
 
-    build/tools/names | reference.py [--check] ROOT
+    build/docs/generate/names | reference.py [--check] ROOT
 
 With --check it writes nothing, and fails if one of those files under ROOT is stale.
 """
