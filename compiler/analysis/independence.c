@@ -31,7 +31,7 @@ typedef struct Shared {
 } Shared;
 
 // The state for one loop.
-typedef struct Nest {
+typedef struct Survey {
     Arena *arena;
     Independence *independence;
     const Inst *loop;
@@ -42,67 +42,67 @@ typedef struct Nest {
     Rewriter later;   // Applies `renamed`.
     Map first_access; // By view.
     bool found;       // Set by `find_renamed`.
-} Nest;
+} Survey;
 
-static Shared *shared_of(Nest *nest, const Storage *storage) {
-    Shared *shared = map_get(&nest->by_storage, storage);
+static Shared *shared_of(Survey *survey, const Storage *storage) {
+    Shared *shared = map_get(&survey->by_storage, storage);
     if (shared) return shared;
-    shared = MAKE(nest->arena, Shared, .storage = storage);
-    map_put(nest->arena, &nest->by_storage, storage, shared);
-    LIST_PUSH(nest->arena, nest->storages, shared);
+    shared = MAKE(survey->arena, Shared, .storage = storage);
+    map_put(survey->arena, &survey->by_storage, storage, shared);
+    LIST_PUSH(survey->arena, survey->storages, shared);
     return shared;
 }
 
-static void note_storage(Inst *inst, void *nest) {
-    if (inst->op == OP_ALLOCATE) shared_of(nest, inst->storage)->is_private = true;
-    if (inst_writes(inst)) shared_of(nest, inst->view->frame->storage)->written = true;
+static void note_storage(Inst *inst, void *survey) {
+    if (inst->op == OP_ALLOCATE) shared_of(survey, inst->storage)->is_private = true;
+    if (inst_writes(inst)) shared_of(survey, inst->view->frame->storage)->written = true;
 }
 
 // A variable that the loop binds gets a copy, unless it has been found to be the same throughout.
 // Facts may tell of one whose `bind` has been pruned, which no walk of the loop would come to.
 static Sym later_atom(const Atom *atom, void *context) {
-    Nest *nest = context;
+    Survey *survey = context;
     if (atom->kind != ATOM_VARIABLE) return NULL;
-    Sym later = map_get(&nest->renamed, atom);
+    Sym later = map_get(&survey->renamed, atom);
     if (later) return later;
-    if (atom->origin && !block_contains(nest->loop->body, atom->origin)) return atom->self;
+    if (atom->origin && !block_contains(survey->loop->body, atom->origin)) return atom->self;
     later = sym_variable(atom->self->table, atom->name, atom->low, atom->high, NULL);
-    map_put(nest->arena, &nest->renamed, atom, later);
+    map_put(survey->arena, &survey->renamed, atom, later);
     return later;
 }
 
-static Sym later_sym(Sym a, void *nest) { return sym_rewrite(a, later_atom, nest); }
+static Sym later_sym(Sym a, void *survey) { return sym_rewrite(a, later_atom, survey); }
 
 static void find_renamed(const Atom *atom, void *context) {
-    Nest *nest = context;
-    nest->found |= atom->kind == ATOM_VARIABLE && later_atom(atom, nest) != atom->self;
+    Survey *survey = context;
+    survey->found |= atom->kind == ATOM_VARIABLE && later_atom(atom, survey) != atom->self;
 }
 
-static void search_sym(Sym sym, void *nest) { sym_visit(sym, find_renamed, nest); }
+static void search_sym(Sym sym, void *survey) { sym_visit(sym, find_renamed, survey); }
 
-static bool varies(Nest *nest, const Inst *inst) {
+static bool varies(Survey *survey, const Inst *inst) {
     if (inst->op == OP_FOR) return true;
     if (inst->op == OP_LOAD) {
-        const Shared *shared = shared_of(nest, inst->view->frame->storage);
+        const Shared *shared = shared_of(survey, inst->view->frame->storage);
         if (shared->written || shared->is_private) return true;
     }
     for (int i = 0; i < inst->operand_count; i++)
-        if (map_get(&nest->varying, inst->operands[i])) return true;
-    nest->found = false;
-    inst_each_sym(inst, search_sym, nest);
-    return nest->found;
+        if (map_get(&survey->varying, inst->operands[i])) return true;
+    survey->found = false;
+    inst_each_sym(inst, search_sym, survey);
+    return survey->found;
 }
 
-static const Facts *twinned_facts(Nest *nest, const Facts *facts) {
-    Rewriter *twins = &nest->independence->twins;
+static const Facts *twinned_facts(Survey *survey, const Facts *facts) {
+    Rewriter *twins = &survey->independence->twins;
     return ((const Map *)twins->context)->count ? facts_rewrite(facts, NULL, twins) : facts;
 }
 
-static void add_access(Nest *nest, const Inst *inst, const View *view) {
-    Shared *shared = shared_of(nest, view->frame->storage);
+static void add_access(Survey *survey, const Inst *inst, const View *view) {
+    Shared *shared = shared_of(survey, view->frame->storage);
     if (shared->is_private || !shared->written) return;
-    view = view_rewrite(view, &nest->independence->twins);
-    Access access = {inst, inst_writes(inst), {view, twinned_facts(nest, inst->facts)}};
+    view = view_rewrite(view, &survey->independence->twins);
+    Access access = {inst, inst_writes(inst), {view, twinned_facts(survey, inst->facts)}};
 
     // An access adds nothing to an equal one that always comes before it.
     InstKey key;
@@ -110,45 +110,46 @@ static void add_access(Nest *nest, const Inst *inst, const View *view) {
         .op = OP_LOAD, .dtype = view->frame->dtype, .shape = view->map.shape, .view = view};
     inst_key(&load, &key);
     key.words[key.count++] = access.writes;
-    void **first = inst_key_slot(nest->arena, &nest->first_access, &key);
+    void **first = inst_key_slot(survey->arena, &survey->first_access, &key);
     if (*first && block_contains(((const Inst *)*first)->block, inst)) return;
     *first = (void *)inst;
-    LIST_PUSH(nest->arena, shared->accesses, access);
+    LIST_PUSH(survey->arena, shared->accesses, access);
 }
 
 static void note_access(Inst *inst, void *context) {
-    Nest *nest = context;
-    if (inst->op == OP_LOAD || inst_writes(inst)) add_access(nest, inst, inst->view);
+    Survey *survey = context;
+    if (inst->op == OP_LOAD || inst_writes(inst)) add_access(survey, inst, inst->view);
     for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
-        if (inst->items[i].storage) add_access(nest, inst, view_whole(inst->items[i].storage));
-    bool differs = varies(nest, inst);
-    if (differs) map_put(nest->arena, &nest->varying, inst, inst);
+        if (inst->items[i].storage) add_access(survey, inst, view_whole(inst->items[i].storage));
+    bool differs = varies(survey, inst);
+    if (differs) map_put(survey->arena, &survey->varying, inst, inst);
     if (inst->op != OP_BIND && inst->op != OP_FOR) return;
     const Atom *atom = sym_atom(inst->sym);
-    map_put(nest->arena, &nest->renamed, atom, differs ? later_atom(atom, nest) : inst->sym);
+    map_put(survey->arena, &survey->renamed, atom, differs ? later_atom(atom, survey) : inst->sym);
 }
 
-static Sym later_index(Nest *nest) { return later_atom(sym_atom(nest->loop->sym), nest); }
+static Sym later_index(Survey *survey) { return later_atom(sym_atom(survey->loop->sym), survey); }
 
-static void describe_later(Nest *nest, Access *access) {
+static void describe_later(Survey *survey, Access *access) {
     if (access->later.view) return;
-    const Facts *base = twinned_facts(nest, nest->loop->facts);
-    const Facts *facts = facts_rewrite(access->earlier.facts, base, &nest->later);
+    const Facts *base = twinned_facts(survey, survey->loop->facts);
+    const Facts *facts = facts_rewrite(access->earlier.facts, base, &survey->later);
     // A variable's own range is not among the facts, and the later index is no longer a variable.
-    Sym index = later_index(nest);
-    facts = facts_add_le(facts, index, sym_constant(index->table, sym_atom(nest->loop->sym)->high));
-    access->later = (Touch){view_rewrite(access->earlier.view, &nest->later), facts};
+    Sym index = later_index(survey);
+    facts =
+        facts_add_le(facts, index, sym_constant(index->table, sym_atom(survey->loop->sym)->high));
+    access->later = (Touch){view_rewrite(access->earlier.view, &survey->later), facts};
 }
 
-static bool may_meet(Nest *nest, const Access *first, Access *second) {
-    describe_later(nest, second);
-    const Facts *facts = facts_join(nest->arena, first->earlier.facts, second->later.facts);
+static bool may_meet(Survey *survey, const Access *first, Access *second) {
+    describe_later(survey, second);
+    const Facts *facts = facts_join(survey->arena, first->earlier.facts, second->later.facts);
     // However intricate a selection is, it lies within what it was selected from.
     for (const View *a = first->earlier.view; a; a = a->parent)
         for (const View *b = second->later.view; b; b = b->parent)
             if (view_disjoint(facts, a, b)) return false;
     // No two iterations may get this far, as under `if i == 0`.
-    Sym index = later_index(nest);
+    Sym index = later_index(survey);
     return !prove_impossible(facts, 1, &index);
 }
 
@@ -186,38 +187,38 @@ static const View *only_view(const Shared *shared) {
     return write->earlier.view;
 }
 
-static bool keeps_apart(Nest *nest, const View *view, const Facts *facts) {
+static bool keeps_apart(Survey *survey, const View *view, const Facts *facts) {
     Access all = {.earlier = {view, facts}};
-    return view && !may_meet(nest, &all, &all);
+    return view && !may_meet(survey, &all, &all);
 }
 
-static bool has_too_many(const Nest *nest, const Shared *shared) {
-    int most = nest->independence->most_accesses;
+static bool has_too_many(const Survey *survey, const Shared *shared) {
+    int most = survey->independence->most_accesses;
     return most && shared->accesses.count > most;
 }
 
 // Tries single views that hold all the accesses, since there are many more pairs of them.
-static bool apart_as_a_whole(Nest *nest, const Shared *shared) {
+static bool apart_as_a_whole(Survey *survey, const Shared *shared) {
     const Inst *common = shared->accesses.items->inst;
     LIST_EACH (access, shared->accesses)
         while (!block_contains(common->block, access->inst)) common = common->block->owner;
-    const Facts *facts = twinned_facts(nest, common->facts);
-    if (keeps_apart(nest, only_view(shared), facts)) return true;
-    if (shared->accesses.count <= FEW_ACCESSES || has_too_many(nest, shared)) return false;
+    const Facts *facts = twinned_facts(survey, common->facts);
+    if (keeps_apart(survey, only_view(shared), facts)) return true;
+    if (shared->accesses.count <= FEW_ACCESSES || has_too_many(survey, shared)) return false;
     for (int axis = 0; axis < shared->storage->frame->shape.rank; axis++)
-        if (keeps_apart(nest, hull_along(shared, axis), facts)) return true;
+        if (keeps_apart(survey, hull_along(shared, axis), facts)) return true;
     return false;
 }
 
-static void find_conflict(Nest *nest, const Shared *shared, Conflicts *conflicts) {
-    if (shared->accesses.count > 1 && apart_as_a_whole(nest, shared)) return;
+static void find_conflict(Survey *survey, const Shared *shared, Conflicts *conflicts) {
+    if (shared->accesses.count > 1 && apart_as_a_whole(survey, shared)) return;
     LIST_EACH (write, shared->accesses) {
         if (!write->writes) continue;
         LIST_EACH (other, shared->accesses) {
             // Two writes come up in both orders anyway.
-            if (has_too_many(nest, shared) || may_meet(nest, write, other) ||
-                (!other->writes && may_meet(nest, other, write))) {
-                LIST_PUSH(nest->arena, *conflicts, (Conflict){write->inst, other->inst});
+            if (has_too_many(survey, shared) || may_meet(survey, write, other) ||
+                (!other->writes && may_meet(survey, other, write))) {
+                LIST_PUSH(survey->arena, *conflicts, (Conflict){write->inst, other->inst});
                 return;
             }
         }
@@ -228,14 +229,14 @@ Conflicts analysis_conflicts(Independence *independence, const Inst *loop) {
     Conflicts conflicts = {0};
     SymTable *table = independence->kernel->syms;
     if (prove_le(loop->facts, loop->count, sym_constant(table, 1)) == ANSWER_YES) return conflicts;
-    Nest nest = {sym_arena(table), independence, loop, .later = {later_sym, &nest}};
+    Survey survey = {sym_arena(table), independence, loop, .later = {later_sym, &survey}};
     if (!independence->twins.apply)
-        independence->twins = twins_find(nest.arena, independence->kernel);
+        independence->twins = twins_find(survey.arena, independence->kernel);
 
     Sym distance = sym_variable(table, "distance", 1, INT64_MAX, NULL);
-    map_put(nest.arena, &nest.renamed, sym_atom(loop->sym), sym_add(loop->sym, distance));
-    block_walk(loop->body, note_storage, &nest);
-    block_walk(loop->body, note_access, &nest);
-    LIST_EACH (shared, nest.storages) find_conflict(&nest, *shared, &conflicts);
+    map_put(survey.arena, &survey.renamed, sym_atom(loop->sym), sym_add(loop->sym, distance));
+    block_walk(loop->body, note_storage, &survey);
+    block_walk(loop->body, note_access, &survey);
+    LIST_EACH (shared, survey.storages) find_conflict(&survey, *shared, &conflicts);
     return conflicts;
 }

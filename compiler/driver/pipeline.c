@@ -108,7 +108,7 @@ Text pipeline_compile(Session *session, Module *module, int only, const Targets 
         const Target *target = &targets->items[t];
         Program *library = transform_library(session->arena, target);
         for (int k = 0; k < count; k++) {
-            // Lowering rewrites a kernel for one target, so only the last may have the original.
+            // Expansion rewrites a kernel for one target, so only the last may have the original.
             Function *kernel = module->kernels.items[first + k];
             if (t < targets->count - 1) kernel = function_clone(kernel);
             lowered[(k * targets->count) + t] = lower(session, kernel, target, library, forced);

@@ -28,7 +28,7 @@ static void accumulate(Builder *builder, Inst **total, Inst *g) {
 
 // Adds `g` to the adjoint of `node`. A reindex is undone at once, for each use by itself, because
 // the sum of two adjoints of an operand of `dot` would be too large to compute.
-static void pass_to(Trace *trace, Builder *builder, Node *node, Inst *g) {
+static void pass_to(Trace *trace, Builder *builder, Traced *node, Inst *g) {
     Inst *inst = node->inst;
     if (inst->shape.rank == 0) g = algebra_sum(builder, g, axes_all(&g->shape));
     g = algebra_fill(builder, g, &inst->shape);
@@ -40,7 +40,7 @@ static void pass_to(Trace *trace, Builder *builder, Node *node, Inst *g) {
     accumulate(builder, &node->adjoint, g);
 }
 
-static void pull_back(Trace *trace, Builder *builder, Node *node) {
+static void pull_back(Trace *trace, Builder *builder, Traced *node) {
     Inst *inst = node->inst, *g = node->adjoint;
     if (inst->op == OP_LOAD) {
         Leaf *leaf = map_get(&trace->leaves, inst->view->frame->storage);
@@ -60,7 +60,7 @@ static void pull_back(Trace *trace, Builder *builder, Node *node) {
         count = 1;
     }
     for (int which = 0; which < count; which++) {
-        Node *input = trace_visit(trace, inst->operands[which]);
+        Traced *input = trace_visit(trace, inst->operands[which]);
         Inst *part = input ? rules_pull_back(trace->gradients, builder, inst, which, g) : NULL;
         if (part) pass_to(trace, builder, input, algebra_fill(builder, part, &inst->shape));
     }
@@ -95,7 +95,7 @@ Inst **grad_build(Gradients *gradients, Builder *builder, Diagnostics *diagnosti
     Trace *trace = MAKE(arena, Trace, arena, gradients, builder->span);
     for (int i = 0; i < request->count; i++)
         map_put(arena, &trace->leaves, request->leaves[i], NEW(arena, Leaf));
-    Node *result = trace_visit(trace, request->y);
+    Traced *result = trace_visit(trace, request->y);
     if (!trace_is_differentiable(trace, diagnostics)) return NULL;
     LIST_PUSH(arena, gradients->traces, trace);
 

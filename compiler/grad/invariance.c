@@ -12,7 +12,7 @@ enum { REACH = 256 };
 
 // A value `v` becomes `v + amount * t`, or if it `scales`, `v * exp(amount * t)`.
 typedef struct Response {
-    const Node *cause;
+    const Traced *cause;
     int amount;
     bool scales;
     int axes[MAX_RANK]; // The axis of `v` along which each axis of `t` lies; -1 if it has extent 1.
@@ -20,12 +20,12 @@ typedef struct Response {
 
 typedef struct Proof {
     Trace *trace;
-    const Node *cause;
+    const Traced *cause;
     int rank; // Of `t`.
 } Proof;
 
 static Response response_of(const Proof *proof, Inst *inst) {
-    const Node *node = trace_visit(proof->trace, inst);
+    const Traced *node = trace_visit(proof->trace, inst);
     bool responds = node && node->response && node->response->cause == proof->cause;
     return responds ? *node->response : (Response){.cause = proof->cause};
 }
@@ -89,19 +89,19 @@ static bool follow(const Proof *proof, const Inst *inst, Response *response) {
 
 // What the trace leaves out, such as comparisons and detached values, counts as constant here just
 // as it does in the sweep. So the proof is that the adjoint of `node` comes to 0.
-bool invariance_holds(Trace *trace, Node *node) {
+bool invariance_holds(Trace *trace, Traced *node) {
     const Shape *shape = &node->inst->shape;
     Proof proof = {trace, node, shape->rank};
     node->response = MAKE(trace->arena, Response, .cause = node, .amount = 1);
     for (int axis = 0; axis < shape->rank; axis++)
         node->response->axes[axis] = sym_is(shape->extents[axis], 1) ? -1 : axis;
 
-    const Node *result = trace->nodes.items[trace->nodes.count - 1];
+    const Traced *result = trace->nodes.items[trace->nodes.count - 1];
     int end = node->last_use;
     if (node == result) return false;
     for (int i = node->position + 1; i <= end; i++) {
         if (i > node->position + REACH) return false;
-        Node *next = trace->nodes.items[i];
+        Traced *next = trace->nodes.items[i];
         bool is_affected = false;
         LIST_EACH (input, next->inputs)
             is_affected |= response_of(&proof, (*input)->inst).amount != 0;

@@ -15,13 +15,13 @@ static bool ends_chain(const Trace *trace, const Inst *inst) {
            grad_marked(trace->gradients, inst) == MARK_DETACHED;
 }
 
-static void visit_input(Trace *trace, Node *node, Inst *inst) {
-    Node *input = trace_visit(trace, inst);
+static void visit_input(Trace *trace, Traced *node, Inst *inst) {
+    Traced *input = trace_visit(trace, inst);
     if (input) LIST_PUSH(trace->arena, node->inputs, input);
 }
 
 // Tells whether the load reads one of the leaves.
-static bool visit_load(Trace *trace, Node *node) {
+static bool visit_load(Trace *trace, Traced *node) {
     const Storage *storage = node->inst->view->frame->storage;
     if (grad_marked(trace->gradients, node->inst) == MARK_ASSEMBLED) {
         for (Inst *inst = node->inst; inst->op != OP_ALLOCATE || inst->storage != storage;
@@ -37,10 +37,10 @@ static bool visit_load(Trace *trace, Node *node) {
     return leaf != NULL;
 }
 
-Node *trace_visit(Trace *trace, Inst *inst) {
-    Node *node = map_get(&trace->visited, inst);
+Traced *trace_visit(Trace *trace, Inst *inst) {
+    Traced *node = map_get(&trace->visited, inst);
     if (node) return node->inst ? node : NULL;
-    node = MAKE(trace->arena, Node, .inst = inst);
+    node = MAKE(trace->arena, Traced, .inst = inst);
     map_put(trace->arena, &trace->visited, inst, node);
     trace->gradients->steps++;
 
