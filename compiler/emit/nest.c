@@ -144,8 +144,7 @@ static void emit_runs(Sums *sums, Runs runs, AxisSet open) {
 // A CPU looks only so far ahead for independent work, which is not past a long chain such as a
 // polynomial. So a few copies of one go abreast; many would run out of registers.
 static bool goes_abreast(const Emitter *emitter, const Nest *nest) {
-    int copies = 1;
-    for (int a = 0; a < nest->stage->rank; a++) copies *= nest->tile.copies[a];
+    int copies = tile_copies(&nest->tile, ~0u);
     const Tuning *tuning = &emitter->target->tuning;
     return nest->stage->cost > tuning->long_chain && copies > 1 && copies <= tuning->abreast_copies;
 }

@@ -30,13 +30,6 @@ double cost_points(const Scheduler *s, const Stage *stage) {
     return points;
 }
 
-static int copies_along(const Stage *stage, const RegisterTile *tile, AxisSet axes) {
-    int copies = 1;
-    for (int a = 0; a < stage->rank; a++)
-        if (axes & AXIS(a)) copies *= tile->copies[a];
-    return copies;
-}
-
 // What it takes, beyond a load or a store, to get the lanes of an access in order.
 static int shuffling(const Scheduler *s, const RegisterTile *tile, const Node *access,
                      int scattered) {
@@ -62,7 +55,7 @@ static Work count_work(const Scheduler *s, const Stage *stage, const RegisterTil
     }
     LIST_EACH (item, stage->nodes) {
         const Node *node = *item;
-        int copies = node->axes ? copies_along(stage, tile, node->axes) : 0;
+        int copies = node->axes ? tile_copies(tile, node->axes) : 0;
         if (node->kind == NODE_READ) {
             bool transposed = tile_transposed_axis(s->graph, tile, node) >= 0;
             work.accesses += copies;
@@ -73,7 +66,7 @@ static Work count_work(const Scheduler *s, const Stage *stage, const RegisterTil
             work.operations += copies * (node->kind == NODE_COMPUTE ? op_info(node->op)->cost : 1);
         }
     }
-    int copies = copies_along(stage, tile, ~0u);
+    int copies = tile_copies(tile, ~0u);
     LIST_EACH (output, stage->outputs) {
         *(output->combine ? &work.operations : &work.accesses) += copies;
         work.operations += copies *
@@ -104,9 +97,8 @@ double cost_cycles(const Scheduler *s, const Stage *stage, const RegisterTile *t
     // of their own.
     AxisSet chained =
         stage->reduced & ~(tile->vector < 0 || stage->running ? 0 : AXIS(tile->vector));
-    double waits = stage->reduced
-                       ? tuning->latency * tuning->vector_ports * copies_along(stage, tile, chained)
-                       : 0;
+    double waits =
+        stage->reduced ? tuning->latency * tuning->vector_ports * tile_copies(tile, chained) : 0;
     double slots =
         fmax(work.operations - work.fused, waits) + work.accesses / tuning->accesses_per_operation;
     return (slots * work.steps + work.folds) / tuning->vector_ports;

@@ -7,9 +7,8 @@ static void remark_nest(Graph *graph, const Nest *nest, Diagnostics *remarks) {
     const Stage *stage = nest->stage;
     const RegisterTile *tile = &nest->tile;
     if (!stage_axes(stage)) return;
-    int operations = 0, copies = 1;
+    int operations = 0, copies = tile_copies(tile, ~0u);
     LIST_EACH (node, stage->nodes) operations += (*node)->kind == NODE_COMPUTE;
-    for (int a = 0; a < stage->rank; a++) copies *= tile->copies[a];
     Text text = {.arena = graph->arena};
     if (operations)
         text_print(&text, "%d operation%s fused into ", operations, operations == 1 ? "" : "s");

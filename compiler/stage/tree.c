@@ -7,6 +7,13 @@ Action *action_add(Graph *graph, Action model, Actions *out) {
     return action;
 }
 
+int tile_copies(const RegisterTile *tile, AxisSet axes) {
+    int copies = 1;
+    for (int a = 0; a < MAX_AXES; a++)
+        if (axes & AXIS(a)) copies *= tile->copies[a];
+    return copies;
+}
+
 int tile_transposed_axis(const Graph *graph, const RegisterTile *tile, const Node *read) {
     if (tile->vector < 0 || read_walk(graph, read, tile->vector) != WALK_SCATTERED) return -1;
     Sym stride = read_stride(graph, read, tile->vector);

@@ -133,6 +133,9 @@ Tree tree_build(Arena *arena, const Function *kernel, const Tuning *tuning, bool
 // Appends a copy of `model` to `out`, and returns it.
 Action *action_add(Graph *graph, Action model, Actions *out);
 
+// The copies of the body in a step that differ along `axes`.
+int tile_copies(const RegisterTile *tile, AxisSet axes);
+
 // An axis along which a tile loads `read` in square blocks, to shuffle them into its vectors; or
 // -1.
 int tile_transposed_axis(const Graph *graph, const RegisterTile *tile, const Node *read);
