@@ -86,43 +86,17 @@ static LoopInst *pick_lanes(Tile *tile, LoopInst *const *vectors, int count, con
     return result;
 }
 
-// A base, a vector of indices and their scale, for a gather or a scatter.
+// A base and a vector of offsets from it, for a gather or a scatter.
 typedef struct Spread {
     LoopInst *base, *indices;
-    int64_t scale;
 } Spread;
 
-// The narrow integers that `indices` were widened from, as i32, and what they were multiplied by.
-static void narrow_indices(LoopBuilder *builder, Spread *spread) {
-    LoopInst *value = spread->indices;
-    if (value->kind == LOOP_COMPUTE && value->op == OP_MUL &&
-        value->operands[1]->kind == LOOP_CONSTANT) {
-        spread->scale = (int64_t)value->operands[1]->constant.integer;
-        if (value->operands[0]->kind == LOOP_LANES && spread->scale > -(1 << 24) &&
-            spread->scale < 1 << 24) {
-            LoopType type = loop_type(DTYPE_I32, value->type.lanes);
-            value = loop_binary(builder, OP_MUL, loop_lanes(builder, type),
-                                loop_constant(builder, type, constant_integer(spread->scale)));
-            spread->scale = 1;
-        } else {
-            value = value->operands[0];
-        }
-    }
-    if (value->kind == LOOP_COMPUTE && value->op == OP_CONVERT) {
-        DType from = value->operands[0]->type.dtype;
-        if (dtype_kind(from) == KIND_INTEGER && (from == DTYPE_I32 || dtype_bytes(from) < 4))
-            value = loop_convert(builder, value->operands[0], DTYPE_I32);
-    }
-    spread->indices = value;
-}
-
 static Spread spread_of(Tile *tile, const Node *access, const TilePosition *position) {
-    Spread spread = {.scale = 1};
+    Spread spread = {0};
     spread.base = emit_address(tile->emitter, access->frame->storage,
                                tile_offset(tile, access, position, true), &spread.indices);
     if (!spread.indices) spread.indices = loop_integer(builder_of(tile), 0);
     spread.indices = loop_splat(builder_of(tile), spread.indices, tile->lanes);
-    narrow_indices(builder_of(tile), &spread);
     return spread;
 }
 
@@ -237,11 +211,8 @@ static LoopInst *load_stored(Tile *tile, const Node *read, const TilePosition *p
     }
     if (walk == WALK_STRIDED) return load_strided(tile, read, position);
     Spread spread = spread_of(tile, read, position);
-    LoopInst *gather =
-        LOOP_APPEND(builder_of(tile), LOOP_GATHER, loop_type(stored_dtype(read), tile->lanes),
-                    spread.base, spread.indices, tile->mask);
-    gather->number = spread.scale;
-    return gather;
+    return loop_gather(builder_of(tile), stored_dtype(read), spread.base, spread.indices,
+                       tile->mask);
 }
 
 LoopInst *tile_load(Tile *tile, const Node *read, const TilePosition *position) {
@@ -340,9 +311,7 @@ void tile_store(Tile *tile, Writes writes) {
         const Spread *at = &write->spread;
         if (!write->value) continue;
         if (write->walk >= WALK_STRIDED)
-            LOOP_APPEND(builder, LOOP_SCATTER, LOOP_VOID, at->base, at->indices, write->value,
-                        tile->mask)
-                ->number = at->scale;
+            loop_scatter(builder, at->base, at->indices, write->value, tile->mask);
         else if (write->walk == WALK_REVERSED)
             loop_store(builder, at->base, reversed(tile, write->value), reversed(tile, tile->mask));
         else

@@ -370,6 +370,8 @@ static Value translate_value(Translator *t, const LoopInst *inst, Value *operand
     case LOOP_SPLAT: return lanes_splat(unit, operands[0], inst->type.lanes);
     case LOOP_SHUFFLE: return lanes_shuffle(unit, inst, operands);
     case LOOP_PIN: return lanes_pin(unit, t->target, inst, operands[0]);
+    case LOOP_ANY:
+    case LOOP_FIRST: return lanes_search(unit, inst, operands[0]);
     case LOOP_ADDRESS: return LLVMBuildPtrToInt(unit->builder, operands[0], unit->i64, "");
     case LOOP_OFFSET: return memory_offset(unit, operands[0], operands[1]);
     case LOOP_WORKSPACE: return allocate(t, inst, operands[0]);

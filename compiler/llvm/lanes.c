@@ -1,4 +1,5 @@
-// Values that are made or rearranged without arithmetic: constants, splats, shuffles and pins.
+// Values that are made or rearranged without arithmetic: constants, splats, shuffles, searches and
+// pins.
 #include "llvm/unit.h"
 
 Value lanes_constant(Unit *unit, const LoopInst *inst) {
@@ -64,6 +65,15 @@ Value lanes_shuffle(Unit *unit, const LoopInst *inst, Value *operands) {
     }
     return LLVMBuildShuffleVector(unit->builder, left, right,
                                   LLVMConstVector(picks, (unsigned)inst->type.lanes), "");
+}
+
+Value lanes_search(Unit *unit, const LoopInst *inst, Value bools) {
+    Type type = LLVMIntTypeInContext(unit->context, (unsigned)inst->operands[0]->type.lanes);
+    Value bits = LLVMBuildBitCast(unit->builder, bools, type, "");
+    if (inst->kind == LOOP_ANY) return LLVMBuildIsNotNull(unit->builder, bits, "");
+    Value first =
+        unit_intrinsic(unit, "llvm.cttz", &type, 1, VALUES(bits, unit_integer(unit->i1, false)));
+    return LLVMBuildZExtOrBitCast(unit->builder, first, unit->i64, "");
 }
 
 // Short of registers, LLVM would finish one chain before it starts the next. Only x86's 16 are that

@@ -66,6 +66,7 @@ Value lanes_constant(Unit *unit, const LoopInst *inst);
 Value lanes_count_up(Unit *unit, const LoopInst *inst);
 Value lanes_splat(Unit *unit, Value scalar, int lanes);
 Value lanes_shuffle(Unit *unit, const LoopInst *inst, Value *operands);
+Value lanes_search(Unit *unit, const LoopInst *inst, Value bools);
 Value lanes_pin(Unit *unit, const Target *target, const LoopInst *inst, Value value);
 
 // memory.c: what touches memory, given the values of the operands.

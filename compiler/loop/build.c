@@ -129,6 +129,10 @@ LoopInst *loop_shuffle(LoopBuilder *builder, LoopInst *first, LoopInst *second, 
                 .picks = picks);
 }
 
+LoopInst *loop_any(LoopBuilder *builder, LoopInst *bools) {
+    return PURE(builder, LOOP_ANY, loop_type(DTYPE_BOOL, 1), OPERANDS(bools));
+}
+
 LoopInst *loop_address(LoopBuilder *builder, LoopInst *pointer) {
     return PURE(builder, LOOP_ADDRESS, loop_type(DTYPE_U64, 1), OPERANDS(pointer));
 }
@@ -181,6 +185,47 @@ LoopInst *loop_store(LoopBuilder *builder, LoopInst *pointer, LoopInst *value, L
     return LOOP_APPEND(builder, LOOP_STORE, LOOP_VOID, pointer, value, mask);
 }
 
+// Replaces offsets in bytes by the narrow integers that they were widened from, as i32, where it
+// can. Returns what those were multiplied by.
+static int64_t narrow_indices(LoopBuilder *builder, LoopInst **indices) {
+    LoopInst *value = *indices;
+    int64_t scale = 1;
+    if (value->kind == LOOP_COMPUTE && value->op == OP_MUL &&
+        value->operands[1]->kind == LOOP_CONSTANT) {
+        scale = (int64_t)value->operands[1]->constant.integer;
+        if (value->operands[0]->kind == LOOP_LANES && scale > -(1 << 24) && scale < 1 << 24) {
+            LoopType type = loop_type(DTYPE_I32, value->type.lanes);
+            value = loop_binary(builder, OP_MUL, loop_lanes(builder, type),
+                                loop_constant(builder, type, constant_integer(scale)));
+            scale = 1;
+        } else {
+            value = value->operands[0];
+        }
+    }
+    if (value->kind == LOOP_COMPUTE && value->op == OP_CONVERT) {
+        DType from = value->operands[0]->type.dtype;
+        if (dtype_kind(from) == KIND_INTEGER && (from == DTYPE_I32 || dtype_bytes(from) < 4))
+            value = loop_convert(builder, value->operands[0], DTYPE_I32);
+    }
+    *indices = value;
+    return scale;
+}
+
+LoopInst *loop_gather(LoopBuilder *builder, DType dtype, LoopInst *pointer, LoopInst *offsets,
+                      LoopInst *mask) {
+    int64_t scale = narrow_indices(builder, &offsets);
+    LoopInst *gather = LOOP_APPEND(builder, LOOP_GATHER, loop_type(dtype, offsets->type.lanes),
+                                   pointer, offsets, mask);
+    gather->number = scale;
+    return gather;
+}
+
+void loop_scatter(LoopBuilder *builder, LoopInst *pointer, LoopInst *offsets, LoopInst *value,
+                  LoopInst *mask) {
+    int64_t scale = narrow_indices(builder, &offsets);
+    LOOP_APPEND(builder, LOOP_SCATTER, LOOP_VOID, pointer, offsets, value, mask)->number = scale;
+}
+
 LoopInst *loop_slot(LoopBuilder *builder, int64_t bytes) {
     return insert(builder, (LoopInst){LOOP_SLOT, LOOP_POINTER, .number = bytes}, top(builder));
 }
@@ -230,7 +275,11 @@ void loop_open_scope(LoopBuilder *builder) {
     builder->open.items[top(builder)].floor = floor;
 }
 
+LoopInst *loop_detach(LoopBuilder *builder) {
+    return builder->open.items[--builder->open.count].owner;
+}
+
 void loop_close(LoopBuilder *builder) {
-    LoopInst *owner = builder->open.items[--builder->open.count].owner;
+    LoopInst *owner = loop_detach(builder);
     LIST_PUSH(builder->arena, builder->open.items[top(builder)].block->insts, owner);
 }

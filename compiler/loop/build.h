@@ -45,6 +45,7 @@ LoopInst *loop_splat(LoopBuilder *builder, LoopInst *value, int lanes);
 // `second` may be NULL.
 LoopInst *loop_shuffle(LoopBuilder *builder, LoopInst *first, LoopInst *second, int lanes,
                        const int *picks);
+LoopInst *loop_any(LoopBuilder *builder, LoopInst *bools);
 LoopInst *loop_address(LoopBuilder *builder, LoopInst *pointer);
 LoopInst *loop_offset(LoopBuilder *builder, LoopInst *pointer, LoopInst *bytes);
 LoopInst *loop_advance(LoopBuilder *builder, LoopInst *pointer, int64_t bytes);
@@ -62,6 +63,11 @@ LoopInst *loop_load(LoopBuilder *builder, LoopType type, LoopInst *pointer, Loop
                     bool stable);
 void loop_stabilize(LoopBuilder *builder);
 LoopInst *loop_store(LoopBuilder *builder, LoopInst *pointer, LoopInst *value, LoopInst *mask);
+// `offsets` is a vector of i64s, in bytes.
+LoopInst *loop_gather(LoopBuilder *builder, DType dtype, LoopInst *pointer, LoopInst *offsets,
+                      LoopInst *mask);
+void loop_scatter(LoopBuilder *builder, LoopInst *pointer, LoopInst *offsets, LoopInst *value,
+                  LoopInst *mask);
 LoopInst *loop_slot(LoopBuilder *builder, int64_t bytes);
 LoopInst *loop_call(LoopBuilder *builder, const char *name, LoopType type, int count,
                     LoopInst *const *arguments);
@@ -74,3 +80,5 @@ LoopInst *loop_open_if(LoopBuilder *builder, LoopInst *condition);
 void loop_open_else(LoopBuilder *builder);  // Ends the first block of an `if`, and opens the other.
 void loop_open_scope(LoopBuilder *builder); // Just a block, to bound the life of what it allocates.
 void loop_close(LoopBuilder *builder);
+// Ends a block too, but returns its owner in place of appending it.
+LoopInst *loop_detach(LoopBuilder *builder);

@@ -14,7 +14,8 @@ static const char *const names[] = {
     [LOOP_FENCE] = "fence",       [LOOP_SLOT] = "slot",       [LOOP_WORKSPACE] = "workspace",
     [LOOP_CALL] = "call",         [LOOP_FOR] = "for",         [LOOP_PARALLEL] = "parallel",
     [LOOP_REPEAT] = "repeat",     [LOOP_IF] = "if",           [LOOP_BREAK] = "break",
-    [LOOP_CONTINUE] = "continue", [LOOP_FAIL] = "fail",
+    [LOOP_CONTINUE] = "continue", [LOOP_FAIL] = "fail",       [LOOP_ANY] = "any",
+    [LOOP_FIRST] = "first",
 };
 
 static void print_type(LoopType type, Text *out) {

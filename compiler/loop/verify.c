@@ -10,6 +10,8 @@ static const struct {
     [LOOP_SPLAT] = {1, 1},
     [LOOP_SHUFFLE] = {1, 2},
     [LOOP_PIN] = {1, 1},
+    [LOOP_ANY] = {1, 1},
+    [LOOP_FIRST] = {1, 1},
     [LOOP_ADDRESS] = {1, 1, true},
     [LOOP_OFFSET] = {2, 2, true},
     [LOOP_LOAD] = {1, 2, true, true},
