@@ -11,7 +11,7 @@ const char *kdsl_status_name(kdsl_status status) {
     static const char *const names[] = {
         "ok",     "syntax",   "name",      "type",     "value",  "overflow", "shape",
         "bounds", "capacity", "partition", "address",  "uninit", "race",     "grad",
-        "assert", "limit",    "alias",     "argument", "memory", "cpu",
+        "assert", "limit",    "alias",     "argument", "memory", "cpu",      "cancelled",
     };
     return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown";
 }

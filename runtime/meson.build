@@ -1,5 +1,6 @@
 runtime_sources = files(
   'call.c',
+  'cancel.c',
   'cpu.c',
   'error.c',
   'parallel.c',

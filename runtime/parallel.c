@@ -27,7 +27,9 @@ typedef struct Job {
     int64_t smallest_range;
     int64_t parts; // A claim takes one of this many parts of what is left in a share.
     int share_count;
-    fenv_t rounding;           // The caller's, so that results do not depend on who computes them.
+    fenv_t rounding; // The caller's, so that results do not depend on who computes them.
+    kdsl_watch *caller;
+    kdsl_canceller *canceller;
     _Atomic int64_t failed_at; // The start of the lowest range that failed.
     Share shares[MAX_SHARES];
     atomic_flag reporting; // Guards what follows.
@@ -59,7 +61,9 @@ static void drain(Job *job, Share *share) {
         int64_t left = share->end - begin;
         int64_t end = begin + minimum(left, maximum(job->smallest_range, left / job->parts));
         if (!atomic_compare_exchange_weak(&share->next, &begin, end)) continue;
-        kdsl_status status = job->body(job->environment, begin, end);
+        kdsl_status status = kdsl_is_cancelled(job->canceller)
+                                 ? kdsl_rt_poll(NULL)
+                                 : job->body(job->environment, begin, end);
         if (status != KDSL_OK) report(job, begin, status);
         begin = end;
     }
@@ -71,10 +75,13 @@ static void work(void *closure, int64_t index) {
     fenv_t own;
     fegetenv(&own);
     fesetenv(&job->rounding);
+    kdsl_watch *watch = kdsl_own_watch(), own_watch = *watch;
+    if (watch != job->caller) *watch = (kdsl_watch){.canceller = job->canceller, .is_helper = true};
     nested = true;
     for (int i = 0; i < job->share_count; i++)
         drain(job, &job->shares[(index + i) % job->share_count]);
     nested = was_nested;
+    if (watch != job->caller) *watch = own_watch;
     fesetenv(&own);
 }
 
@@ -88,6 +95,8 @@ KDSL_NOINLINE static kdsl_status spread(kdsl_rt_body body, void *environment, in
     job.share_count = (int)minimum(threads, MAX_SHARES);
     job.parts = 4 * (int64_t)((threads + MAX_SHARES - 1) / MAX_SHARES);
     fegetenv(&job.rounding);
+    job.caller = kdsl_own_watch();
+    job.canceller = job.caller->canceller;
     atomic_init(&job.failed_at, count);
     atomic_flag_clear(&job.reporting);
     job.status = KDSL_OK;
@@ -112,7 +121,10 @@ kdsl_status kdsl_rt_parallel(kdsl_rt_body body, void *environment, int64_t count
     cycles = maximum(cycles, 1);
     int64_t total = minimum(count, INT32_MAX) * minimum(cycles, INT32_MAX);
     int64_t threads = minimum(count, total / CYCLES_PER_THREAD);
-    if (threads > 1) threads = minimum(threads, kdsl_rt_threads());
+    if (threads <= 1) return body(environment, 0, count);
+    kdsl_status status = kdsl_rt_poll(NULL);
+    if (status != KDSL_OK) return status;
+    threads = minimum(threads, kdsl_rt_threads());
     if (threads <= 1) return body(environment, 0, count);
     return spread(body, environment, count, cycles, (int)threads);
 }

@@ -50,10 +50,20 @@ static void relax(void) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+// Returns early at times, such as when the caller's canceller has to be asked again.
+static void sleep_while(Worker *worker, int state) {
+    int64_t due = kdsl_ask_when_due();
+    struct timespec until = {.tv_sec = due / 1000000000, .tv_nsec = due % 1000000000};
+    pthread_mutex_lock(&worker->mutex);
+    atomic_fetch_add(&worker->sleepers, 1);
+    if (atomic_load(&worker->state) == state) {
+        if (due)
+            pthread_cond_timedwait(&worker->changed, &worker->mutex, &until);
+        else
+            pthread_cond_wait(&worker->changed, &worker->mutex);
+    }
+    atomic_fetch_sub(&worker->sleepers, 1);
+    pthread_mutex_unlock(&worker->mutex);
 }
 
 static void wait_while(Worker *worker, int state) {
@@ -62,17 +72,11 @@ static void wait_while(Worker *worker, int state) {
             if (atomic_load(&worker->state) != state) return;
             relax();
         }
-        int64_t now = nanoseconds();
+        int64_t now = kdsl_nanoseconds();
         if (!start) start = now;
         if (now - start > YIELD_NANOSECONDS) sched_yield();
         if (now - start < SLEEP_NANOSECONDS) continue;
-
-        pthread_mutex_lock(&worker->mutex);
-        atomic_fetch_add(&worker->sleepers, 1);
-        if (atomic_load(&worker->state) == state)
-            pthread_cond_wait(&worker->changed, &worker->mutex);
-        atomic_fetch_sub(&worker->sleepers, 1);
-        pthread_mutex_unlock(&worker->mutex);
+        sleep_while(worker, state);
         // A worker that woke too late for an offer spins again, since more tend to follow.
         start = 0;
     }
@@ -141,7 +145,11 @@ static int start(Worker *worker) {
     atomic_init(&worker->state, IDLE);
     atomic_init(&worker->sleepers, 0);
     pthread_mutex_init(&worker->mutex, NULL);
-    pthread_cond_init(&worker->changed, NULL);
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&worker->changed, &monotonic);
+    pthread_condattr_destroy(&monotonic);
 
     // The host's signals go to the host's threads. Faults still reach its crash handler.
     static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SIGPROF};

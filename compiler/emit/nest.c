@@ -108,6 +108,21 @@ static void enter_step(Tile *tile, const Run *run) {
                         emit_sym(emitter, sym_sub(end, at)));
 }
 
+// Whether some access has an element for each point of the nest.
+static bool is_one_pass(const Tile *tile) {
+    Graph *graph = tile->emitter->graph;
+    Nodes accesses = stage_accesses(graph, tile->stage);
+    LIST_EACH (access, accesses) {
+        AxisSet missing = tile->nest->axes;
+        for (int d = 0; d < (*access)->frame->shape.rank; d++) {
+            int axis = index_axis(graph, (*access)->index[d], &(int64_t){0});
+            if (axis >= 0) missing &= ~AXIS(axis);
+        }
+        if (!missing) return true;
+    }
+    return false;
+}
+
 static void emit_run(Sums *sums, const Run *run, AxisSet open) {
     Tile *tile = sums->tile;
     LoopBuilder *builder = sums->builder;
@@ -115,11 +130,13 @@ static void emit_run(Sums *sums, const Run *run, AxisSet open) {
     LoopInst *zero = loop_integer(builder, 0),
              *length = opens ? emit_sym(tile->emitter, run->length) : NULL;
     // Counting from 0 keeps what the start adds to each address outside the loop.
-    if (run->counter)
-        emit_bind(tile->emitter, run->counter,
-                  loop_open_for(builder, zero, length, loop_integer(builder, run->step)));
-    else if (opens)
+    if (run->counter) {
+        LoopInst *loop = loop_open_for(builder, zero, length, loop_integer(builder, run->step));
+        loop->one_pass = is_one_pass(tile);
+        emit_bind(tile->emitter, run->counter, loop);
+    } else if (opens) {
         loop_open_if(builder, loop_binary(builder, OP_LT, zero, length));
+    }
     if (run->blocks) {
         sums_start_block(sums);
         emit_runs(sums, run->inside, open);

@@ -1,6 +1,7 @@
 // Translates the structure of the loop IR: blocks, loops, workspace, and parallel loops, whose
 // bodies become functions of their own, as do the pieces of a very long block.
 #include "llvm/pieces.h"
+#include "llvm/polls.h"
 #include "llvm/unit.h"
 
 #include <llvm-c/Target.h>
@@ -18,6 +19,7 @@ typedef struct Routine {
     Label entry, exit;
     Value status;    // A phi in `exit`.
     Value workspace; // A local that holds the arena, null until needed; NULL if it never is.
+    Value budget;    // A local: what is left until the next poll. NULL if nothing is spent.
     Map captured;    // From the value outside to the value inside.
     LIST(Capture) captures;
     uint64_t environment_bytes;
@@ -37,6 +39,7 @@ typedef struct Translator {
     const char *name;
     Memory memory;
     Pieces pieces;
+    const Poll *polls;
     Value *values;    // By instruction id,
     Routine **owners; // and the routine that each is in.
     Routine *top, *routine;
@@ -86,6 +89,8 @@ static void routine_end(Translator *t, Span span) {
     LLVMPositionBuilderAtEnd(builder, routine->entry);
     if (routine->workspace)
         LLVMBuildStore(builder, LLVMConstNull(unit->pointer), routine->workspace);
+    if (routine->budget)
+        LLVMBuildStore(builder, unit_integer(unit->i64, POLL_BUDGET), routine->budget);
     LLVMBuildBr(builder, LLVMGetNextBasicBlock(routine->entry));
 
     LLVMPositionBuilderAtEnd(builder, routine->exit);
@@ -156,6 +161,12 @@ static Value capture(Unit *unit, Routine *routine, const Routine *owner, Value v
     return inside;
 }
 
+static Value operand(Translator *t, const LoopInst *inst, int index) {
+    int id = inst->operands[index]->id;
+    if (!t->values[id]) arena_abandon(t->unit->arena, "a loop value is used before it is defined");
+    return capture(t->unit, t->routine, t->owners[id], t->values[id]);
+}
+
 static void define(Translator *t, const LoopInst *inst, Value value) {
     t->values[inst->id] = value;
     t->owners[inst->id] = inst->kind == LOOP_ARGUMENT ? t->top : t->routine;
@@ -205,6 +216,42 @@ static void rewind_to(Translator *t, Value allocation) {
     unit_call(unit, "kdsl_rt_rewind", unit->nothing, 0, VALUES(arena, allocation));
 }
 
+// Cancellation
+
+// Returns what is left of the budget.
+static Value spend(Translator *t, Value amount) {
+    Unit *unit = t->unit;
+    if (!t->routine->budget) t->routine->budget = memory_local(unit, unit->i64, 8);
+    Value left = LLVMBuildLoad2(unit->builder, unit->i64, t->routine->budget, "");
+    left = LLVMBuildSub(unit->builder, left, amount, "");
+    LLVMBuildStore(unit->builder, left, t->routine->budget);
+    return left;
+}
+
+static void spend_on_pass(Translator *t, const LoopInst *loop) {
+    Unit *unit = t->unit;
+    Value amount = unit_integer(unit->i64, t->polls[loop->id].price);
+    for (; loop; loop = t->polls[loop->id].inner) {
+        Value length = LLVMBuildSub(unit->builder, operand(t, loop, 1), operand(t, loop, 0), "");
+        amount = LLVMBuildMul(unit->builder, amount, length, "");
+    }
+    spend(t, amount);
+}
+
+static void spend_and_poll(Translator *t, int64_t price, Span span) {
+    Unit *unit = t->unit;
+    Label spent = unit_label(unit, "poll"), polled = unit_label(unit, "polled");
+    Value left = spend(t, unit_integer(unit->i64, price)), zero = unit_integer(unit->i64, 0);
+    unit_branch_rarely(unit, LLVMBuildICmp(unit->builder, LLVMIntSLT, left, zero, ""), spent,
+                       polled);
+    continue_at(unit, spent);
+    Value prefix = unit_string(unit, diagnostic_prefix(unit->arena, ERROR_CANCELLED, span));
+    return_if_failed(t, unit_call(unit, "kdsl_rt_poll", unit->i32, 0, VALUES(prefix)));
+    LLVMBuildStore(unit->builder, unit_integer(unit->i64, POLL_BUDGET), t->routine->budget);
+    LLVMBuildBr(unit->builder, polled);
+    continue_at(unit, polled);
+}
+
 // Control flow
 
 static void jump(Translator *t, bool is_break) {
@@ -226,28 +273,41 @@ static void counted_loop(Translator *t, const LoopInst *inst, Value begin, Value
     LLVMBuilderRef builder = unit->builder;
     Label before = LLVMGetInsertBlock(builder), body = unit_label(unit, "for");
     Label next = unit_label(unit, "next"), done = unit_label(unit, "done");
+    Poll poll = t->polls[inst->id];
+    Label ended = poll.kind == POLL_AFTER ? unit_label(unit, "ended") : done;
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, begin, end, ""), body, done);
 
     continue_at(unit, body);
     Value index = LLVMBuildPhi(builder, LLVMTypeOf(begin), "i");
     LLVMAddIncoming(index, &begin, &before, 1);
     define(t, inst, index);
-    if (translate_block(t, inst->body, next, done)) LLVMBuildBr(builder, next);
+    if (translate_block(t, inst->body, next, ended)) LLVMBuildBr(builder, next);
 
     continue_at(unit, next);
     debug_locate(unit, inst->span);
+    if (poll.kind == POLL_EACH) spend_and_poll(t, poll.price, inst->span);
     Value following = LLVMBuildNSWAdd(builder, index, step, "");
     add_incoming(unit, index, following);
-    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, following, end, ""), body, done);
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, following, end, ""), body, ended);
+    if (poll.kind == POLL_AFTER) {
+        continue_at(unit, ended);
+        spend_on_pass(t, inst);
+        LLVMBuildBr(builder, done);
+    }
     continue_at(unit, done);
 }
 
 static void repeat(Translator *t, const LoopInst *inst) {
     Unit *unit = t->unit;
     Label body = unit_label(unit, "repeat"), done = unit_label(unit, "done");
+    Label next = unit_label(unit, "next");
     LLVMBuildBr(unit->builder, body);
     continue_at(unit, body);
-    if (translate_block(t, inst->body, body, done)) LLVMBuildBr(unit->builder, body);
+    if (translate_block(t, inst->body, next, done)) LLVMBuildBr(unit->builder, next);
+    continue_at(unit, next);
+    debug_locate(unit, inst->span);
+    spend_and_poll(t, t->polls[inst->id].price, inst->span);
+    LLVMBuildBr(unit->builder, body);
     continue_at(unit, done);
 }
 
@@ -384,11 +444,7 @@ static Value translate_value(Translator *t, const LoopInst *inst, Value *operand
 static bool translate_inst(Translator *t, const LoopInst *inst) {
     Unit *unit = t->unit;
     Value *operands = NEW_ARRAY(unit->arena, Value, inst->operand_count);
-    for (int i = 0; i < inst->operand_count; i++) {
-        int id = inst->operands[i]->id;
-        if (!t->values[id]) arena_abandon(unit->arena, "a loop value is used before it is defined");
-        operands[i] = capture(unit, t->routine, t->owners[id], t->values[id]);
-    }
+    for (int i = 0; i < inst->operand_count; i++) operands[i] = operand(t, inst, i);
     debug_locate(unit, inst->span);
     switch (inst->kind) {
     case LOOP_FOR: counted_loop(t, inst, operands[0], operands[1], operands[2]); break;
@@ -437,6 +493,7 @@ static void translate_piece(Translator *t, LoopInst *const *insts, int count) {
         LIST_PUSH(unit->arena, results, (Result){insts[i], offset});
     }
     t->scope = scope.outer;
+    if (piece->budget) spend_and_poll(t, 0, last->span);
     routine_return(t, unit_integer(unit->i32, 0));
     routine_end(t, last->span);
 
@@ -482,6 +539,7 @@ Value function_translate(Unit *unit, const LoopFunction *function, const char *n
                     .name = name,
                     .memory = {.unit = unit, .target = target},
                     .pieces = pieces_measure(unit->arena, function),
+                    .polls = polls_plan(unit->arena, function),
                     .values = NEW_ARRAY(unit->arena, Value, function->inst_count),
                     .owners = NEW_ARRAY(unit->arena, Routine *, function->inst_count),
                     .top = &top};

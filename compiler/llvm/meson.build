@@ -7,6 +7,7 @@ compiler_sources += files(
   'lanes.c',
   'memory.c',
   'pieces.c',
+  'polls.c',
   'primitive.c',
   'special.c',
   'unit.c',

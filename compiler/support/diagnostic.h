@@ -26,7 +26,8 @@
     X(ALIAS, alias)                                                                                \
     X(ARGUMENT, argument)                                                                          \
     X(MEMORY, memory)                                                                              \
-    X(CPU, cpu)
+    X(CPU, cpu)                                                                                    \
+    X(CANCELLED, cancelled)
 
 typedef enum ErrorClass {
     ERROR_NONE,

@@ -27,6 +27,10 @@ kdsl_status kdsl_rt_parallel(kdsl_rt_body body, void *environment, int64_t count
 /* How many threads a parallel loop that began now could use. */
 int64_t kdsl_rt_threads(void);
 
+/* Fails with `cancelled` if the call was, with a message that starts with `prefix`. That is NULL
+   where the place is not known. */
+kdsl_status kdsl_rt_poll(const char *prefix);
+
 /* Prints one line. Each item is text if `rank` is -1, else a dense tensor. */
 typedef struct kdsl_rt_item {
     const void *data;
@@ -66,6 +70,7 @@ kdsl_status kdsl_rt_fail_cpu(const char *prefix, uint64_t needed);
     X(kdsl_rt_release)                                                                             \
     X(kdsl_rt_parallel)                                                                            \
     X(kdsl_rt_threads)                                                                             \
+    X(kdsl_rt_poll)                                                                                \
     X(kdsl_rt_print)                                                                               \
     X(kdsl_rt_abi_1)                                                                               \
     X(kdsl_rt_cpu)                                                                                 \

@@ -22,7 +22,25 @@ enum {
     KDSL_CACHE_LINE = 64,
     KDSL_MAX_THREADS = 512,
     KDSL_MESSAGE_BYTES = 2048,
+    // Python waits up to 5 ms for its lock at each question, which this makes a small share.
+    KDSL_ASK_NANOSECONDS = 200 * 1000 * 1000,
 };
+
+/* What a thread knows of the canceller of the call that it works for. */
+typedef struct kdsl_watch {
+    kdsl_canceller *canceller;
+    bool is_helper; // The call is another thread's, so this one never asks.
+    int64_t due;    // When to ask next, or 0 before the first poll.
+} kdsl_watch;
+
+KDSL_PRIVATE kdsl_watch *kdsl_own_watch(void);
+KDSL_PRIVATE bool kdsl_is_cancelled(kdsl_canceller *canceller); /* It may be NULL. */
+
+/* Calls this thread's `ask` if it is time to. Returns when it next will be, or 0 for never. */
+KDSL_PRIVATE int64_t kdsl_ask_when_due(void);
+
+/* The time on CLOCK_MONOTONIC. */
+KDSL_PRIVATE int64_t kdsl_nanoseconds(void);
 
 /* Calls `task(closure, i)` for i = 0 on this thread, and for each other i < count on a worker that
    turns up before that call returns. Fails only if a worker cannot be started. */

@@ -38,7 +38,8 @@ typedef enum kdsl_status {
     KDSL_ERROR_ALIAS = 16,    /* An `out` or `inout` overlaps another argument. */
     KDSL_ERROR_ARGUMENT = 17, /* A null pointer with elements, an impossible size, a stride. */
     KDSL_ERROR_MEMORY = 18,
-    KDSL_ERROR_CPU = 19 /* This CPU lacks instructions that the kernel was compiled to. */
+    KDSL_ERROR_CPU = 19, /* This CPU lacks instructions that the kernel was compiled to. */
+    KDSL_ERROR_CANCELLED = 20
 } kdsl_status;
 
 /* "ok", or the class as diagnostics spell it: "shape". */
@@ -134,6 +135,26 @@ kdsl_status kdsl_call(const kdsl_kernel *kernel, const kdsl_tensor *arguments, i
    caller can allocate it. Unless `sizes` is NULL, it receives the value of each size in turn. */
 kdsl_status kdsl_infer(const kdsl_kernel *kernel, kdsl_tensor *arguments, int64_t count,
                        int64_t *sizes);
+
+/* Cancellation */
+
+/* Stops calls that are running. A zeroed one is ready for use. */
+typedef struct kdsl_canceller {
+    /* Set by `kdsl_cancel`, and stays so. Clear it while no call uses the canceller. */
+    int cancelled;
+    /* Optional, for a host that has to go and look. During long calls it is asked five times a
+       second, on the thread that made the call, and cancels by returning true. */
+    bool (*ask)(void *context);
+    void *context;
+} kdsl_canceller;
+
+/* Puts the kernels that this thread calls from now on under `canceller`, or under none if it is
+   NULL. Returns the previous one. Threads may share one. */
+kdsl_canceller *kdsl_set_canceller(kdsl_canceller *canceller);
+
+/* Makes each call under `canceller` return KDSL_ERROR_CANCELLED soon, unless it ends first. Safe
+   from any thread, and in a signal handler. */
+void kdsl_cancel(kdsl_canceller *canceller);
 
 /* Threads */
 

@@ -1,0 +1,26 @@
+// Where code asks the runtime whether its call was cancelled.
+//
+// Each LLVM function counts down a budget of instructions in a register, and polls when it has run
+// out. So a short call never polls, and no loop reads memory to find out.
+#pragma once
+
+#include "loop/loop.h"
+
+enum { POLL_BUDGET = 1 << 18 };
+
+typedef enum PollKind {
+    POLL_NONE,  // A loop around it pays for it.
+    POLL_AFTER, // It only passes over memory, so it ends soon. It pays then, and does not poll.
+    POLL_EACH,  // Each iteration pays, and polls if the budget has run out.
+} PollKind;
+
+typedef struct Poll {
+    PollKind kind;
+    // Of an iteration. For POLL_AFTER, it is multiplied by how far the counter goes, in this loop
+    // and in each of a chain of `inner` ones, whose bounds are known before this one.
+    int64_t price;
+    const LoopInst *inner;
+} Poll;
+
+// By the id of each loop.
+const Poll *polls_plan(Arena *arena, const LoopFunction *function);
