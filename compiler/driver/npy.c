@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "ir/ir.h"
@@ -11,9 +12,27 @@
 enum { MAGIC_BYTES = 6, ALIGNMENT = 64 };
 static const char magic[] = "\x93NUMPY";
 
-// By kdsl_dtype, without the byte order.
-static const char *const type_codes[] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4",
-                                         "u8", "f2", "V2", "f4", "f8", "c8", "c16"};
+// By kdsl_dtype, without the byte order: the code that is written, and what else NumPy 1 and 2 call
+// the dtype on 64-bit Linux, with a space on both sides of each.
+static const struct {
+    const char *code, *others;
+} spellings[] = {
+    {"b1", " ? bool bool_ bool8 "},
+    {"i1", " b int8 byte "},
+    {"i2", " h int16 short "},
+    {"i4", " i int32 intc "},
+    {"i8", " l q n p int64 int int_ int0 intp long longlong "},
+    {"u1", " B uint8 ubyte "},
+    {"u2", " H uint16 ushort "},
+    {"u4", " I uint32 uintc "},
+    {"u8", " L Q N P uint64 uint uint0 uintp ulong ulonglong "},
+    {"f2", " e float16 half "},
+    {"V2", " bfloat16 "},
+    {"f4", " f float32 single "},
+    {"f8", " d float64 float float_ double "},
+    {"c8", " F complex64 csingle singlecomplex "},
+    {"c16", " D complex128 complex complex_ cdouble cfloat "},
+};
 
 size_t tensor_count(const kdsl_tensor *tensor) {
     size_t count = 1;
@@ -55,6 +74,7 @@ static bool accept(Header *header, const char *word) {
 
 // "" if no string comes next.
 static const char *read_string(Header *header) {
+    if (!accept(header, "u")) accept(header, "r"); // Python's prefixes.
     if (!accept(header, "'") && !accept(header, "\"")) return "";
     const char *start = header->at;
     const char *end = strchr(start, start[-1]);
@@ -63,17 +83,32 @@ static const char *read_string(Header *header) {
     return arena_string(header->arena, start, (size_t)(end - start));
 }
 
+// Whether `name` is a dtype's, or its letter and its size written in any way, as in `f04`.
+static bool spells_dtype(Arena *arena, const char *name, int dtype) {
+    if (!*name) return false;
+    const char *code = spellings[dtype].code;
+    char *end;
+    long size = strtol(name + 1, &end, 10);
+    if (*name == *code && !*end && size == strtol(code + 1, NULL, 10)) return true;
+    return !strchr(name, ' ') && strstr(spellings[dtype].others, arena_format(arena, " %s ", name));
+}
+
 static const char *read_dtype(Header *header) {
     if (accept(header, "[")) return "it holds records; save each field as an array of its own";
+    bool is_shaped = accept(header, "("); // As in `('<f4', ())`.
     const char *description = read_string(header);
     if (!*description) return malformed;
+    if (is_shaped &&
+        !(accept(header, ",") && accept(header, "(") && accept(header, ")") && accept(header, ")")))
+        return "each of its elements is an array; save one array with more axes";
     header->big_endian = *description == '>';
-    const char *code = description + (strchr("<>|=", *description) != NULL);
-    for (int dtype = 0; dtype < COUNT_OF(type_codes); dtype++) {
+    const char *name = description + (strchr("<>|=", *description) != NULL);
+    for (int dtype = 0; dtype < COUNT_OF(spellings); dtype++) {
         header->tensor->dtype = (kdsl_dtype)dtype;
-        if (strcmp(code, type_codes[dtype]) == 0) return NULL;
+        if (spells_dtype(header->arena, name, dtype)) return NULL;
     }
-    if (*code == 'O') return "it holds Python objects, not numbers";
+    if (*name == 'O' || strncmp(name, "object", strlen("object")) == 0)
+        return "it holds Python objects, not numbers";
     return arena_format(header->arena, "kdsl has no dtype like its `%.20s`", description);
 }
 
@@ -197,7 +232,7 @@ Text npy_header(Arena *arena, const kdsl_tensor *tensor) {
     size_t start = text.length;
     text_print(&text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                kdsl_dtype_size(tensor->dtype) == 1 ? '|' : '<',
-               type_codes[tensor->dtype == KDSL_BF16 ? KDSL_U16 : tensor->dtype]);
+               spellings[tensor->dtype == KDSL_BF16 ? KDSL_U16 : tensor->dtype].code);
     for (int axis = 0; axis < tensor->rank; axis++)
         text_print(&text, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
     text_print(&text, "%s), }", tensor->rank == 1 ? "," : "");

@@ -49,6 +49,30 @@ def round_trip():
     print(len(arrays), "arrays came back the same")
 
 
+def descriptors():
+    """Each way to name a dtype that this NumPy reads."""
+    names = [*np.sctypeDict, *np.typecodes["All"], "b1", "i1", "u2", "f4", "c16", "f04", "i+8"]
+    texts = [repr(order + name) for name in names for order in ("", "<", ">", "=", "|")]
+    arrays, parameters = {}, []
+    for i, text in enumerate([*texts, "u'<f4'", '"d"', "('>i2', ())"]):
+        header = f"{{'descr': {text}, 'fortran_order': False, 'shape': (2,)}}\n".encode()
+        contents = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header
+        Path(f"d{i}.npy").write_bytes(contents + b"\1\0\0\1" * 16)
+        try:
+            array = np.load(f"d{i}.npy")
+        except ValueError:
+            continue
+        if array.dtype.name in DTYPES:
+            arrays[f"d{i}"] = array.astype(array.dtype.name)
+            parameters.append(f"inout d{i}: {array.dtype.name}[2]")
+    inputs = [f"{name}={name}.npy" for name in arrays]
+    done = run(f"kernel k({', '.join(parameters)}) {{ }}", *inputs, "--out", "read")
+    assert (done.returncode, done.stderr) == (0, ""), done
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(np.load(f"read/{name}.npy"), array, strict=True)
+    assert len(arrays) > 150
+
+
 def attempt(name, dtype, contents):
     Path(f"{name}.npy").write_bytes(contents if isinstance(contents, bytes) else saved(contents))
     done = run(f"kernel k(x: {dtype}[N], out y: {dtype}[N]) {{ y = x }}", f"x={name}.npy")
@@ -56,6 +80,7 @@ def attempt(name, dtype, contents):
 
 
 round_trip()
+descriptors()
 bits = np.array([0x3F80, 0xC000], "<u2")
 attempt("doubles", "f32", np.array([0.1, 1e300]))
 attempt("integers", "f32", np.arange(2))
