@@ -128,6 +128,7 @@ Targets pipeline_targets(Session *session) {
     Targets targets;
     const char *problem = backend_resolve(session->arena, &session->options.target, &targets);
     if (problem) session_fail(session, "%s", problem);
+    LIST_EACH (warning, targets.warnings) session_warn(session, "%s", *warning);
     return targets;
 }
 

@@ -39,6 +39,13 @@ _Noreturn void session_fail(Session *session, const char *format, ...) {
     session_end(session, EXIT_USAGE);
 }
 
+void session_warn(Session *session, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say(session, "warning", format, arguments);
+    va_end(arguments);
+}
+
 void session_note(Session *session, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -72,6 +72,7 @@ _Noreturn void session_end(Session *session, ExitStatus status);
 // Both print "kdsl: error: ..." and set the status to EXIT_USAGE, and the second ends the session.
 void session_complain(Session *session, const char *format, ...) PRINTF_LIKE(2, 3);
 _Noreturn void session_fail(Session *session, const char *format, ...) PRINTF_LIKE(2, 3);
+void session_warn(Session *session, const char *format, ...) PRINTF_LIKE(2, 3);
 void session_note(Session *session, const char *format, ...) PRINTF_LIKE(2, 3);
 // Prints the diagnostics collected so far, and returns whether they included no error.
 bool session_report(Session *session);

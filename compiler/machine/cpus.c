@@ -142,11 +142,11 @@ static const char *unknown_cpu(Arena *arena, const Family *family, const char *n
 
 typedef LIST(Cpu) Cpus;
 
-// Keeps the list in order of preference. Of two CPUs with the same instructions, the second could
-// never be chosen.
-static void add_cpu(Arena *arena, Cpus *cpus, Cpu cpu) {
+// Keeps the list in order of preference. Of two CPUs with the same instructions the second could
+// never be chosen, so it is left out, and the first one's name is returned.
+static const char *add_cpu(Arena *arena, Cpus *cpus, Cpu cpu) {
     LIST_EACH (other, *cpus)
-        if (other->needs == cpu.needs) return;
+        if (other->needs == cpu.needs) return other->name;
     LIST_PUSH(arena, *cpus, cpu);
     for (Cpu *at = &cpus->items[cpus->count - 1]; at > cpus->items; at--) {
         unsigned level = cpu.needs & V4, before = at[-1].needs & V4;
@@ -154,25 +154,45 @@ static void add_cpu(Arena *arena, Cpus *cpus, Cpu cpu) {
         at[0] = at[-1];
         at[-1] = cpu;
     }
+    return NULL;
 }
 
 // `host_cpu` is NULL if this machine is of another family.
-static const char *add_cpus_named(Arena *arena, Cpus *cpus, const Family *family,
-                                  const char *host_cpu, const char *name) {
-    if (!strcmp(name, "portable")) {
-        for (int i = 0; i < family->level_count; i++) add_cpu(arena, cpus, family->cpus[i]);
-    } else if (!strcmp(name, "native")) {
-        if (!host_cpu)
-            return arena_format(arena,
-                                "`native` is this machine's CPU, which is not %s; name a "
-                                "CPU, or use `portable`",
-                                family->name);
-        add_cpu(arena, cpus, native_cpu(family, host_cpu));
-    } else {
-        const Cpu *cpu = cpu_named(family, name);
-        if (!cpu) return unknown_cpu(arena, family, name);
-        add_cpu(arena, cpus, *cpu);
-    }
+static const char *add_cpu_named(Arena *arena, Cpus *cpus, const Family *family,
+                                 const char *host_cpu, const char *name, Targets *targets) {
+    const Cpu *row = cpu_named(family, name);
+    if (!row && strcmp(name, "native") != 0) return unknown_cpu(arena, family, name);
+    if (!row && !host_cpu)
+        return arena_format(
+            arena, "`native` is this machine's CPU, which is not %s; name a CPU, or use `portable`",
+            family->name);
+    Cpu cpu = row ? *row : native_cpu(family, host_cpu);
+    const char *rival = add_cpu(arena, cpus, cpu);
+    if (rival && strcmp(rival, cpu.name) != 0)
+        LIST_PUSH(
+            arena, targets->warnings,
+            arena_format(arena,
+                         "no code is tuned for `%s`: a kernel picks its code by instructions, "
+                         "and `%s` comes first with the same ones; build each separately",
+                         name, rival));
+    return NULL;
+}
+
+// `portable` adds the levels for which no CPU is named, wherever it stands in the list.
+static const char *add_cpus(Arena *arena, Cpus *cpus, const Family *family, const char *host_cpu,
+                            const char *names, Targets *targets) {
+    bool is_portable = false;
+    do {
+        const char *name = arena_string(arena, names, strcspn(names, ",")), *problem = NULL;
+        if (!strcmp(name, "portable"))
+            is_portable = true;
+        else
+            problem = add_cpu_named(arena, cpus, family, host_cpu, name, targets);
+        if (problem) return problem;
+        names += strlen(name);
+    } while (*names++);
+    for (int i = 0; is_portable && i < family->level_count; i++)
+        add_cpu(arena, cpus, family->cpus[i]);
     return NULL;
 }
 
@@ -257,17 +277,14 @@ const char *machine_resolve(Arena *arena, const TargetRequest *request, const ch
 
     Cpus cpus = {0};
     const char *names = request->cpus ? request->cpus : foreign ? "portable" : "native";
-    do {
-        size_t length = strcspn(names, ",");
-        const char *problem = add_cpus_named(arena, &cpus, family, foreign ? NULL : host_cpu,
-                                             arena_string(arena, names, length));
-        if (problem) return problem;
-        names += length;
-    } while (*names++);
+    *targets = (Targets){.foreign = foreign};
+    const char *problem = add_cpus(arena, &cpus, family, foreign ? NULL : host_cpu, names, targets);
+    if (problem) return problem;
 
     Target *items = NEW_ARRAY(arena, Target, cpus.count);
     for (int i = 0; i < cpus.count; i++)
         items[i] = target_of(arena, family, triple, &cpus.items[i], bits);
-    *targets = (Targets){items, cpus.count, foreign};
+    targets->items = items;
+    targets->count = cpus.count;
     return NULL;
 }

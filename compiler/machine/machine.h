@@ -43,6 +43,7 @@ typedef struct Targets {
     const Target *items;
     int count;
     bool foreign; // Whether they are for another architecture or system than this machine's.
+    LIST(const char *) warnings; // Of what was asked for and is left out.
 } Targets;
 
 // `host` and `host_cpu` are this machine's triple and CPU, as LLVM spells them. Returns NULL, or a
