@@ -33,34 +33,6 @@ static const OutputKind *find_kind(Session *session, const char *path) {
     session_fail(session, "the output `%s` must end in .o, .so, .s or .ll", path);
 }
 
-// Appends a path as Make, Ninja and CMake all read it.
-static void append_make_path(Session *session, Text *out, const char *path) {
-    if (strpbrk(path, "\n\r"))
-        session_fail(session, "a depfile cannot name `%s`, which has a line end in it", path);
-    for (; *path; path++) {
-        if (strchr(" \t#:", *path)) text_print(out, "\\");
-        if (*path == '$') text_print(out, "$");
-        text_append(out, path, 1);
-    }
-}
-
-// Each import also gets an empty rule, so that deleting one does not stop Make.
-static Text write_depfile(Session *session, const char *output, const Module *module) {
-    Text text = {.arena = session->arena};
-    append_make_path(session, &text, output);
-    text_print(&text, ":");
-    LIST_EACH (input, session->inputs) {
-        text_print(&text, " ");
-        append_make_path(session, &text, *input);
-    }
-    text_print(&text, "\n");
-    LIST_EACH (import, module->imports) {
-        append_make_path(session, &text, (*import)->path);
-        text_print(&text, ":\n");
-    }
-    return text;
-}
-
 void command_build(Session *session) {
     Arena *arena = session->arena;
     const Options *options = &session->options;
@@ -84,7 +56,7 @@ void command_build(Session *session) {
         file_stage(session, options->header ? options->header : with_suffix(arena, output, ".h"),
                    &header, 1, false);
     if (options->depfile) {
-        Text dependencies = write_depfile(session, output, module);
+        Text dependencies = depfile_write(session, output, module);
         file_stage(session, options->depfile, &dependencies, 1, false);
     }
     file_stage(session, output, &code, 1, kind->is_library);

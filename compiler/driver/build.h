@@ -14,6 +14,11 @@ bool name_is_safe_parameter(const char *name);
 
 Text header_write(Arena *arena, const Module *module, const char *prefix);
 
+// depfile.c
+
+// Lists the session's inputs, and warns of each path that Make or Ninja would misread.
+Text depfile_write(Session *session, const char *output, const Module *module);
+
 // link.c
 
 // Links an object and the runtime into a shared library with the C compiler, and returns it.

@@ -3,6 +3,7 @@ compiler_sources += files(
   'bench.c',
   'build.c',
   'commands.c',
+  'depfile.c',
   'driver.c',
   'files.c',
   'header.c',
