@@ -39,10 +39,13 @@ static bool read_fill(Checker *c, const Value *const *arguments, const Value *mo
     return false;
 }
 
-// Both `full` and `full_like`, whose variant is 1.
+// Both `full` and `full_like`, whose variant is 1. What is like a grid is a grid, unless it is
+// given another shape.
 static const Value *call_full(Checker *c, const Call *call) {
     const Value *model = call->builtin->variant ? call->arguments[0] : NULL;
     const Value *size = call->arguments[model ? FILL_SHAPE : 0];
+    const Grid *grid = model && model->kind == VALUE_GRID ? model->grid : NULL;
+    if (grid) model = grid->base;
     if (model && !expect_numeric(c, model, "`x`")) return NULL;
     Request request = {.shape = model ? *value_shape(model) : (Shape){0}};
     bool is_leaf = false;
@@ -50,10 +53,13 @@ static const Value *call_full(Checker *c, const Call *call) {
         !read_fill(c, call->arguments, model, &request, &is_leaf))
         return NULL;
     Inst *element = array_element(c, call->arguments[FILL_VALUE], request.dtype);
-    const Value *result = element ? allocate_request(c, &request) : NULL;
+    if (!element) return NULL;
+    const Value *result =
+        grid && !size ? grid_allocate(c, grid, &request) : allocate_request(c, &request);
     if (!result) return NULL;
-    value_store(c, result->view, element);
-    if (is_leaf) grad_mark(c->arena, &c->gradients, result->view->frame->storage, MARK_LEAF);
+    const View *view = result->kind == VALUE_GRID ? result->grid->base->view : result->view;
+    value_store(c, view, element);
+    if (is_leaf) grad_mark(c->arena, &c->gradients, view->frame->storage, MARK_LEAF);
     return result;
 }
 
@@ -156,7 +162,7 @@ const Builtin creation_builtins[] = {
     {"full_like",
      "x, fill_value, dtype=None, device=\"cpu\", requires_grad=False, buffer=None, name=\"\", *, "
      "shape=None",
-     call_full, 1, "`full` with the shape, dtype and region of `x`."},
+     call_full, 1, "`full` with the shape, dtype and region of `x`. A grid gives a grid."},
     {"array", "items, dtype=None", call_array, 0,
      "From nested lists of numbers or tensors, converted as by `full`."},
     {"arange", "start=0, stop=None, step=1, dtype=None", call_arange, 0,
