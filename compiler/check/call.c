@@ -132,14 +132,57 @@ void call_report_recursion(Program *program, const Global *helper, Span span) {
     diagnostic_help(error, "helpers are inlined, so they cannot recurse: use a loop");
 }
 
-static bool may_inline(Checker *c, const Global *helper) {
-    bool is_too_deep = c->call_depth >= LIMIT_CALL_DEPTH && !helper->definition;
-    if (helper->active) {
-        call_report_recursion(c->program, helper, c->builder.span);
-    } else if (is_too_deep) {
-        REPORT(c, LIMIT, "helpers are nested more than %d calls deep", LIMIT_CALL_DEPTH);
+// A helper that is being inlined.
+typedef struct Activation {
+    const Global *helper;
+    const Signature *signature;
+    bool is_passed; // The call names a parameter or a `let`, not the helper itself.
+    const struct Activation *outer;
+} Activation;
+
+static bool holds_function(const Value *value) {
+    for (int i = 0; value && value_is_sequence(value) && i < value->count; i++)
+        if (holds_function(value->items[i])) return true;
+    return value && value->kind == VALUE_FUNCTION;
+}
+
+// Whether two arguments have the same functions in the same places.
+static bool same_functions(const Value *a, const Value *b) {
+    if (a && b && a->kind == VALUE_FUNCTION && b->kind == VALUE_FUNCTION)
+        return a->helper == b->helper && a->builtin == b->builtin;
+    if (!a || !b || !value_is_sequence(a) || !value_is_sequence(b) || a->count != b->count)
+        return !holds_function(a) && !holds_function(b);
+    for (int i = 0; i < a->count; i++)
+        if (!same_functions(a->items[i], b->items[i])) return false;
+    return true;
+}
+
+// A helper may be entered again from a function that it was passed, to work on other functions. So
+// `twice(two, x)` is no recursion where `two` calls `twice(inc, x)`.
+static bool is_recursion(const Activation *call) {
+    const Signature *own = call->signature;
+    bool through_argument = call->is_passed;
+    for (const Activation *outer = call->outer; outer; outer = outer->outer) {
+        if (outer->helper == call->helper) {
+            int same = 0;
+            while (same < own->count &&
+                   same_functions(own->slots[same].value, outer->signature->slots[same].value))
+                same++;
+            if (!through_argument || same == own->count) return true;
+        }
+        through_argument |= outer->is_passed;
     }
-    return !helper->active && !is_too_deep;
+    return false;
+}
+
+static bool may_inline(Checker *c, const Activation *call) {
+    if (is_recursion(call))
+        call_report_recursion(c->program, call->helper, c->builder.span);
+    else if (c->call_depth >= LIMIT_CALL_DEPTH && !call->helper->definition)
+        REPORT(c, LIMIT, "helpers are nested more than %d calls deep", LIMIT_CALL_DEPTH);
+    else
+        return true;
+    return false;
 }
 
 // Checks a helper's body, given the arguments. `label` has messages call them by their parameters.
@@ -160,14 +203,15 @@ static const Value *inline_body(Checker *c, const Decl *decl, Signature *signatu
     return checker_spend(c, 0, 0) ? value_named(c, result) : NULL;
 }
 
-const Value *call_helper(Checker *c, Global *helper, int count, const Value *const *values,
-                         const Name *keywords) {
+const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
+                         const Value *const *values, const Name *keywords) {
     const Decl *decl = program_declaration(c->program, helper);
     const Definition *definition = helper->definition;
     Signature signature = definition
                               ? builtin_signature(c, definition->name, definition->parameters)
                               : helper_signature(c, decl);
-    if (!match(c, &signature, count, values, keywords) || !may_inline(c, helper)) return NULL;
+    Activation call = {helper, &signature, is_passed, c->activation};
+    if (!match(c, &signature, count, values, keywords) || !may_inline(c, &call)) return NULL;
 
     const Span *caller = c->caller;
     const char *outer_call = c->library_call;
@@ -180,9 +224,10 @@ const Value *call_helper(Checker *c, Global *helper, int count, const Value *con
     }
     c->loop = NULL;
     c->call_depth++;
-    helper->seen = helper->active = true;
+    c->activation = &call;
+    helper->seen = true;
     const Value *result = inline_body(c, decl, &signature, definition && !outer_call);
-    helper->active = false;
+    c->activation = call.outer;
     c->call_depth--;
     c->errors_before_call = errors;
     c->loop = loop;
@@ -198,7 +243,7 @@ static const Value *call_dtype(Checker *c, DType dtype, const Value *x) {
     return elementwise_astype(c, x, dtype);
 }
 
-static const Value *call_function(Checker *c, const Value *function, int count,
+static const Value *call_function(Checker *c, const Value *function, bool is_passed, int count,
                                   const Value *const *values, const Name *keywords) {
     const Builtin *builtin = function->builtin;
     Call call = {builtin};
@@ -207,7 +252,8 @@ static const Value *call_function(Checker *c, const Value *function, int count,
                    ? builtin->check(c, &call)
                    : NULL;
     const Definition *math = function->helper->definition;
-    if (!math || !math->gradient) return call_helper(c, function->helper, count, values, keywords);
+    if (!math || !math->gradient)
+        return call_helper(c, function->helper, is_passed, count, values, keywords);
     // A math function is one instruction until expansion, so its body is not even parsed.
     if (!match_builtin(c, math->name, math->parameters, count, values, keywords, &call))
         return NULL;
@@ -238,7 +284,8 @@ const Value *call_evaluate(Checker *c, const Expr *call) {
     if (call->is_method && !values[0]) return NULL; // `np.relu(x)` is one mistake.
     const Value *callee = scope_find(c, call->name, call->is_method ? NAME_METHOD : NAME_PLAIN);
     if (!callee || is_poisoned) return NULL;
-    if (callee->kind == VALUE_FUNCTION) return call_function(c, callee, count, values, keywords);
+    if (callee->kind == VALUE_FUNCTION)
+        return call_function(c, callee, scope_has_function(c, call->name), count, values, keywords);
     if (callee->kind != VALUE_DTYPE)
         report_not_callable(c, call, callee);
     else if (match_builtin(c, dtype_name(callee->dtype), "x", count, values, keywords, &(Call){0}))

@@ -17,7 +17,7 @@ typedef struct Global {
     const Value *value;
     bool evaluated;
     bool seen;   // A helper whose body has been checked.
-    bool active; // Being evaluated or inlined, so that meeting it again is a cycle.
+    bool active; // Being evaluated or searched, so that meeting it again is a cycle.
 } Global;
 
 typedef struct File {
@@ -81,6 +81,7 @@ typedef enum NameUse {
 } NameUse;
 
 const Value *scope_find(Checker *c, Name name, NameUse use);
+bool scope_has_function(Checker *c, Name name); // Among the local names.
 
 // ---- attribute.c, expression.c and call.c
 
@@ -93,9 +94,10 @@ bool expression_place(Checker *c, const Expr *expr, Selection *place);
 const Value *expression_condition(Checker *c, const Expr *expr, const char *what);
 
 const Value *call_evaluate(Checker *c, const Expr *call);
-// Inlines a helper. `keywords` is NULL, or has a name or no text for each argument.
-const Value *call_helper(Checker *c, Global *helper, int count, const Value *const *values,
-                         const Name *keywords);
+// Inlines a helper, which `is_passed` if a local name stands for it. `keywords` is NULL, or has a
+// name or no text for each argument.
+const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
+                         const Value *const *values, const Name *keywords);
 
 // ---- statement.c and kernel.c
 

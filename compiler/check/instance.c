@@ -28,7 +28,7 @@ static Function *instantiate(Program *program, Global *helper, int count, const 
         LIST_PUSH(c.arena, function->parameters, (Parameter){PARAMETER_SCALAR, .dtype = dtypes[i]});
         arguments[i] = value_computed(&c, build_parameter(&c.builder, i, dtypes[i]));
     }
-    const Value *result = call_helper(&c, helper, count, arguments, NULL);
+    const Value *result = call_helper(&c, helper, false, count, arguments, NULL);
     if (result) add_results(&c, result);
     return function;
 }

@@ -31,6 +31,7 @@ compiler_sources += files(
   'value/product.c',
   'value/promotion.c',
   'value/require.c',
+  'value/reshape.c',
   'value/store.c',
   'value/value.c',
 )

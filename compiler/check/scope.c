@@ -183,11 +183,19 @@ static bool is_protected(Checker *c, const Global *builtin, const Global *global
 
 static bool is_function(const Value *value) { return value && value->kind == VALUE_FUNCTION; }
 
+static const Binding *find_local(Checker *c, Name name) {
+    const Binding *local = map_find(&c->scopes->newest, name.text, strlen(name.text));
+    return local && local->level >= first_visible_level(c->scopes) ? local : NULL;
+}
+
+bool scope_has_function(Checker *c, Name name) {
+    const Binding *local = find_local(c, name);
+    return local && is_function(local->value);
+}
+
 static const Value *find(Checker *c, Name name, NameUse use) {
     Program *program = c->program;
-    size_t length = strlen(name.text);
-    const Binding *local = map_find(&c->scopes->newest, name.text, length);
-    if (local && local->level < first_visible_level(c->scopes)) local = NULL;
+    const Binding *local = find_local(c, name);
     if (local && (use != NAME_METHOD || is_function(local->value))) return local->value;
 
     bool in_library = name.span.source->built_in;

@@ -46,17 +46,6 @@ static const Value *call_broadcast_to(Checker *c, const Call *call) {
     return read_only;
 }
 
-// Whether a view's elements lie side by side in row-major order, whatever the sizes are.
-static bool is_dense(Checker *c, const View *view) {
-    const Shape *shape = &view->map.shape;
-    Sym stride = sym_constant(c->syms, dtype_bytes(view->frame->dtype));
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
-        if (!sym_is(shape->extents[axis], 1) && view_stride(view, axis) != stride) return false;
-        stride = sym_mul(stride, shape->extents[axis]);
-    }
-    return true;
-}
-
 // The shape that `given` describes, with any `-1` worked out so that it has `size` elements.
 static bool find_new_shape(Checker *c, const Value *given, Sym size, Shape *shape) {
     if (!require_rank(c, given->count)) return false;
@@ -104,12 +93,8 @@ static const Value *call_reshape(Checker *c, const Call *call) {
     if (!require_same_extent(c, size, shape_size(c->syms, &shape), what)) return NULL;
     require_size(c, &shape, DTYPE_U8, ERROR_SHAPE);
 
-    if (x->kind == VALUE_VIEW && is_dense(c, x->view))
-        return value_subview(
-            c, x,
-            view_reframe(x->view, x->view->frame->dtype, &shape, sym_constant(c->syms, 0), NULL));
-    const View *rows = memory_reshape(c, x, &shape);
-    if (rows) return value_subview(c, x, rows);
+    const View *view = x->kind == VALUE_VIEW ? reshape_view(c, x->view, &shape) : NULL;
+    if (view) return value_subview(c, x, view);
     Inst *inst = value_inst(c, x);
     return inst ? value_derived(c, build_reshape(&c->builder, inst, &shape), x) : NULL;
 }
@@ -147,14 +132,7 @@ static const Value *reinterpret_storage(Checker *c, const Value *x, DType dtype)
     // Dense strides are restated in the new extents, so that `reshape` still recognizes them.
     return value_subview(c, x,
                          view_reframe(x->view, dtype, &shape, sym_constant(c->syms, 0),
-                                      is_dense(c, x->view) ? NULL : strides));
-}
-
-static bool repeats_elements(const View *view) {
-    const Shape *shape = &view->map.shape;
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (sym_is(view_stride(view, axis), 0) && !sym_is(shape->extents[axis], 1)) return true;
-    return false;
+                                      reshape_is_dense(c, x->view) ? NULL : strides));
 }
 
 static const Value *call_view(Checker *c, const Call *call) {
@@ -169,7 +147,7 @@ static const Value *call_view(Checker *c, const Call *call) {
                dtype_name(from), dtype_bytes(from), dtype_name(to), dtype_bytes(to));
         return NULL;
     }
-    if (x->kind == VALUE_VIEW && (x->writable || !repeats_elements(x->view)))
+    if (x->kind == VALUE_VIEW && (x->writable || !reshape_repeats_elements(x->view)))
         return from == to ? value_subview(c, x, x->view) : reinterpret_storage(c, x, to);
 
     Inst *inst = value_inst(c, x);
@@ -209,7 +187,8 @@ static const Value *call_len(Checker *c, const Call *call) {
 
 const Builtin view_builtins[] = {
     {"reshape", "x, *shape", call_reshape, 0,
-     "One extent may be -1. Contiguous storage gives a view, anything else a read-only value."},
+     "One extent may be -1. Storage gives a view where NumPy would, and anything else a "
+     "read-only value."},
     {"transpose", "x, *axes", call_transpose, 0,
      "Permutes the axes, or reverses them if `axes` is left out."},
     {"broadcast_to", "x, shape", call_broadcast_to, 0, "`x` repeated over `shape`, read-only."},

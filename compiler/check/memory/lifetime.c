@@ -254,37 +254,6 @@ static const View *pool_bytes(Checker *c, Pool *pool, const Allocation *allocati
     return view_reindex(view_whole(pool_storage(c, pool)), &map);
 }
 
-// A pool's rows may be longer than a member's, so whole rows of a member are not dense. A reshape
-// of them can still be a view if it keeps the partitions apart from the bytes in each.
-const View *memory_reshape(Checker *c, const Value *value, const Shape *shape) {
-    const Record *record = record_of(c, value);
-    if (!record || record->storage) return NULL;
-    const View *view = value->view;
-    const Shape *old = &view->map.shape, *whole = &view->frame->shape;
-    if (old->rank == 0 || old->rank != whole->rank) return NULL;
-    Sym element = sym_constant(c->syms, dtype_bytes(view->frame->dtype)), row = element;
-    for (int axis = old->rank - 1; axis >= 0; axis--) {
-        if (view_stride(view, axis) != view->frame->strides[axis]) return NULL;
-        if (axis == 0) break;
-        if (old->extents[axis] != whole->extents[axis] || view_stride(view, axis) != row)
-            return NULL;
-        row = sym_mul(row, old->extents[axis]);
-    }
-
-    Sym strides[MAX_RANK], stride = element;
-    bool across = false;
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
-        if (!across && stride == row) {
-            across = true;
-            stride = view_stride(view, 0);
-        }
-        strides[axis] = stride;
-        stride = sym_mul(stride, shape->extents[axis]);
-    }
-    if (!across) return NULL;
-    return view_reframe(view, view->frame->dtype, shape, sym_constant(c->syms, 0), strides);
-}
-
 // ---- Births
 
 const View *lifetime_start(Checker *c, Allocation *allocation, DType dtype, const Shape *shape,

@@ -23,10 +23,6 @@ void memory_leave(Checker *c, Span end, const Value *kept);
 // `let` or `var` gave `name` to a value of any kind. An allocation takes the first name it gets.
 void memory_name(Checker *c, const Value *value, const char *name);
 
-// A view of `value` in another shape, if it is whole rows of an allocation that only its `address`
-// keeps from being dense; else NULL.
-const View *memory_reshape(Checker *c, const Value *value, const Shape *shape);
-
 // Enters an allocation in the plan, if it is on chip, and makes its storage. The result is a view
 // of the shape requested, or if `*shared` is set, of its bytes: a row for each partition.
 const View *lifetime_start(Checker *c, Allocation *allocation, DType dtype, const Shape *shape,

@@ -1,6 +1,27 @@
 // Stores and scatters: what may be written to, and which conversions happen on the way.
 #include "check/value/value.h"
 
+// Advice for a value that only copies storage, where a store to another copy would be lost too.
+static const char *advise_on_copy(const Value *place) {
+    if (place->kind != VALUE_COMPUTED) return NULL;
+    const Inst *source = place->inst;
+    Op copier = OP_LOAD;
+    for (; op_info(source->op)->op_class == CLASS_MOVE && source->operand_count;
+         source = source->operands[0])
+        if (source->op != OP_REINDEX) copier = source->op;
+    if (source->op != OP_LOAD || source->view->frame->storage->kind == STORAGE_IN) return NULL;
+    if (copier == OP_RESHAPE)
+        return "this `reshape` is a copy, since it joins axes that are not known to be contiguous; "
+               "to change the original, store into it: `a = changed.reshape(a.shape)`";
+    if (copier == OP_GATHER)
+        return "a gather is a copy; to change the original, put all the indices in the place of "
+               "the store: `a[ids, 0] = value`";
+    return copier != OP_LOAD ? NULL
+           : source->shape.rank
+               ? "a `let` of a bare name is a snapshot; `let name = a[...]` gives an alias"
+               : "this is a copy of an element; to change the original, write `a[i] = value`";
+}
+
 bool store_allowed(Checker *c, const Value *place) {
     if (place->kind == VALUE_VIEW && place->writable) return true;
     const char *name = value_quote(c, place, "this");
@@ -18,7 +39,10 @@ bool store_allowed(Checker *c, const Value *place) {
         diagnostic_help(error, "declare it `out %s` or `inout %s`, or copy it with `var`",
                         storage->name, storage->name);
     } else {
-        diagnostic_help(error, "`var name = value` makes a copy that can be changed");
+        const char *advice = advise_on_copy(place);
+        if (advice) diagnostic_help(error, "%s", advice);
+        diagnostic_help(error, "`var name = value` makes a copy that can be changed%s",
+                        advice ? ", leaving the original as it is" : "");
     }
     return false;
 }

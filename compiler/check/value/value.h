@@ -47,6 +47,7 @@ typedef struct Checker {
     // one operation at the call, and ends at its first error.
     const char *library_call;
     int errors_before_call;
+    const struct Activation *activation; // The innermost helper being inlined.
     int call_depth;
     const Inst *loop;   // What `break` would leave; NULL outside the loops of this helper.
     int allocations;    // How many have been made.
@@ -347,6 +348,14 @@ Inst *array_element(Checker *c, const Value *value, DType dtype);
 const Value *array_make(Checker *c, const Value *items, const DType *dtype);
 // The dtype that would be inferred.
 bool array_dtype(Checker *c, const Value *items, DType *dtype, bool *defaulted);
+
+// ---- reshape.c: strides
+
+// Whether a view's elements lie side by side in row-major order, whatever the sizes are.
+bool reshape_is_dense(Checker *c, const View *view);
+bool reshape_repeats_elements(const View *view); // As a broadcast one does.
+// The same elements in a shape that has as many, or NULL if no strides are known to reach them.
+const View *reshape_view(Checker *c, const View *view, const Shape *shape);
 
 // ---- index.c and store.c
 
