@@ -19,6 +19,7 @@ compiler_sources += files(
   'memory/grid.c',
   'memory/grid_store.c',
   'memory/lifetime.c',
+  'memory/pools.c',
   'program.c',
   'scope.c',
   'statement.c',

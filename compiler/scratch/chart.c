@@ -51,12 +51,14 @@ static int kernel_line(Span span, bool at_end) {
     return span_position(span).line;
 }
 
-// A line of the source, with its leading tabs as four spaces each.
+// As much of a line of the source as can be shown, with its leading tabs as four spaces each.
 static const char *line_text(Arena *arena, const Source *source, int line) {
     const char *text = source->text + source->line_starts[line - 1];
+    const char *end = text + strnlen(text, (size_t)4 * (CODE_LIMIT + 1)); // UTF-8 at its longest.
     Text out = {.arena = arena};
-    for (; *text == '\t'; text++) text_print(&out, "    ");
-    text_append(&out, text, strcspn(text, "\n"));
+    for (; text < end && *text == '\t'; text++) text_print(&out, "    ");
+    const char *line_end = memchr(text, '\n', (size_t)(end - text));
+    text_append(&out, text, (size_t)((line_end ? line_end : end) - text));
     return text_string(&out);
 }
 

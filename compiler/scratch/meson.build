@@ -5,4 +5,5 @@ compiler_sources += files(
   'plan_json.c',
   'plan_svg.c',
   'plan_text.c',
+  'ranges.c',
 )

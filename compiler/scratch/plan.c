@@ -7,13 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LISTED_LIMIT = 24 }; // How many live allocations an error names.
+#include "scratch/ranges.h"
+
+enum {
+    LISTED_LIMIT = 24,   // How many live allocations an error names,
+    OVERFLOW_LIMIT = 50, // and how many errors in one memory name any.
+};
 
 typedef struct Tenant {
     Allocation *allocation;
     struct Tenant *elder; // The youngest of those that were live at its birth.
     ByteRange range;
-    bool placed;
+    Period life; // Counted in births.
 } Tenant;
 
 typedef LIST(Tenant *) TenantList;
@@ -23,6 +28,7 @@ typedef struct Planner {
     const MemoryInfo *info;
     int64_t capacity;
     LIST(Tenant) tenants; // In order of birth.
+    int overflows;        // How many have been reported.
     TenantList found;     // The result of the last search.
 } Planner;
 
@@ -42,8 +48,11 @@ const char *plan_name(Arena *arena, const Allocation *allocation) {
     if (allocation->name) text_print(&name, "%s%s", allocation->name, allocation->label ? " " : "");
     if (allocation->label) text_append_json(&name, allocation->label);
     if (name.length) return text_string(&name);
-    const char *call = span_text(arena, allocation->span);
-    return arena_format(arena, "%.*s(...)", (int)strcspn(call, "(\n"), call);
+    Span span = allocation->span;
+    const char *call = span.source ? span.source->text + span.start : "";
+    int length = 0;
+    while (span.start + length < span.end && !strchr("(\n", call[length])) length++;
+    return arena_format(arena, "%.*s(...)", length, call);
 }
 
 static int64_t size_of(const Tenant *tenant) { return tenant->range.end - tenant->range.start; }
@@ -62,10 +71,6 @@ static int compare(int64_t x, int64_t y, const void *a, const void *b) {
 }
 
 static int oldest_first(const void *a, const void *b) { return compare(0, 0, a, b); }
-
-static int lowest_first(const void *a, const void *b) {
-    return compare(TENANT(a)->range.start, TENANT(b)->range.start, a, b);
-}
 
 static int largest_first(const void *a, const void *b) {
     return compare(size_of(TENANT(b)), size_of(TENANT(a)), a, b);
@@ -134,62 +139,50 @@ static void report_overflow(Planner *planner, Tenant *tenant, int64_t total) {
     else
         diagnostic_label(error, "%s takes %" PRId64 " bytes, rounded up to %" PRId64, own->contents,
                          own->bytes, size_of(tenant));
-    find_contemporaries(planner, tenant, false);
-    list_found(planner, error);
+    if (++planner->overflows <= OVERFLOW_LIMIT) {
+        find_contemporaries(planner, tenant, false);
+        list_found(planner, error);
+    }
     diagnostic_help(error, "that is %" PRId64 " bytes too many; %s", total - planner->capacity,
-                    planner->found.count ? "an allocation lives to the end of its block, so end "
-                                           "one sooner or use smaller tiles"
-                                         : "work on one tile of it at a time");
+                    tenant->elder ? "an allocation lives to the end of its block, so end "
+                                    "one sooner or use smaller tiles"
+                                  : "work on one tile of it at a time");
 }
 
-// The bytes that are live at some moment.
+// The bytes that are live at some moment. What hand-placed allocations share counts once.
 typedef struct Tally {
     int64_t automatic;
-    TenantList by_hand; // Lowest first. The dead are dropped as they are met.
+    Coverage by_hand;
 } Tally;
 
-static void tally_add(Arena *arena, Tally *tally, Tenant *tenant) {
-    if (!tenant->allocation->by_hand) {
-        tally->automatic += size_of(tenant);
-        return;
-    }
-    LIST_PUSH(arena, tally->by_hand, tenant);
-    Tenant **at = &tally->by_hand.items[tally->by_hand.count - 1];
-    for (; at > tally->by_hand.items && at[-1]->range.start > tenant->range.start; at--)
-        *at = at[-1];
-    *at = tenant;
+static void tally_change(Tally *tally, const Tenant *tenant, int change) {
+    if (tenant->allocation->by_hand)
+        coverage_change(&tally->by_hand, tenant->range, change);
+    else
+        tally->automatic += change * size_of(tenant);
 }
 
-// What hand-placed allocations share counts once.
-static int64_t tally_total(Tally *tally, int moment) {
-    int64_t total = tally->automatic, covered = 0;
-    int count = 0;
-    LIST_EACH (each, tally->by_hand) {
-        if ((*each)->allocation->dead <= moment) continue;
-        ByteRange range = (*each)->range;
-        tally->by_hand.items[count++] = *each;
-        if (range.end <= covered) continue;
-        total += range.end - (range.start > covered ? range.start : covered);
-        covered = range.end;
-    }
-    tally->by_hand.count = count;
-    return total;
+static int64_t tally_total(const Tally *tally) {
+    return tally->automatic + coverage_bytes(&tally->by_hand);
 }
 
-// Returns the peak, and reports each allocation that takes the total past the capacity.
+// Finds each tenant's life and returns the peak. Reports each allocation that takes the total past
+// the capacity.
 static int64_t count_live(Planner *planner) {
     TenantList dying = all_in_order(planner, last_to_die_first);
-    Tally tally = {0};
+    Tally tally = {.by_hand = {planner->diagnostics->arena, planner->capacity}};
     int64_t peak = 0;
-    LIST_EACH (tenant, planner->tenants) {
-        int now = tenant->allocation->born;
-        while (dying.items[dying.count - 1]->allocation->dead <= now) {
-            const Tenant *dead = dying.items[--dying.count];
-            if (!dead->allocation->by_hand) tally.automatic -= size_of(dead);
+    for (int i = 0; i < planner->tenants.count; i++) {
+        Tenant *tenant = &planner->tenants.items[i];
+        tenant->life = (Period){i, planner->tenants.count};
+        while (dying.items[dying.count - 1]->allocation->dead <= tenant->allocation->born) {
+            Tenant *dead = dying.items[--dying.count];
+            dead->life.end = i;
+            tally_change(&tally, dead, -1);
         }
-        int64_t before = tally_total(&tally, now);
-        tally_add(planner->diagnostics->arena, &tally, tenant);
-        int64_t after = tally_total(&tally, now);
+        int64_t before = tally_total(&tally);
+        tally_change(&tally, tenant, 1);
+        int64_t after = tally_total(&tally);
         if (before <= planner->capacity && after > planner->capacity)
             report_overflow(planner, tenant, after);
         if (after > peak) peak = after;
@@ -200,7 +193,6 @@ static int64_t count_live(Planner *planner) {
 static void place_at(Tenant *tenant, int64_t start) {
     tenant->allocation->offset = start;
     tenant->range = (ByteRange){start, start + size_of(tenant)};
-    tenant->placed = true;
 }
 
 // Where lifetimes nest and nothing is placed by hand, a stack wastes nothing and needs no search.
@@ -213,27 +205,19 @@ static bool place_as_stack(Planner *planner, int64_t peak) {
     return true;
 }
 
-static void place_lowest(Planner *planner, Tenant *tenant) {
-    find_contemporaries(planner, tenant, true);
-    sort(planner->found.items, planner->found.count, lowest_first);
-    int64_t start = 0, size = size_of(tenant);
-    LIST_EACH (each, planner->found) {
-        const Tenant *other = *each;
-        if (!other->placed || size_of(other) == 0) continue;
-        if (start + size <= other->range.start) break;
-        if (other->range.end > start) start = other->range.end;
-    }
-    place_at(tenant, start);
-}
-
 // Places all the automatic tenants. Returns the first that ends past the capacity, or NULL.
 static Tenant *place_all(Planner *planner, Order order) {
-    LIST_EACH (tenant, planner->tenants) tenant->placed = tenant->allocation->by_hand;
+    Occupancy *taken = occupancy_new(planner->diagnostics->arena, planner->tenants.count);
+    LIST_EACH (tenant, planner->tenants)
+        if (tenant->allocation->by_hand) occupancy_take(taken, tenant->life, tenant->range);
     TenantList queue = all_in_order(planner, order);
     Tenant *misfit = NULL;
     LIST_EACH (each, queue) {
-        if (!(*each)->placed) place_lowest(planner, *each);
-        if (!misfit && (*each)->range.end > planner->capacity) misfit = *each;
+        Tenant *tenant = *each;
+        if (tenant->allocation->by_hand) continue;
+        place_at(tenant, occupancy_find_gap(taken, tenant->life, size_of(tenant)));
+        occupancy_take(taken, tenant->life, tenant->range);
+        if (!misfit && tenant->range.end > planner->capacity) misfit = tenant;
     }
     return misfit;
 }

@@ -91,25 +91,42 @@ static void print_table(const Printer *printer) {
     }
 }
 
+// How many bars each cell has, and the sum of their indices, which names one that is alone.
 typedef struct MapRow {
-    int owners[MAP_WIDTH];
+    int counts[MAP_WIDTH];
+    unsigned sums[MAP_WIDTH];
 } MapRow;
 
-// Gives a bar its cells, at least one unless it is empty. Returns whether any had an owner.
-static bool paint(const Printer *printer, MapRow *map, int index) {
+// Gives a bar its cells, at least one unless it is empty. `changes` has each row less the last.
+static void paint(const Printer *printer, MapRow *changes, int index) {
     const ChartBar *bar = printer->bars.items[index];
-    if (bar->range.start == bar->range.end) return false;
+    if (bar->range.start == bar->range.end) return;
     int64_t top = printer->chart->top[printer->memory];
     int64_t from = (bar->range.start * MAP_WIDTH + top / 2) / top;
     int64_t to = (bar->range.end * MAP_WIDTH + top / 2) / top;
     if (from == MAP_WIDTH) from--;
     if (to == from) to++;
+    for (int64_t cell = from; cell < to; cell++) {
+        changes[bar->first_row].counts[cell]++;
+        changes[bar->first_row].sums[cell] += (unsigned)index;
+        changes[bar->last_row + 1].counts[cell]--;
+        changes[bar->last_row + 1].sums[cell] -= (unsigned)index;
+    }
+}
+
+// Moves `row` on to the next one and prints its cells. Returns whether any is shared.
+static bool print_row(const Printer *printer, MapRow *row, const MapRow *change) {
+    int owners[MAP_WIDTH];
     bool collided = false;
-    for (int row = bar->first_row; row <= bar->last_row; row++) {
-        for (int *owner = &map[row].owners[from]; owner < &map[row].owners[to]; owner++) {
-            collided |= *owner != FREE;
-            *owner = *owner == FREE ? index : SHARED;
-        }
+    for (int cell = 0; cell < MAP_WIDTH; cell++) {
+        int count = row->counts[cell] += change->counts[cell];
+        row->sums[cell] += change->sums[cell];
+        owners[cell] = count == 0 ? FREE : count == 1 ? (int)row->sums[cell] : SHARED;
+        collided |= count > 1;
+    }
+    for (int from = 0, to = 0; from < MAP_WIDTH; from = to) {
+        while (to < MAP_WIDTH && owners[to] == owners[from]) to++;
+        print_cells(printer, owners[from], to - from);
     }
     return collided;
 }
@@ -127,13 +144,11 @@ static int shared_indentation(const Chart *chart, int first_row, int last_row) {
 
 static void print_map(const Printer *printer) {
     const Chart *chart = printer->chart;
-    MapRow *map = NEW_ARRAY(printer->out->arena, MapRow, chart->rows.count);
-    for (int row = 0; row < chart->rows.count; row++)
-        for (int cell = 0; cell < MAP_WIDTH; cell++) map[row].owners[cell] = FREE;
+    MapRow *changes = NEW_ARRAY(printer->out->arena, MapRow, chart->rows.count + 1), cells = {0};
     bool collided = false;
     int last_row = 0;
     for (int i = 0; i < printer->bars.count; i++) {
-        collided |= paint(printer, map, i);
+        paint(printer, changes, i);
         if (printer->bars.items[i]->last_row > last_row)
             last_row = printer->bars.items[i]->last_row;
     }
@@ -142,12 +157,8 @@ static void print_map(const Printer *printer) {
     int first_row = printer->bars.items[0]->first_row;
     int indentation = shared_indentation(chart, first_row, last_row);
     for (int row = first_row; row <= last_row; row++) {
-        const int *owners = map[row].owners;
         text_print(printer->out, "    |");
-        for (int from = 0, to = 0; from < MAP_WIDTH; from = to) {
-            while (to < MAP_WIDTH && owners[to] == owners[from]) to++;
-            print_cells(printer, owners[from], to - from);
-        }
+        collided |= print_row(printer, &cells, &changes[row]);
         const char *code = chart->rows.items[row].code;
         text_print(printer->out, "| %4d", chart->rows.items[row].line);
         if (!is_blank(code)) text_print(printer->out, "  %s", code + indentation);

@@ -7,7 +7,28 @@
 
 #include <inttypes.h>
 
-// ---- lifetime.c: what is live, and what shares bytes
+// ---- pools.c: what shares bytes
+
+// Hand-placed allocations that overlap, and the bytes and partitions that they span.
+typedef struct Pool {
+    int first_partition, end_partition;
+    ByteRange bytes;
+    const Allocation *founders[2]; // The first two members.
+    Inst *allocate;                // Once its storage exists.
+} Pool;
+
+typedef struct Placement {
+    const Allocation *allocation;
+    const Inst *parallel;     // The innermost `parallel for` around it.
+    Pool *pool;               // NULL if it overlaps no other.
+    struct Placement *joined; // Leads to the one that stands for its pool.
+} Placement;
+
+// Given a kernel's placements in order of birth, once all are dead, finds their pools and tells
+// whether there are any. Reports an overlap across the edge of a `parallel for`.
+bool pools_find(Checker *c, int count, Placement *placements);
+
+// ---- lifetime.c: what is live
 
 // Around each kernel, and anything else that is evaluated: a `const`.
 void memory_begin(Checker *c);

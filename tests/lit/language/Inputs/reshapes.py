@@ -34,7 +34,7 @@ def regroup(shape):
 
 
 views, copies = [], []
-while len(views) < 60:
+while len(views) < 60 or len(copies) < 20:
     x = np.zeros(draw.choices([1, 2, 3, 4, 6, 18], k=draw.randint(1, 3)), "f4")
     text = selection(x.shape)
     text += f".reshape({regroup(eval('x' + text).shape)})"
@@ -50,8 +50,9 @@ def write(cases, line):
 
 write(copies, "{} = 0")
 said = subprocess.run(["kdsl", "check", "k.kdsl"], capture_output=True, text=True, check=False)
-assert len(re.findall("`reshape` is a copy", said.stderr)) == len(copies) > 10, said.stderr
+assert len(re.findall("`reshape` is a copy", said.stderr)) == len(copies), said.stderr
 
+del views[60:]
 write(views, "{0} = 2 * {0} + arange({0}.size).reshape({0}.shape)")
 inputs = {f"x{i}": np.arange(x.size, dtype="f4").reshape(x.shape) for i, (x, _) in enumerate(views)}
 outputs = {name: x.copy() for name, x in inputs.items()}
