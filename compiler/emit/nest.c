@@ -62,8 +62,8 @@ static int most_vectors(Runs runs) {
 }
 
 static void emit_reduction(Sums *sums, Runs runs, AxisSet open) {
-    sums->vectors = sums->across ? most_vectors(runs) : 0;
-    (sums->tile->nest->blocked ? sums_start_totals : sums_start_block)(sums);
+    sums->vectors = sums->across && !sums->stage->running ? most_vectors(runs) : 0;
+    sums_start(sums);
     TilePosition position = {0};
     do prefetch_all(sums->tile, &position, true);
     while (tile_next(sums->tile, &position));
@@ -137,10 +137,9 @@ static void emit_run(Sums *sums, const Run *run, AxisSet open) {
     } else if (opens) {
         loop_open_if(builder, loop_binary(builder, OP_LT, zero, length));
     }
-    if (run->blocks) {
-        sums_start_block(sums);
+    if (run->more) {
         emit_runs(sums, run->inside, open);
-        sums_end_block(sums);
+        sums_end_block(sums, run->more);
     } else {
         AxisSet axis = AXIS(run->axis);
         enter_step(tile, run);

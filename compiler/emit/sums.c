@@ -1,14 +1,15 @@
 // The accumulators of a reduction: a vector for each position of the register tile, and for each
-// copy along a reduced vector axis. A long float sum goes in blocks, each of which ends in an f64
-// total:
+// copy along a reduced vector axis. A long float sum goes in blocks. Each ends in a total, and
+// hands what that addition rounds away to the next:
 //
-//     total = 0
+//     total = lost = p0 = p1 = 0
 //     for each block:
-//         p0 = p1 = 0
 //         for each step:  p0 += x[i], p1 += x[i + 8]
-//         total += the lanes of p0 + p1
-//     y = f32(total)
+//         total, lost = total + (the lanes of p0 + p1, and lost), what that lost
+//         p0 = p1 = 0
+//     y = total
 //
+// A running sum writes `total` plus its partial at each step.
 // They are slots, which the back end turns into registers.
 #include "emit/sums.h"
 
@@ -26,14 +27,34 @@ static LoopInst *identity(Sums *sums, const Output *output, LoopType type) {
     return loop_constant(sums->builder, type, value);
 }
 
-static LoopType partial_type(const Sums *sums, const Output *output, int copy) {
-    int lanes = sums->across ? sums->tile->nest->tile.lanes : sums->tile->lanes;
-    return loop_type(output->value->dtype, sums->across && copy == sums->vectors ? 1 : lanes);
+static bool has_total(const Sums *sums, const Output *output) {
+    return sums->tile->nest->blocked && output_rounds(output);
 }
 
-static LoopType total_type(const Sums *sums, const Output *output) {
-    bool wide = output->combine == OP_ADD && output->value->dtype == DTYPE_F32;
-    return loop_type(wide ? DTYPE_F64 : output->value->dtype, sums->across ? 1 : sums->tile->lanes);
+static int output_positions(const Sums *sums) {
+    int count = 1;
+    for (int a = 0; a < sums->stage->rank; a++)
+        if (!(sums->stage->reduced & AXIS(a))) count *= sums->tile->width[a];
+    return count;
+}
+
+// How many positions share a vector once their lanes are folded. They stay so in their totals,
+// unless each has a scalar tail to take in.
+static int sharing(const Sums *sums) {
+    const RegisterTile *tile = &sums->tile->nest->tile;
+    int each = 1;
+    while (sums->vectors && tile->masked && each < tile->lanes && each < output_positions(sums))
+        each *= 2;
+    return each;
+}
+
+static int total_count(const Sums *sums) { return (output_positions(sums) - 1) / sharing(sums) + 1; }
+
+static LoopType partial_type(const Sums *sums, const Output *output, int copy) {
+    int lanes = !sums->across          ? sums->tile->lanes
+                : copy < sums->vectors ? sums->tile->nest->tile.lanes
+                                       : sharing(sums);
+    return loop_type(output->value->dtype, lanes);
 }
 
 static LoopInst *slot_holding(LoopBuilder *builder, LoopInst *value) {
@@ -47,21 +68,17 @@ static LoopInst *start_sum(Sums *sums, const Output *output, LoopType type) {
     return slot_holding(sums->builder, identity(sums, output, type));
 }
 
-static int output_positions(const Sums *sums) {
-    int count = 1;
-    for (int a = 0; a < sums->stage->rank; a++)
-        if (!(sums->stage->reduced & AXIS(a))) count *= sums->tile->width[a];
-    return count;
-}
-
-void sums_start_block(Sums *sums) {
-    int count = output_positions(sums) * (sums->vectors + 1);
+void sums_start(Sums *sums) {
+    int positions = output_positions(sums), count = positions * (sums->vectors + 1);
     for (int o = 0; o < sums->stage->outputs.count; o++) {
         const Output *output = &sums->stage->outputs.items[o];
         sums->partial[o] = NEW_ARRAY(sums->builder->arena, LoopInst *, count);
         for (int i = 0; i < count && output->combine; i++)
             sums->partial[o][i] =
                 start_sum(sums, output, partial_type(sums, output, i % (sums->vectors + 1)));
+        sums->total[o] = NEW_ARRAY(sums->builder->arena, LoopInst *, positions);
+        for (int i = 0; i < total_count(sums) && has_total(sums, output); i++)
+            sums->total[o][i] = start_sum(sums, output, partial_type(sums, output, sums->vectors));
     }
 }
 
@@ -72,8 +89,9 @@ static LoopInst *lane_range(LoopBuilder *builder, LoopInst *vector, int first, i
 }
 
 // Combines the lanes of each of `count` vectors, in halves. Vectors pair up on the way, so that
-// each instruction serves several. Leaves the scalars in `values`.
-static void fold_lanes(LoopBuilder *builder, Op combine, LoopInst **values, int count) {
+// each instruction serves several. Leaves vectors of the results in `values`, and returns how many
+// each holds.
+static int fold_lanes(LoopBuilder *builder, Op combine, LoopInst **values, int count) {
     int vectors = count, each = 1; // A vector holds what is left of `each` of the originals.
     for (int width = values[0]->type.lanes / 2; width > 0; width /= 2) {
         int held = vectors > 1 ? 2 * each : each, low[MAX_LANES], high[MAX_LANES];
@@ -88,21 +106,35 @@ static void fold_lanes(LoopBuilder *builder, Op combine, LoopInst **values, int 
         }
         vectors = (vectors + 1) / 2, each = held;
     }
+    return each;
+}
+
+// Turns vectors of `each` results into `count` scalars.
+static void unpack(LoopBuilder *builder, LoopInst **values, int count, int each) {
     for (int i = count - 1; i >= 0 && each > 1; i--)
         values[i] = lane_range(builder, values[i / each], i % each, 1);
 }
 
-static LoopInst *load_partial(Sums *sums, int o, int number, int copy) {
-    LoopType type = partial_type(sums, &sums->stage->outputs.items[o], copy);
-    return loop_load(sums->builder, type, sums->partial[o][number * (sums->vectors + 1) + copy],
-                     NULL, false);
+static LoopInst *partial_slot(const Sums *sums, int o, int number, int copy) {
+    return sums->partial[o][number * (sums->vectors + 1) + copy];
 }
 
-// Combines the partials of an output into one value for each position.
+static LoopInst *load_partial(Sums *sums, int o, int number, int copy) {
+    LoopType type = partial_type(sums, &sums->stage->outputs.items[o], copy);
+    return loop_load(sums->builder, type, partial_slot(sums, o, number, copy), NULL, false);
+}
+
+static LoopInst *load_total(Sums *sums, int o, int number) {
+    LoopType type = partial_type(sums, &sums->stage->outputs.items[o], sums->vectors);
+    return loop_load(sums->builder, type, sums->total[o][number], NULL, false);
+}
+
+// Combines the partials of an output into one value for each of its totals.
 static LoopInst **fold_partials(Sums *sums, int o) {
     LoopBuilder *builder = sums->builder;
-    Op combine = sums->stage->outputs.items[o].combine;
-    int count = output_positions(sums), vectors = sums->across ? sums->vectors : 1;
+    const Output *output = &sums->stage->outputs.items[o];
+    Op combine = output->combine;
+    int count = output_positions(sums), vectors = sums->vectors ? sums->vectors : 1;
     LoopInst **folded = NEW_ARRAY(builder->arena, LoopInst *, count);
     for (int i = 0; i < count; i++) {
         LoopInst *values[MAX_UNROLL] = {0};
@@ -112,28 +144,55 @@ static LoopInst **fold_partials(Sums *sums, int o) {
                 values[c] = loop_binary(builder, combine, values[c], values[c + (left + 1) / 2]);
         folded[i] = values[0];
     }
-    if (!sums->across) return folded;
+    if (!sums->vectors) return folded;
     assert(folded[0]);
-    fold_lanes(builder, combine, folded, count);
-    for (int i = 0; i < count && !sums->tile->nest->tile.masked; i++)
+    int each = fold_lanes(builder, combine, folded, count);
+    if (!sums->tile->nest->tile.masked)
+        unpack(builder, folded, count, each);
+    else if (!has_total(sums, output))
+        return folded;
+    for (int i = 0; i < total_count(sums); i++)
         folded[i] = loop_binary(builder, combine, folded[i], load_partial(sums, o, i, vectors));
     return folded;
 }
 
-void sums_end_block(Sums *sums) {
+// What rounding took from `a + b`: Knuth's two-sum. Past an infinity that is NaN,
+// and gives way to -0, which changes nothing that it is added to.
+static LoopInst *rounding_loss(LoopBuilder *builder, LoopInst *a, LoopInst *b) {
+    LoopInst *sum = loop_binary(builder, OP_ADD, a, b);
+    LoopInst *taken = loop_binary(builder, OP_SUB, sum, a);
+    LoopInst *of_a = loop_binary(builder, OP_SUB, a, loop_binary(builder, OP_SUB, sum, taken));
+    LoopInst *lost = loop_binary(builder, OP_ADD, of_a, loop_binary(builder, OP_SUB, b, taken));
+    LoopInst *size = loop_compute(builder, OP_ABS, lost->type.dtype, 1, &lost);
+    LoopInst *nothing = loop_constant(builder, lost->type, constant_float(-0.0));
+    return loop_where(builder, loop_binary(builder, OP_LT, nothing, size), lost, nothing);
+}
+
+static void end_block(Sums *sums, int o, Sym more) {
     LoopBuilder *builder = sums->builder;
-    for (int o = 0; o < sums->stage->outputs.count; o++) {
-        const Output *output = &sums->stage->outputs.items[o];
-        if (!output->combine) continue;
-        LoopInst **folded = fold_partials(sums, o);
-        for (int i = 0; i < output_positions(sums); i++) {
-            LoopType type = total_type(sums, output);
-            LoopInst *block = loop_convert(builder, folded[i], type.dtype);
-            LoopInst *total = loop_load(builder, type, sums->total[o][i], NULL, false);
-            loop_store(builder, sums->total[o][i],
-                       loop_binary(builder, output->combine, block, total), NULL);
-        }
+    const Output *output = &sums->stage->outputs.items[o];
+    int count = total_count(sums), positions = output_positions(sums);
+    LoopInst **folded = fold_partials(sums, o),
+             **before = NEW_ARRAY(builder->arena, LoopInst *, count);
+    for (int i = 0; i < count; i++) {
+        before[i] = load_total(sums, o, i);
+        loop_store(builder, sums->total[o][i], loop_binary(builder, OP_ADD, before[i], folded[i]),
+                   NULL);
     }
+    loop_open_if(builder, loop_binary(builder, OP_LT, loop_integer(builder, 0),
+                                      emit_sym(sums->tile->emitter, more)));
+    for (int i = 0; i < count; i++)
+        loop_store(builder, partial_slot(sums, o, i, sums->vectors),
+                   rounding_loss(builder, before[i], folded[i]), NULL);
+    loop_close(builder);
+    for (int i = 0; i < positions * sums->vectors; i++)
+        loop_store(builder, partial_slot(sums, o, i % positions, i / positions),
+                   identity(sums, output, partial_type(sums, output, 0)), NULL);
+}
+
+void sums_end_block(Sums *sums, Sym more) {
+    for (int o = 0; o < sums->stage->outputs.count; o++)
+        if (has_total(sums, &sums->stage->outputs.items[o])) end_block(sums, o, more);
 }
 
 static LoopInst *accumulate(Sums *sums, const Output *output, const TilePosition *position,
@@ -169,30 +228,24 @@ static LoopInst *scan_lanes(Sums *sums, const Output *output, const TilePosition
     return value;
 }
 
-LoopInst *sums_add(Sums *sums, int o, const TilePosition *position) {
+static LoopInst *add_to_partial(Sums *sums, int o, int number, const TilePosition *position) {
     const Output *output = &sums->stage->outputs.items[o];
     Tile *tile = sums->tile;
-    bool scans = sums->across && sums->stage->running;
-    int copy = !sums->across               ? 0
-               : tile->lanes == 1 || scans ? sums->vectors
-                                           : position->copy[tile->vector];
-    LoopInst *slot = sums->partial[o][output_number(sums, position) * (sums->vectors + 1) + copy];
-    if (scans) return scan_lanes(sums, output, position, slot);
-    LoopInst *before =
-        loop_load(sums->builder, partial_type(sums, output, copy), slot, NULL, false);
+    int copy = sums->vectors && tile->lanes > 1 ? position->copy[tile->vector] : sums->vectors;
+    LoopInst *slot = partial_slot(sums, o, number, copy);
+    if (sums->across && sums->stage->running) return scan_lanes(sums, output, position, slot);
+    LoopInst *before = load_partial(sums, o, number, copy);
     LoopInst *after = accumulate(sums, output, position, before);
     if (sums->across && tile->mask) after = loop_where(sums->builder, tile->mask, after, before);
     loop_store(sums->builder, slot, after, NULL);
     return after;
 }
 
-void sums_start_totals(Sums *sums) {
-    for (int o = 0; o < sums->stage->outputs.count; o++) {
-        const Output *output = &sums->stage->outputs.items[o];
-        sums->total[o] = NEW_ARRAY(sums->builder->arena, LoopInst *, output_positions(sums));
-        for (int i = 0; i < output_positions(sums) && output->combine; i++)
-            sums->total[o][i] = start_sum(sums, output, total_type(sums, output));
-    }
+LoopInst *sums_add(Sums *sums, int o, const TilePosition *position) {
+    int number = output_number(sums, position);
+    LoopInst *partial = add_to_partial(sums, o, number, position);
+    if (!sums->stage->running || !has_total(sums, &sums->stage->outputs.items[o])) return partial;
+    return loop_binary(sums->builder, OP_ADD, load_total(sums, o, number), partial);
 }
 
 static LoopInst *resumed(Sums *sums, const Output *output, const Write *write) {
@@ -248,17 +301,18 @@ static void store_or_add(Sums *sums, const Output *output, Writes results) {
 static void collect_results(Sums *sums, int o, Writes *writes) {
     LoopBuilder *builder = sums->builder;
     const Output *output = &sums->stage->outputs.items[o];
-    LoopInst **folded = !sums->tile->nest->blocked ? fold_partials(sums, o) : NULL;
+    int count = output_positions(sums);
+    LoopInst **folded = has_total(sums, output) ? NEW_ARRAY(builder->arena, LoopInst *, count)
+                                                : fold_partials(sums, o);
+    for (int i = 0; i < total_count(sums) && has_total(sums, output); i++)
+        folded[i] = load_total(sums, o, i);
+    unpack(builder, folded, count, sharing(sums));
     Writes results = {0};
     TilePosition position = {0};
     do {
-        int number = output_number(sums, &position);
-        LoopInst *value = folded ? folded[number]
-                                 : loop_load(builder, total_type(sums, output),
-                                             sums->total[o][number], NULL, false);
         LIST_PUSH(builder->arena, results,
                   (Write){output->interim ? output->interim : output->place, position,
-                          loop_convert(builder, value, output->place->dtype)});
+                          folded[output_number(sums, &position)]});
     } while (tile_next(sums->tile, &position));
     Sym one = sums->tile->emitter->graph->one;
     if (output->resume) change_results(sums, output, results, output->resume, resumed);

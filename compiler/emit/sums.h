@@ -8,19 +8,18 @@ typedef struct Sums {
     LoopBuilder *builder;
     const Stage *stage;
     bool across; // The vectors run along a reduced axis.
-    int vectors; // The most copies that a step takes along that axis; else 0.
+    int vectors; // The most copies that a step takes along that axis; 0 if none, or in a scan.
     // For each output, by the position among the output axes. A position has a partial for each of
-    // the `vectors`, and one more: for a scalar tail, or the only one if the vectors are not
-    // `across`.
+    // the `vectors`, and one more, which is the only one if there are none. That one takes a scalar
+    // tail, and what the total has lost.
     LoopInst **partial[MAX_OUTPUTS], **total[MAX_OUTPUTS];
 } Sums;
 
-// A reduction that is not blocked is one block that never ends, and needs no totals.
-void sums_start_totals(Sums *sums);
-void sums_start_block(Sums *sums);
-void sums_end_block(Sums *sums);
+void sums_start(Sums *sums);
+// `more` is positive if another block may follow.
+void sums_end_block(Sums *sums, Sym more);
 
-// Takes output `o` at one position into its accumulator, and returns the result so far.
+// Takes output `o` at one position into its accumulator, and in a scan returns the result so far.
 LoopInst *sums_add(Sums *sums, int o, const TilePosition *position);
 
 // Writes the results, once the loops of the reduction are done.

@@ -218,10 +218,12 @@ static Tensor reduction(Machine *machine, const Inst *inst) {
     const Tensor *a = tensor_read(machine, inst->operands[0]);
     const Tensor *b = inst->op == OP_DOT ? tensor_read(machine, inst->operands[1]) : a;
     unsigned axes = inst->op == OP_REDUCE || inst->op == OP_DOT ? inst->axes : 1U << inst->axis;
-    Tensor result = result_of(machine, inst, 0), others = tensor_keep(a, ~axes);
+    // Where there is nothing to combine, all the results are the same.
+    Tensor result = result_of(machine, inst, index_first(a).valid ? 0 : ~0U);
+    Tensor others = tensor_keep(a, ~axes), distinct = tensor_distinct(&result);
     value_match(machine, b, a);
     value_match(machine, &others, &result);
-    for (Index i = index_first(&result); i.valid; index_next(&i, &result)) {
+    for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct)) {
         Tensor left = lane(a, axes, i.at), right = lane(b, axes, i.at);
         Constant value = inst->op == OP_REDUCE ? lane_reduce(inst->combine, &left)
                          : inst->op == OP_DOT  ? lane_dot(&left, &right)
@@ -236,6 +238,7 @@ static Tensor cumsum(Machine *machine, const Inst *inst) {
     unsigned axes = 1U << inst->axis;
     Tensor result = result_of(machine, inst, 0), others = tensor_keep(&result, ~axes);
     value_match(machine, a, &result);
+    if (!index_first(a).valid) return result;
     for (Index i = index_first(&others); i.valid; index_next(&i, &others)) {
         Tensor from = lane(a, axes, i.at), to = lane(&result, axes, i.at);
         Total total = total_start(OP_ADD, a->dtype);

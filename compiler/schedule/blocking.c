@@ -151,16 +151,6 @@ static bool decide_sweep(Scheduler *s, const Stage *stage, const RegisterTile *t
     return true;
 }
 
-// Moves a float sum's accumulators to f64 scratch, and returns the stage that brings them back.
-static const Stage *widen_sum(Scheduler *s, const Stage *stage, Output *output, Actions *out) {
-    Graph *graph = s->graph;
-    const Node *place = output->place;
-    output->place = stage_scratch(graph, stage, ~stage->reduced, "sums", DTYPE_F64);
-    add_scratch(s, output->place->frame->storage, stage->facts, out);
-    return stage_map(graph, stage, "narrow", ~stage->reduced, place,
-                     node_convert(graph, output->place, place->dtype));
-}
-
 // `axes` are the output axes that may be cut.
 static void apply_sweep(Scheduler *s, const Stage *whole, Sweep sweep, int vector, AxisSet axes,
                         Cut cut, Actions *out) {
@@ -175,17 +165,8 @@ static void apply_sweep(Scheduler *s, const Stage *whole, Sweep sweep, int vecto
     for (int a = 0; a < stage->rank; a++)
         if (axes & ~AXIS(vector) & AXIS(a)) cut_axis(s, stage, a, graph->one, cut, &out);
     cut_axis(s, stage, vector, tile_size_even(graph, width, most, sweep.strip), cut, &out);
-
-    bool is_product = stage_axes(whole) & ~whole->reduced & ~axes;
-    Stages closing = {0};
-    LIST_EACH (output, stage->outputs)
-        if (output->combine == OP_ADD && output->value->dtype == DTYPE_F32 && !output->resume &&
-            !output->finish && !is_product)
-            LIST_PUSH(graph->arena, closing, widen_sum(s, stage, output, out));
-    Actions *inside = out;
-    cut_axis(s, stage, sweep.depth, height, sweep.direction, &inside);
-    add_nest_along(s, stage, vector, inside);
-    LIST_EACH (copy, closing) add_nest_along(s, *copy, vector, out);
+    cut_sum(s, stage, sweep.depth, height, sweep.direction, vector, &out);
+    add_nest_along(s, stage, vector, out);
 }
 
 // Where a light stage fills far more memory than the caches hold, it does better to go past them.

@@ -52,52 +52,18 @@ Action *add_tiles(Scheduler *s, const Facts *facts, Sym total, Sym size, Actions
     return loop;
 }
 
-// In `y += sum(x)`, the float sum is complete before it meets `y`. So between blocks it needs
-// storage of its own, which is empty if there is only one block.
-static void keep_sums_apart(Scheduler *s, Stage *stage, int axis, Sym size, Actions *out) {
-    Graph *graph = s->graph;
-    Sym excess = sym_sub(stage->ranges[axis].extent, size);
-    if (prove_le(stage->facts, excess, graph->zero) == ANSWER_YES) return;
-    LIST_EACH (output, stage->outputs) {
-        if (output->resume != graph->one || dtype_kind(output->value->dtype) != KIND_FLOAT)
-            continue;
-        const Node *whole =
-            stage_scratch(graph, stage, ~stage->reduced, "sums", output->value->dtype);
-        Shape shape = whole->frame->shape;
-        if (shape.rank)
-            shape.extents[0] =
-                sym_mul(shape.extents[0], sym_min(sym_max(excess, graph->zero), graph->one));
-        const Storage *sums =
-            storage_new(graph->syms, STORAGE_LOCAL, "sums", stage->span, whole->dtype, &shape);
-        add_scratch(s, sums, stage->facts, out);
-        output->interim = node_element(graph, sums, whole->index);
-        output->resume = NULL;
-    }
-}
-
-// Each tile of a reduced axis goes on from the one before. Even over nothing, one must run to write
-// the results.
-static void chain_tiles(Scheduler *s, Stage *stage, Dimension *tiles) {
-    Graph *graph = s->graph;
-    if (prove_le(stage->facts, graph->one, tiles->total) != ANSWER_YES) {
-        tiles->end = sym_max(tiles->total, graph->one);
-        if (!sym_atom(tiles->extent))
-            tiles->extent = graph_variable(graph, "n", 0, upper_bound(NULL, tiles->size));
-    }
-    LIST_EACH (output, stage->outputs) {
-        output->resume = output->resume ? sym_add(output->resume, tiles->offset) : tiles->offset;
-        output->unfinished = sym_sub(tiles->total, sym_add(tiles->offset, tiles->extent));
-    }
-}
-
 Sym cut_axis(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, Actions **out) {
     AxisRange *range = &stage->ranges[axis];
-    bool reduced = stage->reduced & AXIS(axis);
-    if (reduced && cut != CUT_PARALLEL) keep_sums_apart(s, stage, axis, size, *out);
     Action *loop = add_tiles(s, stage->facts, range->extent, size, *out);
     if (!loop) return s->graph->zero;
     Dimension *tiles = loop->dimensions.items;
-    if (reduced) chain_tiles(s, stage, tiles);
+    // Even over nothing, one tile of a reduction must run, to write the results.
+    if (stage->reduced & AXIS(axis) &&
+        prove_le(stage->facts, s->graph->one, tiles->total) != ANSWER_YES) {
+        tiles->end = sym_max(tiles->total, s->graph->one);
+        if (!sym_atom(tiles->extent))
+            tiles->extent = graph_variable(s->graph, "n", 0, upper_bound(NULL, tiles->size));
+    }
     Sym rest = sym_sub(range->extent, sym_add(tiles->offset, tiles->extent));
     range->start = sym_add(range->start, cut == CUT_BACKWARD ? rest : tiles->offset);
     range->extent = tiles->extent;

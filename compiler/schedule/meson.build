@@ -1,5 +1,6 @@
 compiler_sources += files(
   'blocking.c',
+  'chain.c',
   'cluster.c',
   'cost.c',
   'decide.c',

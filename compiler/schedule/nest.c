@@ -100,7 +100,7 @@ static void lay_axis(const Layout *layout, Level level, Run rest, int copies, in
 static void add_streams(const Layout *layout, Level level, Run *rest, int copies, int lanes) {
     Graph *graph = layout->s->graph;
     Run blocks = *rest;
-    blocks.blocks = true, blocks.step = layout->rounds * lanes;
+    blocks.more = graph->one, blocks.step = layout->rounds * lanes;
     blocks.counter = graph_variable(graph, "i", 0, INT64_MAX);
     blocks.length =
         sym_mul_int(sym_div(rest->length, graph_number(graph, blocks.step * copies)), blocks.step);
@@ -127,8 +127,10 @@ static void lay_level(const Layout *layout, Level level) {
     }
     if (lanes > 1 && copies > 1 && tile->spread & AXIS(axis))
         add_streams(layout, level, &all, copies, lanes);
-    all.blocks = true, all.step = layout->rounds * (lanes > 1 ? lanes * copies : 1);
+    all.step = layout->rounds * (lanes > 1 ? lanes * copies : 1);
     all.counter = graph_variable(graph, "i", 0, INT64_MAX);
+    bool outermost = !level.number || !(layout->nest->stage->reduced & AXIS(layout->order[level.number - 1]));
+    all.more = outermost ? sym_sub(sym_add_int(all.length, -all.step), all.counter) : graph->one;
     Sym length = graph_name(
         graph, "n", sym_min(graph_number(graph, all.step), sym_sub(all.length, all.counter)));
     lay_axis(layout, (Level){level.number, level.leftover, &all.inside},
@@ -142,11 +144,10 @@ static void block_sums(Layout *layout) {
     const Stage *stage = layout->nest->stage;
     const RegisterTile *tile = &layout->nest->tile;
     bool sums = false;
-    LIST_EACH (output, stage->outputs)
-        sums |= output->combine == OP_ADD && dtype_kind(output->value->dtype) == KIND_FLOAT;
+    LIST_EACH (output, stage->outputs) sums |= output_rounds(output);
     int64_t block = layout->s->tuning->sum_block,
             steps = 1; // That one accumulator takes further in.
-    for (int level = layout->count - 1; level >= 0 && sums && !stage->running; level--) {
+    for (int level = layout->count - 1; level >= 0 && sums; level--) {
         int a = layout->order[level];
         if (!(stage->reduced & AXIS(a))) return;
         int64_t width = a != tile->vector ? 1 : tile->lanes * tile_most_copies(tile, a);
@@ -199,4 +200,10 @@ void add_nest(Scheduler *s, const Stage *original, RegisterTile tile, NestKind k
 
 void add_nest_along(Scheduler *s, const Stage *stage, int vector, Actions *out) {
     add_nest(s, stage, decide_tile(s, stage, propose_tile(s, stage, vector)), NEST_PLAIN, out);
+}
+
+void add_plain_nest(Scheduler *s, const Stage *stage, int vector, Actions *out) {
+    Scheduler plain = *s;
+    plain.optimize = false;
+    add_nest(&plain, stage, propose_tile(&plain, stage, vector), NEST_PLAIN, out);
 }

@@ -280,7 +280,7 @@ static void apply_packing(Scheduler *s, Stage *stage, Packing p, Cut cut, Action
     depth = tile_size_even(graph, stage->ranges[axis].extent, depth, 1);
     Sym most = sym_div(graph_number(graph, p.block / side_bytes(columns)), sym_mul(depth, inner));
     cut_tasks(s, stage, &p, graph_name(graph, "most", sym_max(most, graph->one)), cut, &out);
-    cut_axis(s, stage, axis, depth, CUT_FORWARD, &out);
+    cut_sum(s, stage, axis, depth, CUT_FORWARD, -1, &out);
     for (int i = 0; i < columns->parts.count; i++)
         columns->panels[i] = pack_panels(s, stage, columns, columns->parts.items[i], out);
 

@@ -97,6 +97,8 @@ typedef enum NestKind { NEST_PLAIN, NEST_WARM, NEST_STREAMING } NestKind;
 void add_nest(Scheduler *s, const Stage *original, RegisterTile tile, NestKind kind, Actions *out);
 // With the tile that is decided around `vector`.
 void add_nest_along(Scheduler *s, const Stage *stage, int vector, Actions *out);
+// With one copy of the body, and no decisions.
+void add_plain_nest(Scheduler *s, const Stage *stage, int vector, Actions *out);
 // The axis along which a tile transposes some read, or -1.
 int nest_transposed_axis(const Scheduler *s, const Stage *stage, const RegisterTile *tile);
 
@@ -122,7 +124,11 @@ Versions decide_versions(Scheduler *s, const Stage *stage, Knob knob, bool pays,
 typedef enum Cut { CUT_FORWARD, CUT_PARALLEL, CUT_BACKWARD } Cut;
 Sym cut_axis(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, Actions **out);
 
-// The size, a multiple of `multiple`, that cuts `total` evenly into tiles of about `most` or less.
+// chain.c: the same for a reduced axis, each of whose tiles goes on from the one before. `vector` is
+// an output axis for the work between tiles, or -1 if that is too rare to matter.
+void cut_sum(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, int vector, Actions **out);
+
+// loops.c: the size, a multiple of `multiple`, that cuts `total` evenly into tiles of about `most` or less.
 Sym tile_size_even(Graph *graph, Sym total, Sym most, int64_t multiple);
 
 // threads.c: makes one parallel loop of `loop` and those directly inside it, as far as it can.

@@ -87,7 +87,7 @@ static void print_runs(Printer printer, Runs runs) {
     LIST_EACH (run, runs) {
         Text *out = start_line(&printer);
         text_print(out, "$%d: ", run->axis);
-        if (run->blocks)
+        if (run->more)
             text_print(out, "a block of %lld", (long long)run->step);
         else if (run->lanes > 1 && run->copies > 1)
             text_print(out, "%d x %d", run->copies, run->lanes);

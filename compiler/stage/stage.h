@@ -39,6 +39,11 @@ typedef struct Output {
     bool padded; // Nothing lies after each row of `place`, up to a whole vector.
 } Output;
 
+// Whether it is a sum of floats, whose error grows with each addition to one accumulator.
+static inline bool output_rounds(const Output *output) {
+    return output->combine == OP_ADD && dtype_kind(output->value->dtype) == KIND_FLOAT;
+}
+
 // At each point of a stage, asks for the line `lead` bytes past an element, into the cache of this
 // `level`. One that does not follow the reduced axes comes once, ahead of their loops.
 typedef struct Prefetch {

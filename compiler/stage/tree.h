@@ -49,9 +49,9 @@ typedef struct Run {
     int64_t step;
     Sym counter; // The variable for 0, `step`, ...; NULL if there is one step at most.
     bool ragged; // The last step may overshoot: its lanes are masked, and its copies clamped.
-    // Each step is a block of a long sum, which `inside` goes through along this same axis. The
-    // accumulators start afresh for it, and then go into a wider total.
-    bool blocks;
+    // If set, each step is a block of a long sum, which `inside` goes through along this same axis. The
+    // accumulators then go into a total, and start afresh. It is positive if another block follows.
+    Sym more;
     Runs inside;
 } Run;
 
@@ -61,7 +61,7 @@ typedef struct Nest {
     RegisterTile tile;
     AxisSet axes; // Those that have runs. The others have one point.
     Runs runs;
-    bool blocked; // Some run `blocks`.
+    bool blocked; // Some run goes in blocks.
     // If set, vector stores bypass the cache. They must be aligned, so this variable is given the
     // address of the first element, for the runs to go by.
     Sym address;

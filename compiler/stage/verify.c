@@ -62,8 +62,7 @@ static void verify_output(Verifier *v, const Stage *stage, const Output *output)
     verify_sym(v, output->resume);
     verify_sym(v, output->unfinished);
     expect(v, output->place->frame->storage->kind != STORAGE_IN, stage->name, "writes an input");
-    expect(v, output->combine || output->value->dtype == output->place->dtype, stage->name,
-           "stores another dtype");
+    expect(v, output->value->dtype == output->place->dtype, stage->name, "stores another dtype");
 }
 
 static void verify_stage(Verifier *v, const Stage *stage) {
@@ -109,7 +108,8 @@ static void verify_runs(Verifier *v, const Nest *nest, Runs runs, AxisSet open) 
         verify_sym(v, run->length);
         verify_sym(v, run->spacing);
         if (run->counter) declare(v, run->counter);
-        verify_runs(v, nest, run->inside, run->blocks ? open : open & ~axis);
+        verify_sym(v, run->more);
+        verify_runs(v, nest, run->inside, run->more ? open : open & ~axis);
         forget_since(v, outer);
     }
 }
