@@ -19,7 +19,8 @@ static void emit_allocate(Emitter *emitter, const Action *action) {
         pointer = loop_slot(builder, action->stack_bytes);
     } else {
         pointer = LOOP_APPEND(builder, LOOP_WORKSPACE, LOOP_POINTER,
-                              emit_storage_bytes(emitter, action->storage, action->facts));
+                              emit_storage_bytes(emitter, action->storage, action->facts),
+                              action->value ? emit_scalar(emitter, action->value) : NULL);
         pointer->text = diagnostic_prefix(builder->arena, ERROR_MEMORY, action->storage->span);
     }
     map_put(builder->arena, &emitter->pointers, action->storage, pointer);

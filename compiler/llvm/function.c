@@ -205,7 +205,35 @@ static Value allocate(Translator *t, const LoopInst *inst, Value bytes) {
                    unit_call(unit, "kdsl_rt_fail", unit->i32, 2, arguments, COUNT_OF(arguments)));
 
     continue_at(unit, allocated);
-    if (!t->scope->allocation) t->scope->allocation = allocation;
+    return allocation;
+}
+
+// The earlier of two pieces of workspace. Each may be NULL here, or null at run time.
+static Value first_allocation(Translator *t, Value early, Value late) {
+    LLVMBuilderRef builder = t->unit->builder;
+    if (!early || !late) return early ? early : late;
+    return LLVMBuildSelect(builder, LLVMBuildIsNull(builder, early, ""), late, early, "");
+}
+
+static Value allocate_if(Translator *t, const LoopInst *inst, Value bytes, Value wanted) {
+    Unit *unit = t->unit;
+    Label take = unit_label(unit, "wanted"), after = unit_label(unit, "after");
+    Label from[] = {LLVMGetInsertBlock(unit->builder), NULL};
+    LLVMBuildCondBr(unit->builder, wanted, take, after);
+    continue_at(unit, take);
+    Value pointers[] = {LLVMConstNull(unit->pointer), allocate(t, inst, bytes)};
+    from[1] = LLVMGetInsertBlock(unit->builder);
+    LLVMBuildBr(unit->builder, after);
+    continue_at(unit, after);
+    Value allocation = LLVMBuildPhi(unit->builder, unit->pointer, "");
+    LLVMAddIncoming(allocation, pointers, from, 2);
+    return allocation;
+}
+
+static Value take_workspace(Translator *t, const LoopInst *inst, const Value *operands) {
+    Value allocation = inst->operand_count > 1 ? allocate_if(t, inst, operands[0], operands[1])
+                                               : allocate(t, inst, operands[0]);
+    t->scope->allocation = first_allocation(t, t->scope->allocation, allocation);
     return allocation;
 }
 
@@ -259,7 +287,7 @@ static void jump(Translator *t, bool is_break) {
     const Scope *scope = t->scope;
     for (;; scope = scope->outer) {
         if (!scope) arena_abandon(t->unit->arena, "a jump is outside every loop");
-        if (scope->allocation) allocation = scope->allocation;
+        allocation = first_allocation(t, scope->allocation, allocation);
         if (scope->done) break;
     }
     rewind_to(t, allocation);
@@ -434,7 +462,7 @@ static Value translate_value(Translator *t, const LoopInst *inst, Value *operand
     case LOOP_FIRST: return lanes_search(unit, inst, operands[0]);
     case LOOP_ADDRESS: return LLVMBuildPtrToInt(unit->builder, operands[0], unit->i64, "");
     case LOOP_OFFSET: return memory_offset(unit, operands[0], operands[1]);
-    case LOOP_WORKSPACE: return allocate(t, inst, operands[0]);
+    case LOOP_WORKSPACE: return take_workspace(t, inst, operands);
     case LOOP_CALL: return call(unit, inst, operands);
     default: return memory_translate(&t->memory, inst, operands);
     }

@@ -46,7 +46,7 @@ typedef enum LoopOp {
     LOOP_SLOT,      // A pointer to `number` bytes on the stack, until the end of the block.
     LOOP_WORKSPACE, // A pointer to a0 bytes, aligned to 64, until the end of the block. If there
                     // are none to be had, fails with `memory` and a message that starts with
-                    // `text`.
+                    // `text`. [Null instead, unless a1.]
     LOOP_CALL,      // The runtime's function named `text`. If `number` > 0, the arguments from that
                     // one on are variadic.
 

@@ -19,7 +19,7 @@ static const struct {
     [LOOP_GATHER] = {2, 3, true, true},
     [LOOP_SCATTER] = {3, 4, true, true},
     [LOOP_PREFETCH] = {1, 1, true},
-    [LOOP_WORKSPACE] = {1, 1},
+    [LOOP_WORKSPACE] = {1, 2},
     [LOOP_CALL] = {0, INT32_MAX},
     [LOOP_FOR] = {3, 3},
     [LOOP_PARALLEL] = {2, 2},

@@ -8,21 +8,16 @@
 //       y[$0] += add of x[$1, $0] over $1: n2 from at1
 #include "schedule/scheduler.h"
 
-// Scratch for the results of an output, which is empty unless `excess` is positive. NULL if it never
+// Scratch for the results of an output, which exists only if `excess` is positive. NULL if it never
 // is.
 static const Node *add_rare_scratch(Scheduler *s, const Stage *stage, const Output *output,
                                     const char *name, Sym excess, Actions *out) {
     Graph *graph = s->graph;
     if (prove_le(stage->facts, excess, graph->zero) == ANSWER_YES) return NULL;
-    const Node *whole = stage_scratch(graph, stage, ~stage->reduced, name, output->value->dtype);
-    Shape shape = whole->frame->shape;
-    if (shape.rank)
-        shape.extents[0] =
-            sym_mul(shape.extents[0], sym_min(sym_max(excess, graph->zero), graph->one));
-    const Storage *storage =
-        storage_new(graph->syms, STORAGE_LOCAL, name, stage->span, whole->dtype, &shape);
-    add_scratch(s, storage, stage->facts, out);
-    return node_element(graph, storage, whole->index);
+    const Node *scratch = stage_scratch(graph, stage, ~stage->reduced, name, output->value->dtype);
+    add_scratch(s, scratch->frame->storage, stage->facts, out)->value =
+        node_at_most(graph, graph->one, excess);
+    return scratch;
 }
 
 // What rounding took from `sum`, which is `a + b`: Knuth's two-sum. Past an infinity it is 0.
@@ -36,9 +31,7 @@ static const Node *rounding_loss(Graph *graph, const Node *a, const Node *b, con
 }
 
 static const Node *where_le(Graph *graph, Sym left, Sym right, const Node *a, const Node *b) {
-    const Node *test =
-        NODE(graph, OP_LE, DTYPE_BOOL, node_index(graph, left), node_index(graph, right));
-    return NODE(graph, OP_WHERE, a->dtype, test, a, b);
+    return NODE(graph, OP_WHERE, a->dtype, node_at_most(graph, left, right), a, b);
 }
 
 // The stage that moves a sum to its bank at each `period`, and back where nothing is `unfinished`.

@@ -170,6 +170,26 @@ static Sym whole_steps(const Scheduler *s, Sym size) {
                    sym_min(size, graph_number(s->graph, rows - 1)));
 }
 
+Sym cluster_kept(Scheduler *s, const Cluster *cluster, const Map *own) {
+    Sym bytes = s->graph->zero;
+    for (int i = 0; i < cluster->stages.count; i++) {
+        const Stage *stage = cluster->stages.items[i];
+        LIST_EACH (output, stage->outputs) {
+            const Node *place = output->place;
+            if (!cluster->members[i].joined || !map_get(own, place->frame->storage)) continue;
+            Sym points = stage_points(s->graph, stage, place->axes & ~AXIS(cluster->members[i].axis));
+            bytes = sym_add(bytes, sym_mul_int(points, dtype_bytes(place->dtype)));
+        }
+    }
+    return bytes;
+}
+
+Sym cluster_excess(Scheduler *s, const Cluster *cluster) {
+    if (!cluster->cuts_rows_short || cluster->depth || !cluster->kept->term_count) return NULL;
+    Sym width = sym_min(cluster->total, graph_number(s->graph, s->tuning->short_kept_row));
+    return sym_add_int(sym_mul(cluster->kept, width), -s->tuning->kept_bytes);
+}
+
 Sym decide_cluster_size(Scheduler *s, const Cluster *cluster) {
     Graph *graph = s->graph;
     const Tuning *tuning = s->tuning;
@@ -199,6 +219,9 @@ Sym decide_cluster_size(Scheduler *s, const Cluster *cluster) {
     int elements = decide_number(
         s, last, KNOB_TILE, cluster->depth ? tuning->product_tile_elements : tuning->tile_elements);
     Sym floor = graph_number(graph, decide_number(s, last, KNOB_LEAST, least));
+    if (cluster_excess(s, cluster))
+        floor = sym_min(floor, sym_max(sym_div(graph_number(graph, tuning->kept_bytes),
+                                               sym_max(cluster->kept, graph->one)), graph->one));
     bool product_rows = cluster->depth && !cluster->cuts_columns;
     if (product_rows)
         floor = sym_min(sym_max(sym_mul_int(cluster->depth, tuning->rows_per_depth),

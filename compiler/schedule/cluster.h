@@ -22,6 +22,7 @@ typedef struct Cluster {
     Sym depth; // Of the shallowest product whose rows or columns it cuts; NULL if there is none.
     bool cuts_columns, holds_product;
     bool cuts_rows_short; // Some member with several axes has its vectors along this one.
+    Sym kept; // The bytes that its own locals take for each step along the axis.
 } Cluster;
 
 // The part of one axis of a storage that a tile touches, relative to the tile's offset.
@@ -37,5 +38,9 @@ bool cluster_window(const Scheduler *s, const Cluster *cluster, const Storage *s
 
 // The cluster around the last of the stages. Its `count` is 0 if that stage is to run alone.
 Cluster decide_cluster(Scheduler *s, Stages stages);
+// What `kept` is, given the cluster's `own` locals.
+Sym cluster_kept(Scheduler *s, const Cluster *cluster, const Map *own);
+// Positive if tiles that are wide enough to stream keep too much; NULL if they need no width.
+Sym cluster_excess(Scheduler *s, const Cluster *cluster);
 // The steps along its axis in a tile.
 Sym decide_cluster_size(Scheduler *s, const Cluster *cluster);

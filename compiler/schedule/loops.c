@@ -5,8 +5,8 @@
 // by 64 appends `tiles n2 from at1 in N by 64`, and leaves the stage over `$0: n2 from at1`.
 #include "schedule/cost.h"
 
-void add_scratch(Scheduler *s, const Storage *storage, const Facts *facts, Actions *out) {
-    action_add(s->graph,
+Action *add_scratch(Scheduler *s, const Storage *storage, const Facts *facts, Actions *out) {
+    return action_add(s->graph,
                (Action){ACTION_ALLOCATE, storage->span, facts, .storage = storage, .scratch = true},
                out);
 }
@@ -16,11 +16,12 @@ Sym add_threads(Scheduler *s, Actions *out) {
     return action_add(s->graph, (Action){ACTION_THREADS, .variable = threads}, out)->variable;
 }
 
+const Node *node_at_most(Graph *graph, Sym left, Sym right) {
+    return NODE(graph, OP_LE, DTYPE_BOOL, node_index(graph, left), node_index(graph, right));
+}
+
 Action *add_choice(Scheduler *s, Sym left, Sym right, Actions *out) {
-    Graph *graph = s->graph;
-    const Node *test =
-        NODE(graph, OP_LE, DTYPE_BOOL, node_index(graph, left), node_index(graph, right));
-    return action_add(graph, (Action){ACTION_IF, .value = test}, out);
+    return action_add(s->graph, (Action){ACTION_IF, .value = node_at_most(s->graph, left, right)}, out);
 }
 
 Versions decide_versions(Scheduler *s, const Stage *stage, Knob knob, bool pays, Sym excess,

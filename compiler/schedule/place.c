@@ -111,6 +111,51 @@ static void apply_cluster(Scheduler *s, const Cluster *cluster, Threading thread
     schedule_inside(s, inside, &originals, threading, loop ? &loop->body : out);
 }
 
+// The locals that no stage outside the cluster touches.
+static Map own_locals(Scheduler *s, const Cluster *cluster) {
+    Map own = {0};
+    for (int joined = 1; joined >= 0; joined--) {
+        for (int i = 0; i < cluster->stages.count; i++) {
+            if (cluster->members[i].joined != joined) continue;
+            Nodes accesses = stage_accesses(s->graph, cluster->stages.items[i]);
+            LIST_EACH (access, accesses) {
+                const Storage *storage = (*access)->frame->storage;
+                map_put(s->graph->arena, &own, storage, joined ? map_get(&s->locals, storage) : NULL);
+            }
+        }
+    }
+    return own;
+}
+
+// Where even the narrowest tile would keep too much, its stages compute their values again.
+static void place_cluster(Scheduler *s, Cluster *cluster, Stages members, Threading threading,
+                          bool parallel, Actions *out) {
+    Map own = own_locals(s, cluster);
+    guard_stages(s, members, &own, &out);
+    cluster->kept = cluster_kept(s, cluster, &own);
+    Sym excess = cluster_excess(s, cluster);
+    Stages again = excess ? stages_recompute(s, members, &own) : (Stages){0};
+    Versions versions = {.usual = out};
+    if (again.count)
+        versions = decide_versions(s, members.items[members.count - 1], KNOB_RECOMPUTE, true,
+                                   excess, out);
+    if (versions.usual) apply_cluster(s, cluster, threading, parallel, versions.usual);
+    if (!versions.large) return;
+    Scheduler twin = *s;
+    twin.locals = own;
+    // What the other version could not shrink is allocated outside both.
+    LIST_EACH (stage, members) {
+        LIST_EACH (output, (*stage)->outputs) {
+            const Storage *storage = output->place->frame->storage;
+            if (map_get(&own, storage) && (!versions.usual || !map_get(&s->locals, storage)))
+                map_put(s->graph->arena, &s->locals, storage, NULL);
+            else
+                map_put(s->graph->arena, &twin.locals, storage, NULL);
+        }
+    }
+    schedule_stages(&twin, again, threading, versions.large);
+}
+
 static void allocate_locals(Scheduler *s, const Stage *user, Actions *out) {
     Nodes accesses = stage_accesses(s->graph, user);
     LIST_EACH (access, accesses) {
@@ -125,24 +170,28 @@ void schedule_stages(Scheduler *s, Stages stages, Threading threading, Actions *
     Arena *arena = s->graph->arena;
     LIST(Actions) parts = {0}; // Last first.
     for (Stages left = stages; left.count;) {
-        Actions part = {0};
+        Actions part = {0}, *inside = &part;
         Cluster cluster = decide_cluster(s, left);
-        Stages placed = left;
+        Need met = s->met;
+        Stages placed = {0};
         if (cluster.count > 1) {
             bool parallel = threading >= THREADING_NESTED ||
                             (threading == THREADING_JOINED && cluster.count == stages.count);
-            apply_cluster(s, &cluster, threading, parallel, &part);
             left = (Stages){0};
-            for (int i = 0; i < cluster.stages.count; i++)
-                if (!cluster.members[i].joined) LIST_PUSH(arena, left, cluster.stages.items[i]);
+            for (int i = 0; i < cluster.stages.count; i++) {
+                Stages *side = cluster.members[i].joined ? &placed : &left;
+                LIST_PUSH(arena, *side, cluster.stages.items[i]);
+            }
+            place_cluster(s, &cluster, placed, threading, parallel, inside);
         } else {
-            schedule_stage(s, left.items[--left.count], threading, &part);
+            LIST_PUSH(arena, placed, left.items[--left.count]);
+            guard_stages(s, placed, &(Map){0}, &inside);
+            schedule_stage(s, placed.items[0], threading, inside);
         }
+        s->met = met;
         LIST_PUSH(arena, parts, part);
         // What these stages still use is shared with earlier ones, and can no longer shrink.
-        for (int i = 0; i < placed.count; i++)
-            if (cluster.count > 1 ? cluster.members[i].joined : i == left.count)
-                allocate_locals(s, placed.items[i], out);
+        LIST_EACH (stage, placed) allocate_locals(s, *stage, out);
     }
     while (parts.count--) {
         Actions part = parts.items[parts.count];

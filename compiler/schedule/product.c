@@ -323,7 +323,7 @@ static Sym packing_excess(Scheduler *s, const Stage *stage, Product product) {
 }
 
 void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actions *out) {
-    stage = stage_collapse(s->graph, stage);
+    stage = guard_reduction(s, stage_collapse(s->graph, stage));
     if (s->optimize && schedule_words(s, stage, threading, out)) return;
     Product product;
     if (!s->optimize || !product_find(s, stage, &product)) {

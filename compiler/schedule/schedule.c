@@ -34,26 +34,32 @@ static void schedule_batch(Scheduler s, const Action *batch, Context context, Ac
         action_add(s.graph, (Action){ACTION_SCOPE, batch->span, .body = body}, out);
 }
 
+static Actions schedule_actions(Scheduler *s, Actions actions, Context outer);
+
+static void schedule_action(Scheduler s, const Action *old, Context outer, Actions *out) {
+    guard_action(&s, old, &out);
+    if (old->kind == ACTION_BATCH) {
+        schedule_batch(s, old, outer, out);
+        return;
+    }
+    Action *action = action_add(s.graph, *old, out);
+    if (action->kind == ACTION_ALLOCATE) guard_allocation(&s, action);
+    Context inner = outer;
+    inner.repeated |= action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
+    // Nothing inside a program's own parallel loop starts more threads.
+    action->parallel &= outer.threading == THREADING_FREE;
+    if (action->parallel) {
+        threads_collapse(&s, action);
+        action->cycles = cost_iteration(&s, action);
+        inner.threading = THREADING_NONE;
+    }
+    action->body = schedule_actions(&s, action->body, inner);
+    action->otherwise = schedule_actions(&s, action->otherwise, inner);
+}
+
 static Actions schedule_actions(Scheduler *s, Actions actions, Context outer) {
     Actions out = {0};
-    LIST_EACH (old, actions) {
-        if ((*old)->kind == ACTION_BATCH) {
-            schedule_batch(*s, *old, outer, &out);
-            continue;
-        }
-        Action *action = action_add(s->graph, **old, &out);
-        Context inner = outer;
-        inner.repeated |= action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
-        // Nothing inside a program's own parallel loop starts more threads.
-        action->parallel &= outer.threading == THREADING_FREE;
-        if (action->parallel) {
-            threads_collapse(s, action);
-            action->cycles = cost_iteration(s, action);
-            inner.threading = THREADING_NONE;
-        }
-        action->body = schedule_actions(s, action->body, inner);
-        action->otherwise = schedule_actions(s, action->otherwise, inner);
-    }
+    LIST_EACH (old, actions) schedule_action(*s, *old, outer, &out);
     return out;
 }
 
@@ -100,6 +106,7 @@ Schedule schedule_tree(const Tree *tree, ScheduleOptions options) {
     Scheduler s = {&schedule, tree->graph, options.target, &options.target->tuning,
                    .optimize = options.optimize};
     decide_sizes(&s, tree->kernel);
+    needs_find(&s, tree);
     schedule.tree.body = settle(
         &s, schedule_actions(&s, tree->body, (Context){.threading = THREADING_FREE}), STACK_BUDGET);
     schedule.tree.scheduled = true;

@@ -20,6 +20,15 @@ typedef enum Threading {
     THREADING_FREE,
 } Threading;
 
+enum { MAX_NEEDED = 2 * MAX_AXES };
+
+// Some work matters only if all of these sizes are positive, or `never` does.
+typedef struct Need {
+    bool never;
+    int count;
+    Sym sizes[MAX_NEEDED];
+} Need;
+
 typedef struct Scheduler {
     Schedule *schedule;
     Graph *graph;
@@ -27,6 +36,9 @@ typedef struct Scheduler {
     const Tuning *tuning;
     bool optimize;
     Map locals; // Storage that only the stages in hand use, and that nobody has allocated.
+    Map needs;  // Of the tree's batches, outermost loops and storage.
+    Map sizes;  // The variables that are bound outside all control flow.
+    Need met;   // By a test around the actions in hand.
 } Scheduler;
 
 // The usual ways to `decide` something about a stage. Each takes the preferred value.
@@ -57,11 +69,26 @@ static inline int decide_number(Scheduler *s, const Stage *stage, Knob knob, int
 // merge.c: joins stages that can share one loop nest, and drops what nothing reads.
 Stages merge_stages(Scheduler *s, Stages stages);
 
+// empty.c: skips work whose results have no elements.
+void needs_find(Scheduler *s, const Tree *tree);
+// Gives an allocation the condition under which it is needed, if it has one.
+void guard_allocation(Scheduler *s, Action *allocation);
+// Each moves `*out` inside a test, if that could save much, and adds it to `s->met`. Only the
+// `stages` read the keys of `own`.
+void guard_action(Scheduler *s, const Action *action, Actions **out);
+void guard_stages(Scheduler *s, Stages stages, const Map *own, Actions **out);
+// The same stage, with no long loop around an empty one of its reduction.
+const Stage *guard_reduction(Scheduler *s, const Stage *stage);
+
 // full.c: schedules stages that work on a program's own tiles, with a version for full ones.
 void schedule_tiled(Scheduler *s, Stages stages, Threading threading, Actions *out);
 
 // place.c: schedules stages that are in program order, with scratch for their locals.
 void schedule_stages(Scheduler *s, Stages stages, Threading threading, Actions *out);
+
+// recompute.c: the stages without the `own` locals that their readers can compute for themselves.
+// Empty if there are none.
+Stages stages_recompute(Scheduler *s, Stages stages, const Map *own);
 
 // prefetch.c: has one of the stages fetch what the others will want when `variable` has moved on by
 // `step`.
@@ -103,8 +130,9 @@ void add_plain_nest(Scheduler *s, const Stage *stage, int vector, Actions *out);
 int nest_transposed_axis(const Scheduler *s, const Stage *stage, const RegisterTile *tile);
 
 // loops.c: what goes around nests.
-void add_scratch(Scheduler *s, const Storage *storage, const Facts *facts, Actions *out);
+Action *add_scratch(Scheduler *s, const Storage *storage, const Facts *facts, Actions *out);
 Sym add_threads(Scheduler *s, Actions *out);
+const Node *node_at_most(Graph *graph, Sym left, Sym right);
 // Its `body` runs if `left` <= `right`.
 Action *add_choice(Scheduler *s, Sym left, Sym right, Actions *out);
 // Returns NULL, and appends nothing, if one tile would always do.

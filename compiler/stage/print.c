@@ -160,6 +160,7 @@ static void print_head(Printer *printer, const Action *action) {
         text_print(out, action->scratch ? "scratch " : "allocate ");
         print_storage(action->storage, out);
         if (action->stack_bytes) text_print(out, " on the stack");
+        if (action->value) text_print(out, " if ");
         break;
     case ACTION_BATCH:
         text_print(out, "batch");

@@ -77,7 +77,7 @@ typedef struct Dimension {
 typedef enum ActionKind {
     ACTION_SCALAR,   // Computes `value`, which later nodes know as `scalar`.
     ACTION_BIND,     // Gives `variable` the `value`.
-    ACTION_ALLOCATE, // `storage` exists from here to the end of the list.
+    ACTION_ALLOCATE, // `storage` exists from here to the end of the list; but not if `value` is false.
     ACTION_CHECK,    // The IR's check `source`, on the operands `values`.
     ACTION_PRINT, // The IR's print `source`, whose items are described in `storage` for the call.
     ACTION_FOR,   // Runs `body` over `dimensions`. Only a parallel loop has several.
