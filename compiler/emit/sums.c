@@ -48,7 +48,9 @@ static int sharing(const Sums *sums) {
     return each;
 }
 
-static int total_count(const Sums *sums) { return (output_positions(sums) - 1) / sharing(sums) + 1; }
+static int total_count(const Sums *sums) {
+    return (output_positions(sums) - 1) / sharing(sums) + 1;
+}
 
 static LoopType partial_type(const Sums *sums, const Output *output, int copy) {
     int lanes = !sums->across          ? sums->tile->lanes

@@ -57,7 +57,8 @@ void cut_sum(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, int vector
         if (!output_rounds(output)) continue;
         // In `y += sum(x)`, the sum is complete before it meets `y`.
         if (output->resume)
-            output->interim = add_rare_scratch(s, stage, output, "sums", sym_sub(total, size), *out);
+            output->interim =
+                add_rare_scratch(s, stage, output, "sums", sym_sub(total, size), *out);
         if (output->interim) output->resume = NULL;
         banks[o] = add_rare_scratch(s, stage, output, "bank", sym_sub(total, period), *out);
     }

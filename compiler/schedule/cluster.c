@@ -177,7 +177,8 @@ Sym cluster_kept(Scheduler *s, const Cluster *cluster, const Map *own) {
         LIST_EACH (output, stage->outputs) {
             const Node *place = output->place;
             if (!cluster->members[i].joined || !map_get(own, place->frame->storage)) continue;
-            Sym points = stage_points(s->graph, stage, place->axes & ~AXIS(cluster->members[i].axis));
+            Sym points =
+                stage_points(s->graph, stage, place->axes & ~AXIS(cluster->members[i].axis));
             bytes = sym_add(bytes, sym_mul_int(points, dtype_bytes(place->dtype)));
         }
     }
@@ -221,7 +222,8 @@ Sym decide_cluster_size(Scheduler *s, const Cluster *cluster) {
     Sym floor = graph_number(graph, decide_number(s, last, KNOB_LEAST, least));
     if (cluster_excess(s, cluster))
         floor = sym_min(floor, sym_max(sym_div(graph_number(graph, tuning->kept_bytes),
-                                               sym_max(cluster->kept, graph->one)), graph->one));
+                                               sym_max(cluster->kept, graph->one)),
+                                       graph->one));
     bool product_rows = cluster->depth && !cluster->cuts_columns;
     if (product_rows)
         floor = sym_min(sym_max(sym_mul_int(cluster->depth, tuning->rows_per_depth),

@@ -22,7 +22,7 @@ typedef struct Cluster {
     Sym depth; // Of the shallowest product whose rows or columns it cuts; NULL if there is none.
     bool cuts_columns, holds_product;
     bool cuts_rows_short; // Some member with several axes has its vectors along this one.
-    Sym kept; // The bytes that its own locals take for each step along the axis.
+    Sym kept;             // The bytes that its own locals take for each step along the axis.
 } Cluster;
 
 // The part of one axis of a storage that a tile touches, relative to the tile's offset.

@@ -1,5 +1,5 @@
-// Skips work that nothing comes of. A tensor with no elements may still have 2^40 rows, so with N of
-// 0 in
+// Skips work that nothing comes of. A tensor with no elements may still have 2^40 rows, so with N
+// of 0 in
 //
 //     y = x / sum(x, axis=1, keepdims=True)
 //
@@ -11,7 +11,7 @@
 // A loop of no more steps is quick even if they do nothing.
 enum { FEW_STEPS = 1 << 16 };
 
-static const Need never = {.never = true};
+static const Need never = {.never = true}, always = {0};
 
 static bool has_size(const Need *need, Sym size) {
     for (int i = 0; i < need->count; i++)
@@ -41,7 +41,8 @@ static Need extent_need(Sym extent) {
     Interval range = sym_range(extent);
     Need need = {.never = range.high <= 0};
     if (range.low > 0 || need.never) return need;
-    bool is_product = extent->term_count == 1 && !extent->constant && extent->terms->coefficient > 0;
+    bool is_product =
+        extent->term_count == 1 && !extent->constant && extent->terms->coefficient > 0;
     for (int f = 0; is_product && f < extent->terms->degree; f++) {
         is_product = sym_range(extent->terms->factors[f]->self).low >= 0;
         add_size(&need, extent->terms->factors[f]->self);
@@ -84,8 +85,8 @@ static Need within(const Map *variables, Need need) {
 // Finding the needs.
 
 typedef struct Demand {
-    int unseen; // The readers that the walk has not passed. It never passes one that is no batch.
-    Need need;  // Of those that it has.
+    int unseen; // The stages that read it, and that the walk has not passed.
+    Need need;  // Of every other use.
 } Demand;
 
 typedef struct Finder {
@@ -93,19 +94,15 @@ typedef struct Finder {
     Arena *arena;
     Map demands; // By storage.
     Map visible; // The sizes that are bound by now.
+    int loops;   // Around the action in hand. In one, earlier readers also come later.
 } Finder;
 
 static Demand *demand_of(Finder *f, const Storage *storage) {
     Demand *demand = map_get(&f->demands, storage);
     if (demand) return demand;
-    demand = MAKE(f->arena, Demand, storage->kind != STORAGE_LOCAL, never);
+    demand = MAKE(f->arena, Demand, .need.never = storage->kind == STORAGE_LOCAL);
     map_put(f->arena, &f->demands, storage, demand);
     return demand;
-}
-
-static void count_reads(Finder *f, Nodes nodes) {
-    LIST_EACH (node, nodes)
-        if ((*node)->kind == NODE_READ) demand_of(f, (*node)->frame->storage)->unseen++;
 }
 
 static void count_readers(Finder *f, Actions actions) {
@@ -115,11 +112,13 @@ static void count_readers(Finder *f, Actions actions) {
         Map seen = {0};
         if (action->value) node_collect(f->arena, action->value, &seen, &nodes);
         LIST_EACH (value, action->values) node_collect(f->arena, *value, &seen, &nodes);
-        count_reads(f, nodes);
-        LIST_EACH (stage, action->stages) count_reads(f, (*stage)->reads);
+        LIST_EACH (node, nodes)
+            if ((*node)->frame) demand_of(f, (*node)->frame->storage)->need = always;
+        LIST_EACH (stage, action->stages)
+            LIST_EACH (read, (*stage)->reads) demand_of(f, (*read)->frame->storage)->unseen++;
         for (int i = 0; action->kind == ACTION_PRINT && i < action->source->item_count; i++)
             if (action->source->items[i].storage)
-                demand_of(f, action->source->items[i].storage)->unseen++;
+                demand_of(f, action->source->items[i].storage)->need = always;
         count_readers(f, action->body);
         count_readers(f, action->otherwise);
     }
@@ -127,7 +126,7 @@ static void count_readers(Finder *f, Actions actions) {
 
 static Need demanded(Finder *f, const Storage *storage) {
     const Demand *demand = demand_of(f, storage);
-    return demand->unseen ? (Need){0} : demand->need;
+    return demand->unseen && f->loops ? always : demand->need;
 }
 
 // What the batch keeps to itself is needed only as the rest is.
@@ -151,7 +150,7 @@ static Need effects(Finder *f, Actions actions, Map *own) {
     LIST_EACH (item, actions) {
         const Action *action = *item;
         ActionKind kind = action->kind;
-        if (kind == ACTION_CHECK || kind == ACTION_PRINT || kind == ACTION_LOOP) return (Need){0};
+        if (kind == ACTION_CHECK || kind == ACTION_PRINT || kind == ACTION_LOOP) return always;
         if (kind == ACTION_ALLOCATE) map_put(f->arena, own, action->storage, action);
         LIST_EACH (local, action->locals) map_put(f->arena, own, *local, action);
         LIST_EACH (stage, action->stages)
@@ -192,11 +191,14 @@ static void note_need(Finder *f, const void *key, Need need) {
     map_put(f->arena, &f->s->needs, key, arena_copy(f->arena, &need, sizeof need));
 }
 
-static void find_needs(Finder *f, Actions actions, bool repeated) {
+static void find_needs(Finder *f, Actions actions, bool in_for) {
     for (int i = actions.count - 1; i >= 0; i--) {
         const Action *action = actions.items[i];
-        find_needs(f, action->otherwise, repeated);
-        find_needs(f, action->body, repeated || action->kind == ACTION_FOR);
+        find_needs(f, action->otherwise, in_for);
+        bool loops = action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
+        f->loops += loops;
+        find_needs(f, action->body, in_for || action->kind == ACTION_FOR);
+        f->loops -= loops;
         if (action->kind == ACTION_BIND) {
             map_put(f->arena, &f->visible, action->variable, NULL);
         } else if (action->kind == ACTION_BATCH) {
@@ -205,7 +207,7 @@ static void find_needs(Finder *f, Actions actions, bool repeated) {
             Need need = within(&f->visible, demanded(f, action->storage));
             if (may_be_wasted(action->facts, storage_bytes(action->storage), need))
                 note_need(f, action->storage, need);
-        } else if (action->kind == ACTION_FOR && !repeated) {
+        } else if (action->kind == ACTION_FOR && !in_for) {
             Need need = within(&f->visible, effects(f, action->body, &(Map){0}));
             if (may_be_wasted(action->facts, action->dimensions.items->total, need))
                 note_need(f, action, need);

@@ -6,9 +6,9 @@
 #include "schedule/cost.h"
 
 Action *add_scratch(Scheduler *s, const Storage *storage, const Facts *facts, Actions *out) {
-    return action_add(s->graph,
-               (Action){ACTION_ALLOCATE, storage->span, facts, .storage = storage, .scratch = true},
-               out);
+    return action_add(
+        s->graph,
+        (Action){ACTION_ALLOCATE, storage->span, facts, .storage = storage, .scratch = true}, out);
 }
 
 Sym add_threads(Scheduler *s, Actions *out) {
@@ -21,7 +21,8 @@ const Node *node_at_most(Graph *graph, Sym left, Sym right) {
 }
 
 Action *add_choice(Scheduler *s, Sym left, Sym right, Actions *out) {
-    return action_add(s->graph, (Action){ACTION_IF, .value = node_at_most(s->graph, left, right)}, out);
+    return action_add(s->graph, (Action){ACTION_IF, .value = node_at_most(s->graph, left, right)},
+                      out);
 }
 
 Versions decide_versions(Scheduler *s, const Stage *stage, Knob knob, bool pays, Sym excess,

@@ -129,7 +129,8 @@ static void lay_level(const Layout *layout, Level level) {
         add_streams(layout, level, &all, copies, lanes);
     all.step = layout->rounds * (lanes > 1 ? lanes * copies : 1);
     all.counter = graph_variable(graph, "i", 0, INT64_MAX);
-    bool outermost = !level.number || !(layout->nest->stage->reduced & AXIS(layout->order[level.number - 1]));
+    bool outermost =
+        !level.number || !(layout->nest->stage->reduced & AXIS(layout->order[level.number - 1]));
     all.more = outermost ? sym_sub(sym_add_int(all.length, -all.step), all.counter) : graph->one;
     Sym length = graph_name(
         graph, "n", sym_min(graph_number(graph, all.step), sym_sub(all.length, all.counter)));

@@ -120,7 +120,8 @@ static Map own_locals(Scheduler *s, const Cluster *cluster) {
             Nodes accesses = stage_accesses(s->graph, cluster->stages.items[i]);
             LIST_EACH (access, accesses) {
                 const Storage *storage = (*access)->frame->storage;
-                map_put(s->graph->arena, &own, storage, joined ? map_get(&s->locals, storage) : NULL);
+                map_put(s->graph->arena, &own, storage,
+                        joined ? map_get(&s->locals, storage) : NULL);
             }
         }
     }
@@ -137,8 +138,8 @@ static void place_cluster(Scheduler *s, Cluster *cluster, Stages members, Thread
     Stages again = excess ? stages_recompute(s, members, &own) : (Stages){0};
     Versions versions = {.usual = out};
     if (again.count)
-        versions = decide_versions(s, members.items[members.count - 1], KNOB_RECOMPUTE, true,
-                                   excess, out);
+        versions =
+            decide_versions(s, members.items[members.count - 1], KNOB_RECOMPUTE, true, excess, out);
     if (versions.usual) apply_cluster(s, cluster, threading, parallel, versions.usual);
     if (!versions.large) return;
     Scheduler twin = *s;

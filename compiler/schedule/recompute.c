@@ -1,5 +1,5 @@
-// Trades scratch for work. A softmax down columns keeps its exponentials until their sums are known,
-// which is a whole column for each lane of a tile. Computed twice, they take no memory:
+// Trades scratch for work. A softmax down columns keeps its exponentials until their sums are
+// known, which is a whole column for each lane of a tile. Computed twice, they take no memory:
 //
 //     %2[$0, $1] = exp(...),  %3[$1] = add of exp(...)            %3[$1] = add of exp(...)
 //     y[$0, $1] = %2[$0, $1] / %3[$1]                      ->     y[$0, $1] = exp(...) / %3[$1]
@@ -13,7 +13,8 @@ static const Node *put_definition(Graph *graph, const Node *node, void *context)
     return node_rewrite(&move, definition->value);
 }
 
-// Whether an output fills all of its storage, each element with a value that follows from its index.
+// Whether an output fills all of its storage, each element with a value that follows from its
+// index.
 static bool is_definition(const Graph *graph, const Stage *stage, const Output *output) {
     const Node *place = output->place;
     AxisSet axes = 0;
@@ -45,7 +46,8 @@ static bool overwrites_inputs(Graph *graph, const Stage *stage, const Node *valu
     return false;
 }
 
-// Puts output `o` of stage `number` into its readers and drops it, unless one of them cannot take it.
+// Puts output `o` of stage `number` into its readers and drops it, unless one of them cannot take
+// it.
 static bool inline_output(Scheduler *s, Stages *stages, int number, int o) {
     Graph *graph = s->graph;
     Output *definition = &stages->items[number]->outputs.items[o];

@@ -152,11 +152,12 @@ Versions decide_versions(Scheduler *s, const Stage *stage, Knob knob, bool pays,
 typedef enum Cut { CUT_FORWARD, CUT_PARALLEL, CUT_BACKWARD } Cut;
 Sym cut_axis(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, Actions **out);
 
-// chain.c: the same for a reduced axis, each of whose tiles goes on from the one before. `vector` is
-// an output axis for the work between tiles, or -1 if that is too rare to matter.
+// chain.c: the same for a reduced axis, each of whose tiles goes on from the one before. `vector`
+// is an output axis for the work between tiles, or -1 if that is too rare to matter.
 void cut_sum(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, int vector, Actions **out);
 
-// loops.c: the size, a multiple of `multiple`, that cuts `total` evenly into tiles of about `most` or less.
+// loops.c: the size, a multiple of `multiple`, that cuts `total` evenly into tiles of about `most`
+// or less.
 Sym tile_size_even(Graph *graph, Sym total, Sym most, int64_t multiple);
 
 // threads.c: makes one parallel loop of `loop` and those directly inside it, as far as it can.

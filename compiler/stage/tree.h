@@ -49,8 +49,9 @@ typedef struct Run {
     int64_t step;
     Sym counter; // The variable for 0, `step`, ...; NULL if there is one step at most.
     bool ragged; // The last step may overshoot: its lanes are masked, and its copies clamped.
-    // If set, each step is a block of a long sum, which `inside` goes through along this same axis. The
-    // accumulators then go into a total, and start afresh. It is positive if another block follows.
+    // If set, each step is a block of a long sum, which `inside` goes through along this same axis.
+    // The accumulators then go into a total, and start afresh. It is positive if another block
+    // follows.
     Sym more;
     Runs inside;
 } Run;
@@ -77,7 +78,8 @@ typedef struct Dimension {
 typedef enum ActionKind {
     ACTION_SCALAR,   // Computes `value`, which later nodes know as `scalar`.
     ACTION_BIND,     // Gives `variable` the `value`.
-    ACTION_ALLOCATE, // `storage` exists from here to the end of the list; but not if `value` is false.
+    ACTION_ALLOCATE, // `storage` exists from here to the end of the list; but not if `value` is
+                     // false.
     ACTION_CHECK,    // The IR's check `source`, on the operands `values`.
     ACTION_PRINT, // The IR's print `source`, whose items are described in `storage` for the call.
     ACTION_FOR,   // Runs `body` over `dimensions`. Only a parallel loop has several.
