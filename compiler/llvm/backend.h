@@ -35,5 +35,9 @@ const char *backend_load(Arena *arena, const Text *object, Jit **jit);
 const char *backend_find(Jit *jit, const char *name, const void **descriptor);
 void backend_unload(Jit *jit);
 
+// LLVM cannot go on after some errors, and would abort. From now on it calls `stop` instead, for
+// the whole process. That must not return.
+void backend_on_fatal_error(void (*stop)(const char *reason));
+
 // The version of LLVM in use, for `--version`: "19.1.7".
 const char *backend_version(void);

@@ -2,6 +2,7 @@
 #include "llvm/unit.h"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -14,6 +15,10 @@ static const char passes[] =
     "function(sroa,early-cse,simplifycfg,loop-mssa(licm),early-cse,instsimplify,adce)";
 
 const char *backend_version(void) { return LLVM_VERSION_STRING; }
+
+void backend_on_fatal_error(void (*stop)(const char *reason)) {
+    LLVMInstallFatalErrorHandler(stop);
+}
 
 static const char *take_message(Arena *arena, char *message) {
     const char *copy = arena_format(arena, "%s", message);
@@ -40,6 +45,13 @@ static LLVMTargetMachineRef make_machine(Arena *arena, const Target *target) {
     const char *baseline = target->architecture == ARCHITECTURE_X86_64 ? "x86-64" : "generic";
     return LLVMCreateTargetMachine(family, target->triple, baseline, "", LLVMCodeGenLevelDefault,
                                    LLVMRelocPIC, LLVMCodeModelSmall);
+}
+
+// Keeps the first error, at which LLVM would otherwise exit.
+static void note_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *context) {
+    char **error = context;
+    if (!*error && LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError)
+        *error = LLVMGetDiagInfoDescription(diagnostic);
 }
 
 static Unit make_unit(Arena *arena, LLVMTargetMachineRef machine, const char *triple) {
@@ -95,6 +107,8 @@ void backend_compile(Arena *arena, const Targets *targets, const LoopKernel *ker
     Unit unit = make_unit(arena, machine, targets->items[0].triple);
     LLVMContextSetDiscardValueNames(unit.context,
                                     options->format != BACKEND_LLVM && !options->llvm_dump);
+    char *error = NULL;
+    LLVMContextSetDiagnosticHandler(unit.context, note_diagnostic, (void *)&error);
     if (options->debug_lines && kernel_count) debug_begin(&unit, kernels[0].source->span.source);
     for (int k = 0; k < kernel_count; k++)
         export_kernel(&unit, targets, &kernels[(ptrdiff_t)k * targets->count],
@@ -110,6 +124,7 @@ void backend_compile(Arena *arena, const Targets *targets, const LoopKernel *ker
     else
         emit(&unit, machine, options->format == BACKEND_OBJECT ? LLVMObjectFile : LLVMAssemblyFile,
              out);
+    if (error) give_up(arena, error);
     LLVMContextDispose(unit.context);
     LLVMDisposeTargetMachine(machine);
 }
