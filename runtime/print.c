@@ -1,6 +1,7 @@
 // The `print` statement: tensors as nested brackets, and numbers as Python writes them.
 #include <kdsl/internal.h>
 
+#include <fenv.h>
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -62,10 +63,15 @@ static bool reads_back(double decimal, double value, Format format) {
 // Only digits are taken from printf, whose decimal point belongs to the host's locale.
 static int shortest_digits(double value, Format format, char *digits) {
     char text[40];
+    // The C library on x86 goes by the x87's rounding mode, which a kernel leaves as it was.
+    int rounding = fegetround();
+    fenv_t before;
+    if (rounding != FE_TONEAREST) fegetenv(&before), fesetround(FE_TONEAREST);
     for (int precision = 0; precision < DBL_DECIMAL_DIG; precision++) {
         snprintf(text, sizeof text, "%.*e", precision, value);
         if (reads_back(strtod(text, NULL), value, format)) break;
     }
+    if (rounding != FE_TONEAREST) fesetenv(&before);
     const char *next = text;
     for (; *next != 'e'; next++)
         if (*next >= '0' && *next <= '9') *digits++ = *next;
@@ -144,6 +150,15 @@ static void append_element(Line *line, kdsl_dtype dtype, const void *data) {
     case KDSL_C128: append_complex(line, e.f64[0], e.f64[1], f64); break;
     }
     append(line, text);
+}
+
+const char *kdsl_rt_spell(char text[KDSL_RT_SPELLING_BYTES], int64_t dtype, double value) {
+    Line line = {.text = text, .capacity = KDSL_RT_SPELLING_BYTES};
+    if (dtype == KDSL_BOOL)
+        append(&line, value != 0 ? "True" : "False");
+    else
+        append_float(&line, value, dtype == KDSL_F32 ? f32 : f64);
+    return text;
 }
 
 // Appends the subtensor numbered `index` among those that start at `axis`.

@@ -13,12 +13,15 @@ static void append_literally(Text *format, const char *text) {
 // Appends the conversion that prints `value`, and returns it as that conversion takes it.
 static LoopInst *append_value(LoopBuilder *builder, Text *format, LoopInst *value) {
     DType dtype = value->type.dtype;
-    bool is_float = dtype_kind(dtype) == KIND_FLOAT;
-    text_print(format, "%%%s", is_float ? "g" : dtype == DTYPE_U64 ? "llu" : "lld");
-    return loop_convert(builder, value,
-                        is_float             ? DTYPE_F64
-                        : dtype == DTYPE_U64 ? dtype
-                                             : DTYPE_I64);
+    if (dtype_kind(dtype) == KIND_INTEGER) {
+        text_print(format, "%%%s", dtype == DTYPE_U64 ? "llu" : "lld");
+        return loop_convert(builder, value, dtype == DTYPE_U64 ? dtype : DTYPE_I64);
+    }
+    text_print(format, "%%s");
+    LoopInst *text = loop_slot(builder, KDSL_RT_SPELLING_BYTES),
+             *kind = loop_integer(builder, dtype);
+    return loop_call(builder, "kdsl_rt_spell", LOOP_POINTER, 3,
+                     (LoopInst *[]){text, kind, loop_convert(builder, value, DTYPE_F64)});
 }
 
 static void fail_unless(Emitter *emitter, LoopInst *condition, ErrorClass error, Span span,

@@ -88,14 +88,20 @@ static void scatter(Machine *machine, const Inst *inst) {
     }
 }
 
+// An operand as compiled code writes it in a message.
+static const char *spell(Machine *machine, const Inst *inst, int index) {
+    Constant value = scalar_operand(machine, inst, index);
+    if (value.kind == KIND_INTEGER) return constant_format(machine->arena, value);
+    return kdsl_rt_spell(arena_allocate(machine->arena, KDSL_RT_SPELLING_BYTES),
+                         inst->operands[index]->dtype, constant_convert(value, DTYPE_F64).real);
+}
+
 static void check(Machine *machine, const Inst *inst) {
     if (scalar_operand(machine, inst, 0).integer) return;
     Text message = {.arena = machine->arena};
     text_print(&message, "%s", inst->texts[0]);
     for (int i = 1; i < inst->operand_count; i++)
-        text_print(&message, "%s%s",
-                   constant_format(machine->arena, scalar_operand(machine, inst, i)),
-                   inst->texts[i]);
+        text_print(&message, "%s%s", spell(machine, inst, i), inst->texts[i]);
     machine_fail(machine, inst->error, "%s", text_string(&message));
 }
 

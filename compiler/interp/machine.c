@@ -24,7 +24,7 @@ void machine_fault(Machine *machine, ErrorClass error, const char *what) {
 }
 
 static _Noreturn void fail_to_allocate(Machine *machine, int64_t bytes) {
-    machine_fail(machine, ERROR_MEMORY, "cannot allocate %" PRId64 " bytes", bytes);
+    machine_fail(machine, ERROR_MEMORY, "cannot allocate %" PRId64 " bytes of workspace", bytes);
 }
 
 char *machine_try_allocate(Machine *machine, int64_t bytes) {
@@ -106,7 +106,7 @@ int64_t tensor_lay_out(Machine *machine, Tensor *tensor, unsigned repeated) {
         tensor->strides[axis] = repeats ? 0 : bytes;
         if (repeats) continue;
         if (__builtin_mul_overflow(bytes, tensor->extents[axis], &bytes) || bytes >= SIZE_LIMIT)
-            machine_fail(machine, ERROR_MEMORY, "a tensor needs 2**47 bytes or more");
+            machine_fail(machine, ERROR_MEMORY, "this needs 2**47 bytes of workspace or more");
     }
     return bytes;
 }

@@ -7,6 +7,10 @@
 /* Sets the calling thread's error message, as printf would, and returns `status`. */
 kdsl_status kdsl_rt_fail(kdsl_status status, const char *format, ...);
 
+/* Writes a bool or a float for such a message, as `print` would, and returns `text`. */
+enum { KDSL_RT_SPELLING_BYTES = 32 };
+const char *kdsl_rt_spell(char text[KDSL_RT_SPELLING_BYTES], int64_t dtype, double value);
+
 /* Workspace is a stack of allocations in chunks that never move. A function that needs some
    acquires an arena, and releases it, with whatever is still allocated, before it returns.
    `kdsl_rt_acquire` and `kdsl_rt_allocate` return NULL when memory runs out; the other functions
@@ -64,6 +68,7 @@ kdsl_status kdsl_rt_fail_cpu(const char *prefix, uint64_t needed);
 /* Every function above, for a compiler that loads kernels into its own process. */
 #define KDSL_RT_FUNCTIONS(X)                                                                       \
     X(kdsl_rt_fail)                                                                                \
+    X(kdsl_rt_spell)                                                                               \
     X(kdsl_rt_acquire)                                                                             \
     X(kdsl_rt_allocate)                                                                            \
     X(kdsl_rt_rewind)                                                                              \
