@@ -2,6 +2,7 @@
 //
 // The C function jumps through a pointer. That starts at a function which tests the CPU, points it
 // at the best variant, and goes there. Threads that race to do so all store the same address.
+// A caller whose floating-point modes do not suit a kernel takes a detour, which sets them aside.
 #include "llvm/unit.h"
 
 #include <kdsl/runtime.h>
@@ -14,8 +15,10 @@ typedef struct Export {
     Unit *unit;
     const Function *kernel;
     const char *name; // With its prefix.
-    Type type;        // Of the C function.
-    Value chosen;     // The global pointer.
+    Architecture architecture;
+    Type type;    // Of each variant.
+    Value chosen; // The global pointer.
+    Value detour;
 } Export;
 
 static const char *name_with(const Export *e, const char *suffix) {
@@ -51,10 +54,36 @@ static void return_call(Unit *unit, Type type, Value callee, Value *arguments) {
     LLVMBuildRet(unit->builder, status);
 }
 
-static void forward(const Export *e, Value from, Value to) {
-    Value *arguments = NEW_ARRAY(e->unit->arena, Value, LLVMCountParams(from));
-    LLVMGetParams(from, arguments);
-    return_call(e->unit, e->type, to, arguments);
+static Value *arguments_of(const Export *e, Value function) {
+    Value *arguments = NEW_ARRAY(e->unit->arena, Value, LLVMCountParams(function));
+    LLVMGetParams(function, arguments);
+    return arguments;
+}
+
+static Value detour(const Export *e) {
+    Unit *unit = e->unit;
+    Value function = begin(e, name_with(e, "detour"), e->type);
+    unit_attribute(unit, function, LLVMAttributeFunctionIndex, "cold", 0);
+    Value modes = modes_read(unit, e->architecture);
+    modes_write(unit, e->architecture, modes_for_kernel(unit, e->architecture, modes));
+    Value status = LLVMBuildCall2(unit->builder, e->type, load_chosen(e), arguments_of(e, function),
+                                  LLVMCountParams(function), "");
+    modes_write(unit, e->architecture, modes);
+    LLVMBuildRet(unit->builder, status);
+    return function;
+}
+
+// Ends a function by going to the chosen variant.
+static void enter(const Export *e, Value *arguments, bool in_haste) {
+    Unit *unit = e->unit;
+    Value is_unusual =
+        LLVMBuildNot(unit->builder, modes_suit_kernel(unit, e->architecture, in_haste), "");
+    Label usual = unit_label(unit, "usual"), unusual = unit_label(unit, "unusual");
+    unit_branch_rarely(unit, is_unusual, unusual, usual);
+    LLVMPositionBuilderAtEnd(unit->builder, usual);
+    return_call(unit, e->type, load_chosen(e), arguments);
+    LLVMPositionBuilderAtEnd(unit->builder, unusual);
+    return_call(unit, e->type, e->detour, arguments);
 }
 
 static Value first_call(const Export *e, const Targets *targets, const Value *variants) {
@@ -81,7 +110,57 @@ static Value first_call(const Export *e, const Targets *targets, const Value *va
 
     LLVMPositionBuilderAtEnd(builder, found);
     relaxed(LLVMBuildStore(builder, best, e->chosen));
-    forward(e, function, best);
+    return_call(unit, e->type, best, arguments_of(e, function));
+    return function;
+}
+
+// Translates `run` or `extents` for each target, and makes what `enter` needs.
+static void add_variants(Export *e, const Targets *targets, const LoopKernel *variants,
+                         bool extents) {
+    Unit *unit = e->unit;
+    Value *functions = NEW_ARRAY(unit->arena, Value, targets->count);
+    for (int i = 0; i < targets->count; i++)
+        functions[i] = function_translate(unit, extents ? variants[i].extents : variants[i].run,
+                                          name_with(e, targets->items[i].cpu), e->kernel->span,
+                                          &targets->items[i], false);
+    e->type = LLVMGlobalGetValueType(functions[0]);
+    e->chosen = LLVMAddGlobal(unit->module, unit->pointer, name_with(e, "chosen"));
+    LLVMSetLinkage(e->chosen, LLVMInternalLinkage);
+    LLVMSetInitializer(e->chosen, first_call(e, targets, functions));
+    e->detour = detour(e);
+}
+
+// Whether floats do more than estimate a product of integers, as the check of a tensor's size does.
+static bool computes_floats(const LoopBlock *block) {
+    LIST_EACH (item, block->insts) {
+        const LoopInst *inst = *item;
+        bool is_estimate =
+            inst->type.dtype == DTYPE_F64 && (inst->op == OP_CONVERT || inst->op == OP_MUL);
+        if (inst->kind == LOOP_COMPUTE && dtype_kind(inst->type.dtype) == KIND_FLOAT &&
+            !is_estimate)
+            return true;
+        for (int i = 0; i < inst->operand_count; i++)
+            if (inst->operands[i]->kind == LOOP_ARGUMENT &&
+                dtype_kind(inst->operands[i]->type.dtype) == KIND_FLOAT)
+                return true;
+        if (inst->body && computes_floats(inst->body)) return true;
+        if (inst->otherwise && computes_floats(inst->otherwise)) return true;
+    }
+    return false;
+}
+
+// Code on floats was expanded for one target, so it is chosen as `run` is, and agrees with it. Any
+// other is the same for all, and runs on any CPU.
+static Value extents_function(const Export *run, const Targets *targets,
+                              const LoopKernel *variants) {
+    Export e = {run->unit, run->kernel, name_with(run, "extents"), run->architecture};
+    int least = targets->count - 1;
+    if (!computes_floats(&variants[least].extents->body))
+        return function_translate(e.unit, variants[least].extents, e.name, e.kernel->span,
+                                  &targets->items[least], true);
+    add_variants(&e, targets, variants, true);
+    Value function = begin(&e, e.name, e.type);
+    enter(&e, arguments_of(&e, function), false);
     return function;
 }
 
@@ -109,7 +188,7 @@ static Value unpacking_call(const Export *e, Value extents) {
         arguments[count] = LLVMGetParam(function, 1);
         return_call(unit, LLVMGlobalGetValueType(extents), extents, arguments);
     } else {
-        return_call(unit, e->type, load_chosen(e), arguments);
+        enter(e, arguments, false);
     }
     return function;
 }
@@ -185,22 +264,11 @@ static void describe_kernel(const Export *e, Value extents) {
 void export_kernel(Unit *unit, const Targets *targets, const LoopKernel *variants,
                    const char *prefix) {
     const Function *kernel = variants[0].source;
-    Export e = {unit, kernel, arena_format(unit->arena, "%s%s", prefix, kernel->name)};
-    Value *functions = NEW_ARRAY(unit->arena, Value, targets->count);
-    for (int i = 0; i < targets->count; i++)
-        functions[i] =
-            function_translate(unit, variants[i].run, name_with(&e, targets->items[i].cpu),
-                               kernel->span, &targets->items[i], false);
-    e.type = LLVMGlobalGetValueType(functions[0]);
-    e.chosen = LLVMAddGlobal(unit->module, unit->pointer, name_with(&e, "chosen"));
-    LLVMSetLinkage(e.chosen, LLVMInternalLinkage);
-    LLVMSetInitializer(e.chosen, first_call(&e, targets, functions));
-
+    Export e = {unit, kernel, arena_format(unit->arena, "%s%s", prefix, kernel->name),
+                targets->items[0].architecture};
+    add_variants(&e, targets, variants, false);
     Value function = begin(&e, e.name, e.type);
     LLVMSetLinkage(function, LLVMExternalLinkage);
-    forward(&e, function, load_chosen(&e));
-
-    int least = targets->count - 1;
-    describe_kernel(&e, function_translate(unit, variants[least].extents, name_with(&e, "extents"),
-                                           kernel->span, &targets->items[least], true));
+    enter(&e, arguments_of(&e, function), true);
+    describe_kernel(&e, extents_function(&e, targets, variants));
 }

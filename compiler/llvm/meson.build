@@ -6,6 +6,7 @@ compiler_sources += files(
   'jit.c',
   'lanes.c',
   'memory.c',
+  'modes.c',
   'pieces.c',
   'polls.c',
   'primitive.c',

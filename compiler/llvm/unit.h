@@ -85,6 +85,15 @@ Value memory_translate(Memory *memory, const LoopInst *inst, Value *operands);
 // Gives a value to what slots may read before it is written. Call it once all is translated.
 void memory_finish(Memory *memory);
 
+// modes.c: the floating-point control register.
+
+Value modes_read(Unit *unit, Architecture architecture);
+void modes_write(Unit *unit, Architecture architecture, Value modes);
+// `modes`, but rounding to nearest and with no traps.
+Value modes_for_kernel(Unit *unit, Architecture architecture, Value modes);
+// Whether the register is like that already. A test `in_haste` may overlook traps.
+Value modes_suit_kernel(Unit *unit, Architecture architecture, bool in_haste);
+
 // export.c: what users of the object see.
 
 void export_kernel(Unit *unit, const Targets *targets, const LoopKernel *variants,
