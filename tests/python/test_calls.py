@@ -1,6 +1,7 @@
 """Calls on NumPy's arrays and Python's own objects."""
 
 import array
+import ctypes
 import inspect
 import pickle
 import sys
@@ -56,6 +57,52 @@ def test_an_array_with_only_dlpack(ops):
     assert y.tolist() == [0, 3, 6]
     with pytest.raises(kdsl.CallError, match="read-only"):
         ops.add(X, X, y=Foreign(read_only(X)))
+
+
+class Altered:
+    """An array whose DLPack description has a field overwritten."""
+
+    MAJOR, DEVICE = 0, 40
+
+    def __init__(self, values, offset, value):
+        self.values, self.offset, self.value = values, offset, value
+
+    def __dlpack__(self, **options):
+        capsule = self.values.__dlpack__(**options)
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        start = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(
+            capsule, b"dltensor_versioned"
+        )
+        ctypes.c_int32.from_address(start + self.offset).value = self.value
+        return capsule
+
+
+def test_dlpack_versions_and_devices(ops):
+    for cuda_or_rocm_host in (3, 11):
+        assert np.array_equal(ops.add(Altered(X, Altered.DEVICE, cuda_or_rocm_host), X), 2 * X)
+    for gpu in (2, 10):
+        with pytest.raises(kdsl.CallError, match="not in the CPU's memory"):
+            ops.add(Altered(X, Altered.DEVICE, gpu), X)
+    with pytest.raises(kdsl.CallError, match=r"version 2\.\d+ of DLPack"):
+        ops.add(Altered(X, Altered.MAJOR, 2), X)
+
+
+def test_arrays_with_impossible_extents(ops):
+    strided = np.lib.stride_tricks.as_strided
+    for values, reason in [
+        (np.broadcast_to(X[0], 2**60), r"2\*\*47 bytes"),
+        (strided(X, (2**60,), (4,)), r"2\*\*47 bytes"),
+        (strided(X, (2**40,), (4,)), "outside its memory"),
+        (strided(X, (5,), (2**62,)), "outside its memory"),
+        (strided(X, (5,), (-(2**62),)), "outside its memory"),
+        (strided(X, (2,), (2**46,)), "outside its memory"),
+    ]:
+        with pytest.raises(kdsl.CallError, match=reason):
+            ops.take(values, 1)
+    large = np.zeros(20 << 20, np.float32)
+    large[-1] = 3
+    assert ops.take(large, large.size - 1) == ops.take(large[:: -(1 << 20)], 0) == 3
+    assert ops.copy(np.empty((2**30, 0, 2**30), np.float32)).shape == (2**30, 0, 2**30)
 
 
 def test_bf16_as_bits(ops):

@@ -29,6 +29,39 @@ def test_torch(ops):
         ops.add(x.to("meta"), x)
 
 
+def shrunk(tensor, nbytes):
+    view = tensor[5000:]
+    tensor.untyped_storage().resize_(nbytes)
+    return view
+
+
+@pytest.mark.filterwarnings("ignore:Accessing the data pointer")
+def test_torch_tensors_without_their_memory(ops):
+    torch = pytest.importorskip("torch")
+    with torch._subclasses.FakeTensorMode():
+        fake = torch.zeros(100000)
+        fakes = [fake, fake[5000:], fake[5000::2], fake[7].expand(9)]
+    hollow = [
+        *fakes,
+        torch.zeros(1).expand(2**62 + 1),
+        torch.zeros(1).expand(2**61),
+        torch.zeros(9, device="meta")[2:],
+        torch._efficientzerotensor(9)[2:],
+        *(shrunk(torch.zeros(100000), nbytes) for nbytes in (0, 8, 399996)),
+        torch.zeros(3).to_sparse(),
+    ]
+    for tensor in hollow:
+        with pytest.raises(kdsl.CallError, match=r"`a` (has|takes|reaches|must be an array)"):
+            ops.add(tensor, tensor)
+    with pytest.raises(kdsl.CallError, match="`y` has elements, but no memory"):
+        ops.add(torch.ones(95000), torch.ones(95000), y=shrunk(torch.zeros(100000), 0))
+    conjugate = torch.zeros(100000, dtype=torch.complex64).conj()
+    with pytest.raises(kdsl.CallError, match="reaches outside its memory"):
+        ops.same(shrunk(conjugate, 8))
+    whole = shrunk(torch.ones(100000), 400000)
+    assert ops.add(whole, whole).tolist() == [2] * 95000
+
+
 def test_jax(ops):
     jax = pytest.importorskip("jax")
     x = jax.numpy.arange(4.0)

@@ -25,7 +25,9 @@ class Library(NamedTuple):
 
     has_buffers: bool  # Whether to try the buffer protocol before `export`.
     mutable: bool
-    export: Callable[[Any], object]  # Gives a DLPack capsule, or a buffer of the bits of bf16s.
+    # Gives a DLPack capsule; or that with the address and size of the storage that it must lie in;
+    # or a buffer of the bits of bf16s.
+    export: Callable[[Any], object]
     empty: Callable[[Shape, int, int], object]  # Takes the shape, the dtype and the byte count.
     finish: Callable[[Any], object] | None = None  # Makes the result of what `empty` gave.
 
@@ -68,12 +70,19 @@ def torch_library(torch: Any) -> Library:
     cpu = torch.device("cpu")
 
     def export_tensor(tensor: Any) -> object:
-        if tensor.is_conj() or tensor.is_neg():
-            # The memory does not hold the values. NumPy's capsule can say that this is a copy.
-            values = tensor.detach().resolve_conj().resolve_neg().numpy()
-            values.flags.writeable = False
-            return export(values)
-        return to_dlpack(tensor)
+        # A view outlives the shrinking of its storage, and a fake tensor's storage has no address.
+        storage = tensor.untyped_storage()
+        address, nbytes = storage.data_ptr(), storage.nbytes()
+        if not (tensor.is_conj() or tensor.is_neg()):
+            return to_dlpack(tensor), address, nbytes
+        reach = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+        end = (tensor.storage_offset() + reach + 1) * tensor.element_size()
+        if tensor.numel() and (not address or end > nbytes):
+            raise BufferError("it reaches outside its memory")
+        # The memory does not hold the values. NumPy's capsule can say that this is a copy.
+        values = tensor.detach().resolve_conj().resolve_neg().numpy()
+        values.flags.writeable = False
+        return export(values)
 
     def empty(shape: Shape, dtype: int, nbytes: int) -> object:
         try:

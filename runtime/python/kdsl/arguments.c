@@ -1,7 +1,10 @@
 // Turns Python's arrays and numbers into the runtime's tensors.
 #include "native.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 // The start of DLPack's `DLManagedTensor`, which is all that a reader needs.
 typedef struct DLTensor {
@@ -21,8 +24,12 @@ typedef struct DLVersionedTensor {
 } DLVersionedTensor;
 
 enum { DL_INT, DL_UINT, DL_FLOAT, DL_BFLOAT = 4, DL_COMPLEX, DL_BOOL, DL_UNKNOWN = 255 };
-enum { DL_CPU = 1, DL_PINNED = 3 };
+enum { DL_MAJOR_VERSION = 1 };
+enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_ROCM_HOST = 11 };
 enum { DL_READ_ONLY = 1, DL_COPIED = 2 };
+
+// No tensor is this large. From `worth_probing` on, a system call is cheap beside the data.
+static const int64_t too_large = INT64_C(1) << 47, worth_probing = 64 << 20;
 
 // DLPack's kind of number for each `kdsl_dtype`.
 static const uint8_t codes[] = {DL_BOOL,   DL_INT,   DL_INT,   DL_INT,     DL_INT,
@@ -36,7 +43,16 @@ typedef struct Array {
     int64_t element_bytes;
     int64_t shape[KDSL_MAX_RANK], strides[KDSL_MAX_RANK]; // Strides are in bytes.
     bool strided, writable, on_cpu;
+    bool has_storage; // Its library says which bytes are really there:
+    uintptr_t storage, storage_bytes;
 } Array;
+
+// The product, or `too_large` if it is that far from 0.
+static int64_t limited_product(int64_t a, int64_t b) {
+    int64_t product;
+    bool overflows = __builtin_mul_overflow(a, b, &product);
+    return overflows || product >= too_large || product <= -too_large ? too_large : product;
+}
 
 static int code_of_format(const char *format) {
     if (!format) return DL_UINT;
@@ -71,24 +87,40 @@ static bool read_capsule(PyObject *capsule, Array *array) {
     bool writable = true;
     if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
         const DLVersionedTensor *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+        if (versioned->major != DL_MAJOR_VERSION) {
+            PyErr_Format(PyExc_BufferError, "it has version %u.%u of DLPack, but kdsl reads %d.x",
+                         versioned->major, versioned->minor, DL_MAJOR_VERSION);
+            return false;
+        }
         tensor = &versioned->tensor;
         writable = !(versioned->flags & (DL_READ_ONLY | DL_COPIED));
     } else {
         tensor = PyCapsule_GetPointer(capsule, "dltensor");
         if (!tensor) return false;
     }
-    *array = (Array){.data = tensor->data ? tensor->data + tensor->byte_offset : NULL,
-                     .code = tensor->lanes == 1 ? tensor->code : DL_UNKNOWN,
-                     .rank = tensor->rank,
-                     .element_bytes = tensor->bits / 8,
-                     .strided = tensor->strides,
-                     .writable = writable,
-                     .on_cpu = tensor->device_type == DL_CPU || tensor->device_type == DL_PINNED};
+    *array =
+        (Array){.data = tensor->data ? tensor->data + tensor->byte_offset : NULL,
+                .code = tensor->lanes == 1 ? tensor->code : DL_UNKNOWN,
+                .rank = tensor->rank,
+                .element_bytes = tensor->bits / 8,
+                .strided = tensor->strides,
+                .writable = writable,
+                .on_cpu = tensor->device_type == DL_CPU || tensor->device_type == DL_CUDA_HOST ||
+                          tensor->device_type == DL_ROCM_HOST};
     for (int axis = 0; axis < array->rank && axis < KDSL_MAX_RANK; axis++) {
         array->shape[axis] = tensor->shape[axis];
-        if (array->strided) array->strides[axis] = tensor->strides[axis] * array->element_bytes;
+        if (array->strided)
+            array->strides[axis] = limited_product(tensor->strides[axis], array->element_bytes);
     }
     return true;
+}
+
+static bool read_stored(PyObject *triple, Array *array) {
+    if (!read_capsule(PyTuple_GetItem(triple, 0), array)) return false;
+    array->has_storage = true;
+    array->storage = PyLong_AsSize_t(PyTuple_GetItem(triple, 1));
+    array->storage_bytes = PyLong_AsSize_t(PyTuple_GetItem(triple, 2));
+    return !PyErr_Occurred();
 }
 
 static bool read_array(PyObject *object, PyObject *library, Argument *argument, Array *array) {
@@ -100,6 +132,7 @@ static bool read_array(PyObject *object, PyObject *library, Argument *argument, 
         PyObject_CallFunctionObjArgs(PyTuple_GetItem(library, LIBRARY_EXPORT), object, NULL);
     if (!argument->capsule) return false;
     if (PyCapsule_CheckExact(argument->capsule)) return read_capsule(argument->capsule, array);
+    if (PyTuple_CheckExact(argument->capsule)) return read_stored(argument->capsule, array);
     if (!read_buffer(argument->capsule, &argument->buffer, array)) return false;
     array->code = DL_BFLOAT;
     return true;
@@ -107,7 +140,8 @@ static bool read_array(PyObject *object, PyObject *library, Argument *argument, 
 
 static int64_t byte_count(const Array *array) {
     int64_t bytes = array->element_bytes;
-    for (int axis = 0; axis < array->rank; axis++) bytes *= array->shape[axis];
+    for (int axis = 0; axis < array->rank; axis++)
+        bytes = limited_product(bytes, array->shape[axis]);
     return bytes;
 }
 
@@ -120,6 +154,38 @@ static bool is_dense(const Array *array) {
         step *= array->shape[axis];
     }
     return true;
+}
+
+static bool is_mapped(uintptr_t begin, uintptr_t end) {
+    begin -= begin % (uintptr_t)sysconf(_SC_PAGESIZE);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return msync((void *)begin, end - begin, MS_ASYNC) == 0 || errno != ENOMEM;
+}
+
+// Says why an array's elements cannot all be there, or gives NULL.
+static const char *why_unreadable(const Array *array) {
+    for (int axis = 0; axis < array->rank; axis++)
+        if (array->shape[axis] < 0) return "has a negative extent";
+    int64_t bytes = byte_count(array);
+    if (bytes == 0) return NULL;
+    if (bytes >= too_large) return "takes 2**47 bytes or more";
+    if (!array->data || (array->has_storage && !array->storage))
+        return "has elements, but no memory";
+
+    int64_t below = 0, above = array->strided ? array->element_bytes : bytes;
+    for (int axis = 0; array->strided && axis < array->rank; axis++) {
+        int64_t reach = limited_product(array->strides[axis], array->shape[axis] - 1);
+        *(reach < 0 ? &below : &above) += reach < 0 ? -reach : reach;
+    }
+    uintptr_t begin = (uintptr_t)array->data - (uintptr_t)below,
+              end = (uintptr_t)array->data + (uintptr_t)above;
+    bool is_there = below + above < too_large && begin < end;
+    if (is_there && array->has_storage)
+        is_there = begin >= array->storage && end - array->storage <= array->storage_bytes;
+    else if (is_there && below + above >= worth_probing)
+        is_there = below + above == bytes ? is_mapped(begin, end)
+                                          : is_mapped(begin, begin + 1) && is_mapped(end - 1, end);
+    return is_there ? NULL : "reaches outside its memory";
 }
 
 // Copies the part of `array` at `from` that spans the axes from `axis` on. Returns where it ends.
@@ -188,6 +254,8 @@ bool argument_tensor(const kdsl_kernel *kernel, int index, PyObject *object, PyO
     *tensor = (kdsl_tensor){.data = array.data, .dtype = parameter->dtype, .rank = array.rank};
     if (array.rank != parameter->rank) return true; // The runtime says what is wrong.
     memcpy(tensor->shape, array.shape, sizeof array.shape);
+    const char *fault = why_unreadable(&array);
+    if (fault) return error_refuse(kernel, KDSL_ERROR_ARGUMENT, "`%s` %s", name, fault);
     bool written = parameter->role != KDSL_IN;
     if (written && (!array.writable || PyTuple_GetItem(library, LIBRARY_MUTABLE) != Py_True))
         return error_refuse(kernel, KDSL_ERROR_ARGUMENT, "`%s` is written, but it is read-only",

@@ -142,13 +142,7 @@ static PyObject *run(Call *call, PyObject *positional, PyObject *keywords) {
     for (int i = 0; i < call->count; i++)
         if (call->kernel->parameters[i].role == KDSL_OUT && !take(call, i)) return NULL;
     if (!allocate_outputs(call)) return NULL;
-
-    PyThreadState *thread = PyEval_SaveThread();
-    kdsl_status status = kdsl_call(call->kernel, call->tensors, call->count);
-    PyEval_RestoreThread(thread);
-    if (status == KDSL_OK) return outputs(call);
-    error_from_runtime(status);
-    return NULL;
+    return interrupt_call(call->kernel, call->tensors, call->count) ? outputs(call) : NULL;
 }
 
 static PyObject *kernel_call(PyObject *object, PyObject *positional, PyObject *keywords) {

@@ -6,6 +6,7 @@ python_package = [
   shared_module(
     '_native',
     'arguments.c',
+    'interrupt.c',
     'kernel.c',
     'native.c',
     name_prefix: '',

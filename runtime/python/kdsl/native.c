@@ -41,14 +41,24 @@ bool error_refuse(const kdsl_kernel *kernel, kdsl_status status, const char *for
     return raise_error(status, message);
 }
 
-// Kernels print to `sys.stdout`, where a notebook or a redirection sees it.
+static bool write_line(const char *text, size_t length) {
+    PyObject *line = decode(text, length), *file = PySys_GetObject("stdout");
+    bool written =
+        line && (!file || file == Py_None || PyFile_WriteObject(line, file, Py_PRINT_RAW) == 0);
+    Py_XDECREF(line);
+    return written;
+}
+
+// Kernels print to `sys.stdout`, where a notebook or a redirection sees it. Writing runs the
+// handlers of signals too, and what they raise must not be lost as a failure to write is.
 static void print_line(void *context, const char *text, size_t length) {
     (void)context;
     PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *line = decode(text, length), *file = PySys_GetObject("stdout");
-    if (!line || (file && file != Py_None && PyFile_WriteObject(line, file, Py_PRINT_RAW) != 0))
-        PyErr_WriteUnraisable(NULL);
-    Py_XDECREF(line);
+    bool interrupted = PyErr_CheckSignals() != 0;
+    if (interrupted || !write_line(text, length)) {
+        interrupted = interrupted || !PyErr_ExceptionMatches(PyExc_Exception);
+        if (!interrupted || !interrupt_with_exception()) PyErr_WriteUnraisable(NULL);
+    }
     PyGILState_Release(state);
 }
 
