@@ -7,6 +7,7 @@ runtime_sources = files(
   'pool.c',
   'print.c',
   'process.c',
+  'quota.c',
   'workspace.c',
 )
 runtime_includes = include_directories('include')

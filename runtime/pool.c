@@ -25,12 +25,12 @@ typedef struct Work {
     kdsl_task task;
     void *closure;
     int count;
-    int cpu; // Of the thread that offers it.
 } Work;
 
 typedef struct Worker {
     _Alignas(KDSL_CACHE_LINE) atomic_int state;
     atomic_int sleepers; // Waiting for `state` to change: the worker, or who made it an offer.
+    atomic_int offering_cpu;
     Work work;
     pthread_t thread;
     pthread_mutex_t mutex;
@@ -99,28 +99,24 @@ static bool settle(Worker *worker, State state) {
 
 #ifdef CPU_COUNT
 static int current_cpu(void) { return sched_getcpu(); }
-
-// Linux may wake a worker on its waker's CPU, and leave it there for tens of milliseconds while
-// another is idle. Giving up that CPU for a moment moves it.
-static void leave_cpu(int cpu) {
-    cpu_set_t allowed;
-    if (cpu < 0 || cpu != current_cpu() || sched_getaffinity(0, sizeof allowed, &allowed)) return;
-    cpu_set_t others = allowed;
-    CPU_CLR(cpu, &others);
-    if (!sched_setaffinity(0, sizeof others, &others))
-        sched_setaffinity(0, sizeof allowed, &allowed);
-}
 #else
 static int current_cpu(void) { return -1; }
-static void leave_cpu(int cpu) { (void)cpu; }
 #endif
 
+// Linux may wake a worker on its waker's CPU, and leave it there for tens of milliseconds while
+// another is idle. It chooses again when the worker wakes from a nap, and the offer stays open.
+static void avoid_offering_cpu(Worker *worker) {
+    int cpu = atomic_load_explicit(&worker->offering_cpu, memory_order_relaxed);
+    if (cpu >= 0 && cpu == current_cpu()) nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+}
+
 static void share(Work work, int index) {
-    work.cpu = current_cpu();
+    int cpu = current_cpu();
     int first = index * FAN_OUT + 1;
     int end = first + FAN_OUT < work.count ? first + FAN_OUT : work.count;
     for (int i = first; i < end; i++) {
         workers[i].work = work;
+        atomic_store_explicit(&workers[i].offering_cpu, cpu, memory_order_relaxed);
         post(&workers[i], OFFERED);
     }
     work.task(work.closure, index);
@@ -131,8 +127,8 @@ static void share(Work work, int index) {
 static void *serve(void *argument) {
     Worker *worker = argument;
     while (atomic_load(&worker->state) != STOPPING) {
+        avoid_offering_cpu(worker);
         if (settle(worker, WORKING)) {
-            leave_cpu(worker->work.cpu);
             share(worker->work, (int)(worker - workers));
             post(worker, IDLE);
         }
@@ -144,6 +140,7 @@ static void *serve(void *argument) {
 static int start(Worker *worker) {
     atomic_init(&worker->state, IDLE);
     atomic_init(&worker->sleepers, 0);
+    atomic_init(&worker->offering_cpu, -1);
     pthread_mutex_init(&worker->mutex, NULL);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
@@ -159,6 +156,7 @@ static int start(Worker *worker) {
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
     int error = pthread_create(&worker->thread, NULL, serve, worker);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!error) kdsl_give_process_cpus(worker->thread);
     return error;
 }
 
@@ -182,7 +180,7 @@ kdsl_status kdsl_pool_run(kdsl_task task, void *closure, int count) {
         return KDSL_OK;
     }
     kdsl_status status = started + 1 < count ? grow(count) : KDSL_OK;
-    if (status == KDSL_OK) share((Work){task, closure, count, -1}, 0);
+    if (status == KDSL_OK) share((Work){task, closure, count}, 0);
     atomic_store_explicit(&taken, false, memory_order_release);
     return status;
 }

@@ -4,41 +4,34 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 // Each is 0 until it is known.
 static atomic_int chosen_threads, default_threads;
 
-// The file's first number, and in `rest` the one after it; 0 for any that is not there.
-static long read_number(const char *path, long *rest) {
-    char line[64] = "", *end;
-    FILE *file = fopen(path, "r");
-    if (file && !fgets(line, sizeof line, file)) line[0] = '\0';
-    if (file) fclose(file);
-    long number = strtol(line, &end, 10);
-    if (rest) *rest = strtol(end, NULL, 10);
-    return number;
-}
+#ifdef CPU_COUNT
+typedef cpu_set_t Cpus[8]; // One set holds 1,024, and a larger machine refuses to fill it.
 
-// How many CPUs' worth of time a Linux container allows, or 0 if there is no limit.
-static long cpu_quota(void) {
-    long period, quota = read_number("/sys/fs/cgroup/cpu.max", &period);
-    if (quota <= 0) {
-        quota = read_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", NULL);
-        period = read_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", NULL);
-    }
-    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : 0;
+// The process's CPUs are those of its first thread, which is what `taskset -p` reads and sets.
+static bool process_cpus(Cpus cpus) { return !sched_getaffinity(getpid(), sizeof(Cpus), cpus); }
+#endif
+
+void kdsl_give_process_cpus(pthread_t thread) {
+    (void)thread;
+#ifdef CPU_COUNT
+    Cpus cpus;
+    if (process_cpus(cpus)) pthread_setaffinity_np(thread, sizeof cpus, cpus);
+#endif
 }
 
 static long usable_cpus(void) {
     long count = sysconf(_SC_NPROCESSORS_ONLN);
 #ifdef CPU_COUNT
-    cpu_set_t set;
-    if (sched_getaffinity(getpid(), sizeof set, &set) == 0) count = CPU_COUNT(&set);
+    Cpus cpus;
+    if (process_cpus(cpus)) count = CPU_COUNT_S(sizeof cpus, cpus);
 #endif
-    long quota = cpu_quota();
+    long quota = kdsl_cpu_quota("");
     return quota > 0 && quota < count ? quota : count;
 }
 

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -139,6 +140,23 @@ static void test_the_lowest_failure_is_reported(void) {
     }
 }
 
+// Like the code of an old object, this never polls.
+static kdsl_status cancel_at_once(void *canceller, int64_t begin, int64_t end) {
+    (void)begin, (void)end;
+    kdsl_cancel(canceller);
+    return KDSL_OK;
+}
+
+static void test_cancelling_between_ranges(void) {
+    kdsl_set_num_threads(3);
+    kdsl_canceller canceller = {0};
+    kdsl_set_canceller(&canceller);
+    EXPECT_ERROR(kdsl_rt_parallel(cancel_at_once, &canceller, 1000, HEAVY), KDSL_ERROR_CANCELLED,
+                 "kdsl: error[cancelled]: the call was cancelled");
+    EXPECT(kdsl_set_canceller(NULL) == &canceller);
+    expect_each_once(1000, HEAVY);
+}
+
 static void nest(int64_t index) {
     (void)index;
     EXPECT(kdsl_rt_threads() == 1);
@@ -172,10 +190,34 @@ static void keep_every_cpu(int64_t index) {
     EXPECT(!sched_getaffinity(0, sizeof own, &own) && CPU_EQUAL(&own, &process_cpus));
 }
 
-static void test_workers(void) {
-    // With more threads than CPUs, some share their caller's and move.
+static void *call_from_one_cpu(void *unused) {
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    EXPECT(!sched_setaffinity(0, sizeof one, &one));
+    meet(12, NULL);
+    return unused;
+}
+
+static atomic_int affinity_changes;
+
+// Stands in for the C library's, to count the calls.
+int sched_setaffinity(pid_t thread, size_t bytes, const cpu_set_t *cpus) {
+    affinity_changes++;
+    return (int)syscall(SYS_sched_setaffinity, thread, bytes, cpus);
+}
+
+static void test_affinity(void) {
+    kdsl_shutdown();
+    pthread_t pinned;
+    EXPECT(!pthread_create(&pinned, NULL, call_from_one_cpu, NULL) && !pthread_join(pinned, NULL));
+    // With more threads than CPUs, some share their caller's.
     EXPECT(!sched_getaffinity(0, sizeof process_cpus, &process_cpus));
+    affinity_changes = 0;
     for (int round = 0; round < 20; round++) meet(12, keep_every_cpu);
+    EXPECT(affinity_changes == 0);
+}
+
+static void test_workers(void) {
     meet(12, nest);
     fesetround(FE_UPWARD);
     meet(3, round_upward);
@@ -263,6 +305,8 @@ int main(void) {
     test_every_iteration_runs_once();
     test_a_slow_thread_is_relieved();
     test_the_lowest_failure_is_reported();
+    test_affinity();
+    test_cancelling_between_ranges();
     test_workers();
     test_many_callers();
     test_the_hosts_parallel_for();

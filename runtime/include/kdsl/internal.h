@@ -7,6 +7,7 @@
 #endif
 
 #include <kdsl/abi.h>
+#include <pthread.h>
 
 #ifdef __GNUC__
 #define KDSL_PRIVATE __attribute__((visibility("hidden")))
@@ -48,6 +49,13 @@ KDSL_PRIVATE kdsl_status kdsl_pool_run(kdsl_task task, void *closure, int count)
 
 /* Stops the workers, unless they are in use. */
 KDSL_PRIVATE void kdsl_pool_stop(void);
+
+/* How many CPUs' worth of time the process's control groups allow, or 0 if there is no limit.
+   `system` is the folder that holds `proc` and `sys`: "", except in tests. */
+KDSL_PRIVATE long kdsl_cpu_quota(const char *system);
+
+/* Lets a new thread run wherever the process may, whichever thread started it. */
+KDSL_PRIVATE void kdsl_give_process_cpus(pthread_t thread);
 
 /* Arranges for the runtime to survive `fork`, and to clean up when its code is unloaded. */
 KDSL_PRIVATE void kdsl_watch_process(void);
