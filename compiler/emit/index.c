@@ -5,6 +5,10 @@
 
 #include <assert.h>
 
+// LLVM takes steeply longer over a loop as the formulas in its bounds and addresses grow. So it is
+// not shown what lies under this many nested atoms, or in a sum of this many terms from one depth.
+enum { OPAQUE_DEPTH = 5, OPAQUE_TERMS = 5 };
+
 void emit_bind(Emitter *emitter, Sym variable, LoopInst *value) {
     map_put(emitter->graph->arena, &emitter->variables, variable, value);
 }
@@ -36,6 +40,8 @@ static LoopInst *evaluate_atom(Emitter *emitter, const Atom *atom, Map *atoms) {
         LoopInst *left = evaluate(emitter, atom->left, atoms);
         value = loop_binary(&emitter->builder, ops[atom->kind], left,
                             evaluate(emitter, atom->right, atoms));
+        if (sym_depth(atom->self) % OPAQUE_DEPTH == 0)
+            value = loop_opaque(&emitter->builder, value);
     }
     map_put(arena, atoms, atom->self, value);
     return value;
@@ -56,7 +62,23 @@ static LoopInst *combine(Emitter *emitter, Op op, LoopInst *so_far, LoopInst *ne
     return so_far ? loop_binary(&emitter->builder, op, so_far, next) : next;
 }
 
-static LoopInst **evaluate_terms(Emitter *emitter, Sym sym, Map *atoms) {
+// Replaces each long run of terms from one depth by its sum, and returns how many terms are left.
+static int fold_runs(Emitter *emitter, LoopInst **terms, int count) {
+    int kept = 0;
+    for (int t = 0, end = 0; t < count; t = end) {
+        while (end < count && order_of(emitter, terms[end]) == order_of(emitter, terms[t])) end++;
+        if (end - t < OPAQUE_TERMS) {
+            while (t < end) terms[kept++] = terms[t++];
+            continue;
+        }
+        LoopInst *sum = NULL;
+        while (t < end) sum = combine(emitter, OP_ADD, sum, terms[t++]);
+        terms[kept++] = loop_opaque(&emitter->builder, sum);
+    }
+    return kept;
+}
+
+static LoopInst **evaluate_terms(Emitter *emitter, Sym sym, Map *atoms, int *count) {
     Arena *arena = emitter->graph->arena;
     LoopInst **terms = NEW_ARRAY(arena, LoopInst *, sym->term_count);
     for (int t = 0; t < sym->term_count; t++) {
@@ -73,12 +95,14 @@ static LoopInst **evaluate_terms(Emitter *emitter, Sym sym, Map *atoms) {
         assert(product);
         insert_in_order(emitter, terms, t, product);
     }
+    *count = fold_runs(emitter, terms, sym->term_count);
     return terms;
 }
 
 static LoopInst *evaluate(Emitter *emitter, Sym sym, Map *atoms) {
-    LoopInst **terms = evaluate_terms(emitter, sym, atoms), *sum = NULL;
-    for (int t = 0; t < sym->term_count; t++) sum = combine(emitter, OP_ADD, sum, terms[t]);
+    int count;
+    LoopInst **terms = evaluate_terms(emitter, sym, atoms, &count), *sum = NULL;
+    for (int t = 0; t < count; t++) sum = combine(emitter, OP_ADD, sum, terms[t]);
     if (sum && !sym->constant) return sum;
     return combine(emitter, OP_ADD, sum, loop_integer(&emitter->builder, (int64_t)sym->constant));
 }
@@ -91,8 +115,9 @@ LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, Loo
                                           : map_get(&emitter->pointers, storage);
     if (!pointer)
         arena_abandon(emitter->graph->arena, "the emitter used storage before allocating it");
-    LoopInst **terms = evaluate_terms(emitter, offset, &(Map){0});
-    for (int t = 0; t < offset->term_count; t++) {
+    int count;
+    LoopInst **terms = evaluate_terms(emitter, offset, &(Map){0}, &count);
+    for (int t = 0; t < count; t++) {
         if (terms[t]->type.lanes == 1)
             pointer = loop_offset(&emitter->builder, pointer, terms[t]);
         else

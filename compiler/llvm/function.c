@@ -457,6 +457,7 @@ static Value translate_value(Translator *t, const LoopInst *inst, Value *operand
     case LOOP_COMPUTE: return primitive_translate(unit, t->target, inst, operands);
     case LOOP_SPLAT: return lanes_splat(unit, operands[0], inst->type.lanes);
     case LOOP_SHUFFLE: return lanes_shuffle(unit, inst, operands);
+    case LOOP_OPAQUE: return LLVMBuildFreeze(unit->builder, operands[0], "");
     case LOOP_PIN: return lanes_pin(unit, t->target, inst, operands[0]);
     case LOOP_ANY:
     case LOOP_FIRST: return lanes_search(unit, inst, operands[0]);

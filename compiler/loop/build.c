@@ -133,6 +133,10 @@ LoopInst *loop_any(LoopBuilder *builder, LoopInst *bools) {
     return PURE(builder, LOOP_ANY, loop_type(DTYPE_BOOL, 1), OPERANDS(bools));
 }
 
+LoopInst *loop_opaque(LoopBuilder *builder, LoopInst *value) {
+    return PURE(builder, LOOP_OPAQUE, value->type, OPERANDS(value));
+}
+
 LoopInst *loop_address(LoopBuilder *builder, LoopInst *pointer) {
     return PURE(builder, LOOP_ADDRESS, loop_type(DTYPE_U64, 1), OPERANDS(pointer));
 }

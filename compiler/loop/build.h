@@ -46,6 +46,7 @@ LoopInst *loop_splat(LoopBuilder *builder, LoopInst *value, int lanes);
 LoopInst *loop_shuffle(LoopBuilder *builder, LoopInst *first, LoopInst *second, int lanes,
                        const int *picks);
 LoopInst *loop_any(LoopBuilder *builder, LoopInst *bools);
+LoopInst *loop_opaque(LoopBuilder *builder, LoopInst *value);
 LoopInst *loop_address(LoopBuilder *builder, LoopInst *pointer);
 LoopInst *loop_offset(LoopBuilder *builder, LoopInst *pointer, LoopInst *bytes);
 LoopInst *loop_advance(LoopBuilder *builder, LoopInst *pointer, int64_t bytes);

@@ -28,6 +28,7 @@ typedef enum LoopOp {
     LOOP_SPLAT,    // The scalar a0 in every lane.
     LOOP_SHUFFLE, // Lane i is lane `picks[i]` of a0 [then a1], or anything for -1. May be a scalar.
     LOOP_PIN,     // a0, computed after the pins before this one and before those after it.
+    LOOP_OPAQUE,  // a0, which the back end takes as it is, however it was computed.
     LOOP_ANY,     // Whether a lane of the bools a0 is true.
     LOOP_FIRST,   // The number of the first such lane as an i64, or of all lanes if there is none.
     LOOP_ADDRESS, // The pointer a0 as a u64.

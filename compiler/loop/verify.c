@@ -10,6 +10,7 @@ static const struct {
     [LOOP_SPLAT] = {1, 1},
     [LOOP_SHUFFLE] = {1, 2},
     [LOOP_PIN] = {1, 1},
+    [LOOP_OPAQUE] = {1, 1},
     [LOOP_ANY] = {1, 1},
     [LOOP_FIRST] = {1, 1},
     [LOOP_ADDRESS] = {1, 1, true},

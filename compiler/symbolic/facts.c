@@ -128,6 +128,35 @@ static Interval solve_for_atom(Fact fact) {
     return range;
 }
 
+static void narrow(Arena *arena, Facts *facts, const Atom *atom, Interval range) {
+    Entry *entry = edit_entry(arena, facts, atom);
+    entry->range = interval_meet(entry->range, range);
+}
+
+// Bounds the factors of the fact's last product, which elimination does poorly: `N * N <= 1024`
+// gives `N <= 32`, and `t < M * N` gives `M >= 1`.
+static void narrow_factors(Arena *arena, Facts *facts) {
+    Sym a = facts->last.sym;
+    const Term *term = &a->terms[a->term_count - 1];
+    if (term->degree < 2 || facts->last.relation == RELATION_NONZERO) return;
+    Sym product = sym_constant(a->table, term->coefficient);
+    for (int i = 0; i < term->degree; i++) product = sym_mul(product, term->factors[i]->self);
+    Int128 rest = sym_range(sym_sub(a, product)).high;
+    for (int i = 0; rest < 0 && i < term->degree; i++)
+        if (sym_range(term->factors[i]->self).low == 0)
+            narrow(arena, facts, term->factors[i], (Interval){1, INTERVAL_INFINITY});
+
+    bool is_power = term->factors[0] == term->factors[term->degree - 1];
+    if (!is_power || term->coefficient > 0 || rest < 0 || rest > INT64_MAX) return;
+    Int128 root = 0;
+    for (Int128 bit = (Int128)1 << 31; bit; bit >>= 1) {
+        Int128 left = rest / -term->coefficient;
+        for (int i = 0; i < term->degree; i++) left /= root + bit;
+        if (left) root += bit;
+    }
+    narrow(arena, facts, term->factors[0], (Interval){-INTERVAL_INFINITY, root});
+}
+
 static const Facts *add_fact(const Facts *before, Fact fact) {
     Sym a = fact.sym;
     if (a->term_count == 0) return before;
@@ -138,10 +167,10 @@ static const Facts *add_fact(const Facts *before, Fact fact) {
     facts->before = before;
     if (a->term_count == 1 && a->terms->degree == 1 && fact.relation != RELATION_NONZERO) {
         const Atom *atom = a->terms->factors[0];
-        Entry *entry = edit_entry(arena, facts, atom);
-        entry->range = interval_meet(entry->range, solve_for_atom(fact));
+        narrow(arena, facts, atom, solve_for_atom(fact));
         if (atom->kind == ATOM_VARIABLE) return facts;
     }
+    narrow_factors(arena, facts);
     file_fact(arena, facts);
     return facts;
 }

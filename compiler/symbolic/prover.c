@@ -15,6 +15,7 @@ enum {
     FUEL = 6000, // Rows derived per question.
     MAX_SPLITS = 8,
     MAX_PRODUCTS = 9,
+    MAX_ORDERED = 3, // The earlier quotients that each is compared with.
     // Facts of doubtful use are all taken at first, and none at last, which leaves room for
     // products and elimination. Their atoms add splits only while there are few.
     FEW_SPLITS = 2,
@@ -177,9 +178,11 @@ static void assume_case(Problem *problem, Split split, bool first) {
 // Quotients by one divisor are in the order of their dividends. Elimination would find that, but
 // too late for it to be multiplied by anything.
 static void order_quotients(Problem *problem, const Atom *atom) {
-    for (int column = 0; problem->atoms[column] != atom; column++) {
+    for (int column = 0, tried = 0; problem->atoms[column] != atom && tried < MAX_ORDERED;
+         column++) {
         const Atom *other = problem->atoms[column];
         if (!other || other->kind != ATOM_DIV || other->right != atom->right) continue;
+        tried++;
         Interval gap = quick_range(problem->facts, sym_sub(atom->left, other->left));
         if (gap.low >= 0) assume(problem, other->self, 0, atom->self);
         if (gap.high <= 0) assume(problem, atom->self, 0, other->self);

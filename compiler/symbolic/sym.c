@@ -7,6 +7,13 @@ enum { MAX_TERMS = 24, MAX_DEGREE = 12, RANGE_ATOMS = 48 };
 // Leaves room to add or negate any two numbers of a polynomial that arithmetic has made.
 #define MAX_COEFFICIENT ((Int128)1 << 120)
 
+// What a traversal found on an atom before it left its own mark.
+typedef struct Mark {
+    struct AtomNode *node;
+    uint64_t walk;
+    Sym rewritten;
+} Mark;
+
 struct SymTable {
     Arena *arena;
     Map polynomials; // By hash, to a chain of `Node`s.
@@ -14,6 +21,8 @@ struct SymTable {
     LIST(Sym) all; // By id.
     int atom_count;
     uint64_t walk_count;
+    int open_walks;
+    LIST(Mark) covered; // By the traversals that run inside others.
 };
 
 typedef struct Node {
@@ -21,6 +30,7 @@ typedef struct Node {
     Interval range;
     int id;
     int newest; // The greatest id among its atoms; their operands have only smaller ones.
+    int depth;
     const struct Node *same_hash;
 } Node;
 
@@ -28,6 +38,7 @@ typedef struct AtomNode {
     Atom atom;
     const Atom *alone; // The factors of the monomial that is just this atom.
     Interval range;
+    int depth;
     uint64_t walk; // The last traversal that came here, and what it made of the atom.
     Sym rewritten;
 } AtomNode;
@@ -81,6 +92,7 @@ static Interval measure(Sym a, Narrowing *narrowing) {
     return sum;
 }
 
+int sym_depth(Sym a) { return node_of(a)->depth; }
 Interval sym_range(Sym a) { return node_of(a)->range; }
 
 Interval sym_range_within(Sym a, Interval (*limit)(const Atom *atom, const void *context),
@@ -116,6 +128,9 @@ static Sym intern(SymTable *table, Int128 constant, int count, const Term *terms
         own[i] = terms[i];
         int id = terms[i].factors[terms[i].degree - 1]->id;
         if (id > node->newest) node->newest = id;
+        for (int f = 0; f < terms[i].degree; f++)
+            if (atom_node(terms[i].factors[f])->depth > node->depth)
+                node->depth = atom_node(terms[i].factors[f])->depth;
     }
     node->range = measure(&node->polynomial, &(Narrowing){0});
     node->same_hash = *slot;
@@ -138,6 +153,10 @@ static Sym atom_new(SymTable *table, Atom atom, Interval range) {
     AtomNode *node = MAKE(table->arena, AtomNode, .atom = atom, .range = range);
     node->atom.id = table->atom_count++;
     node->alone = &node->atom;
+    if (atom.kind != ATOM_VARIABLE) {
+        int left = sym_depth(atom.left), right = sym_depth(atom.right);
+        node->depth = 1 + (left > right ? left : right);
+    }
     node->atom.self = intern(table, 0, 1, &(Term){1, 1, &node->alone});
     return node->atom.self;
 }
@@ -389,14 +408,39 @@ const Atom *sym_atom(Sym a) {
 }
 
 // A traversal marks the atoms that it has seen, because operands are shared and a tree walk could
-// take exponential time. It skips polynomials that have no atom from number `oldest` on.
+// take exponential time. One that a callback starts puts back the marks that it covered. It skips
+// polynomials that have no atom from number `oldest` on.
 typedef struct Walk {
     uint64_t mark;
     int oldest;
     void (*visit)(const Atom *atom, void *context);
     Sym (*replace)(const Atom *atom, void *context);
     void *context;
+    int covered_before;
 } Walk;
+
+static void walk_start(SymTable *table, Walk *walk) {
+    walk->mark = ++table->walk_count;
+    walk->covered_before = table->covered.count;
+    table->open_walks++;
+}
+
+static void walk_mark(const Walk *walk, const Atom *atom) {
+    SymTable *table = atom->self->table;
+    AtomNode *node = atom_node(atom);
+    if (table->open_walks > 1)
+        LIST_PUSH(table->arena, table->covered, (Mark){node, node->walk, node->rewritten});
+    node->walk = walk->mark;
+}
+
+static void walk_finish(SymTable *table, const Walk *walk) {
+    table->open_walks--;
+    while (table->covered.count > walk->covered_before) {
+        Mark mark = table->covered.items[--table->covered.count];
+        mark.node->walk = mark.walk;
+        mark.node->rewritten = mark.rewritten;
+    }
+}
 
 static void walk_visit(const Walk *walk, Sym a) {
     if (node_of(a)->newest < walk->oldest) return;
@@ -404,7 +448,7 @@ static void walk_visit(const Walk *walk, Sym a) {
         for (int i = 0; i < term->degree; i++) {
             const Atom *atom = term->factors[i];
             if (atom_node(atom)->walk == walk->mark) continue;
-            atom_node(atom)->walk = walk->mark;
+            walk_mark(walk, atom);
             if (atom->kind != ATOM_VARIABLE) {
                 walk_visit(walk, atom->left);
                 walk_visit(walk, atom->right);
@@ -415,15 +459,21 @@ static void walk_visit(const Walk *walk, Sym a) {
 }
 
 void sym_visit(Sym a, void (*visit)(const Atom *atom, void *context), void *context) {
-    walk_visit(&(Walk){++a->table->walk_count, .visit = visit, .context = context}, a);
+    Walk walk = {.visit = visit, .context = context};
+    walk_start(a->table, &walk);
+    walk_visit(&walk, a);
+    walk_finish(a->table, &walk);
 }
 
 bool sym_mentions(Sym a, Sym atom) {
     const Atom *sought = sym_atom(atom);
     if (!sought) return false;
-    Walk walk = {++a->table->walk_count, .oldest = sought->id};
+    Walk walk = {.oldest = sought->id};
+    walk_start(a->table, &walk);
     walk_visit(&walk, a);
-    return atom_node(sought)->walk == walk.mark;
+    bool found = atom_node(sought)->walk == walk.mark;
+    walk_finish(a->table, &walk);
+    return found;
 }
 
 static Sym walk_rewrite(const Walk *walk, Sym a);
@@ -436,7 +486,7 @@ static Sym rewrite_atom(const Walk *walk, const Atom *atom) {
         Sym left = walk_rewrite(walk, atom->left), right = walk_rewrite(walk, atom->right);
         if (left != atom->left || right != atom->right) result = sym_apply(atom->kind, left, right);
     }
-    node->walk = walk->mark;
+    walk_mark(walk, atom);
     node->rewritten = result ? result : atom->self;
     return node->rewritten;
 }
@@ -458,8 +508,15 @@ static Sym walk_rewrite(const Walk *walk, Sym a) {
     return sum;
 }
 
+static Sym rewrite_all(Walk walk, Sym a) {
+    walk_start(a->table, &walk);
+    Sym result = walk_rewrite(&walk, a);
+    walk_finish(a->table, &walk);
+    return result;
+}
+
 Sym sym_rewrite(Sym a, Sym (*replace)(const Atom *atom, void *context), void *context) {
-    return walk_rewrite(&(Walk){++a->table->walk_count, .replace = replace, .context = context}, a);
+    return rewrite_all((Walk){.replace = replace, .context = context}, a);
 }
 
 static Sym find_replacement(const Atom *atom, void *map) { return map_get(map, atom); }
@@ -479,11 +536,12 @@ static Sym look_up(const Atom *atom, void *context) {
 }
 
 Sym sym_substitute(Sym a, int count, const Sym *from, const Sym *to) {
-    Walk walk = {++a->table->walk_count, .oldest = a->table->atom_count, .replace = look_up,
+    Walk walk = {.oldest = a->table->atom_count,
+                 .replace = look_up,
                  .context = &(Substitution){count, from, to}};
     for (int i = 0; i < count; i++)
         if (node_of(from[i])->newest < walk.oldest) walk.oldest = node_of(from[i])->newest;
-    return walk_rewrite(&walk, a);
+    return rewrite_all(walk, a);
 }
 
 Sym sym_coefficient(Sym a, Sym variable) {

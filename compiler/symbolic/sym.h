@@ -75,6 +75,8 @@ bool sym_is(Sym a, int64_t value);
 // The atom that `a` consists of, or NULL.
 const Atom *sym_atom(Sym a);
 
+// How deeply its atoms nest: 0 for a polynomial of variables.
+int sym_depth(Sym a);
 // The values that `a` can take, by the ranges of its variables alone. Takes constant time.
 Interval sym_range(Sym a);
 // The same, with the range of each atom narrowed to what `limit` returns for it. Only the first few

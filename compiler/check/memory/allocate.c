@@ -6,6 +6,9 @@
 // A larger bound comes from the range of an integer type, not from anything the program says.
 #define REAL_BOUND_LIMIT ((int64_t)1 << 30)
 
+// Besides all of an allocation's extents, the prover is asked about the product of each few.
+enum { GROUP_LIMIT = 3 };
+
 bool region_is_partitioned(const Region *region) {
     return region && memory_info(region->memory)->partitioned;
 }
@@ -38,12 +41,18 @@ bool allocate_options(Checker *c, const Value *buffer, const Value *name, const 
 typedef struct Measure {
     int leading;
     int64_t extents[RANK_LIMIT], counts[RANK_LIMIT];
+    int64_t bounds[RANK_LIMIT]; // Of the whole extents.
+    // What holds if the allocation has any elements, and so takes any bytes. Only then does
+    // `M * N <= 1024` say anything of `N`.
+    const Facts *filled;
 } Measure;
 
-static int64_t upper_bound(Checker *c, Sym extent) {
-    Int128 high = prove_bounds(c->builder.facts, extent).high;
+static int64_t bound_given(const Facts *facts, Sym extent) {
+    Int128 high = prove_bounds(facts, extent).high;
     return high < 0 ? 0 : high > SIZE_LIMIT ? SIZE_LIMIT : (int64_t)high;
 }
+
+static int64_t upper_bound(Checker *c, Sym extent) { return bound_given(c->builder.facts, extent); }
 
 static int64_t capacity_of(const Checker *c, const Region *region) {
     return memories_capacity(c->memories, region->memory);
@@ -79,20 +88,41 @@ static void report_unbounded(Checker *c, const Request *request, int axis) {
                     text);
 }
 
+static void bound_extents(Checker *c, const Request *request, Measure *result) {
+    const Shape *shape = &request->shape;
+    result->filled = c->builder.facts;
+    for (int axis = 0; axis < shape->rank; axis++)
+        result->filled =
+            facts_add_le(result->filled, sym_constant(c->syms, 1), shape->extents[axis]);
+    bool is_huge_if_empty = false;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t *bound = &result->bounds[axis];
+        *bound = upper_bound(c, shape->extents[axis]);
+        if (*bound < REAL_BOUND_LIMIT) continue;
+        *bound = bound_given(result->filled, shape->extents[axis]);
+        if (*bound >= REAL_BOUND_LIMIT)
+            *bound = bound_given(result->filled, shape_size(c->syms, shape));
+        is_huge_if_empty |= *bound < REAL_BOUND_LIMIT;
+    }
+    if (is_huge_if_empty) require_size(c, shape, request->dtype, ERROR_MEMORY);
+}
+
 static bool measure(Checker *c, const Request *request, Measure *result) {
     const Shape *shape = &request->shape;
     bool is_grid = request->tile_rank > 0;
     result->leading = is_grid ? shape->rank - request->tile_rank : 0;
-    if (region_is_partitioned(request->region) && shape->rank > 0) {
+    bound_extents(c, request, result);
+    if (region_is_partitioned(request->region) && shape->rank > 0 &&
+        result->bounds[result->leading] > PARTITION_LIMIT) {
         Sym extent = shape->extents[result->leading];
-        if (is_grid && upper_bound(c, extent) >= request->tile[0])
+        if (is_grid && result->bounds[result->leading] >= request->tile[0])
             extent = sym_constant(c->syms, request->tile[0]);
         if (!allocate_check_partitions(
                 c, extent, is_grid ? "a tile's partition extent" : "the partition extent"))
             return false;
     }
     for (int axis = 0; axis < shape->rank; axis++) {
-        int64_t bound = upper_bound(c, shape->extents[axis]);
+        int64_t bound = result->bounds[axis];
         if (bound >= REAL_BOUND_LIMIT && bound > capacity_of(c, request->region) &&
             !sym_is_constant(shape->extents[axis], NULL)) {
             report_unbounded(c, request, axis);
@@ -113,18 +143,61 @@ static int64_t multiply(int64_t a, int64_t b) {
     return product > SIZE_LIMIT ? SIZE_LIMIT : (int64_t)product;
 }
 
+// The factors of an allocation's size that vary at run time, and a bound on each.
+typedef struct Factors {
+    int count;
+    Sym syms[RANK_LIMIT];
+    int64_t bounds[RANK_LIMIT];
+} Factors;
+
+// The least bound on the product that comes from cutting the factors into groups in any way, since
+// the program may have bounded a group as a whole.
+static int64_t bound_product(Checker *c, const Facts *facts, const Factors *factors) {
+    int64_t best[1 << RANK_LIMIT] = {1};
+    unsigned all = (1U << factors->count) - 1;
+    for (unsigned set = 1; set <= all; set++) {
+        Sym product = sym_constant(c->syms, 1);
+        for (int i = 0; i < factors->count; i++)
+            if (set >> i & 1) product = sym_mul(product, factors->syms[i]);
+        int members = __builtin_popcount(set);
+        best[set] = members == 1                           ? factors->bounds[__builtin_ctz(set)]
+                    : members <= GROUP_LIMIT || set == all ? bound_given(facts, product)
+                                                           : SIZE_LIMIT;
+        for (unsigned part = (set - 1) & set; part; part = (part - 1) & set)
+            if (multiply(best[part], best[set ^ part]) < best[set])
+                best[set] = multiply(best[part], best[set ^ part]);
+    }
+    return best[all];
+}
+
 static bool count_bytes(Checker *c, const Request *request, const Measure *measured,
                         Allocation *allocation) {
     bool partitioned = region_is_partitioned(request->region);
     allocation->partitions = 1;
     allocation->bytes = dtype_bytes(request->dtype);
+    Factors factors = {0};
     for (int axis = 0; axis < request->shape.rank; axis++) {
-        allocation->bytes = multiply(allocation->bytes, measured->counts[axis]);
-        if (partitioned && axis == measured->leading)
-            allocation->partitions = (int)measured->extents[axis];
-        else
-            allocation->bytes = multiply(allocation->bytes, measured->extents[axis]);
+        bool across = partitioned && axis == measured->leading;
+        if (across) allocation->partitions = (int)measured->extents[axis];
+        Sym factor = request->shape.extents[axis];
+        int64_t bound = measured->bounds[axis];
+        if (request->tile_rank && axis >= measured->leading) {
+            // Each tile has a slot of the full size.
+            if (!across) allocation->bytes = multiply(allocation->bytes, measured->extents[axis]);
+            Sym tile = sym_constant(c->syms, request->tile[axis - measured->leading]);
+            factor = sym_ceil_div(factor, tile);
+            bound = measured->counts[axis];
+        } else if (across) {
+            factor = sym_constant(c->syms, bound = measured->counts[axis]);
+        }
+        if (factor->term_count) {
+            factors.syms[factors.count] = factor;
+            factors.bounds[factors.count++] = bound;
+        } else {
+            allocation->bytes = multiply(allocation->bytes, bound);
+        }
     }
+    allocation->bytes = multiply(allocation->bytes, bound_product(c, measured->filled, &factors));
     if (allocation->bytes < SIZE_LIMIT) return true;
     REPORT(c, CAPACITY, "`%s%s` takes 2**47 bytes or more, but `%s` holds %" PRId64,
            dtype_name(request->dtype), shape_format(c->arena, &request->shape),
@@ -133,13 +206,13 @@ static bool count_bytes(Checker *c, const Request *request, const Measure *measu
 }
 
 // "f32[128, 512]", with each run-time extent as its bound.
-static const char *describe_contents(Checker *c, const Request *request) {
+static const char *describe_contents(Checker *c, const Request *request, const Measure *measured) {
     Text text = {.arena = c->arena};
     text_print(&text, "%s[", dtype_name(request->dtype));
     for (int axis = 0; axis < request->shape.rank; axis++) {
         Sym extent = request->shape.extents[axis];
         text_print(&text, "%s%s%" PRId64, axis ? ", " : "",
-                   sym_is_constant(extent, NULL) ? "" : "<=", upper_bound(c, extent));
+                   sym_is_constant(extent, NULL) ? "" : "<=", measured->bounds[axis]);
     }
     text_print(&text, "]");
     for (int axis = 0; axis < request->tile_rank; axis++)
@@ -267,7 +340,7 @@ const Value *allocate_request(Checker *c, const Request *request) {
         if (!measure(c, request, &measured) || !count_bytes(c, request, &measured, allocation))
             return NULL;
         if (request->address && !place_by_hand(c, request, allocation)) return NULL;
-        allocation->contents = describe_contents(c, request);
+        allocation->contents = describe_contents(c, request, &measured);
     } else if (request->address) {
         diagnostic_help(REPORT(c, ADDRESS, "an allocation in `hbm` cannot have an `address`"),
                         "choose an on-chip region, as in `buffer=sbuf`");

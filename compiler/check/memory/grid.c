@@ -219,6 +219,7 @@ static bool slice_axis(Checker *c, GridAxis *axis, const Value *slice, const cha
     range.step =
         sym_min(range.step, sym_constant(c->syms, SIZE_LIMIT / (axis->tile * axis->block) + 1));
     select_cells(axis, range);
+    axis->elements = integer_shallow(c, axis->elements);
     return true;
 }
 

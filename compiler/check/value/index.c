@@ -66,7 +66,7 @@ bool index_range(Checker *c, const Value *slice, Sym extent, const char *what, R
         return false;
     Sym stride = descends ? sym_mul_int(step, -1) : step;
     Sym length = require_settle(sym_sub(high, low), 0);
-    *range = (Range){start, step, integer_count_steps(c, length, stride)};
+    *range = (Range){start, step, integer_shallow(c, integer_count_steps(c, length, stride))};
     return true;
 }
 

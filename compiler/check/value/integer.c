@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+enum { DEPTH_LIMIT = 12, NAME_LIMIT = 24 };
+
 static Interval dtype_bounds(DType dtype) {
     return (Interval){constant_lowest(dtype).integer, constant_highest(dtype).integer};
 }
@@ -109,6 +111,37 @@ Sym integer_variable(Checker *c, const Value *value) {
     return sym;
 }
 
+// Where `Checker.remembered` keeps the result of an operation, and the block that worked it out.
+typedef struct Remembered {
+    Sym result;
+    const Block *block;
+} Remembered;
+
+static Remembered *remembered(Checker *c, const Formula *formula, Sym a, Sym b) {
+    const uintptr_t key[] = {formula->op, formula->round_up, (uintptr_t)a, (uintptr_t)b};
+    void **slot = map_slot(c->arena, &c->remembered, key, sizeof key);
+    if (!*slot) *slot = NEW(c->arena, Remembered);
+    return *slot;
+}
+
+static bool is_open(const Checker *c, const Block *block) {
+    const Block *open = c->builder.block;
+    while (open && open != block) open = open->owner ? open->owner->block : NULL;
+    return open || block == c->builder.function->entry;
+}
+
+Sym integer_shallow(Checker *c, Sym sym) {
+    if (sym_depth(sym) <= DEPTH_LIMIT || c->in_entry) return sym;
+    Remembered *earlier = remembered(c, &(Formula){.op = OP_BIND}, sym, NULL);
+    if (!earlier->result || !is_open(c, earlier->block)) {
+        const char *name = arena_format(c->arena, "(%.*s...)", NAME_LIMIT, sym_format(sym));
+        *earlier = (Remembered){bind_variable(&c->builder, build_sym(&c->builder, sym), name),
+                                c->builder.block};
+        c->builder.facts = facts_add_eq(c->builder.facts, earlier->result, sym);
+    }
+    return earlier->result;
+}
+
 static bool may_wrap(Op op) { return op == OP_ADD || op == OP_SUB || op == OP_MUL; }
 static bool divides(Op op) { return op == OP_FLOOR_DIV || op == OP_MOD; }
 
@@ -154,6 +187,7 @@ const Value *integer_symbolic(Checker *c, const Formula *formula, DType dtype) {
     Sym a = integer_known(c, plain.left), b = integer_known(c, plain.right);
     Sym sym = a && b ? combine(c, &plain, a, b) : NULL;
     if (!sym || (may_wrap(plain.op) && !integer_fits(c, sym, dtype))) return NULL;
+    sym = integer_shallow(c, sym);
     Inst *inst = build_convert(&c->builder, build_sym(&c->builder, sym), dtype);
     return VALUE(c, COMPUTED, .inst = inst, .sym = sym);
 }
@@ -162,8 +196,19 @@ static int formula_size(const Value *value) {
     return value->kind == VALUE_COMPUTED && value->formula ? value->formula->size : 0;
 }
 
+// `t & 7` is `t % 8`. Only an exact `t` is taken so, since what is masked may wrap on purpose.
+static Formula unmask(Checker *c, const Formula *formula) {
+    if (formula->op != OP_AND || !integer_known(c, formula->left)) return *formula;
+    Sym right = integer_known(c, formula->right);
+    int64_t mask = -1;
+    if (right) sym_is_constant(right, &mask);
+    if (mask <= 0 || mask >= SIZE_LIMIT || (mask & (mask + 1))) return *formula;
+    const Value *modulus = value_constant(c, constant_integer(mask + 1));
+    return (Formula){.op = OP_MOD, .left = formula->left, .right = modulus};
+}
+
 const Formula *integer_formula(Checker *c, const Formula *formula, DType dtype) {
-    Formula plain = *formula;
+    Formula plain = unmask(c, formula);
     if (!normalize(c, &plain) || !value_is_integer(c, plain.left) ||
         !value_is_integer(c, plain.right))
         return NULL;
@@ -171,25 +216,6 @@ const Formula *integer_formula(Checker *c, const Formula *formula, DType dtype) 
     if (dtype == DTYPE_U64 && !may_wrap(plain.op)) return NULL;
     plain.size = 1 + formula_size(plain.left) + formula_size(plain.right);
     return arena_copy(c->arena, &plain, sizeof plain);
-}
-
-// Where `Checker.remembered` keeps the result of an operation, and the block that worked it out.
-typedef struct Remembered {
-    Sym result;
-    const Block *block;
-} Remembered;
-
-static Remembered *remembered(Checker *c, const Formula *formula, Sym a, Sym b) {
-    const uintptr_t key[] = {formula->op, formula->round_up, (uintptr_t)a, (uintptr_t)b};
-    void **slot = map_slot(c->arena, &c->remembered, key, sizeof key);
-    if (!*slot) *slot = NEW(c->arena, Remembered);
-    return *slot;
-}
-
-static bool is_open(const Checker *c, const Block *block) {
-    const Block *open = c->builder.block;
-    while (open && open != block) open = open->owner ? open->owner->block : NULL;
-    return open || block == c->builder.function->entry;
 }
 
 // How an integer is being used, and what lies between that use and the part of it at hand.
@@ -283,8 +309,9 @@ static Sym exact(Checker *c, const Value *value, Use use) {
     }
     use.reduced |= formula->op == OP_MOD || (formula->shifts && divides(formula->op));
     Sym a = exact(c, formula->left, use), b = a ? exact(c, formula->right, use) : NULL;
-    sym = b ? combine_checked(c, value, formula, a, b, use) : NULL;
-    return sym && use.named && !check_narrow(c, sym, dtype, use) ? NULL : sym;
+    if (!b) return NULL;
+    sym = integer_shallow(c, combine_checked(c, value, formula, a, b, use));
+    return use.named && !check_narrow(c, sym, dtype, use) ? NULL : sym;
 }
 
 Sym integer_exact(Checker *c, const Value *value, const char *what, ErrorClass error) {
