@@ -30,3 +30,30 @@ typedef LIST(Conflict) Conflicts;
 // iteration writes what another touches. Jumps, checks and the order of printed lines are left for
 // the caller to consider.
 Conflicts analysis_conflicts(Independence *independence, const Inst *loop);
+
+// `t = op(t, term)`, where `t` is what `write`, a `store` or a `scatter`, writes.
+typedef struct Update {
+    Inst *write;
+    Op op;
+    Inst *term; // In the dtype that `op` is computed in.
+    // From the value that is written down to the `load` of `t`. Nothing else uses them. A `scatter`
+    // that combines has none.
+    LIST(Inst *) steps;
+} Update;
+
+// What a loop does to one storage from outside it. If every access is an update of one kind, their
+// order does not matter, but for rounding.
+typedef struct Accumulation {
+    Op combine; // add (for `sub` too), mul, or, and, maximum or minimum.
+    LIST(Update) updates;
+    // Otherwise, the first access that is something else, and a sentence on how.
+    const Inst *spoiler;
+    const char *why;
+} Accumulation;
+
+typedef struct Accumulations {
+    Map by_storage; // An `Accumulation` for each storage from outside that the loop writes.
+    bool any;       // Whether one of them has no spoiler.
+} Accumulations;
+
+Accumulations analysis_accumulations(Independence *independence, const Inst *loop);

@@ -8,6 +8,7 @@
 // Here `y[2 * v]` is never `y[2 * (v + distance)]` or the element after it, nor the other way
 // round.
 #include "analysis/analysis.h"
+#include "analysis/digits.h"
 #include "analysis/twins.h"
 
 // With more accesses than this, a box around them all is tried before each pair.
@@ -141,13 +142,18 @@ static void describe_later(Survey *survey, Access *access) {
     access->later = (Touch){view_rewrite(access->earlier.view, &survey->later), facts};
 }
 
+// Whether one iteration's flat index, cut up by `//` and `%`, names other elements than another's.
+static bool digits_differ(Survey *survey, const Facts *facts, Touch first, Touch second) {
+    const View *own = digits_restate(first.facts, first.view);
+    const View *other = digits_restate(second.facts, second.view);
+    return digits_disjoint(facts, own, view_rewrite(other, &survey->later), &survey->later);
+}
+
 static bool may_meet(Survey *survey, const Access *first, Access *second) {
     describe_later(survey, second);
     const Facts *facts = facts_join(survey->arena, first->earlier.facts, second->later.facts);
-    // However intricate a selection is, it lies within what it was selected from.
-    for (const View *a = first->earlier.view; a; a = a->parent)
-        for (const View *b = second->later.view; b; b = b->parent)
-            if (view_disjoint(facts, a, b)) return false;
+    if (view_nest_disjoint(facts, first->earlier.view, second->later.view)) return false;
+    if (digits_differ(survey, facts, first->earlier, second->earlier)) return false;
     // No two iterations may get this far, as under `if i == 0`.
     Sym index = later_index(survey);
     return !prove_impossible(facts, 1, &index);

@@ -1,4 +1,5 @@
-// The race check: an error for each conflict between the iterations of a `parallel for`.
+// The race check: an error for each conflict between the iterations of a `parallel for`, unless
+// they only accumulate.
 #include "analysis/rules.h"
 
 #include <string.h>
@@ -10,7 +11,9 @@ typedef struct Races {
     Map reported; // Writes, so that nested loops report each once.
 } Races;
 
-static void report(Races *races, const Inst *loop, const Inst *write, const Inst *other) {
+static void report(Races *races, const Inst *loop, Conflict conflict,
+                   const Accumulation *accumulation) {
+    const Inst *write = conflict.write, *other = conflict.other;
     if (map_get(&races->reported, write)) return;
     map_put(races->arena, &races->reported, write, write);
     const char *name = analysis_describe(races->arena, write->view->frame->storage);
@@ -27,13 +30,22 @@ static void report(Races *races, const Inst *loop, const Inst *write, const Inst
                     "give each iteration its own part along one axis, such as `[%s]` or "
                     "`[%s * T : (%s + 1) * T]`, or use a plain `for`",
                     index, index, index);
+    source = span_text(races->arena, accumulation->spoiler->span);
+    diagnostic_help(error, "%s is not an accumulation, because `%.*s` %s", name,
+                    (int)strcspn(source, "\n"), source, accumulation->why);
 }
 
 static void check_loop(Inst *loop, void *context) {
     Races *races = context;
     if (loop->op != OP_FOR || !loop->parallel) return;
     Conflicts conflicts = analysis_conflicts(&races->independence, loop);
-    LIST_EACH (conflict, conflicts) report(races, loop, conflict->write, conflict->other);
+    if (conflicts.count == 0) return;
+    Accumulations accumulations = analysis_accumulations(&races->independence, loop);
+    LIST_EACH (conflict, conflicts) {
+        const Accumulation *accumulation =
+            map_get(&accumulations.by_storage, conflict->write->view->frame->storage);
+        if (accumulation->spoiler) report(races, loop, *conflict, accumulation);
+    }
 }
 
 void analysis_races(Arena *arena, Diagnostics *diagnostics, const Function *kernel) {

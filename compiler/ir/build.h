@@ -67,3 +67,7 @@ Inst *build_for(Builder *builder, const char *name, Sym count, bool parallel);
 Inst *build_loop(Builder *builder);
 Inst *build_if(Builder *builder, Inst *condition);
 Inst *build_jump(Builder *builder, Op op); // break, continue
+
+// Copies the body of a `for`, with its variable replaced by `index`, and with variables and storage
+// of its own. `copies` is filled in, from each instruction to its copy.
+void build_iteration(Builder *builder, const Inst *loop, Sym index, Map *copies);

@@ -52,7 +52,8 @@ typedef struct PrintItem {
 //              texts[1], a2, ..., where the operands are real scalars other than f16 and bf16.
 //   print      Prints `items` as one line, with spaces between.
 //   for        Runs `body` with the variable `sym` at 0, 1, ..., `count` - 1. `count` may be
-//              negative. If `parallel`, iterations are independent.
+//              negative. If `parallel`, iterations are independent; until `transform_accumulate`
+//              they may also accumulate into the same storage.
 //   loop       Runs `body` until a `break`.
 //   if         Runs `body` if the bool scalar a0 holds, else `otherwise`.
 //   break, continue  Of the innermost `for` or `loop`. Each ends its block.

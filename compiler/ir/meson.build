@@ -2,6 +2,7 @@ compiler_sources += files(
   'build.c',
   'clone.c',
   'constant.c',
+  'copy.c',
   'dtype.c',
   'key.c',
   'op.c',

@@ -181,6 +181,13 @@ bool view_disjoint(const Facts *facts, const View *a, const View *b) {
     return false;
 }
 
+bool view_nest_disjoint(const Facts *facts, const View *a, const View *b) {
+    for (; a; a = a->parent)
+        for (const View *other = b; other; other = other->parent)
+            if (view_disjoint(facts, a, other)) return true;
+    return false;
+}
+
 static bool run_inside(const Facts *facts, Run inner, Run outer) {
     Sym low = inner.start, high = inner.start;
     extend(facts, inner.step, inner.count, &low, &high);

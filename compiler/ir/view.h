@@ -102,5 +102,7 @@ bool frame_equal(const Frame *a, const Frame *b);
 bool view_equal(const View *a, const View *b);
 // Whether two views provably share no byte.
 bool view_disjoint(const Facts *facts, const View *a, const View *b);
+// The same, but it also tries what each was selected from, however intricate the selection is.
+bool view_nest_disjoint(const Facts *facts, const View *a, const View *b);
 // Whether each element of `inner` is provably one of `outer`. If so, `map` reindexes `outer` to it.
 bool view_covers(const Facts *facts, const View *outer, const View *inner, IndexMap *map);

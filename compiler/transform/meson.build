@@ -1,4 +1,6 @@
 compiler_sources += files(
+  'accumulate.c',
+  'accumulate_chunks.c',
   'expand.c',
   'expand_cleanup.c',
   'expand_complex.c',
