@@ -7,6 +7,8 @@ dependencies:
   - numpy
   - openblas
   - sleef
+  - numba
+  - ispc
   - matplotlib-base
   - pip
   - pip:

@@ -4,36 +4,11 @@ import ctypes
 import functools
 import json
 import sys
-import time
 
 import contenders
 import torch
+from timing import race
 from workloads import GROUPS, HUGE
-
-ROUNDS = 12
-TURN_SECONDS = 0.04
-BATCH_SECONDS = 0.0005
-
-
-def take_turn(call):
-    """The best time of one call in a short burst, once the last contender's threads are asleep."""
-    time.sleep(0.01)
-    start = time.perf_counter()
-    call()
-    batch = max(1, int(BATCH_SECONDS / (time.perf_counter() - start)))
-    best = float("inf")
-    while best == float("inf") or time.perf_counter() - start < TURN_SECONDS:
-        before = time.perf_counter()
-        for _ in range(batch):
-            call()
-        best = min(best, (time.perf_counter() - before) / batch)
-    return best
-
-
-def race(calls):
-    """Gives the calls turns, round after round, so that noise falls on all alike."""
-    rounds = [{name: take_turn(call) for name, call in calls.items()} for _ in range(ROUNDS)]
-    return {name: min(times[name] for times in rounds) for name in calls}
 
 
 def widened(tensor):
@@ -98,12 +73,13 @@ def measure(workload, names):
 
 def main(output, pattern, names):
     rows = []
+    names = [name for name in contenders.CONTENDERS if not names or name in names.split(",")]
     for group, workloads in GROUPS.items():
         for workload in workloads:
             if not any(word in f"{group} {workload.name}" for word in pattern.split("|")):
                 continue
             print(f"  {workload.name:38}", end="", flush=True)
-            row = measure(workload, names.split(",") if names else contenders.CONTENDERS)
+            row = measure(workload, names)
             times = "  ".join(f"{name} {time * 1e6:.0f}" for name, time in row["times"].items())
             print(f"{times}  limit {row['limit'] * 1e6:.0f} us", flush=True)
             rows.append(row | {"group": group, "name": workload.name, "flops": workload.flops})

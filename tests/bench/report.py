@@ -2,15 +2,13 @@
 
 import statistics
 
-import matplotlib
-from matplotlib.figure import Figure
-
 TITLES = {
     "fused": "Fused kernels",
     "products": "Products",
     "memory": "Memory",
     "backward": "Gradients",
 }
+PROGRAM_CONTENDERS = ("kdsl", "baseline", "Numba", "C", "ISPC")
 
 
 def duration(seconds):
@@ -79,8 +77,70 @@ def limits(results):
     )
 
 
-def tables(results, overheads):
-    text = "".join(group_table(results, group) for group in TITLES) + limits(results)
+def speedups(rows, peer):
+    """For each program that both ran, how many times faster kdsl is than the peer."""
+    pairs = {row["name"]: row["times"] for row in rows if {"kdsl", peer} <= row["times"].keys()}
+    return {name: times[peer] / times["kdsl"] for name, times in pairs.items()}
+
+
+def programs_table(threads, rows):
+    names = [name for name in PROGRAM_CONTENDERS if any(name in row["times"] for row in rows)]
+    ratios = {name: found for name in names if name != "kdsl" and (found := speedups(rows, name))}
+    lines = [
+        [
+            row["name"],
+            *(duration(row["times"][name]) if name in row["times"] else "" for name in names),
+            *(f"{of[row['name']]:.2f}x" if row["name"] in of else "" for of in ratios.values()),
+        ]
+        for row in rows
+    ]
+    means = [f"**{statistics.geometric_mean(of.values()):.2f}x**" for of in ratios.values()]
+    lines.append(["**Geometric mean**", *[""] * len(names), *means])
+    header = ["Program", *names, *(f"Against {name}" for name in ratios)]
+    return f"### Programs, {threads_label(threads)}\n\n{table(header, lines)}\n"
+
+
+def loop_tolls(rows):
+    """For each program in two forms, the time of its loops over that of its whole tensors."""
+    own = {row["name"]: row["times"]["kdsl"] for row in rows if "kdsl" in row["times"]}
+    stems = [name.removesuffix("_loops") for name in own if name.endswith("_loops")]
+    return {stem: own[f"{stem}_loops"] / own[f"{stem}_tensors"] for stem in stems}
+
+
+def goal_cells(ratios, kind, goal):
+    """The mean, least or greatest of some ratios, and how it stands to its goal."""
+    if kind == "mean":
+        mean = statistics.geometric_mean(ratios.values())
+        return [f"{mean:.2f}x", f"{goal}x or more", "met" if mean >= goal else "MISSED"]
+    sign, side = (1, "more") if kind == "least" else (-1, "less")
+    worst = min(ratios, key=lambda name: sign * ratios[name])
+    misses = sum(sign * ratio < sign * goal for ratio in ratios.values())
+    verdict = f"MISSED by {misses} of {len(ratios)}" if misses else "met"
+    return [f"{ratios[worst]:.2f}x ({worst})", f"{goal}x or {side}", verdict]
+
+
+def programs_goals(results):
+    lines = [
+        [what, str(threads), *goal_cells(ratios, kind, goal)]
+        for threads, rows in results.items()
+        for what, ratios, kind, goal in (
+            ("Against Numba, geometric mean", speedups(rows, "Numba"), "mean", 3),
+            ("Against Numba, the worst", speedups(rows, "Numba"), "least", 0.95),
+            ("Against ISPC, geometric mean", speedups(rows, "ISPC"), "mean", 1),
+            ("Time of loops over whole tensors, the worst", loop_tolls(rows), "greatest", 1.25),
+        )
+        if ratios
+    ]
+    header = ["What", "Threads", "Measured", "Goal", ""]
+    return f"### The programs' goals\n\n{table(header, lines)}\n" if lines else ""
+
+
+def tables(results, programs, overheads):
+    text = "".join(group_table(results, group) for group in TITLES)
+    text += "".join(programs_table(threads, rows) for threads, rows in programs.items() if rows)
+    text += programs_goals(programs)
+    if any(results.values()):
+        text += limits(results)
     if overheads:
         lines = [[name, duration(time)] for name, time in overheads.items()]
         text += f"### Overheads\n\n{table(['What', 'Time'], lines)}"
@@ -89,10 +149,12 @@ def tables(results, overheads):
 
 def chart(results, path):
     """One bar for each workload and thread count: how many times faster than the fastest peer."""
+    import matplotlib.figure  # It takes as long to load as a program does to time.
+
     races = {threads: [row for row in rows if is_race(row)] for threads, rows in results.items()}
     names = [row["name"] for row in next(iter(races.values()))]
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "kdsl", "font.size": 9})
-    figure = Figure(figsize=(8, 0.9 + 0.24 * len(names)), layout="constrained")
+    figure = matplotlib.figure.Figure(figsize=(8, 0.9 + 0.24 * len(names)), layout="constrained")
     axes = figure.subplots()
     height = 0.8 / len(races)
     for number, (threads, rows) in enumerate(races.items()):

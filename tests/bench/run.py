@@ -18,12 +18,13 @@ HERE = Path(__file__).parent
 def run_script(script, arguments, threads, options):
     """Runs a script where every contender sees `threads` CPUs, and gives the JSON that it wrote."""
     output = options.out / f"{Path(script).stem}-{threads}.json"
-    variables = ("KDSL_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "HL_NUM_THREADS")
+    variables = [f"{name}_NUM_THREADS" for name in ("KDSL", "OMP", "OPENBLAS", "HL", "NUMBA")]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     environment |= dict.fromkeys(variables, str(threads)) | {
         "KDSL": str(options.kdsl.absolute()),
         "KDSL_BASELINE": options.baseline,
         "KDSL_BENCH_WORK": str(options.out.absolute()),
+        "KDSL_BENCH_CPU": "x86-64-v3" if options.avx2 else "native",
         "CLANG": options.clang,
         "TORCHINDUCTOR_CACHE_DIR": str(Path(sys.prefix, "inductor-cache")),
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
@@ -38,12 +39,13 @@ def run_script(script, arguments, threads, options):
         "PYTHONWARNINGS": "ignore",
     }
     cpus = sorted(os.sched_getaffinity(0))[-threads:]
-    subprocess.run(
+    done = subprocess.run(
         [sys.executable, HERE / script, output, *arguments],
         env=environment,
         preexec_fn=lambda: os.sched_setaffinity(0, cpus),
-        check=True,
     )
+    if done.returncode:
+        sys.exit(f"{script} failed with status {done.returncode}")
     return json.loads(output.read_text())
 
 
@@ -58,40 +60,68 @@ def race_gpt2(options):
     return any(line[-1] != "met" for line in lines)
 
 
-def main():
-    cpus = len(os.sched_getaffinity(0))
+def race_groups(options):
+    """The rows of the machine-learning groups, and of the programs, for each thread count."""
+    alone = options.only == "programs"
+    selection = [options.programs if alone else options.only, options.contenders]
+    workloads, programs = {}, {}
+    for threads in options.threads:
+        print(f"{report.threads_label(threads)}:", flush=True)
+        workloads[threads] = [] if alone else run_script("measure.py", selection, threads, options)
+        programs[threads] = run_script("measure_programs.py", selection, threads, options)
+    return workloads, programs
+
+
+def parse_options(cpus):
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__.splitlines()[0])
     parser.add_argument(
-        "only", nargs="?", default="", help="`gpt2`, or parts of workloads' names, as A|B"
+        "only", nargs="?", default="", help="`gpt2`, `programs`, or parts of names, as A|B"
+    )
+    parser.add_argument(
+        "programs", nargs="?", default="", help="after `programs`: parts of their names, as A|B"
     )
     parser.add_argument(
         "--model", default="openai-community/gpt2", help="for gpt2: a name or a folder"
     )
+    parser.add_argument(
+        "--avx2", action="store_true", help="for programs: hold every contender to AVX2"
+    )
     parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, cpus}))
-    parser.add_argument("--contenders", default="", help="for example kdsl,XLA")
+    parser.add_argument("--contenders", default="", help="for example kdsl,XLA or kdsl,Numba")
     parser.add_argument("--baseline", default="", help="another build of `kdsl`, to race as a peer")
     parser.add_argument("--kdsl", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--clang", default="clang-19", help="the compiler of the plain C")
     parser.add_argument("--out", type=Path, required=True, help="the folder for the results")
     options = parser.parse_args()
+    if options.only != "programs" and (options.avx2 or options.programs):
+        parser.error("--avx2 and a second list of names go only with `programs`")
+    if not all(1 <= threads <= cpus for threads in options.threads):
+        parser.error(f"--threads takes counts from 1 to {cpus}")
+    return options
+
+
+def main():
+    cpus = len(os.sched_getaffinity(0))
+    options = parse_options(cpus)
     options.out.mkdir(parents=True, exist_ok=True)
 
     if options.only == "gpt2":
         sys.exit(race_gpt2(options))
 
-    results, overheads = {}, None
-    for threads in options.threads:
-        print(f"{report.threads_label(threads)}:", flush=True)
-        results[threads] = run_script(
-            "measure.py", [options.only, options.contenders], threads, options
-        )
+    workloads, programs = race_groups(options)
+    overheads = None
     if options.only in "overheads":
         print("overheads:", flush=True)
         overheads = run_script("overheads.py", [], cpus, options)
-    text = report.tables(results, overheads)
-    (options.out / "results.md").write_text(text)
-    report.chart(results, options.out / "results.svg")
-    print(f"\n{text}\nWritten to results.md and results.svg in {options.out}")
+    text = report.tables(workloads, programs, overheads)
+    if not text:
+        sys.exit("nothing has such a name")
+    written = [options.out / "results.md"]
+    written[0].write_text(text)
+    if any(report.is_race(row) for rows in workloads.values() for row in rows):
+        written.append(options.out / "results.svg")
+        report.chart(workloads, written[1])
+    print(f"\n{text}Written to {' and '.join(map(str, written))}")
 
 
 if __name__ == "__main__":
