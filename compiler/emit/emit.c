@@ -10,6 +10,10 @@
 
 #include <assert.h>
 
+#include "gang/gang.h"
+
+static_assert((int)MAX_GANG_UNROLL <= MAX_GANG_COPIES, "a gang has room for its copies");
+
 static void emit_actions(Emitter *emitter, Actions actions);
 
 static void emit_allocate(Emitter *emitter, const Action *action) {
@@ -90,7 +94,10 @@ static void emit_block(Emitter *emitter, const Action *action) {
     emit_actions(emitter, action->body);
     if (action->otherwise.count) loop_open_else(builder);
     emit_actions(emitter, action->otherwise);
-    loop_close(builder);
+    if (action->lanes)
+        gang_widen(builder, emitter->target, loop_detach(builder), action->lanes, action->copies);
+    else
+        loop_close(builder);
 }
 
 static void emit_actions(Emitter *emitter, Actions actions) {

@@ -1,4 +1,4 @@
-// Slots, loads and stores.
+// Slots, loads and stores, gathers and scatters.
 //
 // A read of memory that was never written must give some fixed value, but to LLVM it is undefined
 // and may void the check on an index. Our passes see that only where they turn a slot into
@@ -137,9 +137,9 @@ static Value masked_store(Unit *unit, const LoopInst *inst, Value value, Value a
 }
 
 // A scalar bool is kept as a byte, because LLVM leaves a slot of one bit in memory.
-static Value load(Memory *memory, const LoopInst *inst, Value address) {
+static Value load(Memory *memory, const LoopInst *inst, Type type, Value address) {
     Unit *unit = memory->unit;
-    Type type = unit_type(unit, inst->type), stored = type == unit->i1 ? unit->i8 : type;
+    Type stored = type == unit->i1 ? unit->i8 : type;
     note_access(memory, inst, address, stored);
     Value value = tag_root(unit, inst, LLVMBuildLoad2(unit->builder, stored, address, ""));
     LLVMSetAlignment(value, 1);
@@ -161,22 +161,112 @@ static Value store(Memory *memory, const LoopInst *inst, Value address, Value va
     return access;
 }
 
-// The addresses of a gather or a scatter. Scaling in the type lets LLVM scale in the instruction.
-static Value addresses(Unit *unit, const LoopInst *inst, Value *operands) {
-    Value indices = operands[1];
-    if (inst->number < 0) {
-        Type wide = unit_lanes_of(LLVMTypeOf(indices), unit->i64);
-        indices = LLVMBuildNeg(unit->builder,
-                               LLVMBuildSExtOrBitCast(unit->builder, indices, wide, ""), "");
-    }
-    Type step =
-        LLVMArrayType2(unit->i8, (uint64_t)(inst->number < 0 ? -inst->number : inst->number));
-    return LLVMBuildGEP2(unit->builder, step, operands[0], &indices, 1, "");
+// Where the lanes of an access are: `indices` times `scale` bytes from `base`.
+typedef struct Places {
+    Value base, indices, mask; // `mask` may be NULL.
+    int64_t scale;
+    int lanes;
+} Places;
+
+static Places places_of(Unit *unit, const LoopInst *inst, Value *operands, LoopType type) {
+    bool dense = inst->kind == LOOP_LOAD || inst->kind == LOOP_STORE;
+    int mask = 1 + !dense + (inst->type.lanes == 0);
+    Places places = {operands[0], operands[1], mask < inst->operand_count ? operands[mask] : NULL,
+                     dense ? dtype_bytes(type.dtype) : inst->number, type.lanes};
+    if (dense) places.indices = lanes_count_up(unit, &(LoopInst){.type = {DTYPE_I64, type.lanes}});
+    if (places.scale >= 0) return places;
+    Type wide = unit_lanes_of(LLVMTypeOf(places.indices), unit->i64);
+    places.indices = LLVMBuildNeg(
+        unit->builder, LLVMBuildSExtOrBitCast(unit->builder, places.indices, wide, ""), "");
+    places.scale = -places.scale;
+    return places;
 }
 
-static Value mask_or_all(Unit *unit, const LoopInst *inst, Value *operands, int index) {
-    if (index < inst->operand_count) return operands[index];
-    return unit_integer(unit_lanes_of(LLVMTypeOf(operands[1]), unit->i1), true);
+// Scaling in the type lets LLVM scale in the instruction.
+static Value addresses(Unit *unit, const Places *places, Value indices) {
+    Type step = LLVMArrayType2(unit->i8, (uint64_t)places->scale);
+    return LLVMBuildGEP2(unit->builder, step, places->base, &indices, 1, "");
+}
+
+static Value lane_of(Unit *unit, Value vector, int lane) {
+    return LLVMBuildExtractElement(unit->builder, vector, unit_integer(unit->i32, lane), "");
+}
+
+// The address of each lane. Idle ones get `spare`, where LLVM would branch around each.
+static Value *lane_addresses(Unit *unit, const Places *places, Value spare) {
+    Value *each = NEW_ARRAY(unit->arena, Value, places->lanes), all = NULL;
+    if (places->mask)
+        all = LLVMBuildSelect(unit->builder, places->mask, addresses(unit, places, places->indices),
+                              lanes_splat(unit, spare, places->lanes), "");
+    for (int i = 0; i < places->lanes; i++)
+        each[i] = all ? lane_of(unit, all, i)
+                      : addresses(unit, places, lane_of(unit, places->indices, i));
+    return each;
+}
+
+static Value load_lanes(Memory *memory, const LoopInst *inst, const Places *places) {
+    Unit *unit = memory->unit;
+    static const char zero[sizeof(int64_t)];
+    Value *each =
+        lane_addresses(unit, places, places->mask ? unit_table(unit, zero, sizeof zero) : NULL);
+    Type type = unit_type(unit, inst->type);
+    Value vector = LLVMGetPoison(type);
+    for (int i = 0; i < places->lanes; i++)
+        vector = LLVMBuildInsertElement(unit->builder, vector,
+                                        load(memory, inst, LLVMGetElementType(type), each[i]),
+                                        unit_integer(unit->i32, i), "");
+    return vector;
+}
+
+static Value store_lanes(Memory *memory, const LoopInst *inst, const Places *places, Value vector) {
+    Unit *unit = memory->unit;
+    Value *each =
+        lane_addresses(unit, places, places->mask ? memory_local(unit, unit->i64, 8) : NULL);
+    for (int i = 0; i < places->lanes; i++) store(memory, inst, each[i], lane_of(unit, vector, i));
+    return vector;
+}
+
+// A masked load with no instruction of its own, which is a plain one whenever the mask is full.
+static Value load_unless_partial(Memory *memory, const LoopInst *inst, const Places *places) {
+    Unit *unit = memory->unit;
+    LLVMBuilderRef builder = unit->builder;
+    Label ways[] = {unit_label(unit, "partial"), unit_label(unit, "whole")};
+    Label joined = unit_label(unit, "loaded");
+    Type bits = LLVMIntTypeInContext(unit->context, (unsigned)places->lanes);
+    Value idle = LLVMBuildBitCast(builder, LLVMBuildNot(builder, places->mask, ""), bits, "");
+    LLVMBuildCondBr(builder, LLVMBuildIsNotNull(builder, idle, ""), ways[0], ways[1]);
+    Value values[2];
+    for (int i = 0; i < 2; i++) {
+        LLVMPositionBuilderAtEnd(builder, ways[i]);
+        values[i] = i ? load(memory, inst, unit_type(unit, inst->type), places->base)
+                      : load_lanes(memory, inst, places);
+        LLVMBuildBr(builder, joined);
+    }
+    LLVMPositionBuilderAtEnd(builder, joined);
+    Value value = LLVMBuildPhi(builder, LLVMTypeOf(values[0]), "");
+    LLVMAddIncoming(value, values, ways, 2);
+    return value;
+}
+
+// A masked access, a gather or a scatter: by the target's own instruction, or lane by lane.
+static Value access_lanes(Memory *memory, const LoopInst *inst, Value *operands) {
+    Unit *unit = memory->unit;
+    const Target *target = memory->target;
+    bool dense = inst->kind == LOOP_LOAD || inst->kind == LOOP_STORE, loads = inst->type.lanes;
+    int stored = dense ? 1 : 2;
+    LoopType type = loads ? inst->type : inst->operands[stored]->type;
+    Places places = places_of(unit, inst, operands, type);
+    int size = dtype_bytes(type.dtype);
+    bool native = dense ? type.lanes == 1 || (target->masked_bytes && size >= target->masked_bytes)
+                        : size >= 4 && (loads ? target->tuning.native_gathers
+                                              : target->tuning.native_scatters);
+    if (!native && !loads) return store_lanes(memory, inst, &places, operands[stored]);
+    if (!native) return (dense ? load_unless_partial : load_lanes)(memory, inst, &places);
+    Value address = dense ? places.base : addresses(unit, &places, places.indices);
+    Value mask = places.mask ? places.mask
+                             : unit_integer(LLVMVectorType(unit->i1, (unsigned)type.lanes), true);
+    return loads ? masked_load(unit, inst, address, mask)
+                 : masked_store(unit, inst, operands[stored], address, mask);
 }
 
 static Value prefetch(Unit *unit, Value address, int64_t level) {
@@ -191,19 +281,13 @@ Value memory_translate(Memory *memory, const LoopInst *inst, Value *operands) {
     switch (inst->kind) {
     case LOOP_SLOT: return slot(memory, inst);
     case LOOP_LOAD:
-        if (inst->operand_count == 1) return load(memory, inst, operands[0]);
-        return masked_load(unit, inst, operands[0], operands[1]);
+        if (inst->operand_count > 1) return access_lanes(memory, inst, operands);
+        return load(memory, inst, unit_type(unit, inst->type), operands[0]);
     case LOOP_STORE:
-        if (inst->operand_count == 2) return store(memory, inst, operands[0], operands[1]);
-        return masked_store(unit, inst, operands[1], operands[0], operands[2]);
-    case LOOP_GATHER: {
-        Value places = addresses(unit, inst, operands);
-        return masked_load(unit, inst, places, mask_or_all(unit, inst, operands, 2));
-    }
-    case LOOP_SCATTER: {
-        Value places = addresses(unit, inst, operands);
-        return masked_store(unit, inst, operands[2], places, mask_or_all(unit, inst, operands, 3));
-    }
+        if (inst->operand_count > 2) return access_lanes(memory, inst, operands);
+        return store(memory, inst, operands[0], operands[1]);
+    case LOOP_GATHER:
+    case LOOP_SCATTER: return access_lanes(memory, inst, operands);
     case LOOP_PREFETCH: return prefetch(unit, operands[0], inst->number);
     default:
         if (memory->target->architecture == ARCHITECTURE_X86_64)

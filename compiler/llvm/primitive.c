@@ -9,7 +9,7 @@ typedef struct Primitive {
     Unit *unit;
     LLVMBuilderRef builder;
     const LoopInst *inst;
-    bool x86;
+    bool x86, avx512;
     DType dtype;
     Type type;
 } Primitive;
@@ -181,20 +181,42 @@ static Value float_to_integer(const Primitive *p, Value a, DType to) {
     return LLVMBuildTruncOrBitCast(p->builder, value, result, "");
 }
 
+// Clears the bits of a large 64-bit integer that an f64 has no room for, and sets the next if any
+// was set. That f64 then rounds to the same f32 as the integer does.
+static Value round_to_odd(const Primitive *p, Value a) {
+    const int64_t exact = (int64_t)1 << 53, low = (1 << 11) - 1;
+    Value sticky = binary(p, LLVMAdd, binary(p, LLVMAnd, a, integer(p, low)), integer(p, low));
+    Value odd = binary(p, LLVMAnd, binary(p, LLVMOr, a, sticky), integer(p, ~low));
+    Value fits = dtype_is_signed(p->dtype)
+                     ? compare(p, LLVMIntULT, binary(p, LLVMAdd, a, integer(p, exact)), 2 * exact)
+                     : compare(p, LLVMIntULT, a, exact);
+    return where(p, fits, a, odd);
+}
+
+// Each half goes into the significand of a power of two, which is then taken away again.
+static Value halves_to_f64(const Primitive *p, Value a) {
+    const int64_t two_52 = 0x4330000000000000, two_84 = 0x4530000000000000, sign = 0x80000000;
+    Type real = type_of(p, DTYPE_F64);
+    Value low =
+        binary(p, LLVMOr, binary(p, LLVMAnd, a, integer(p, UINT32_MAX)), integer(p, two_52));
+    Value high =
+        binary(p, LLVMXor, binary(p, LLVMLShr, a, integer(p, 32)), integer(p, two_84 + sign));
+    high = binary(p, LLVMFSub, LLVMBuildBitCast(p->builder, high, real, ""),
+                  unit_float(real, 0x1p84 + 0x1p63 + 0x1p52));
+    return binary(p, LLVMFAdd, high, LLVMBuildBitCast(p->builder, low, real, ""));
+}
+
+// Before AVX-512, LLVM takes vectors of i64 apart to convert them; for NEON, LLVM 19 rounds twice.
 static Value integer_to_float(const Primitive *p, Value a, DType to) {
-    LLVMOpcode opcode = dtype_is_signed(p->dtype) ? LLVMSIToFP : LLVMUIToFP;
-    Type result = type_of(p, to);
-    if (p->x86 || p->inst->type.lanes == 1 || width(p) < 64 || to != DTYPE_F32)
-        return LLVMBuildCast(p->builder, opcode, a, result, "");
-    // For NEON, LLVM 19 would go through f64, and round twice.
-    Value value = LLVMGetPoison(result);
-    for (int i = 0; i < p->inst->type.lanes; i++) {
-        Value lane = unit_integer(p->unit->i32, i);
-        Value element = LLVMBuildExtractElement(p->builder, a, lane, "");
-        element = LLVMBuildCast(p->builder, opcode, element, LLVMGetElementType(result), "");
-        value = LLVMBuildInsertElement(p->builder, value, element, lane, "");
-    }
-    return value;
+    bool is_signed = dtype_is_signed(p->dtype);
+    LLVMOpcode opcode = is_signed ? LLVMSIToFP : LLVMUIToFP;
+    if (p->inst->type.lanes == 1 || width(p) < 64 || p->avx512)
+        return LLVMBuildCast(p->builder, opcode, a, type_of(p, to), "");
+    if (to == DTYPE_F32) a = round_to_odd(p, a);
+    Value real = p->x86 && is_signed
+                     ? halves_to_f64(p, a)
+                     : LLVMBuildCast(p->builder, opcode, a, type_of(p, DTYPE_F64), "");
+    return LLVMBuildFPCast(p->builder, real, type_of(p, to), "");
 }
 
 static Value convert(const Primitive *p, Value a, DType to) {
@@ -222,6 +244,7 @@ Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst
                                       .builder = unit->builder,
                                       .inst = inst,
                                       .x86 = target->architecture == ARCHITECTURE_X86_64,
+                                      .avx512 = target->has_scale,
                                       .dtype = last.pointer ? DTYPE_U64 : last.dtype,
                                       .type = unit_type(unit, last)};
     Op op = inst->op;

@@ -33,6 +33,7 @@ typedef struct Cpu {
     unsigned needs;
     int l1_kib, l2_kib; // A core's own data caches.
     bool slow_bypass;   // One core stores faster through its caches than past them.
+    bool fast_gather;   // Its AVX2 gathers beat scalar loads.
 } Cpu;
 
 // Each table starts with its architecture's levels, lowest first.
@@ -48,12 +49,12 @@ static const Cpu x86_cpus[] = {
     {"ivybridge", V2, 32, 256},
     {"haswell", V3, 32, 256},
     {"broadwell", V3, 32, 256},
-    {"skylake", V3, 32, 256},
-    {"alderlake", V3_VNNI, 48, 1280},
-    {"raptorlake", V3_VNNI, 48, 2048},
-    {"meteorlake", V3_VNNI, 48, 2048},
-    {"arrowlake", V3_VNNI, 48, 3072},
-    {"lunarlake", V3_VNNI, 48, 2560},
+    {"skylake", V3, 32, 256, .fast_gather = true},
+    {"alderlake", V3_VNNI, 48, 1280, .fast_gather = true},
+    {"raptorlake", V3_VNNI, 48, 2048, .fast_gather = true},
+    {"meteorlake", V3_VNNI, 48, 2048, .fast_gather = true},
+    {"arrowlake", V3_VNNI, 48, 3072, .fast_gather = true},
+    {"lunarlake", V3_VNNI, 48, 2560, .fast_gather = true},
     {"sierraforest", V3_VNNI, 32, 1024},
     {"skylake-avx512", V4, 32, 1024, true},
     {"cascadelake", V4_VNNI, 32, 1024, true},

@@ -133,14 +133,23 @@ Sym cost_stage(const Scheduler *s, const Stage *stage) {
 
 static Sym actions_work(const Scheduler *s, Actions actions);
 
-// A loop's variable counts as halfway through.
-static Sym iteration_work(const Scheduler *s, const Action *loop) {
+// A loop's variable counts as halfway through. A tile is a full one, or else is the `whole` loop.
+static Sym iteration_work(const Scheduler *s, const Action *loop, bool whole) {
     Sym work = sym_add_int(actions_work(s, loop->body), s->tuning->loop_cost * lanes_of(s));
     LIST_EACH (d, loop->dimensions) {
         Sym half = sym_div(sym_add_int(d->end, -1), graph_number(s->graph, 2));
         work = sym_substitute(work, 1, &d->offset, &half);
+        if (d->extent->term_count)
+            work = sym_substitute(work, 1, &d->extent, whole ? &d->total : &d->size);
     }
     return work;
+}
+
+static Sym loop_work(const Scheduler *s, const Action *loop) {
+    const Dimension *d = loop->dimensions.items;
+    Sym work = iteration_work(s, loop, true);
+    if (loop->lanes) work = sym_div(work, graph_number(s->graph, loop->lanes));
+    return d->extent->term_count ? work : sym_mul(work, sym_div(d->end, d->size));
 }
 
 // Last first, so that each variable is replaced after all that mention it are counted.
@@ -156,7 +165,7 @@ static Sym actions_work(const Scheduler *s, Actions actions) {
                 scalars += (*stage)->cost;
         }
         if (action->kind == ACTION_FOR) {
-            work = sym_add(work, sym_mul(iteration_work(s, action), action->dimensions.items->end));
+            work = sym_add(work, loop_work(s, action));
         } else if (action->kind == ACTION_BIND) {
             int64_t high = sym_atom(action->variable)->high, typical = s->tuning->typical_count;
             work = sym_substitute(work, 1, &action->variable,
@@ -173,5 +182,5 @@ static Sym actions_work(const Scheduler *s, Actions actions) {
 }
 
 Sym cost_iteration(const Scheduler *s, const Action *loop) {
-    return sym_add_int(in_cycles(s, iteration_work(s, loop)), 1);
+    return sym_add_int(in_cycles(s, iteration_work(s, loop, false)), 1);
 }

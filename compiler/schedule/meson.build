@@ -6,6 +6,8 @@ compiler_sources += files(
   'decide.c',
   'empty.c',
   'full.c',
+  'gang_survey.c',
+  'gangs.c',
   'loops.c',
   'merge.c',
   'nest.c',

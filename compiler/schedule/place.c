@@ -157,7 +157,7 @@ static void place_cluster(Scheduler *s, Cluster *cluster, Stages members, Thread
     schedule_stages(&twin, again, threading, versions.large);
 }
 
-static void allocate_locals(Scheduler *s, const Stage *user, Actions *out) {
+void allocate_locals(Scheduler *s, const Stage *user, Actions *out) {
     Nodes accesses = stage_accesses(s->graph, user);
     LIST_EACH (access, accesses) {
         const Storage *storage = (*access)->frame->storage;

@@ -152,7 +152,7 @@ static Price price_for(Pricer *p, const Action *loop, int dimension) {
         touch(p, &all, grown);
     }
     repeat(p, &price, rounds, all);
-    price.cycles = rounds * (price.cycles + p->s.tuning->loop_cost);
+    price.cycles = rounds * (price.cycles + p->s.tuning->loop_cost) / fmax(loop->lanes, 1);
     return price;
 }
 

@@ -3,6 +3,21 @@
 //     k.kdsl:3:9: remark: 2 operations fused into one loop, vectorized with 8 lanes
 #include "schedule/schedule.h"
 
+// Where some actions stand.
+typedef struct Standing {
+    bool in_loop, in_tile, in_gang;
+} Standing;
+
+static void remark_scalar_nest(Text *text, const Stage *stage, Diagnostics *remarks) {
+    bool collides = stage->ordered && !(stage_axes(stage) & ~stage->ordered);
+    Diagnostic *remark =
+        diagnostic_remark(remarks, stage->span, "%s, not vectorized: %s", text_string(text),
+                          collides ? "two of its indices may be equal, so the stores go in order"
+                                   : "vectors would not pay along any of its axes");
+    diagnostic_help(remark, collides ? "only a scatter of whole rows has vectors, along the rows"
+                                     : "give it a longer last axis, and read along that axis");
+}
+
 static void remark_nest(Graph *graph, const Nest *nest, Diagnostics *remarks) {
     const Stage *stage = nest->stage;
     const RegisterTile *tile = &nest->tile;
@@ -14,19 +29,21 @@ static void remark_nest(Graph *graph, const Nest *nest, Diagnostics *remarks) {
         text_print(&text, "%d operation%s fused into ", operations, operations == 1 ? "" : "s");
     text_print(&text, "one %s", stage->running ? "scan" : stage->reduced ? "reduction" : "loop");
     if (stage->outputs.count > 1) text_print(&text, " with %d results", stage->outputs.count);
-    if (tile->vector < 0)
-        text_print(&text, ", not vectorized");
-    else
-        text_print(&text, ", vectorized with %d lanes, %d vector%s at a time", tile->lanes, copies,
-                   copies == 1 ? "" : "s");
+    if (tile->vector < 0) {
+        remark_scalar_nest(&text, stage, remarks);
+        return;
+    }
+    text_print(&text, ", vectorized with %d lanes, %d vector%s at a time", tile->lanes, copies,
+               copies == 1 ? "" : "s");
     diagnostic_remark(remarks, stage->span, "%s", text_string(&text));
 
     Nodes accesses = stage_accesses(graph, stage);
-    for (int i = 0; i < accesses.count && tile->vector >= 0; i++) {
+    for (int i = 0; i < accesses.count; i++) {
         const Node *access = accesses.items[i];
         if (read_walk(graph, access, tile->vector) != WALK_SCATTERED) continue;
         bool transposed = tile_transposed_axis(graph, tile, access) >= 0;
-        diagnostic_remark(remarks, stage->span, "`%s` is %s", access->frame->storage->name,
+        diagnostic_remark(remarks, stage->span, "%s is %s",
+                          storage_phrase(graph->arena, access->frame->storage),
                           i < stage->outputs.count ? "scattered a lane at a time"
                           : transposed             ? "transposed in registers"
                                                    : "gathered a lane at a time");
@@ -45,23 +62,40 @@ static void remark_scratch(Graph *graph, const Storage *storage, bool in_tile,
                           dtype_name(storage->frame->dtype), shape_format(graph->arena, shape));
 }
 
-static void remark_actions(Graph *graph, Actions actions, bool in_loop, bool in_tile,
-                           Diagnostics *remarks) {
+static void remark_loop(const Action *loop, bool has_vectors, Diagnostics *remarks) {
+    if (loop->lanes) {
+        diagnostic_remark(remarks, loop->span,
+                          "one iteration runs in each of %d lanes, %d vector%s at a time",
+                          loop->lanes, loop->copies, loop->copies == 1 ? "" : "s");
+    } else if (loop->obstacle && !has_vectors) {
+        Diagnostic *remark =
+            diagnostic_remark(remarks, loop->span, "this loop stays scalar: %s", loop->obstacle);
+        diagnostic_help(remark, "%s", loop->help);
+    }
+}
+
+// Returns whether any of the actions uses vectors.
+static bool remark_actions(Graph *graph, Actions actions, Standing outer, Diagnostics *remarks) {
+    bool vectors = false;
     LIST_EACH (item, actions) {
         const Action *action = *item;
-        if (action->nest) remark_nest(graph, action->nest, remarks);
-        if (action->scratch) remark_scratch(graph, action->storage, in_tile, remarks);
-        if (action->kind == ACTION_CHECK && in_loop)
+        if (action->nest && !outer.in_gang) remark_nest(graph, action->nest, remarks);
+        if (action->scratch) remark_scratch(graph, action->storage, outer.in_tile, remarks);
+        if (action->kind == ACTION_CHECK && outer.in_loop)
             diagnostic_remark(remarks, action->span, "a `%s` check is left in a loop",
                               error_class_name(action->source->error));
         // The scheduler's own loops have no place in the source.
         bool loops = action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
-        remark_actions(graph, action->body, in_loop || loops,
-                       in_tile || (loops && !action->span.source), remarks);
-        remark_actions(graph, action->otherwise, in_loop, in_tile, remarks);
+        Standing inner = {outer.in_loop || loops, outer.in_tile || (loops && !action->span.source),
+                          outer.in_gang || action->lanes};
+        bool inside = remark_actions(graph, action->body, inner, remarks);
+        inside |= remark_actions(graph, action->otherwise, inner, remarks);
+        remark_loop(action, inside, remarks);
+        vectors |= inside || action->lanes || (action->nest && action->nest->tile.vector >= 0);
     }
+    return vectors;
 }
 
 void schedule_remark(const Schedule *schedule, Diagnostics *remarks) {
-    remark_actions(schedule->tree.graph, schedule->tree.body, false, false, remarks);
+    remark_actions(schedule->tree.graph, schedule->tree.body, (Standing){0}, remarks);
 }

@@ -15,7 +15,8 @@ enum { STACK_BUDGET = 6144, ALWAYS_ON_STACK = 16 };
 // Where some actions stand.
 typedef struct Context {
     Threading threading;
-    bool repeated; // Inside a loop.
+    bool repeated; // Inside a loop,
+    bool ganged;   // or inside a gang.
 } Context;
 
 static void schedule_batch(Scheduler s, const Action *batch, Context context, Actions *out) {
@@ -24,10 +25,14 @@ static void schedule_batch(Scheduler s, const Action *batch, Context context, Ac
     Stages stages = {0};
     LIST_EACH (stage, batch->stages) LIST_PUSH(arena, stages, *stage);
     if (s.optimize) stages = merge_stages(&s, stages);
-    if (s.optimize && batch->variable) stages_prefetch(&s, stages, batch->variable, s.graph->one);
+    if (s.optimize && batch->variable && !context.ganged)
+        stages_prefetch(&s, stages, batch->variable, s.graph->one);
     Actions body = {0};
-    (s.optimize && context.repeated ? schedule_tiled : schedule_stages)(&s, stages,
-                                                                        context.threading, &body);
+    if (context.ganged)
+        schedule_in_gang(&s, stages, &body);
+    else
+        (s.optimize && context.repeated ? schedule_tiled
+                                        : schedule_stages)(&s, stages, context.threading, &body);
     if (body.count == 1 && body.items[0]->nest)
         LIST_PUSH(arena, *out, body.items[0]);
     else if (body.count)
@@ -47,7 +52,8 @@ static void schedule_action(Scheduler s, const Action *old, Context outer, Actio
     Context inner = outer;
     inner.repeated |= action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
     // Nothing inside a program's own parallel loop starts more threads.
-    action->parallel &= outer.threading == THREADING_FREE;
+    action->parallel &= outer.threading == THREADING_FREE && !outer.ganged;
+    inner.ganged |= action->lanes > 0;
     if (action->parallel) {
         threads_collapse(&s, action);
         action->cycles = cost_iteration(&s, action);
@@ -83,7 +89,8 @@ static Actions settle(Scheduler *s, Actions actions, int64_t budget) {
         Action *action = *item;
         if (action->kind == ACTION_ALLOCATE) budget -= place_storage(s, action, budget);
         if (action->parallel) threads_collapse(s, action), threads_defer(s, action, &out);
-        action->body = settle(s, action->body, budget);
+        int width = action->lanes ? action->lanes * action->copies : 1;
+        action->body = settle(s, action->body, budget / width);
         action->otherwise = settle(s, action->otherwise, budget);
         LIST_PUSH(s->graph->arena, out, action);
     }
@@ -106,9 +113,11 @@ Schedule schedule_tree(const Tree *tree, ScheduleOptions options) {
     Scheduler s = {&schedule, tree->graph, options.target, &options.target->tuning,
                    .optimize = options.optimize};
     decide_sizes(&s, tree->kernel);
-    needs_find(&s, tree);
-    schedule.tree.body = settle(
-        &s, schedule_actions(&s, tree->body, (Context){.threading = THREADING_FREE}), STACK_BUDGET);
+    if (s.optimize) schedule.tree.body = gangs_form(&s, tree->body);
+    needs_find(&s, &schedule.tree);
+    schedule.tree.body =
+        settle(&s, schedule_actions(&s, schedule.tree.body, (Context){.threading = THREADING_FREE}),
+               STACK_BUDGET);
     schedule.tree.scheduled = true;
     return schedule;
 }

@@ -2,6 +2,7 @@
 // only those below it, except that a packed product schedules its copies as any other stage:
 //
 //     schedule.c    walks the tree, and gives each batch to the rest
+//     gangs.c       decides beforehand which loops run an iteration in each lane
 //     merge.c       joins stages point by point
 //     cluster.c     finds stages that can share tiles, and place.c puts them in one loop
 //     blocking.c    tiles one stage, for caches and threads; product.c and words.c, one product
@@ -89,6 +90,14 @@ void schedule_stages(Scheduler *s, Stages stages, Threading threading, Actions *
 // recompute.c: the stages without the `own` locals that their readers can compute for themselves.
 // Empty if there are none.
 Stages stages_recompute(Scheduler *s, Stages stages, const Map *own);
+
+// Allocates the locals that `user` is the first to need.
+void allocate_locals(Scheduler *s, const Stage *user, Actions *out);
+
+// gangs.c: marks the loops whose iterations run one in each lane, in a copy of a tree that is not
+// yet scheduled; and schedules the stages inside one.
+Actions gangs_form(Scheduler *s, Actions actions);
+void schedule_in_gang(Scheduler *s, Stages stages, Actions *out);
 
 // prefetch.c: has one of the stages fetch what the others will want when `variable` has moved on by
 // `step`.

@@ -103,7 +103,7 @@ static void build_control(Walker *walker, Batcher *batcher, const Inst *inst, Ac
     if (kind == ACTION_FOR) {
         LIST_PUSH(batcher->graph->arena, action.dimensions,
                   (Dimension){inst->sym, one, inst->count, one, inst->count});
-        action.parallel = inst->parallel;
+        action.parallel = inst->parallel, action.source = inst;
     }
     if (kind == ACTION_IF) action.value = await_operand(walker, batcher, inst, 0);
     if (inst_owns_blocks(inst)) action.body = build_block(walker, inst->body);

@@ -42,6 +42,10 @@ const char *storage_word(Arena *arena, const Storage *storage) {
     return length ? arena_string(arena, storage->name, length) : "storage";
 }
 
+const char *storage_phrase(Arena *arena, const Storage *storage) {
+    return *storage->name == '%' ? "a temporary" : arena_format(arena, "`%s`", storage->name);
+}
+
 Sym graph_variable(Graph *graph, const char *stem, int64_t low, int64_t high) {
     const char *name = arena_format(graph->arena, "%s%d", stem, ++graph->name_count);
     return sym_variable(graph->syms, name, low, high, NULL);

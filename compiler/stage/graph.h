@@ -67,6 +67,9 @@ const char *name_once(Arena *arena, Map *taken, const char *name);
 // A storage's name as one word. It may go on with a label, or be just that.
 const char *storage_word(Arena *arena, const Storage *storage);
 
+// Its name in backticks, or words for one that the program has not named.
+const char *storage_phrase(Arena *arena, const Storage *storage);
+
 // A new variable, which is called `stem` and a number.
 Sym graph_variable(Graph *graph, const char *stem, int64_t low, int64_t high);
 // A variable that stands for `value`, which mentions no axis; this keeps tile sizes short.

@@ -16,7 +16,7 @@
 #include "machine/machine.h"
 #include "stage/stage.h"
 
-enum { MAX_UNROLL = 16 };
+enum { MAX_UNROLL = 16, MAX_GANG_UNROLL = 8 };
 
 // What becomes of the rows that whole register tiles leave over.
 typedef enum Leftover {
@@ -82,7 +82,8 @@ typedef enum ActionKind {
                      // false.
     ACTION_CHECK,    // The IR's check `source`, on the operands `values`.
     ACTION_PRINT, // The IR's print `source`, whose items are described in `storage` for the call.
-    ACTION_FOR,   // Runs `body` over `dimensions`. Only a parallel loop has several.
+    ACTION_FOR,   // Runs `body` over `dimensions`. Only a parallel loop has several. One of the
+                  // program's own has its `source`.
     ACTION_LOOP,  // Runs `body` until a break.
     ACTION_IF,    // Runs `body` if `value`, else `otherwise`.
     ACTION_SCOPE, // Runs `body`, to bound the life of what it allocates.
@@ -114,6 +115,10 @@ typedef struct Action {
     LIST(Dimension) dimensions;
     bool parallel;
     Sym cycles; // Set by the scheduler: about how long an iteration of a parallel loop takes.
+    // Set by the scheduler. Unless 0, a loop's iterations run in gangs of `copies` vectors of
+    // `lanes`. Otherwise `obstacle` may say why not, and `help` what would change that.
+    int lanes, copies;
+    const char *obstacle, *help;
     Stages stages;
     LIST(const Storage *) locals;
     const Nest *nest;

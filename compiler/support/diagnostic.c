@@ -69,7 +69,9 @@ static Diagnostic *add(Diagnostics *diagnostics, Severity severity, ErrorClass e
              .headline = headline, .order = diagnostics->all.count, .root_offset = root.start);
     diagnostics->error_count += severity == SEVERITY_ERROR;
 
-    const char *key = arena_format(arena, "%p %u %s", (void *)span.source, span.start, headline);
+    // A mistake in a helper is told once, but each call of it is compiled in its own way.
+    const char *key = arena_format(arena, "%p %u %u %s", (void *)span.source, span.start,
+                                   severity == SEVERITY_REMARK ? root.start : 0, headline);
     if (first_with(diagnostics, key, diagnostic) != diagnostic) return diagnostic;
     const char *file_key = arena_format(arena, "%p", (void *)root.source);
     diagnostic->file_order = first_with(diagnostics, file_key, diagnostic)->order;
@@ -254,7 +256,7 @@ static void print_diagnostic(Text *out, const Diagnostic *diagnostic, const Pale
 
     if (diagnostic->severity != SEVERITY_REMARK) print_excerpt(out, diagnostic, palette);
     LIST_EACH (note, diagnostic->notes) print_note(out, note->span, note->text, palette);
-    if (diagnostic->severity != SEVERITY_REMARK) print_calls(out, diagnostic->span, palette);
+    print_calls(out, diagnostic->span, palette);
     LIST_EACH (help, diagnostic->helps) {
         text_print(out, "%shelp:%s ", palette->help, palette->reset);
         print_message(out, *help);

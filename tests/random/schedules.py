@@ -49,8 +49,8 @@ def blur(rng, arguments):
     ]
 
 
-def answers(command, calls, repeats):
-    """Yields each call's outputs, `repeats` times."""
+def answers(command, calls, repeats, may_fail=False):
+    """Yields each call's outputs, or else its error message, `repeats` times."""
     request = b"".join(
         with_length(kernel.encode())
         + struct.pack("q", len(arguments))
@@ -67,8 +67,9 @@ def answers(command, calls, repeats):
     for kernel, arguments in calls:
         for _ in range(repeats):
             status, message = number(), stream.read(number())
-            assert status == 0, f"{kernel}: {message}"
-            yield [np.frombuffer(stream.read(number()), a.dtype) for _, out, a in arguments if out]
+            assert may_fail or status == 0, f"{kernel}: {message}"
+            kept = [np.frombuffer(stream.read(number()), a.dtype) for _, out, a in arguments if out]
+            yield message if status else kept
 
 
 def try_seed(build, seed, library):

@@ -1,0 +1,168 @@
+// Widens values. One that is the same in every lane stays a scalar. An integer that goes up evenly
+// from lane to lane is kept as its first value and its stride, so that addresses made from it are
+// known to be side by side:
+//
+//     i              first, 1              x + 4 * i      x + 4 * first, 4
+//     N * i + k      N * first + k, N      i * i          vectors
+//
+// In an allocation whose contents differ, each element becomes a row with a place for every lane.
+#include "gang/widener.h"
+
+Wide wide_of(const Widener *w, const LoopInst *inst) {
+    const Trait *t = trait_of(&w->traits, inst);
+    return t->inside ? w->values[t - w->traits.items] : (Wide){(LoopInst *)inst};
+}
+
+void wide_define(Widener *w, const LoopInst *inst, Wide value) {
+    w->values[trait_of(&w->traits, inst) - w->traits.items] = value;
+}
+
+LoopInst *wide_arithmetic(Widener *w, Op op, LoopInst *a, LoopInst *b) {
+    if (op == OP_MUL ? !a || !b : !b) return op == OP_MUL ? NULL : a;
+    if (!a) a = loop_constant(w->builder, b->type, constant_integer(0));
+    if (b->kind == LOOP_CONSTANT && b->constant.integer == (op == OP_MUL)) return a;
+    if (a->kind != LOOP_CONSTANT) return loop_binary(w->builder, op, a, b);
+    if (op != OP_SUB && a->constant.integer == (op == OP_MUL)) return b;
+    if (b->kind != LOOP_CONSTANT) return loop_binary(w->builder, op, a, b);
+    uint64_t x = (uint64_t)a->constant.integer, y = (uint64_t)b->constant.integer;
+    uint64_t result = op == OP_ADD ? x + y : op == OP_SUB ? x - y : x * y;
+    return loop_constant(w->builder, a->type, constant_integer((int64_t)result));
+}
+
+Vectors wide_vectors(Widener *w, const LoopInst *inst) {
+    LoopBuilder *builder = w->builder;
+    Wide value = wide_of(w, inst);
+    if (!value.scalar) return value.vectors;
+    LoopType type = loop_type(inst->type.dtype, w->lanes);
+    EACH_COPY (c, w) {
+        LoopInst *steps = NULL;
+        if (value.stride) {
+            LoopInst *before = loop_constant(builder, type, constant_integer(c * w->lanes));
+            steps = wide_arithmetic(w, OP_ADD, loop_lanes(builder, type), before);
+            steps = wide_arithmetic(w, OP_MUL, steps, value.stride);
+        }
+        LoopInst *first = loop_splat(builder, value.scalar, w->lanes);
+        value.vectors.of[c] = steps ? loop_binary(builder, OP_ADD, first, steps) : first;
+    }
+    return value.vectors;
+}
+
+// The stride of an operation on operands that have no vectors, or NULL if it has none.
+static LoopInst *find_stride(Widener *w, const LoopInst *inst, Wide a, Wide b) {
+    if (dtype_kind(inst->type.dtype) != KIND_INTEGER) return NULL;
+    switch (inst->op) {
+    case OP_ADD:
+    case OP_SUB: return wide_arithmetic(w, inst->op, a.stride, b.stride);
+    case OP_NEG: return wide_arithmetic(w, OP_SUB, NULL, a.stride);
+    case OP_MUL:
+        if (a.stride && b.stride) return NULL;
+        return wide_arithmetic(w, OP_MUL, a.stride ? a.stride : b.stride,
+                               a.stride ? b.scalar : a.scalar);
+    case OP_CONVERT:
+        // A narrow integer may wrap between two lanes, which a wider one would not.
+        if (dtype_bytes(inst->type.dtype) > dtype_bytes(a.stride->type.dtype)) return NULL;
+        return a.stride->kind == LOOP_CONSTANT
+                   ? loop_constant(w->builder, inst->type, a.stride->constant)
+                   : loop_convert(w->builder, a.stride, inst->type.dtype);
+    default: return NULL;
+    }
+}
+
+static Wide compute_vectors(Widener *w, const LoopInst *inst) {
+    Vectors all[MAX_OPERANDS];
+    for (int i = 0; i < inst->operand_count; i++) all[i] = wide_vectors(w, inst->operands[i]);
+    bool rare = inst->op != OP_WHERE && op_info(inst->op)->typing == TYPING_SELECT;
+    Wide result = {0};
+    EACH_COPY (c, w) {
+        // What an idle lane holds must not send the others down a slow path.
+        LoopInst *operands[MAX_OPERANDS], *active = rare ? region_condition(w, c) : NULL;
+        for (int i = 0; i < inst->operand_count; i++) operands[i] = all[i].of[c];
+        if (active) operands[0] = loop_binary(w->builder, OP_AND, operands[0], active);
+        result.vectors.of[c] =
+            loop_compute(w->builder, inst->op, inst->type.dtype, inst->operand_count, operands);
+    }
+    return result;
+}
+
+static Wide compute(Widener *w, const LoopInst *inst) {
+    LoopInst *scalars[MAX_OPERANDS], *stride = NULL;
+    for (int i = 0; i < inst->operand_count; i++)
+        if (!(scalars[i] = wide_of(w, inst->operands[i]).scalar)) return compute_vectors(w, inst);
+    bool even = false;
+    for (int i = 0; i < inst->operand_count; i++) even |= wide_of(w, inst->operands[i]).stride != 0;
+    if (even && !(stride = find_stride(w, inst, wide_of(w, inst->operands[0]),
+                                       wide_of(w, inst->operands[inst->operand_count - 1]))))
+        return compute_vectors(w, inst);
+    return (Wide){
+        loop_compute(w->builder, inst->op, inst->type.dtype, inst->operand_count, scalars), stride};
+}
+
+// How many times larger an allocation becomes.
+static int growth(const Widener *w, const LoopInst *pointer) {
+    const LoopInst *root = private_root(&w->traits, pointer);
+    return root && trait_of(&w->traits, root)->varies ? w->lanes * w->copies : 1;
+}
+
+static Wide offset(Widener *w, const LoopInst *inst) {
+    Wide pointer = wide_of(w, inst->operands[0]), bytes = wide_of(w, inst->operands[1]);
+    LoopInst *factor = loop_integer(w->builder, growth(w, inst));
+    if (bytes.scalar)
+        pointer.scalar = loop_offset(w->builder, pointer.scalar,
+                                     wide_arithmetic(w, OP_MUL, bytes.scalar, factor));
+    pointer.stride = wide_arithmetic(w, OP_ADD, pointer.stride,
+                                     wide_arithmetic(w, OP_MUL, bytes.stride, factor));
+    EACH_COPY (c, w)
+        pointer.vectors.of[c] =
+            wide_arithmetic(w, OP_ADD, pointer.vectors.of[c],
+                            wide_arithmetic(w, OP_MUL, bytes.vectors.of[c], factor));
+    return pointer;
+}
+
+static LoopInst *in_first_lane(Widener *w, const LoopInst *inst) {
+    LoopBuilder *builder = w->builder;
+    if (!trait_of(&w->traits, inst)->varies) return wide_of(w, inst).scalar;
+    int size = dtype_bytes(inst->type.dtype);
+    Vectors vectors = wide_vectors(w, inst);
+    LoopInst *all = loop_slot(builder, (int64_t)size * w->lanes * w->copies);
+    EACH_COPY (c, w)
+        loop_store(builder, loop_advance(builder, all, (int64_t)size * w->lanes * c), vectors.of[c],
+                   NULL);
+    LoopInst *place = wide_arithmetic(w, OP_MUL, mask_first(w, region_mask(w, w->region)),
+                                      loop_integer(builder, size));
+    return loop_load(builder, inst->type, loop_offset(builder, all, place), NULL, false);
+}
+
+// Only the first lane's failure can be the one that is reported.
+static LoopInst *call(Widener *w, const LoopInst *inst) {
+    LoopInst **arguments = NEW_ARRAY(w->builder->arena, LoopInst *, inst->operand_count);
+    for (int i = 0; i < inst->operand_count; i++)
+        arguments[i] = in_first_lane(w, inst->operands[i]);
+    LoopInst *result =
+        loop_call(w->builder, inst->text, inst->type, inst->operand_count, arguments);
+    result->number = inst->number;
+    return result;
+}
+
+static LoopInst *workspace(Widener *w, const LoopInst *inst) {
+    LoopInst *bytes = wide_arithmetic(w, OP_MUL, wide_of(w, inst->operands[0]).scalar,
+                                      loop_integer(w->builder, growth(w, inst)));
+    LoopInst *wanted = inst->operand_count > 1 ? wide_of(w, inst->operands[1]).scalar : NULL;
+    LoopInst *result = LOOP_APPEND(w->builder, LOOP_WORKSPACE, LOOP_POINTER, bytes, wanted);
+    result->text = inst->text;
+    return result;
+}
+
+Wide widen_value(Widener *w, const LoopInst *inst) {
+    LoopBuilder *builder = w->builder;
+    switch (inst->kind) {
+    case LOOP_CONSTANT: return (Wide){loop_constant(builder, inst->type, inst->constant)};
+    case LOOP_STRING: return (Wide){loop_string(builder, inst->text)};
+    case LOOP_TABLE: return (Wide){loop_table(builder, inst->text, inst->number)};
+    case LOOP_COMPUTE: return compute(w, inst);
+    case LOOP_OFFSET: return offset(w, inst);
+    case LOOP_SLOT: return (Wide){loop_slot(builder, inst->number * growth(w, inst))};
+    case LOOP_WORKSPACE: return (Wide){workspace(w, inst)};
+    case LOOP_CALL: return (Wide){call(w, inst)};
+    default: arena_abandon(builder->arena, "a gang has an instruction that cannot be widened");
+    }
+}

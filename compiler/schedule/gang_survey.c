@@ -1,0 +1,336 @@
+// Surveys a loop for gangs.c: whether its iterations may run one in each lane, and what one of them
+// costs either way. A gang divides arithmetic by its lanes, but takes both arms of a branch, stays
+// in a loop until its last lane is done, and gathers whatever is not side by side.
+//
+// What differs between lanes is only estimated here. The `gang` folder works it out exactly.
+#include "schedule/cost.h"
+#include "schedule/gangs.h"
+
+#include <math.h>
+#include <string.h>
+
+// A longer body takes too long to compile several times over.
+enum { MAX_GANG_NODES = 3000 };
+
+const int64_t gang_scales[GANG_SCALES] = {SIZE_LIMIT, 64, 24, 8, 4};
+
+typedef struct Walker {
+    Surveyor *surveyor;
+    Scheduler *s;
+    Prospect *prospect;
+    Sym counter;
+    Map inner;   // What an iteration defines: to itself, or from a loop's variable to its end.
+    Map varying; // The variables, scalars and storages that differ between lanes.
+    Map priced;  // The nodes of the action in hand.
+    int widest;  // Bytes in an element.
+    int nodes;
+    int scale;    // Which of `gang_scales` the run-time extents are taken to be.
+    bool divided; // Some lanes may be idle here.
+    int depth;    // Of loops within the iteration.
+} Walker;
+
+static void obstruct(Walker *w, const char *obstacle, const char *help) {
+    if (!w->prospect->obstacle) w->prospect->obstacle = obstacle, w->prospect->help = help;
+}
+
+static void mark(Walker *w, Map *map, const void *thing, bool holds) {
+    if (holds) map_put(w->s->graph->arena, map, thing, thing);
+}
+
+typedef struct Search {
+    const Map *among;
+    Sym except;
+    bool found;
+} Search;
+
+static void search_atom(const Atom *atom, void *context) {
+    Search *search = context;
+    search->found |= atom->self != search->except && map_get(search->among, atom->self);
+}
+
+static bool mentions(Sym sym, const Map *among, Sym except) {
+    Search search = {among, except, false};
+    sym_visit(sym, search_atom, &search);
+    return search.found;
+}
+
+static void add(GangCost *total, GangCost part, double plain_times, double ganged_times) {
+    total->plain += part.plain * plain_times, total->ganged += part.ganged * ganged_times;
+}
+
+// Nodes.
+
+static bool is_wide_integer(DType dtype) {
+    return dtype_kind(dtype) == KIND_INTEGER && dtype_bytes(dtype) == 8;
+}
+
+// The instructions for one vector of a value.
+static double vector_cost(const Walker *w, const Node *node) {
+    const Tuning *tuning = w->s->tuning;
+    DType last = node->operands[node->operand_count - 1]->dtype;
+    int lanes = w->prospect->lanes, cost = op_info(node->op)->cost;
+    bool divides = node->op == OP_FLOOR_DIV || node->op == OP_MOD;
+    const Node *factor = node->operands[node->operand_count - 1];
+    Int128 number = factor->kind == NODE_CONSTANT && dtype_kind(last) == KIND_INTEGER
+                        ? factor->constant.integer
+                        : 0;
+    if ((divides || node->op == OP_MUL) && number > 0 && !(number & (number - 1))) return 2;
+    if (is_wide_integer(last) && (divides || node->op == OP_MUL_FITS))
+        return lanes * (cost + tuning->scatter_cost);
+    if (is_wide_integer(last) && node->op == OP_MUL) cost = tuning->wide_multiply_cost;
+    return cost * fmax(1, 8.0 * dtype_bytes(last) * lanes / w->s->target->vector_bits);
+}
+
+// What a vector of an access takes beyond a load or a store.
+static double access_cost(Walker *w, const Node *access, bool indexed, bool writes) {
+    const Tuning *tuning = w->s->tuning;
+    int64_t size = dtype_bytes(access->dtype), bytes = 0;
+    Sym stride = indexed || mentions(access->offset, &w->varying, w->counter)
+                     ? NULL
+                     : sym_coefficient(access->offset, w->counter);
+    if (stride && sym_is_constant(stride, &bytes) && bytes % size == 0) {
+        bool own = map_get(&w->inner, access->frame->storage);
+        if (bytes == 0 || (bytes == -size && !own)) return bytes ? tuning->reverse_cost : 0;
+        if (bytes == size && !own && (!w->divided || size >= w->s->target->masked_bytes)) return 0;
+        if (bytes > 0 && bytes <= MAX_SHUFFLED_STRIDE * size && !own && !writes && !w->divided)
+            return tuning->stride_cost;
+    }
+    w->prospect->gathered = access;
+    return w->prospect->lanes * (1 + (writes ? tuning->scatter_cost : tuning->gather_cost));
+}
+
+// An iteration's own storage gets a place for each lane after every element.
+static void check_elements(Walker *w, const Node *access) {
+    const Storage *storage = access->frame->storage;
+    int size = dtype_bytes(access->dtype);
+    if (map_get(&w->inner, storage) &&
+        (size != dtype_bytes(dtype_component(storage->frame->dtype)) ||
+         !sym_exact_quotient(access->offset, graph_number(w->s->graph, size))))
+        obstruct(w, "it views its own storage in elements of another size",
+                 "allocate each dtype apart");
+}
+
+// Adds the cost of a node and of those under it, and returns whether it differs between lanes.
+static bool walk_node(Walker *w, const Node *node, bool writes, GangCost *cost) {
+    if (node->kind == NODE_CONSTANT || node->kind == NODE_SCALAR ||
+        (!writes && map_get(&w->priced, node)))
+        return map_get(&w->varying, node);
+    mark(w, &w->priced, node, true);
+    w->nodes++;
+    bool indexed = false;
+    for (int i = 0; i < node->operand_count; i++)
+        indexed |= walk_node(w, node->operands[i], false, cost);
+    bool varies = indexed || (node->offset && mentions(node->offset, &w->varying, NULL));
+    double plain = node->kind == NODE_COMPUTE ? op_info(node->op)->cost : node->kind == NODE_READ;
+    double vector = plain;
+    if (node->frame) {
+        check_elements(w, node);
+        if (varies) vector += access_cost(w, node, indexed, writes);
+        varies |= map_get(&w->varying, node->frame->storage) != NULL;
+        if (!node->frame->storage->frame->shape.rank) plain = 0, vector = writes && varies;
+    } else if (varies && node->kind == NODE_COMPUTE) {
+        vector = vector_cost(w, node);
+    }
+    // As in a stage, index arithmetic does not set the lanes.
+    if (varies && dtype_bytes(node->dtype) > w->widest &&
+        (!is_wide_integer(node->dtype) || (node->frame && node->frame->shape.rank)))
+        w->widest = dtype_bytes(node->dtype);
+    // A gang has two vectors or more, which share what does not differ.
+    add(cost, (GangCost){plain, vector}, 1, (varies ? 1.0 : 0.5) / w->prospect->lanes);
+    mark(w, &w->varying, node, varies);
+    return varies;
+}
+
+// Stages.
+
+static void note_extent(Walker *w, Sym extent);
+
+// A loop's variable is somewhere from 0 to its end, so both count.
+static Sym from_outside(const Atom *atom, void *context) {
+    Walker *w = context;
+    Sym end = map_get(&w->inner, atom->self);
+    if (end && end != atom->self) note_extent(w, end);
+    return end ? w->s->graph->zero : NULL;
+}
+
+static void note_extent(Walker *w, Sym extent) {
+    extent = sym_rewrite(extent, from_outside, w);
+    if (!extent->term_count) return;
+    w->prospect->longest = w->prospect->longest ? sym_max(w->prospect->longest, extent) : extent;
+}
+
+static GangCost walk_stage(Walker *w, const Stage *stage) {
+    const Tuning *tuning = w->s->tuning;
+    GangCost point = {0};
+    bool ragged = false;
+    for (int a = 0; a < stage->rank; a++)
+        ragged |= mentions(stage->ranges[a].extent, &w->varying, NULL);
+    w->priced = (Map){0};
+    LIST_EACH (output, stage->outputs) {
+        const Storage *storage = output->place->frame->storage;
+        bool varies = walk_node(w, output->value, false, &point) || ragged || w->divided;
+        varies |= walk_node(w, output->place, true, output->combine ? &(GangCost){0} : &point);
+        mark(w, &w->varying, storage, varies && map_get(&w->inner, storage));
+        if (output->combine) add(&point, (GangCost){1, 1}, 1, 1.0 / w->prospect->lanes);
+    }
+    if (!stage_axes(stage)) return point;
+
+    w->prospect->loops = w->prospect->has_stages = true;
+    Extents extents = cost_extents(w->s, stage);
+    double points = 1;
+    for (int a = 0; a < stage->rank; a++) {
+        Sym extent = stage->ranges[a].extent;
+        if (mentions(extent, &w->varying, NULL))
+            extents.of[a] = fmin(extents.of[a], tuning->typical_count);
+        else if (extent->term_count && extents.of[a] > (double)gang_scales[w->scale])
+            extents.of[a] = (double)gang_scales[w->scale], note_extent(w, extent);
+        points *= extents.of[a];
+    }
+    RegisterTile tile = propose_tile(w->s, stage, propose_vector(w->s, stage));
+    for (int a = 0; a < stage->rank; a++) tile.copies[a] = 1;
+    return (GangCost){points * cost_instructions(w->s, stage, &tile, &extents) +
+                          tuning->entry_cycles,
+                      points * point.ganged * (ragged ? tuning->divergence_percent / 100.0 : 1)};
+}
+
+// Actions.
+
+static GangCost walk_actions(Walker *w, Actions actions);
+
+static void walk_storage(Walker *w, const Storage *storage) {
+    mark(w, &w->inner, storage, true);
+    Sym bytes = storage_bytes(storage);
+    if (mentions(bytes, &w->inner, NULL))
+        obstruct(w, "the size of a temporary changes within it",
+                 "give its temporaries sizes that are known before the loop");
+    else
+        w->prospect->bytes = sym_add(w->prospect->bytes, bytes);
+    w->prospect->variables += !storage->frame->shape.rank;
+}
+
+static GangCost walk_if(Walker *w, const Action *action, bool varies) {
+    bool divided = w->divided;
+    w->divided |= varies;
+    GangCost cost = {varies ? w->s->tuning->branch_cost : 1, 2.0 / w->prospect->lanes};
+    GangCost body = walk_actions(w, action->body), otherwise = walk_actions(w, action->otherwise);
+    w->divided = divided;
+    // Neighbours agree about half the time, and then a gang too takes just one arm.
+    double both = 0.75;
+    add(&cost, body, 0.5, varies ? both : 0.5);
+    add(&cost, otherwise, 0.5, varies ? both : 0.5);
+    return cost;
+}
+
+static GangCost walk_loop(Walker *w, const Action *loop) {
+    const Tuning *tuning = w->s->tuning;
+    double rounds = tuning->typical_count;
+    bool ragged = true;
+    if (loop->kind == ACTION_FOR) {
+        const Dimension *d = loop->dimensions.items;
+        map_put(w->s->graph->arena, &w->inner, d->offset, d->end);
+        ragged = mentions(d->end, &w->varying, NULL);
+        rounds = fmin(ragged ? rounds : tuning->typical_extent,
+                      fmax(1, (double)prove_bounds(loop->facts, d->end).high));
+    }
+    w->prospect->loops = true;
+    w->depth++;
+    GangCost round = walk_actions(w, loop->body), cost = {0};
+    w->depth--;
+    // Rounds that depend on one another wait for one another. Others might make gangs themselves.
+    const Prospect *own = loop->kind == ACTION_FOR ? gang_survey(w->surveyor, loop) : NULL;
+    if (!own || own->obstacle)
+        round.plain = fmax(round.plain, tuning->latency * tuning->vector_ports);
+    else
+        round.plain = fmin(round.plain, own->costs[w->scale].ganged * ceil(rounds / own->lanes) *
+                                            own->lanes / rounds);
+    add(&cost, round, rounds, rounds * (ragged ? tuning->divergence_percent / 100.0 : 1));
+    return cost;
+}
+
+static GangCost walk_action(Walker *w, const Action *action) {
+    GangCost cost = {0};
+    w->priced = (Map){0};
+    bool varies = action->value && walk_node(w, action->value, false, &cost);
+    switch (action->kind) {
+    case ACTION_SCALAR: mark(w, &w->varying, action->scalar, varies); break;
+    case ACTION_BIND:
+        mark(w, &w->inner, action->variable, true);
+        mark(w, &w->varying, action->variable, varies);
+        break;
+    case ACTION_ALLOCATE: walk_storage(w, action->storage); break;
+    case ACTION_CHECK: return (GangCost){1, 3.0 / w->prospect->lanes};
+    case ACTION_PRINT: obstruct(w, "it prints", "take the `print` out of it"); break;
+    case ACTION_BREAK:
+        if (!w->depth)
+            obstruct(w, "a `break` makes each iteration wait for those before it",
+                     "put the loop inside one whose iterations are independent");
+        break;
+    case ACTION_IF: add(&cost, walk_if(w, action, varies), 1, 1); break;
+    case ACTION_FOR:
+    case ACTION_LOOP: return walk_loop(w, action);
+    case ACTION_SCOPE: return walk_actions(w, action->body);
+    default:
+        LIST_EACH (local, action->locals) walk_storage(w, *local);
+        LIST_EACH (stage, action->stages) add(&cost, walk_stage(w, *stage), 1, 1);
+    }
+    return cost;
+}
+
+static GangCost walk_actions(Walker *w, Actions actions) {
+    GangCost cost = {0};
+    LIST_EACH (action, actions) {
+        if (w->nodes > MAX_GANG_NODES)
+            obstruct(w, "its body is too long", "split it into several loops");
+        if (w->prospect->obstacle) break;
+        add(&cost, walk_action(w, *action), 1, 1);
+    }
+    return cost;
+}
+
+static GangCost walk_body(Walker *w, const Action *loop) {
+    Prospect *prospect = w->prospect;
+    *prospect =
+        (Prospect){prospect->obstacle, prospect->help,
+                   .lanes = w->s->target->vector_bits / 8 / w->widest, .bytes = w->s->graph->zero};
+    w->nodes = 0;
+    GangCost cost = walk_actions(w, loop->body);
+    add(&cost, (GangCost){1, 1.0 / prospect->lanes}, w->s->tuning->loop_cost,
+        w->s->tuning->loop_cost);
+    return cost;
+}
+
+static void check_independence(Walker *w, const Action *loop) {
+    Conflicts conflicts = analysis_conflicts(&w->surveyor->independence, loop->source);
+    if (!conflicts.count) return;
+    Arena *arena = w->s->graph->arena;
+    const Storage *storage = conflicts.items->write->view->frame->storage;
+    const char *name = storage_phrase(arena, storage);
+    obstruct(w, arena_format(arena, "one iteration may use what another writes to %s", name),
+             arena_format(arena,
+                          storage->frame->shape.rank
+                              ? "give each iteration its own elements of %s, or put the loop "
+                                "inside one whose iterations are independent"
+                              : "declare %s inside the loop, only accumulate into it, or put the "
+                                "loop inside one whose iterations are independent",
+                          name));
+}
+
+const Prospect *gang_survey(Surveyor *surveyor, const Action *loop) {
+    Prospect *prospect = map_get(&surveyor->prospects, loop);
+    if (prospect) return prospect;
+    Scheduler *s = surveyor->s;
+    prospect = NEW(s->graph->arena, Prospect);
+    map_put(s->graph->arena, &surveyor->prospects, loop, prospect);
+    Walker w = {surveyor, s, prospect, loop->dimensions.items->offset, .widest = 4};
+    mark(&w, &w.inner, w.counter, true);
+    mark(&w, &w.varying, w.counter, true);
+    // A variable may turn out to differ only after it was read, so it takes a few walks to see.
+    walk_body(&w, loop);
+    if (!prospect->obstacle && !loop->parallel) check_independence(&w, loop);
+    walk_body(&w, loop);
+    GangCost costs[GANG_SCALES];
+    for (; w.scale < GANG_SCALES; w.scale++)
+        costs[w.scale] = w.scale && !prospect->has_stages ? costs[0] : walk_body(&w, loop);
+    memcpy(prospect->costs, costs, sizeof costs);
+    return prospect;
+}

@@ -1,0 +1,253 @@
+#!/usr/bin/env python3
+"""Runs random loops of independent iterations in gangs, and compares with the interpreter.
+
+The bodies branch, loop, jump, fail checks and keep storage of their own. Every number is a small
+integer, so the results must be equal, and so must the messages of errors.
+"""
+
+import argparse
+import random
+import subprocess
+import sys
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from harness import AARCH64, ROOT, THREADS, Harness
+from run import native_flags
+from schedules import answers
+
+KERNELS = 12  # In a file.
+COUNTS = [0, 1, 3, 4, 7, 8, 9, 16, 23, 32, 37, 64, 70, 131]
+DTYPES = {"i16": "int16", "i32": "int32", "i64": "int64", "f32": "float32", "f64": "float64"}
+INPUTS = {"x": "N", "rows": "N, 3", "columns": "K, N", "table": "16"}
+OUTPUTS = {"y": "N", "z": "N, 3", "u": "K, N"}
+
+
+class Body:
+    """Writes one kernel. `names` holds what is in scope, by its sort."""
+
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        self.dtype = self.rng.choice(list(DTYPES))
+        self.strays = self.rng.random() < 0.4
+        self.jumps = ["continue"] * (self.rng.random() < 0.5)
+        self.head = "for" if self.jumps else self.rng.choice(["for", "parallel for"])
+        self.names = {"value": [], "variable": [], "integer": ["i"], "array": []}
+        self.count = 0
+
+    def pick(self, *choices):
+        """One of the choices; of functions, only that one is called."""
+        choice = self.rng.choice(choices)
+        return choice() if callable(choice) else choice
+
+    def name(self, sort):
+        return self.rng.choice(self.names[sort])
+
+    def fresh(self):
+        self.count += 1
+        return f"v{self.count}"
+
+    def integer(self):
+        return self.pick(
+            lambda: self.name("integer"),
+            lambda: self.name("integer"),
+            "ids[i]",
+            lambda: f"i64({self.value(1)})",
+            lambda: f"({self.name('integer')} * 3 - {self.integer()})",
+        )
+
+    def index(self, extent):
+        if self.strays and self.rng.random() < 0.1:
+            return f"{self.integer()} % ({extent} + limit) + 0 * limit"
+        return f"{self.integer()} % {extent}"
+
+    def element(self):
+        own = [f"{self.name('array')}[{self.index(4)}]"] * 4 if self.names["array"] else []
+        return self.pick(
+            *own,
+            "y[i]",
+            "flags[i]",
+            lambda: f"z[i, {self.pick('0', '2', self.index(3))}]",
+            lambda: f"u[{self.index('K')}, {self.pick('N - 1 - i')}]",
+        )
+
+    def value(self, depth=2):
+        named = self.names["value"] + self.names["variable"]
+        leaves = [*named[-4:], "x[i]", "x[N - 1 - i]", "rows[i, 1]", "2"]
+        if not depth:
+            return f"{self.dtype}({self.pick(*leaves)})"
+        part = lambda: self.value(depth - 1)  # noqa: E731
+        chosen = self.pick(
+            *leaves[:3],
+            self.element,
+            lambda: self.name("integer") + " % 7",
+            lambda: f"table[{self.index(16)}]",
+            lambda: f"columns[{self.index('K')}, i]",
+            lambda: f"clip({part()} {self.pick('+', '-', '*')} {part()}, -50, 50)",
+            lambda: f"clip({part()} {self.pick('+', '-', '*')} {part()}, -50, 50)",
+            lambda: f"where({self.test(0)}, {part()}, {part()})",
+            lambda: f"sum({self.pick('rows[i]', 'columns[:, i]', *self.names['array'])})",
+            lambda: f"sum(table[: {self.index(16)}] * {part()}) % 9",
+        )
+        return f"{self.dtype}({chosen})"
+
+    def test(self, depth=1):
+        return self.pick(
+            lambda: f"{self.value(depth)} {self.pick('<', '>=', '!=')} {self.value(0)}",
+            lambda: f"{self.value(depth)} {self.pick('<', '>=')} {self.value(0)}",
+            lambda: f"{self.name('integer')} % 3 == 1",
+            lambda: f"({self.test(0)} {self.pick('and', 'or')} {self.test(depth)})",
+            "K > 2",
+        )
+
+    def declare(self):
+        name, sort = self.fresh(), self.pick("value", "variable", "variable", "array", "integer")
+        right = self.integer() if sort == "integer" else self.value()
+        if sort == "array":
+            right = f"astype(table[{self.pick('1:5', '3:11:2')}] + {right}, {self.dtype})"
+        self.names[sort] = [*self.names[sort], name]
+        return f"{'var' if sort in ('variable', 'array') else 'let'} {name} = {right}"
+
+    def store(self):
+        place = self.pick(*self.names["variable"] * 2, *self.names["array"], *[self.element] * 3)
+        return f"{place} = {'u8' if 'flags' in place[:5] else self.dtype}({self.value()})"
+
+    def loop(self, depth):
+        name, outer = self.fresh(), self.jumps
+        self.jumps = ["break", "continue"]
+        limit = self.pick("3", "K", lambda: self.index(5))
+        head = self.pick(
+            f"for {name} in range({limit}) {{",
+            f"for {name} in range({limit}, 6, 2) {{",
+            f"var {name} = 0; while {name} < {limit} and {self.test()} {{ {name} += 1;",
+        )
+        text = f"{head} {self.block(depth, name)} }}"
+        self.jumps = outer
+        return text
+
+    def statement(self, depth):
+        simple = [self.declare, self.store, self.store]
+        if self.strays:
+            simple.append(lambda: f"assert {self.value()} != limit + 4 or i < {self.pick(2, 20)}")
+        if not depth:
+            return self.pick(*simple)
+        block = lambda: self.block(depth - 1)  # noqa: E731
+        jump = lambda: self.pick(*self.jumps, self.store)  # noqa: E731
+        return self.pick(
+            *simple,
+            lambda: f"if {self.test()} {{ {block()} }}",
+            lambda: f"if {self.test()} {{ {block()} }} else {{ {block()} }}",
+            lambda: f"if {self.test()} {{ {jump()} }}",
+            lambda: f"if {self.test()} {{ {self.store()}; {jump()} }} else {{ {block()} }}",
+            lambda: self.loop(depth - 1),
+            lambda: self.loop(depth - 1),
+        )
+
+    def block(self, depth, counter=None):
+        outer = dict(self.names)
+        if counter:
+            self.names["integer"] = [*self.names["integer"], counter]
+        lines = [self.statement(depth) for _ in range(self.rng.randint(1, 3))]
+        self.names = outer
+        return "\n".join(lines)
+
+    def kernel(self, name):
+        parameters = [f"{p}: {self.dtype}[{shape}]" for p, shape in INPUTS.items()]
+        parameters += [f"inout {p}: {self.dtype}[{shape}]" for p, shape in OUTPUTS.items()]
+        lines = [self.declare() for _ in range(3)] + [self.statement(3) for _ in range(2)]
+        kept = self.names["variable"][:2] + [f"{array}[1]" for array in self.names["array"]]
+        lines.append(f"y[i] += {' + '.join(['1', *kept])}")
+        return (
+            f"kernel {name}[N, K]({', '.join(parameters)}, inout flags: u8[N], ids: i32[N],"
+            f" limit: i64) requires K > 0 {{\n{self.head} i in range(N) {{\n"
+            + "\n".join(lines)
+            + "\n}\n}\n"
+        )
+
+
+def draw_call(rng, dtype):
+    sizes = {"N": rng.choice(COUNTS), "K": rng.integers(1, 5)}
+
+    def tensor(shape, dtype, low=-3):
+        return rng.integers(low, 6, eval(f"[{shape}]", sizes.copy())).astype(dtype)
+
+    return [
+        *((name, False, tensor(shape, DTYPES[dtype])) for name, shape in INPUTS.items()),
+        *((name, True, tensor(shape, DTYPES[dtype])) for name, shape in OUTPUTS.items()),
+        ("flags", True, tensor("N", "uint8", 0)),
+        ("ids", False, tensor("N", "int32", 0)),
+        ("limit", False, np.array(rng.integers(0, 2), "int64")),
+        *((name, False, np.array(size, "int64")) for name, size in sizes.items()),
+    ]
+
+
+def agree(first, second):
+    if isinstance(first, bytes) or isinstance(second, bytes):
+        return type(first) is type(second) and first == second
+    return all(map(np.array_equal, first, second))
+
+
+def force_gangs(rng, kernels):
+    """A schedule that puts each kernel's outer loop in gangs of some shape."""
+    return "".join(
+        f"kernel {name}\n  i gang = always\n  i unroll = {rng.choice([1, 2, 3, 4])}\n"
+        for name in kernels
+    )
+
+
+def try_seed(harness, seed, aarch64):
+    """Returns how many calls failed a check, and what went wrong."""
+    rng, rotation = np.random.default_rng(seed), native_flags()
+    bodies = {f"k{n}": Body(seed * KERNELS + n) for n in range(KERNELS)}
+    texts = {name: body.kernel(name) for name, body in bodies.items()}
+    source, schedule = harness.folder / "gangs.kdsl", harness.folder / "gangs.schedule"
+    source.write_text("".join(texts.values()))
+    schedule.write_text(force_gangs(rng, bodies))
+    flags = AARCH64 if aarch64 else rotation[seed % len(rotation)]
+    flags += [(), ("--schedule", schedule), ("--schedule", schedule, "--schedule-seed", str(seed))][
+        min(seed % 4, 2)
+    ]
+    done, command = harness.build(source, flags)
+    # A loop that cannot be in gangs leaves its lines of the schedule unused, which is a warning.
+    if done.returncode or done.stderr.count(b"`i gang`") > KERNELS // 2:
+        return 0, [f"FAIL seed {seed}: {done.stderr.decode()[-2000:]}"]
+    calls = [(name, draw_call(rng, body.dtype)) for name, body in bodies.items() for _ in range(8)]
+    wanted = list(answers([harness.runners / "interpreted", source, "1"], calls, 1, may_fail=True))
+    got = answers(command, calls, len(THREADS), may_fail=True)
+    failures = {}
+    for (name, arguments), right in zip(calls, wanted, strict=True):
+        for run in list(islice(got, len(THREADS))):
+            if not agree(run, right):
+                sizes = " ".join(f"{p}={a}" for p, _, a in arguments if not a.ndim)
+                failures[name] = f"FAIL seed {seed} {sizes} {flags}\n{texts[name]}{run}\n{right}"
+    return sum(isinstance(right, bytes) for right in wanted), list(failures.values())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
+    parser.add_argument("--seed", type=int, default=1, help="the first file of kernels")
+    parser.add_argument("--count", type=int, default=4, help="how many files")
+    parser.add_argument("--aarch64", action="store_true", help="cross-compile, and run under qemu")
+    options = parser.parse_args()
+    failed = refused = 0
+    with tempfile.TemporaryDirectory() as folder:
+        harness = Harness(options.build.resolve(), Path(folder))
+        if options.aarch64:
+            harness.prepare_aarch64()
+        for seed in range(options.seed, options.seed + options.count):
+            try:
+                errors, failures = try_seed(harness, seed, options.aarch64)
+            except subprocess.CalledProcessError as error:
+                errors, failures = 0, [f"FAIL seed {seed}: {error}"]
+            refused, failed = refused + errors, failed + bool(failures)
+            print(*failures[:1], sep="", end="\n" * bool(failures), flush=True)
+    print(f"{options.count * KERNELS} kernels; {refused} calls failed a check")
+    print(f"{options.count - failed} passed, {failed} failed")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
