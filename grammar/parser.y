@@ -141,7 +141,7 @@ otherwise(O) ::= ELSE conditional(S). { O = make_statements(p, (StmtList){0}, S)
 %type patterns { ExprList }
 
 pattern(P) ::= variable(V).                                    { P = V; }
-pattern(P) ::= LEFT_PAREN(A) pattern(Q) RIGHT_PAREN(Z).        { P = make_group(p, A, Q, Z); }
+pattern(P) ::= LEFT_PAREN(A) pattern(Q) RIGHT_PAREN(Z).        { P = make_group(A, Q, Z); }
 pattern(P) ::= LEFT_PAREN(A) patterns(L) RIGHT_PAREN(Z).       { P = make_sequence(p, A, L, Z); }
 pattern(P) ::= LEFT_PAREN(A) patterns(L) pattern(Q) RIGHT_PAREN(Z).
                                           { P = make_sequence(p, A, make_items(p, L, Q), Z); }
@@ -168,7 +168,7 @@ term(E) ::= primary(A).                       { E = A; }
 
 primary(E) ::= variable(V).                                       { E = V; }
 primary(E) ::= INTEGER|FLOAT|STRING|TRUE|FALSE|NONE|ELLIPSIS(T).  { E = make_literal(p, T); }
-primary(E) ::= LEFT_PAREN(A) expr(X) RIGHT_PAREN(Z).              { E = make_group(p, A, X, Z); }
+primary(E) ::= LEFT_PAREN(A) expr(X) RIGHT_PAREN(Z).              { E = make_group(A, X, Z); }
 primary(E) ::= LEFT_PAREN(A) tuple_items(L) RIGHT_PAREN(Z).       { E = make_sequence(p, A, L, Z); }
 primary(E) ::= LEFT_BRACKET(A) items(L) RIGHT_BRACKET(Z).         { E = make_sequence(p, A, L, Z); }
 primary(E) ::= primary(X) LEFT_BRACKET indices(L) comma RIGHT_BRACKET(Z).

@@ -261,8 +261,8 @@ static const Value *call_function(Checker *c, const Value *function, bool is_pas
 }
 
 static void report_not_callable(Checker *c, const Expr *call, const Value *callee) {
-    const char *name = call->name.text;
-    Diagnostic *error = REPORT_AT(c, TYPE, checker_span(c, call->name.span),
+    const char *name = call->name;
+    Diagnostic *error = REPORT_AT(c, TYPE, checker_span(c, expr_name(call).span),
                                   "`%s` is %s, not a function", name, value_describe(c, callee));
     Global *hidden = program_builtin(c->program, name, false);
     if (hidden && program_value(c->program, hidden)->kind == VALUE_FUNCTION)
@@ -282,10 +282,12 @@ const Value *call_evaluate(Checker *c, const Expr *call) {
         is_poisoned |= !values[i];
     }
     if (call->is_method && !values[0]) return NULL; // `np.relu(x)` is one mistake.
-    const Value *callee = scope_find(c, call->name, call->is_method ? NAME_METHOD : NAME_PLAIN);
+    const Value *callee =
+        scope_find(c, expr_name(call), call->is_method ? NAME_METHOD : NAME_PLAIN);
     if (!callee || is_poisoned) return NULL;
     if (callee->kind == VALUE_FUNCTION)
-        return call_function(c, callee, scope_has_function(c, call->name), count, values, keywords);
+        return call_function(c, callee, scope_has_function(c, expr_name(call)), count, values,
+                             keywords);
     if (callee->kind != VALUE_DTYPE)
         report_not_callable(c, call, callee);
     else if (match_builtin(c, dtype_name(callee->dtype), "x", count, values, keywords, &(Call){0}))

@@ -60,9 +60,9 @@ static const Value *evaluate_floor_division(Checker *c, const Expr *expr) {
     Diagnostics *diagnostics = c->diagnostics;
     int reported = diagnostics->all.count;
     const Value *value = evaluate_binary(c, expr);
-    const char *after = expr->span.source->text + expr->span.end;
-    bool ends_line = expr->right->kind == EXPR_NAME && after[strspn(after, " \t")] == '\n';
-    if (!value && ends_line && !c->library_call && diagnostics->all.count > reported)
+    if (value || c->library_call || diagnostics->all.count == reported) return value;
+    const char *after = expr->source->text + expr->end;
+    if (expr->right->kind == EXPR_NAME && after[strspn(after, " \t")] == '\n')
         diagnostic_help(diagnostics->all.items[diagnostics->all.count - 1],
                         "`//` is floor division; a comment starts with `#`");
     return value;
@@ -93,7 +93,7 @@ static const Value *evaluate_logical(Checker *c, const Expr *expr) {
 
 static const Value *evaluate_attribute(Checker *c, const Expr *expr) {
     const Value *value = expression_evaluate(c, expr->left);
-    return value ? attribute_find(c, value, expr->name.text) : NULL;
+    return value ? attribute_find(c, value, expr->name) : NULL;
 }
 
 static const Value *evaluate_slice(Checker *c, const Expr *expr) {
@@ -173,7 +173,7 @@ static const Value *dispatch(Checker *c, const Expr *expr) {
     case EXPR_STRING: return VALUE(c, STRING, .string = expr->string);
     case EXPR_NONE: return value_none(c);
     case EXPR_ELLIPSIS: return value_new(c, &(Value){.kind = VALUE_ELLIPSIS});
-    case EXPR_NAME: return scope_find(c, expr->name, NAME_PLAIN);
+    case EXPR_NAME: return scope_find(c, expr_name(expr), NAME_PLAIN);
     case EXPR_TUPLE:
     case EXPR_LIST: return evaluate_sequence(c, expr, expression_evaluate);
     case EXPR_UNARY: return evaluate_unary(c, expr);
@@ -194,7 +194,7 @@ static const Value *dispatch(Checker *c, const Expr *expr) {
 // Runs `evaluate` with `expr` as the current span, within the limits.
 static const Value *evaluate_at(Checker *c, const Expr *expr, Evaluator evaluate) {
     Span outer = c->builder.span;
-    c->builder.span = checker_span(c, expr->span);
+    c->builder.span = checker_span(c, expr_span(expr));
     c->budget->depth++;
     bool is_operation = expr->kind >= EXPR_UNARY && expr->kind <= EXPR_CALL;
     const Value *value = checker_spend(c, is_operation, 1) ? evaluate(c, expr) : NULL;
@@ -222,10 +222,10 @@ const Value *expression_snapshot(Checker *c, const Expr *expr) {
 
 bool expression_place(Checker *c, const Expr *expr, Selection *place) {
     Span outer = c->builder.span;
-    c->builder.span = checker_span(c, expr->span);
+    c->builder.span = checker_span(c, expr_span(expr));
     *place = (Selection){0};
     if (expr->kind == EXPR_NAME)
-        place->base = scope_find(c, expr->name, NAME_PLACE);
+        place->base = scope_find(c, expr_name(expr), NAME_PLACE);
     else if (expr->kind != EXPR_INDEX)
         place->base = expression_evaluate(c, expr);
     else if (!select_index(c, expr, place))

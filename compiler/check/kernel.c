@@ -27,14 +27,7 @@ static void *find_name(const Map *map, const char *name) {
 static void walk(Header *header, const Expr *expr, void (*visit)(Header *, const Expr *)) {
     if (!expr) return;
     visit(header, expr);
-    walk(header, expr->left, visit);
-    walk(header, expr->right, visit);
-    walk(header, expr->step, visit);
-    if (expr->kind == EXPR_CALL) {
-        LIST_EACH (argument, expr->arguments) walk(header, argument->value, visit);
-    } else if (expr->kind == EXPR_TUPLE || expr->kind == EXPR_LIST || expr->kind == EXPR_INDEX) {
-        LIST_EACH (item, expr->items) walk(header, *item, visit);
-    }
+    for (int i = 0; i < expr_part_count(expr); i++) walk(header, expr_part(expr, i), visit);
 }
 
 static void add_size(Header *header, Name name) {
@@ -48,12 +41,12 @@ static void add_size(Header *header, Name name) {
 
 static void discover_size(Header *header, const Expr *expr) {
     if (expr->kind != EXPR_NAME) return;
-    const char *name = expr->name.text;
+    const char *name = expr->name;
     const Global *global = program_global(header->c->program, name);
     DType dtype;
     bool is_const = (global && !program_is_helper(global)) || dtype_from_name(name, &dtype);
     if (!is_const && !find_name(&header->formals, name) && !find_name(&header->size_names, name))
-        add_size(header, expr->name);
+        add_size(header, expr_name(expr));
 }
 
 static void find_sizes(Header *header) {
@@ -64,7 +57,7 @@ static void find_sizes(Header *header) {
             bool is_name = (*extent)->kind == EXPR_NAME;
             if (!decl->lists_sizes) walk(header, *extent, discover_size);
             if (!is_name) continue;
-            Size *size = find_name(&header->size_names, (*extent)->name.text);
+            Size *size = find_name(&header->size_names, (*extent)->name);
             if (size) size->stands_alone = true;
         }
     }
@@ -107,8 +100,8 @@ static bool begin_parameter(Checker *c, const Formal *formal, Parameter *paramet
                              .name = formal->name.text,
                              .span = formal->span,
                              .declaration = span_text(c->arena, formal->span)};
-    c->builder.span = formal->dtype->span;
-    const Value *dtype = scope_find(c, formal->dtype->name, NAME_TYPE);
+    c->builder.span = expr_span(formal->dtype);
+    const Value *dtype = scope_find(c, expr_name(formal->dtype), NAME_TYPE);
     return dtype && expect_dtype(c, dtype, "the type of a parameter", &parameter->dtype);
 }
 
@@ -158,8 +151,7 @@ static const Value *tensor_parameter(Checker *c, const Formal *formal, Parameter
 
 static void tie_size(Header *header, const Expr *expr) {
     Checker *c = header->c;
-    const Size *size =
-        expr->kind == EXPR_NAME ? find_name(&header->size_names, expr->name.text) : NULL;
+    const Size *size = expr->kind == EXPR_NAME ? find_name(&header->size_names, expr->name) : NULL;
     if (!size) return;
     Sym root = require_tie_root(c, size->variable);
     if (!header->tied) header->tied = root;
@@ -173,8 +165,7 @@ static void tie_sizes(Header *header, const Expr *expr) {
 }
 
 static void find_tensor(Header *header, const Expr *expr) {
-    const Formal *formal =
-        expr->kind == EXPR_NAME ? find_name(&header->formals, expr->name.text) : NULL;
+    const Formal *formal = expr->kind == EXPR_NAME ? find_name(&header->formals, expr->name) : NULL;
     header->mentions_tensor |= formal && formal->is_tensor;
 }
 
@@ -190,12 +181,12 @@ static void add_witness(Header *header, const Expr *expr) {
     Breach *breach = (Breach *)header;
     Checker *c = header->c;
     if (expr->kind != EXPR_NAME) return;
-    const char *name = expr->name.text;
+    const char *name = expr->name;
     const void *declared = find_name(&header->size_names, name);
     if (!declared) declared = find_name(&header->formals, name);
     if (!declared || map_get(&breach->seen, declared)) return;
     map_put(c->arena, &breach->seen, declared, declared);
-    const Value *value = scope_find(c, expr->name, NAME_PLAIN);
+    const Value *value = scope_find(c, expr_name(expr), NAME_PLAIN);
     if (!value || value->kind != VALUE_COMPUTED) return;
     text_print(&breach->text, "%s %s = {}", breach->values.count ? "," : ":", name);
     LIST_PUSH(c->arena, breach->values, value->inst);
@@ -203,10 +194,10 @@ static void add_witness(Header *header, const Expr *expr) {
 
 static void check_requirement(Header *header, const Expr *expr) {
     Checker *c = header->c;
-    c->builder.span = expr->span;
+    c->builder.span = expr_span(expr);
     const Value *condition = expression_condition(c, expr, "a requirement");
     if (!condition) return;
-    const char *source = span_text(c->arena, expr->span);
+    const char *source = span_text(c->arena, expr_span(expr));
     Breach breach = {.header = *header, .text = {.arena = c->arena}};
     text_print(&breach.text, "`requires %s` does not hold", strchr(source, '{') ? "..." : source);
     if (condition->kind == VALUE_CONSTANT) {
@@ -295,9 +286,9 @@ static void check_once(Checker *c, const Decl *decl) {
     const ExprList *requirements = &decl->requirements;
     function->comment = decl->comment;
     if (requirements->count)
-        function->requirements =
-            span_text(c->arena, span_join(requirements->items[0]->outer,
-                                          requirements->items[requirements->count - 1]->outer));
+        function->requirements = span_text(
+            c->arena, span_join(expr_outer(requirements->items[0]),
+                                expr_outer(requirements->items[requirements->count - 1])));
     memory_begin(c);
     c->builder.block = function->entry;
     c->in_entry = true;

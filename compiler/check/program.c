@@ -144,6 +144,7 @@ static const Value *evaluate_const(Program *program, const Global *global) {
     const Value *value = expression_evaluate(&c, global->initializer);
     memory_leave(&c, global->name.span, NULL);
     memory_end(&c);
+    if (value && value_is_sequence(value) && !checker_spend(&c, 0, value->weight)) return NULL;
     if (!value || is_compile_time(value)) return value;
     Diagnostic *error = expect_failed(&c, value, "a `const`",
                                       "a number, bool, dtype, region, string or tuple of those");
@@ -251,7 +252,7 @@ static void find_default_float(Program *program) {
         return;
     }
     diagnostic_error(program->diagnostics, value->kind == VALUE_DTYPE ? ERROR_VALUE : ERROR_TYPE,
-                     global->initializer ? global->initializer->span : global->name.span,
+                     global->initializer ? expr_span(global->initializer) : global->name.span,
                      "`default_float` must be `f32` or `f64`");
     global->value = NULL;
 }

@@ -51,6 +51,7 @@ void scope_leave(Checker *c) {
 }
 
 static Binding *bind(Checker *c, Name name, const Value *value) {
+    checker_spend_text(c, name.text);
     void **slot = slot_of(c, name.text);
     Binding *binding = MAKE(c->arena, Binding, name, value, *slot, c->scopes->open.count);
     *slot = binding;
@@ -211,6 +212,7 @@ static const Value *find(Checker *c, Name name, NameUse use) {
 }
 
 const Value *scope_find(Checker *c, Name name, NameUse use) {
+    checker_spend_text(c, name.text);
     const Value *value = find(c, name, use);
     c->met_poison |= !value;
     return value ? value_new(c, value) : NULL;

@@ -4,13 +4,13 @@
 
 static void declare(Checker *c, const Expr *pattern, const Value *value) {
     if (pattern->kind == EXPR_NAME) {
-        if (value && !c->library_call) memory_name(c, value, pattern->name.text);
-        scope_declare(c, pattern->name, value);
+        if (value && !c->library_call) memory_name(c, value, pattern->name);
+        scope_declare(c, expr_name(pattern), value);
         return;
     }
     int count = pattern->items.count;
     if (value && (!value_is_sequence(value) || value->count != count)) {
-        REPORT_AT(c, TYPE, checker_span(c, pattern->span), "cannot unpack %s into %d name%s",
+        REPORT_AT(c, TYPE, checker_span(c, expr_span(pattern)), "cannot unpack %s into %d name%s",
                   value_describe(c, value), count, count == 1 ? "" : "s");
         value = NULL;
     }
@@ -119,10 +119,10 @@ static void check_for(Checker *c, const Stmt *stmt) {
     Sym end;
     bool is_valid = evaluate_range(c, stmt->value, &range, &end);
     Sym count = is_valid ? range.count : sym_constant(c->syms, 1);
-    Inst *loop = build_for(&c->builder, stmt->target->name.text, count, stmt->is_parallel);
+    Inst *loop = build_for(&c->builder, stmt->target->name, count, stmt->is_parallel);
     Builder outer = checker_enter_block(c, loop->body);
     scope_enter(c, false);
-    scope_declare(c, stmt->target->name, is_valid ? loop_index(c, loop, &range, end) : NULL);
+    scope_declare(c, expr_name(stmt->target), is_valid ? loop_index(c, loop, &range, end) : NULL);
     check_loop_body(c, stmt, loop);
     scope_leave(c);
     checker_leave_block(c, &outer);
@@ -207,7 +207,8 @@ static void check_assert(Checker *c, const Stmt *stmt) {
     }
     if (!condition || is_constant(condition, true)) return;
     const char *text = arena_format(c->arena, "assertion failed: %s",
-                                    why ? why : span_text(c->arena, stmt->value->span));
+                                    why ? why : span_text(c->arena, expr_span(stmt->value)));
+    checker_spend_text(c, text);
     if (is_constant(condition, false)) {
         REPORT(c, ASSERT, "%s", text);
         return;

@@ -17,7 +17,7 @@ static void declare(Reader *reader, Name name) {
 
 static void declare_pattern(Reader *reader, const Expr *pattern) {
     if (pattern->kind == EXPR_NAME) {
-        declare(reader, pattern->name);
+        declare(reader, expr_name(pattern));
         return;
     }
     LIST_EACH (item, pattern->items) declare_pattern(reader, *item);
@@ -45,14 +45,9 @@ static void read_name(Reader *reader, Name name, bool is_call) {
 static void read_expression(Reader *reader, const Expr *expr) {
     if (!expr) return;
     if (expr->kind == EXPR_NAME || expr->kind == EXPR_CALL)
-        read_name(reader, expr->name, expr->kind == EXPR_CALL);
-    read_expression(reader, expr->left);
-    if (expr->kind != EXPR_AND && expr->kind != EXPR_OR) read_expression(reader, expr->right);
-    read_expression(reader, expr->step);
-    if (expr->kind == EXPR_CALL)
-        LIST_EACH (argument, expr->arguments) read_expression(reader, argument->value);
-    if (expr->kind == EXPR_TUPLE || expr->kind == EXPR_LIST || expr->kind == EXPR_INDEX)
-        LIST_EACH (item, expr->items) read_expression(reader, *item);
+        read_name(reader, expr_name(expr), expr->kind == EXPR_CALL);
+    int count = expr->kind == EXPR_AND || expr->kind == EXPR_OR ? 1 : expr_part_count(expr);
+    for (int i = 0; i < count; i++) read_expression(reader, expr_part(expr, i));
 }
 
 static void read_block(Reader *reader, const StmtList *body) {

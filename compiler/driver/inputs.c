@@ -75,7 +75,7 @@ static bool evaluate(const Expr *expr, Constant *value) {
     case EXPR_NAME:
         for (int i = 0; i < COUNT_OF(names); i++) {
             *value = constant_float(names[i].value);
-            if (strcmp(expr->name.text, names[i].name) == 0) return true;
+            if (strcmp(expr->name, names[i].name) == 0) return true;
         }
         return false;
     case EXPR_UNARY:
@@ -98,13 +98,14 @@ static void collect(Literal *literal, const Expr *expr, int axis) {
     if (is_sequence(expr) != (axis < literal->tensor.rank) ||
         (is_sequence(expr) && expr->items.count != literal->tensor.shape[axis]))
         session_fail(session, "the rows of `%s` differ in shape, at `%.60s`",
-                     literal->parameter->name, span_text(session->arena, expr->span));
+                     literal->parameter->name, span_text(session->arena, expr_span(expr)));
     if (is_sequence(expr)) {
         LIST_EACH (item, expr->items) collect(literal, *item, axis + 1);
         return;
     }
     Constant value;
-    if (!evaluate(expr, &value)) refuse_literal(literal, span_text(session->arena, expr->span));
+    if (!evaluate(expr, &value))
+        refuse_literal(literal, span_text(session->arena, expr_span(expr)));
     LIST_PUSH(session->arena, literal->elements, value);
 }
 

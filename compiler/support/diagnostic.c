@@ -124,7 +124,7 @@ void diagnostic_help(Diagnostic *diagnostic, const char *format, ...) {
 // Rendering. Each bound keeps the output readable when the source is machine-made.
 
 enum {
-    MOST_ERRORS = 200,
+    MOST_ERRORS = 200, // And as many warnings.
     MOST_CALLS = 12,
     MOST_MESSAGE_BYTES = 2000,
     EXCERPT_MARGIN_BYTES = 120, // How much of a long line is shown on either side of the place.
@@ -279,12 +279,18 @@ void diagnostics_render(const Diagnostics *diagnostics, Text *out, bool color) {
     qsort(copy, count, sizeof(Diagnostic *), compare_places);
     const Diagnostic *const *sorted = (const Diagnostic *const *)copy;
 
-    int errors = 0;
+    int counts[SEVERITY_REMARK + 1] = {0};
     for (size_t i = 0; i < count; i++) {
-        errors += sorted[i]->severity == SEVERITY_ERROR;
-        if (errors <= MOST_ERRORS) print_diagnostic(out, sorted[i], color ? &colored : &plain);
+        Severity severity = sorted[i]->severity;
+        counts[severity]++;
+        if (counts[SEVERITY_ERROR] <= MOST_ERRORS &&
+            (severity != SEVERITY_WARNING || counts[severity] <= MOST_ERRORS))
+            print_diagnostic(out, sorted[i], color ? &colored : &plain);
     }
-    if (errors > MOST_ERRORS) text_print(out, "kdsl: and %d more errors\n", errors - MOST_ERRORS);
+    for (Severity severity = SEVERITY_ERROR; severity < SEVERITY_REMARK; severity++)
+        if (counts[severity] > MOST_ERRORS)
+            text_print(out, "kdsl: and %d more %s\n", counts[severity] - MOST_ERRORS,
+                       severity == SEVERITY_ERROR ? "errors" : "warnings");
 }
 
 // Suggestions.

@@ -40,23 +40,42 @@ typedef enum ExprKind {
     EXPR_SLICE,     // left:right:step, each NULL if left out; only as an item of EXPR_INDEX
 } ExprKind;
 
+// A source may have one of these for each of its bytes, so they are small: a kind has only the
+// members that are listed for it above, and places are offsets that the functions below read.
 struct Expr {
-    ExprKind kind;
-    Span span; // All of it, with any parentheses around its operands but not those around itself.
-    Op op;
-    bool reversed; // `a > b` and `a >= b` are OP_LT and OP_LE with this set: apply `op` to (b, a).
-    bool is_method;
-    Name name; // For a unary or binary operator, its spelling and place.
-    Expr *left, *right, *step;
+    ExprKind kind : 8;
+    Op op : 8;
+    unsigned depth : 14; // The longest chain of operators below, which the parser limits.
+    bool reversed : 1; // `a > b` and `a >= b` are OP_LT and OP_LE with this set: apply `op` to (b,
+                       // a).
+    bool is_method : 1;
+    uint32_t start, end, outer_start, outer_end;
+    uint32_t word_start; // Of its name or its operator.
+    const Source *source;
     union {
         Constant constant;
         const char *string; // UTF-8 with its escapes decoded. It holds no NUL.
-        ExprList items;
-        ArgumentList arguments;
+        struct {
+            const char *name;
+            Expr *left;
+            union {
+                struct {
+                    Expr *right, *step;
+                };
+                ExprList items;
+                ArgumentList arguments;
+            };
+        };
     };
-    int depth;  // The longest chain of operators below, which the parser limits.
-    Span outer; // `span` with any parentheses around it.
 };
+
+// All of it, with any parentheses around its operands but not those around itself.
+Span expr_span(const Expr *expr);
+Span expr_outer(const Expr *expr); // With those too.
+Name expr_name(const Expr *expr);  // Of a kind that has a `name`.
+// What it is made of, in the order written. A part that a slice leaves out is NULL.
+int expr_part_count(const Expr *expr);
+const Expr *expr_part(const Expr *expr, int index);
 
 typedef enum StmtKind {
     STMT_LET,   // let target = value; the target is an EXPR_NAME, or an EXPR_TUPLE of such targets

@@ -6,9 +6,16 @@
 
 // Expressions.
 
+// Most names are recent ones again, and share their text.
 Name make_name(Parser *p, const Token *token) {
     Span span = token_span(p, token);
-    return (Name){span_text(p->arena, span), span};
+    const char *text = p->source->text + span.start;
+    size_t length = span.end - span.start, hash = 0;
+    for (size_t i = 0; i < length; i++) hash = (hash * 33) + (unsigned char)text[i];
+    const char **recent = &p->recent_names[hash % COUNT_OF(p->recent_names)];
+    if (!*recent || strncmp(*recent, text, length) != 0 || (*recent)[length])
+        *recent = span_text(p->arena, span);
+    return (Name){*recent, span};
 }
 
 static void exceed_limit(Parser *p, Span span, const char *subject, int limit, const char *unit) {
@@ -17,17 +24,28 @@ static void exceed_limit(Parser *p, Span span, const char *subject, int limit, c
     parser_error(p, ERROR_LIMIT, span, "this %s over %d %s", subject, limit, unit);
 }
 
-static Expr *new_expr(Parser *p, ExprKind kind, Span span) {
+static void count_term(Parser *p, Span span) {
     if (++p->term_count > LIMIT_TERMS)
         exceed_limit(p, span, "declaration has", LIMIT_TERMS, "terms");
-    return MAKE(p->arena, Expr, .kind = kind, .span = span, .outer = span);
+}
+
+static Expr *new_expr(Parser *p, ExprKind kind, Span span) {
+    count_term(p, span);
+    return MAKE(p->arena, Expr, .kind = kind, .source = span.source, .start = span.start,
+                .end = span.end, .outer_start = span.start, .outer_end = span.end);
+}
+
+static void set_name(Parser *p, Expr *expr, const Token *name) {
+    expr->name = make_name(p, name).text;
+    expr->word_start = name->start;
 }
 
 // Counts `operand`, which may be NULL, toward the depth of `parent`, and returns it.
 static Expr *adopt(Parser *p, Expr *parent, Expr *operand) {
     if (operand && operand->depth >= parent->depth) parent->depth = operand->depth + 1;
     if (parent->depth > LIMIT_EXPRESSION_DEPTH)
-        exceed_limit(p, parent->span, "expression is", LIMIT_EXPRESSION_DEPTH, "operators deep");
+        exceed_limit(p, expr_span(parent), "expression is", LIMIT_EXPRESSION_DEPTH,
+                     "operators deep");
     return operand;
 }
 
@@ -43,7 +61,7 @@ static Span span_through(const Parser *p, Span first, const Token *last) {
 
 Expr *make_variable(Parser *p, const Token *name) {
     Expr *expr = new_expr(p, EXPR_NAME, token_span(p, name));
-    expr->name = make_name(p, name);
+    set_name(p, expr, name);
     return expr;
 }
 
@@ -63,8 +81,9 @@ Expr *make_literal(Parser *p, const Token *token) {
     return expr;
 }
 
-Expr *make_group(Parser *p, const Token *left, Expr *inner, const Token *right) {
-    inner->outer = span_through(p, token_span(p, left), right);
+Expr *make_group(const Token *left, Expr *inner, const Token *right) {
+    inner->outer_start = left->start;
+    inner->outer_end = right->end;
     return inner;
 }
 
@@ -74,8 +93,8 @@ Expr *make_sequence(Parser *p, const Token *left, ExprList items, const Token *r
 }
 
 Expr *make_unary(Parser *p, ExprKind kind, const Token *sign, Expr *operand) {
-    Expr *expr = new_expr(p, kind, span_join(token_span(p, sign), operand->outer));
-    expr->name = make_name(p, sign);
+    Expr *expr = new_expr(p, kind, span_join(token_span(p, sign), expr_outer(operand)));
+    expr->word_start = sign->start;
     expr->left = adopt(p, expr, operand);
     if (sign->op == OP_SUB) expr->op = OP_NEG;
     if (sign->op == OP_NOT) expr->op = OP_NOT;
@@ -83,8 +102,8 @@ Expr *make_unary(Parser *p, ExprKind kind, const Token *sign, Expr *operand) {
 }
 
 Expr *make_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr *right) {
-    Expr *expr = new_expr(p, kind, span_join(left->outer, right->outer));
-    expr->name = make_name(p, sign);
+    Expr *expr = new_expr(p, kind, span_join(expr_outer(left), expr_outer(right)));
+    expr->word_start = sign->start;
     expr->op = sign->op;
     expr->reversed = sign->reversed;
     expr->left = adopt(p, expr, left);
@@ -93,23 +112,23 @@ Expr *make_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr 
 }
 
 Expr *make_attribute(Parser *p, Expr *object, const Token *name) {
-    Expr *expr = new_expr(p, EXPR_ATTRIBUTE, span_through(p, object->outer, name));
-    expr->name = make_name(p, name);
+    Expr *expr = new_expr(p, EXPR_ATTRIBUTE, span_through(p, expr_outer(object), name));
+    set_name(p, expr, name);
     expr->left = adopt(p, expr, object);
     return expr;
 }
 
 Expr *make_index(Parser *p, Expr *object, ExprList items, const Token *end) {
-    Expr *expr = new_expr(p, EXPR_INDEX, span_through(p, object->outer, end));
+    Expr *expr = new_expr(p, EXPR_INDEX, span_through(p, expr_outer(object), end));
     expr->left = adopt(p, expr, object);
     return with_items(p, expr, items);
 }
 
 Expr *make_slice(Parser *p, Expr *start, const Token *first_colon, Expr *stop,
                  const Token *last_colon, Expr *step) {
-    Span span = span_through(p, start ? start->outer : token_span(p, first_colon), last_colon);
-    if (stop) span = span_join(span, stop->outer);
-    if (step) span = span_join(span, step->outer);
+    Span span = span_through(p, start ? expr_outer(start) : token_span(p, first_colon), last_colon);
+    if (stop) span = span_join(span, expr_outer(stop));
+    if (step) span = span_join(span, expr_outer(step));
     Expr *expr = new_expr(p, EXPR_SLICE, span);
     expr->left = adopt(p, expr, start);
     expr->right = adopt(p, expr, stop);
@@ -122,7 +141,7 @@ static void check_keywords(Parser *p, ArgumentList arguments) {
     LIST_EACH (argument, arguments) {
         Name keyword = argument->keyword;
         if (!keyword.text && seen.count) {
-            Diagnostic *error = parser_error(p, ERROR_SYNTAX, argument->value->span,
+            Diagnostic *error = parser_error(p, ERROR_SYNTAX, expr_span(argument->value),
                                              "a positional argument follows a keyword argument");
             diagnostic_help(error, "put it before the keyword arguments, or name it too");
             return;
@@ -136,9 +155,9 @@ static void check_keywords(Parser *p, ArgumentList arguments) {
 
 Expr *make_call(Parser *p, Expr *receiver, const Token *name, ArgumentList arguments,
                 const Token *end) {
-    Span start = receiver ? receiver->outer : token_span(p, name);
+    Span start = receiver ? expr_outer(receiver) : token_span(p, name);
     Expr *expr = new_expr(p, EXPR_CALL, span_through(p, start, end));
-    expr->name = make_name(p, name);
+    set_name(p, expr, name);
     expr->is_method = receiver != NULL;
     if (receiver) {
         LIST_PUSH(p->arena, expr->arguments, (Argument){.value = receiver});
@@ -165,7 +184,7 @@ ArgumentList make_arguments(Parser *p, ArgumentList arguments, Argument argument
 
 Stmt *make_statement(Parser *p, StmtKind kind, const Token *keyword, Expr *value) {
     Span span = token_span(p, keyword);
-    if (value) span = span_join(span, value->outer);
+    if (value) span = span_join(span, expr_outer(value));
     return MAKE(p->arena, Stmt, .kind = kind, .span = span, .value = value);
 }
 
@@ -176,17 +195,18 @@ Stmt *make_binding(Parser *p, StmtKind kind, const Token *keyword, Expr *target,
 }
 
 Stmt *make_store(Parser *p, Expr *target, const Token *sign, Expr *value) {
-    return MAKE(p->arena, Stmt, .kind = STMT_STORE, .span = span_join(target->outer, value->outer),
-                .op = sign->op, .target = target, .value = value);
+    return MAKE(p->arena, Stmt, .kind = STMT_STORE,
+                .span = span_join(expr_outer(target), expr_outer(value)), .op = sign->op,
+                .target = target, .value = value);
 }
 
 static const char *advise_on_unused(const Expr *value) {
     if (value->kind == EXPR_STRING) return "a comment starts with `#`";
     if (value->kind == EXPR_ELLIPSIS ||
-        (value->kind == EXPR_NAME && strcmp(value->name.text, "pass") == 0))
+        (value->kind == EXPR_NAME && strcmp(value->name, "pass") == 0))
         return "leave it out: a block may be empty, as `{ }`";
     if (value->kind == EXPR_BINARY && value->op == OP_EQ) return "to store, write `=`";
-    const char *text = value->outer.source->text + value->outer.start;
+    const char *text = value->source->text + value->outer_start;
     if (*text != '+' && *text != '-')
         return "store it (`y = ...`), name it (`let a = ...`) or, in a `fn`, `return` it";
     if (text[1] == text[0]) return "write `i += 1` or `i -= 1`";
@@ -195,21 +215,22 @@ static const char *advise_on_unused(const Expr *value) {
 
 Stmt *make_effect(Parser *p, Expr *value) {
     if (value->kind != EXPR_CALL) {
-        Diagnostic *error = parser_error(p, ERROR_SYNTAX, value->outer, "this value is not used");
+        Diagnostic *error =
+            parser_error(p, ERROR_SYNTAX, expr_outer(value), "this value is not used");
         diagnostic_help(error, "%s", advise_on_unused(value));
     }
-    return MAKE(p->arena, Stmt, .kind = STMT_CALL, .span = value->outer, .value = value);
+    return MAKE(p->arena, Stmt, .kind = STMT_CALL, .span = expr_outer(value), .value = value);
 }
 
 Stmt *make_assert(Parser *p, const Token *keyword, Expr *condition, Expr *message) {
     if (condition->kind == EXPR_TUPLE && condition->items.count == 2 && !message) {
         Diagnostic *error =
-            parser_error(p, ERROR_SYNTAX, condition->span, "`assert` is not a function");
+            parser_error(p, ERROR_SYNTAX, expr_span(condition), "`assert` is not a function");
         diagnostic_help(error, "leave out the parentheses: `assert condition, \"why\"`");
     }
     Stmt *statement = make_statement(p, STMT_ASSERT, keyword, condition);
     statement->message = message;
-    if (message) statement->span = span_join(statement->span, message->outer);
+    if (message) statement->span = span_join(statement->span, expr_outer(message));
     return statement;
 }
 
@@ -220,7 +241,7 @@ static Stmt *with_body(Parser *p, Stmt *statement, Body body) {
 }
 
 static bool is_range(const Expr *expr) {
-    if (expr->kind != EXPR_CALL || expr->is_method || strcmp(expr->name.text, "range") != 0)
+    if (expr->kind != EXPR_CALL || expr->is_method || strcmp(expr->name, "range") != 0)
         return false;
     int count = expr->arguments.count;
     return count >= 1 && count <= 3 && !expr->arguments.items[count - 1].keyword.text;
@@ -228,7 +249,7 @@ static bool is_range(const Expr *expr) {
 
 Stmt *make_for(Parser *p, const Token *keyword, Expr *variable, Expr *range, Body body) {
     if (!is_range(range)) {
-        Diagnostic *error = parser_error(p, ERROR_SYNTAX, range->span,
+        Diagnostic *error = parser_error(p, ERROR_SYNTAX, expr_span(range),
                                          "a `for` loop runs over `range` of 1 to 3 integers");
         diagnostic_help(error, "write `range(stop)` or `range(start, stop, step)`; to visit a "
                                "tensor's rows, write `range(x.shape[0])` and index it");
@@ -290,24 +311,26 @@ void make_declaration(Parser *p, DeclKind kind, const Token *keyword, const Toke
 }
 
 void make_size(Parser *p, const Token *name) {
+    count_term(p, token_span(p, name));
     LIST_PUSH(p->arena, p->declaration->sizes, make_name(p, name));
 }
 
 void make_fn_formal(Parser *p, const Token *name, Expr *fallback) {
     FormalList *formals = &p->declaration->formals;
     Formal formal = {.name = make_name(p, name), .span = token_span(p, name), .fallback = fallback};
-    if (fallback) formal.span = span_join(formal.span, fallback->outer);
+    if (fallback) formal.span = span_join(formal.span, expr_outer(fallback));
     if (!fallback && formals->count && formals->items[formals->count - 1].fallback)
         parser_error(p, ERROR_SYNTAX, formal.span,
                      "`%s` needs a default value, since the parameter before it has one",
                      formal.name.text);
+    count_term(p, formal.span);
     LIST_PUSH(p->arena, *formals, formal);
 }
 
 // `type` is a name, or for a tensor that name indexed by the extents.
 void make_kernel_formal(Parser *p, const Token *passing, const Token *name, Expr *type) {
     Formal formal = {.name = make_name(p, name),
-                     .span = span_join(token_span(p, passing ? passing : name), type->span),
+                     .span = span_join(token_span(p, passing ? passing : name), expr_span(type)),
                      .is_tensor = type->kind == EXPR_INDEX,
                      .dtype = type};
     if (passing) formal.passing = passing->kind == TOKEN_OUT ? PASSING_OUT : PASSING_INOUT;

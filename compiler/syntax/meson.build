@@ -1,1 +1,1 @@
-compiler_sources += files('literal.c', 'make.c', 'mistakes.c', 'parse.c', 'print.c')
+compiler_sources += files('ast.c', 'literal.c', 'make.c', 'mistakes.c', 'parse.c', 'print.c')

@@ -253,12 +253,13 @@ static void recover(Parser *p, const Token *token) {
 
 static bool begin(Parser *p, int kind) {
     if (mistake_in_encoding(p)) return false;
-    LIST(Token) tokens = {0};
-    for (Token token = {0}; token.kind != TOKEN_END;) {
+    // Scanning twice costs less than the copies that a growing list leaves behind.
+    int count = 0;
+    for (Token token = {0}; token.kind != TOKEN_END; count++)
         token = lexer_scan(p->source, token.end);
-        LIST_PUSH(p->arena, tokens, token);
-    }
-    p->first = p->next = p->statement = tokens.items;
+    Token *tokens = NEW_ARRAY(p->arena, Token, count);
+    for (int i = 0; i < count; i++) tokens[i] = lexer_scan(p->source, i ? tokens[i - 1].end : 0);
+    p->first = p->next = p->statement = tokens;
     grammar_start(p, kind);
     return true;
 }

@@ -17,13 +17,14 @@ typedef struct Parser {
     const Token *misaligned; // The declaration's first `{` whose `}` is indented less than it.
 
     Ast *ast;
-    Decl *declaration;  // NULL until the current one's name has been read.
-    Expr *expression;   // What `parse_expression` gives.
-    int term_count;     // Of the current declaration.
-    bool failed;        // The current declaration has an error.
-    bool over_limit;    // And the rest of it is not to be read.
-    bool after_failure; // The previous declaration had an error.
-    bool muted;         // Errors are consequences of one that has been reported.
+    const char *recent_names[128]; // By a hash of their text.
+    Decl *declaration;             // NULL until the current one's name has been read.
+    Expr *expression;              // What `parse_expression` gives.
+    int term_count;                // Of the current declaration.
+    bool failed;                   // The current declaration has an error.
+    bool over_limit;               // And the rest of it is not to be read.
+    bool after_failure;            // The previous declaration had an error.
+    bool muted;                    // Errors are consequences of one that has been reported.
 } Parser;
 
 // grammar/parser.y
@@ -70,7 +71,7 @@ typedef struct Body {
 Name make_name(Parser *p, const Token *token);
 Expr *make_variable(Parser *p, const Token *name);
 Expr *make_literal(Parser *p, const Token *token);
-Expr *make_group(Parser *p, const Token *left, Expr *inner, const Token *right);
+Expr *make_group(const Token *left, Expr *inner, const Token *right);
 Expr *make_sequence(Parser *p, const Token *left, ExprList items, const Token *right);
 Expr *make_unary(Parser *p, ExprKind kind, const Token *sign, Expr *operand);
 Expr *make_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr *right);

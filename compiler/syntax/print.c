@@ -1,5 +1,6 @@
 // The text form of the tree, for `--dump ast`: source again, with every operator in parentheses.
 #include "syntax/syntax.h"
+#include "syntax/token.h"
 
 static void print_expr(Text *out, const Expr *expr);
 
@@ -19,8 +20,14 @@ static void print_after(Text *out, const char *before, const Expr *expr) {
     print_expr(out, expr);
 }
 
+static void print_operator(Text *out, const char *before, const Expr *expr) {
+    Token token = lexer_scan(expr->source, expr->word_start);
+    text_print(out, "%s%.*s", before, (int)(token.end - token.start),
+               expr->source->text + token.start);
+}
+
 static void print_call(Text *out, const Expr *call) {
-    text_print(out, "%s(", call->name.text);
+    text_print(out, "%s(", call->name);
     LIST_EACH (argument, call->arguments) {
         if (argument != call->arguments.items) text_print(out, ", ");
         if (argument->keyword.text) text_print(out, "%s=", argument->keyword.text);
@@ -35,13 +42,13 @@ static void print_expr(Text *out, const Expr *expr) {
     case EXPR_STRING: text_append_json(out, expr->string); break;
     case EXPR_NONE: text_print(out, "None"); break;
     case EXPR_ELLIPSIS: text_print(out, "..."); break;
-    case EXPR_NAME: text_print(out, "%s", expr->name.text); break;
+    case EXPR_NAME: text_print(out, "%s", expr->name); break;
     case EXPR_TUPLE: print_items(out, "(", expr->items, expr->items.count == 1 ? ",)" : ")"); break;
     case EXPR_LIST: print_items(out, "[", expr->items, "]"); break;
     case EXPR_CALL: print_call(out, expr); break;
     case EXPR_UNARY:
     case EXPR_NOT:
-        text_print(out, "(%s", expr->name.text);
+        print_operator(out, "(", expr);
         print_after(out, expr->kind == EXPR_NOT ? " " : "", expr->left);
         text_print(out, ")");
         break;
@@ -49,13 +56,13 @@ static void print_expr(Text *out, const Expr *expr) {
     case EXPR_AND:
     case EXPR_OR:
         print_after(out, "(", expr->left);
-        text_print(out, " %s", expr->name.text);
+        print_operator(out, " ", expr);
         print_after(out, " ", expr->right);
         text_print(out, ")");
         break;
     case EXPR_ATTRIBUTE:
         print_expr(out, expr->left);
-        text_print(out, ".%s", expr->name.text);
+        text_print(out, ".%s", expr->name);
         break;
     case EXPR_INDEX:
         print_expr(out, expr->left);

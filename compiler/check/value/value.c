@@ -3,22 +3,44 @@
 
 #include <string.h>
 
-enum { RECENT_LOAD_LIMIT = 16, QUOTE_LIMIT = 32 };
+enum { RECENT_LOAD_LIMIT = 16, QUOTE_LIMIT = 32, BYTES_PER_STEP = 64 };
+
+static void add_work(Checker *c, Work more) {
+    Work *totals[] = {&c->work, &c->budget->work};
+    for (int i = 0; i < COUNT_OF(totals); i++) {
+        totals[i]->operations += more.operations;
+        totals[i]->steps += more.steps;
+        totals[i]->instructions += more.instructions;
+    }
+}
+
+static bool exceeds(const Work *work, int64_t times) {
+    return work->operations > times * LIMIT_OPERATIONS || work->steps > times * LIMIT_STEPS ||
+           work->instructions > times * LIMIT_INSTRUCTIONS;
+}
+
+void checker_spend_text(Checker *c, const char *text) {
+    add_work(c, (Work){.steps = (int64_t)strlen(text) / BYTES_PER_STEP});
+}
 
 bool checker_spend(Checker *c, int operations, int steps) {
     Budget *budget = c->budget;
     if (budget->exhausted) return false;
     if (c->library_call) return c->diagnostics->error_count == c->errors_before_call;
-    c->operations += operations;
-    c->steps += steps;
     const Function *function = c->builder.function;
-    if (c->operations > LIMIT_OPERATIONS || c->steps > LIMIT_STEPS ||
-        function->inst_count > LIMIT_INSTRUCTIONS) {
+    add_work(c, (Work){operations, steps, function->inst_count - c->work.instructions});
+    if (exceeds(&c->work, 1)) {
         Diagnostic *error =
             REPORT_AT(c, LIMIT, function->span,
                       "`%s` has more than %d operations once its helpers are inlined",
                       function->name, LIMIT_OPERATIONS);
         diagnostic_help(error, "use loops and whole-tensor operations for what repeats");
+    } else if (exceeds(&budget->work, LIMIT_KERNELS_WORTH)) {
+        Diagnostic *error =
+            REPORT_AT(c, LIMIT, function->span,
+                      "`%s` takes the file past %d operations once helpers are inlined",
+                      function->name, LIMIT_KERNELS_WORTH * LIMIT_OPERATIONS);
+        diagnostic_help(error, "move some kernels to another file");
     } else if (budget->depth > LIMIT_INLINED_DEPTH) {
         REPORT(c, LIMIT, "this expression is over %d deep once helpers and consts are inlined",
                LIMIT_INLINED_DEPTH);
@@ -253,7 +275,9 @@ const char *value_spell(Checker *c, const Value *value) {
     switch (value->kind) {
     case VALUE_CONSTANT: return constant_format(c->arena, value->constant);
     case VALUE_NONE: return "None";
-    case VALUE_STRING: return arena_format(c->arena, "\"%s\"", value->string);
+    case VALUE_STRING:
+        checker_spend_text(c, value->string);
+        return checker_spend(c, 0, 0) ? arena_format(c->arena, "\"%s\"", value->string) : NULL;
     case VALUE_DTYPE: return dtype_name(value->dtype);
     case VALUE_REGION: return value->region ? value->region->name : "hbm";
     case VALUE_TUPLE:
@@ -350,6 +374,7 @@ bool expect_bool(Checker *c, const Value *value, const char *what, bool *result)
 bool expect_string(Checker *c, const Value *value, const char *what, const char **result) {
     if (!value) return true;
     if (!expect(c, value->kind == VALUE_STRING, value, what, "a string")) return false;
+    checker_spend_text(c, value->string);
     *result = value->string;
     return true;
 }

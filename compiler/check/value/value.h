@@ -19,10 +19,18 @@ enum {
     LIMIT_STEPS = 20 * LIMIT_OPERATIONS,
     LIMIT_INSTRUCTIONS = 10 * LIMIT_OPERATIONS,
     LIMIT_INLINED_DEPTH = 50000,
+    LIMIT_KERNELS_WORTH = 5, // A file's kernels and `const`s together may have so many times each.
 };
+
+typedef struct Work {
+    int64_t operations;
+    int64_t steps; // All that is evaluated, however small.
+    int64_t instructions;
+} Work;
 
 // What the kernels and `const`s of a program share of those limits.
 typedef struct Budget {
+    Work work;
     int depth;      // Of expressions being evaluated, through helpers and consts.
     bool exhausted; // A limit was passed, and nothing more is evaluated.
 } Budget;
@@ -49,10 +57,9 @@ typedef struct Checker {
     int errors_before_call;
     const struct Activation *activation; // The innermost helper being inlined.
     int call_depth;
-    const Inst *loop;   // What `break` would leave; NULL outside the loops of this helper.
-    int allocations;    // How many have been made.
-    int operations;     // How many have been evaluated.
-    int64_t steps;      // The same for all work, however small.
+    const Inst *loop; // What `break` would leave; NULL outside the loops of this helper.
+    int allocations;  // How many have been made.
+    Work work;
     bool met_poison;    // Some name was poisoned, perhaps by an error outside this kernel.
     bool scalar_only;   // An instance, whose integers are never symbolic.
     bool in_entry;      // In a kernel's signature, where comparisons are of exact integers.
@@ -192,6 +199,8 @@ const char *value_quote(Checker *c, const Value *value, const char *fallback);
 
 // Counts work against the limits on a kernel. False once one is passed.
 bool checker_spend(Checker *c, int operations, int steps);
+// Counts a text that is compared or copied. The next `checker_spend` sees a limit that it passes.
+void checker_spend_text(Checker *c, const char *text);
 
 // For messages: "a tuple", "an `f32[M, N]` tensor".
 const char *value_describe(Checker *c, const Value *value);
