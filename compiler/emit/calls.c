@@ -24,12 +24,25 @@ static LoopInst *append_value(LoopBuilder *builder, Text *format, LoopInst *valu
                      (LoopInst *[]){text, kind, loop_convert(builder, value, DTYPE_F64)});
 }
 
+static void open_failure(LoopBuilder *builder, LoopInst *unless) {
+    loop_open_if(builder, loop_compute(builder, OP_NOT, DTYPE_BOOL, 1, &unless))->unlikely = true;
+}
+
+// Fills in the first two of `arguments`. The others are those of the format.
+static void close_failure(LoopBuilder *builder, ErrorClass error, const char *format, int count,
+                          LoopInst **arguments) {
+    LoopType status = loop_type(DTYPE_I32, 1);
+    arguments[0] = loop_constant(builder, status, constant_integer(error));
+    arguments[1] = loop_string(builder, format);
+    loop_call(builder, "kdsl_rt_fail", status, count, arguments)->number = 2;
+    LOOP_APPEND(builder, LOOP_FAIL, LOOP_VOID, arguments[0]);
+    loop_close(builder);
+}
+
 static void fail_unless(Emitter *emitter, LoopInst *condition, ErrorClass error, Span span,
                         const char *const *texts, int value_count, LoopInst *const *values) {
     LoopBuilder *builder = &emitter->builder;
-    LoopType status = loop_type(DTYPE_I32, 1);
-    loop_open_if(builder, loop_compute(builder, OP_NOT, DTYPE_BOOL, 1, &condition))->unlikely =
-        true;
+    open_failure(builder, condition);
     LoopInst **arguments = NEW_ARRAY(builder->arena, LoopInst *, value_count + 2);
     Text format = {.arena = builder->arena};
     append_literally(&format, diagnostic_prefix(builder->arena, error, span));
@@ -37,11 +50,7 @@ static void fail_unless(Emitter *emitter, LoopInst *condition, ErrorClass error,
         append_literally(&format, texts[i]);
         if (i < value_count) arguments[i + 2] = append_value(builder, &format, values[i]);
     }
-    arguments[0] = loop_constant(builder, status, constant_integer(error));
-    arguments[1] = loop_string(builder, text_string(&format));
-    loop_call(builder, "kdsl_rt_fail", status, value_count + 2, arguments)->number = 2;
-    LOOP_APPEND(builder, LOOP_FAIL, LOOP_VOID, arguments[0]);
-    loop_close(builder);
+    close_failure(builder, error, text_string(&format), value_count + 2, arguments);
 }
 
 void emit_check(Emitter *emitter, const Action *check) {
@@ -58,22 +67,72 @@ typedef struct Bytes {
     LoopInst *begin, *end, *empty;
 } Bytes;
 
-static void check_apart(Emitter *emitter, const Bytes *output, const Bytes *other) {
-    LoopBuilder *builder = &emitter->builder;
+#define OVERLAP_MESSAGE "`%s` is written, so it may not overlap `%s`"
+
+static LoopInst *lie_apart(LoopBuilder *builder, const Bytes *output, const Bytes *other) {
     LoopInst *apart = loop_binary(builder, OP_LE, output->end, other->begin);
     apart =
         loop_binary(builder, OP_OR, apart, loop_binary(builder, OP_LE, other->end, output->begin));
-    apart = loop_binary(builder, OP_OR, apart,
-                        loop_binary(builder, OP_OR, output->empty, other->empty));
-    const char *text = arena_format(builder->arena, "`%s` is written, so it may not overlap `%s`",
-                                    output->parameter->name, other->parameter->name);
-    fail_unless(emitter, apart, ERROR_ALIAS, output->parameter->span, &text, 0, NULL);
+    return loop_binary(builder, OP_OR, apart,
+                       loop_binary(builder, OP_OR, output->empty, other->empty));
+}
+
+static void check_apart(Emitter *emitter, const Bytes *output, const Bytes *other) {
+    LoopBuilder *builder = &emitter->builder;
+    const char *text = arena_format(builder->arena, OVERLAP_MESSAGE, output->parameter->name,
+                                    other->parameter->name);
+    fail_unless(emitter, lie_apart(builder, output, other), ERROR_ALIAS, output->parameter->span,
+                &text, 0, NULL);
+}
+
+// With more pairs than this, the tensors go in a table with these words in each row.
+enum { MOST_PAIRS_IN_LINE = 64 };
+enum { ROW_BEGIN, ROW_END, ROW_NAME, ROW_PREFIX, ROW_WORDS, ROW_BYTES = 8 * ROW_WORDS };
+
+static Bytes load_row(LoopBuilder *builder, LoopInst *table, LoopInst *offset, LoopInst **words) {
+    LoopInst *row = loop_offset(builder, table, offset);
+    for (int i = 0; i < ROW_WORDS; i++)
+        words[i] = loop_load(builder, loop_type(DTYPE_U64, 1), loop_advance(builder, row, 8L * i),
+                             NULL, false);
+    return (Bytes){NULL, words[ROW_BEGIN], words[ROW_END],
+                   loop_binary(builder, OP_EQ, words[ROW_BEGIN], words[ROW_END])};
+}
+
+// Loops over the pairs, so that the code is not quadratic. The inputs have the first rows, and each
+// output is compared with the rows before its own.
+static void check_table(LoopBuilder *builder, const Bytes *tensors, int count, int inputs) {
+    LoopInst *table = loop_slot(builder, (int64_t)count * ROW_BYTES);
+    int64_t next_rows[2] = {0, inputs};
+    for (const Bytes *tensor = tensors; tensor < tensors + count; tensor++) {
+        const Parameter *parameter = tensor->parameter;
+        int64_t row = next_rows[parameter->storage->kind != STORAGE_IN]++;
+        const char *prefix = diagnostic_prefix(builder->arena, ERROR_ALIAS, parameter->span);
+        LoopInst *words[] = {tensor->begin, tensor->end,
+                             loop_address(builder, loop_string(builder, parameter->name)),
+                             loop_address(builder, loop_string(builder, prefix))};
+        for (int i = 0; i < ROW_WORDS; i++)
+            loop_store(builder, loop_advance(builder, table, (row * ROW_BYTES) + (8L * i)),
+                       words[i], NULL);
+    }
+    LoopInst *step = loop_integer(builder, ROW_BYTES), *own[ROW_WORDS], *others[ROW_WORDS];
+    LoopInst *at = loop_open_for(builder, loop_integer(builder, (int64_t)inputs * ROW_BYTES),
+                                 loop_integer(builder, (int64_t)count * ROW_BYTES), step);
+    Bytes output = load_row(builder, table, at, own);
+    at = loop_open_for(builder, loop_integer(builder, 0), at, step);
+    Bytes other = load_row(builder, table, at, others);
+    open_failure(builder, lie_apart(builder, &output, &other));
+    LoopInst *arguments[] = {NULL, NULL, own[ROW_PREFIX], own[ROW_NAME], others[ROW_NAME]};
+    close_failure(builder, ERROR_ALIAS, "%s" OVERLAP_MESSAGE, COUNT_OF(arguments), arguments);
+    loop_close(builder);
+    loop_close(builder);
 }
 
 void emit_pointer_checks(Emitter *emitter, const Function *kernel) {
     LoopBuilder *builder = &emitter->builder;
     LoopInst *zero = loop_constant(builder, loop_type(DTYPE_U64, 1), constant_integer(0));
     LIST(Bytes) tensors = {0};
+    int inputs = 0;
+    int64_t pairs = 0;
     LIST_EACH (parameter, kernel->parameters) {
         if (parameter->kind != PARAMETER_TENSOR) continue;
         LoopInst *size =
@@ -87,7 +146,14 @@ void emit_pointer_checks(Emitter *emitter, const Function *kernel) {
         LoopInst *present = loop_binary(builder, OP_NE, bytes.begin, zero);
         fail_unless(emitter, loop_binary(builder, OP_OR, present, bytes.empty), ERROR_ARGUMENT,
                     parameter->span, &text, 0, NULL);
+        bool is_input = parameter->storage->kind == STORAGE_IN;
+        pairs += is_input ? tensors.count - inputs : tensors.count;
+        inputs += is_input;
         LIST_PUSH(builder->arena, tensors, bytes);
+    }
+    if (pairs > MOST_PAIRS_IN_LINE) {
+        check_table(builder, tensors.items, tensors.count, inputs);
+        return;
     }
     LIST_EACH (output, tensors) {
         if (output->parameter->storage->kind == STORAGE_IN) continue;
