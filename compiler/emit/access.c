@@ -202,6 +202,8 @@ static int transposed_axis(const Tile *tile, const Node *read) {
 
 static LoopInst *load_stored(Tile *tile, const Node *read, const TilePosition *position,
                              Walk walk) {
+    LoopInst *invariant = invariant_load(tile, read, position, stored_dtype(read));
+    if (invariant) return invariant;
     if (walk == WALK_FIXED) return load(tile, read, 1, tile_address(tile, read, position), NULL);
     if (walk == WALK_DENSE)
         return load(tile, read, tile->lanes, tile_address(tile, read, position), tile->mask);

@@ -94,10 +94,17 @@ static void emit_block(Emitter *emitter, const Action *action) {
     emit_actions(emitter, action->body);
     if (action->otherwise.count) loop_open_else(builder);
     emit_actions(emitter, action->otherwise);
-    if (action->lanes)
-        gang_widen(builder, emitter->target, loop_detach(builder), action->lanes, action->copies);
-    else
-        loop_close(builder);
+    loop_close(builder);
+}
+
+static void emit_gang(Emitter *emitter, const Action *loop) {
+    const Dimension *d = loop->dimensions.items;
+    open_serial(emitter, d);
+    invariant_begin(emitter, loop, map_get(&emitter->variables, d->offset));
+    emit_actions(emitter, loop->body);
+    emitter->gang = NULL;
+    gang_widen(&emitter->builder, emitter->target, loop_detach(&emitter->builder), loop->lanes,
+               loop->copies);
 }
 
 static void emit_actions(Emitter *emitter, Actions actions) {
@@ -123,7 +130,7 @@ static void emit_actions(Emitter *emitter, Actions actions) {
         case ACTION_NEST: emit_nest(emitter, action->nest); break;
         case ACTION_BREAK: loop_append(builder, LOOP_BREAK, LOOP_VOID, 0, NULL); break;
         case ACTION_CONTINUE: loop_append(builder, LOOP_CONTINUE, LOOP_VOID, 0, NULL); break;
-        default: emit_block(emitter, action);
+        default: (action->lanes ? emit_gang : emit_block)(emitter, action);
         }
     }
 }

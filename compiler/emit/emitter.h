@@ -5,14 +5,22 @@
 
 #include "emit/emit.h"
 
+// What holds throughout a gang.
+typedef struct Invariants {
+    const LoopInst *counter;
+    const Facts *facts; // At the start of each iteration.
+    Map written;        // The storage that it writes or allocates.
+} Invariants;
+
 typedef struct Emitter {
     LoopBuilder builder;
     Graph *graph;
     const Target *target;
     bool strict_fp;
-    Map variables; // The value of each variable of the polynomials,
-    Map scalars;   // and of each scalar node.
-    Map pointers;  // To the first byte of each storage.
+    Map variables;    // The value of each variable of the polynomials,
+    Map scalars;      // and of each scalar node.
+    Map pointers;     // To the first byte of each storage.
+    Invariants *gang; // NULL outside one.
 } Emitter;
 
 // index.c
@@ -92,3 +100,10 @@ typedef struct Write {
 typedef LIST(Write) Writes;
 
 void tile_store(Tile *tile, Writes writes);
+
+// invariant.c
+
+// Call it once the loop of a gang is open.
+void invariant_begin(Emitter *emitter, const Action *loop, const LoopInst *counter);
+// A scalar `read` as a `dtype`; NULL unless it is in a gang that does not write its storage.
+LoopInst *invariant_load(Tile *tile, const Node *read, const TilePosition *position, DType dtype);

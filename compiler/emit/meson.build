@@ -3,6 +3,7 @@ compiler_sources += files(
   'calls.c',
   'emit.c',
   'index.c',
+  'invariant.c',
   'nest.c',
   'sums.c',
   'value.c',

@@ -9,7 +9,8 @@
 //                                   }
 //
 // A lane that fails retires with those above it. The lower ones go on, since one of them may fail
-// later, and the gang returns the last error once they are done.
+// later, and the gang returns the last error once they are done. That makes masks of everything
+// after a check. So where a gang may run twice, the full ones just hand over to the masked version.
 #include "gang/widener.h"
 
 // A loop that is being widened.
@@ -23,6 +24,11 @@ static void widen_block(Widener *w, const LoopBlock *block);
 
 static const Trait *trait(const Widener *w, const LoopInst *inst) {
     return trait_of(&w->traits, inst);
+}
+
+// Whether some lanes may retire in `inst`.
+static bool retires(const Widener *w, const LoopInst *inst) {
+    return trait(w, inst)->fails && !w->again;
 }
 
 // Whether it is better to run a block from `first` on than to ask if any lane needs it.
@@ -99,13 +105,16 @@ static bool open_for(Widener *w, const LoopInst *loop) {
 static void widen_loop(Widener *w, const LoopInst *loop) {
     const Trait *t = trait(w, loop);
     Region live, busy, *outer = w->region;
-    outer->full &= !t->fails;
+    outer->full &= !retires(w, loop);
     if (t->parts) region_enter(w, &live, region_mask(w, outer));
     Round round = {w->round, w->region, w->region};
     bool ragged = loop->kind == LOOP_FOR && open_for(w, loop);
     if (loop->kind == LOOP_REPEAT) loop_open_repeat(w->builder);
-    if (ragged || t->skips) break_if_idle(w);
-    if (t->skips) region_enter(w, round.busy = &busy, region_mask(w, round.live));
+    if (ragged || (t->skips && (t->parts || retires(w, loop)))) break_if_idle(w);
+    if (t->skips) {
+        region_enter(w, round.busy = &busy, region_mask(w, round.live));
+        busy.full = round.live->full;
+    }
     w->round = &round;
     widen_block(w, loop->body);
     loop_close(w->builder);
@@ -138,8 +147,38 @@ static void widen_fail(Widener *w, const LoopInst *fail) {
     region_narrow(w, NULL, mask_below(w, first));
 }
 
+// Whether it is a check of which only the outcome is needed.
+static bool is_put_off(const Widener *w, const LoopInst *inst) {
+    return w->again && inst->kind == LOOP_IF && trait(w, inst)->fails && inst->body->insts.count &&
+           inst->body->insts.items[inst->body->insts.count - 1]->kind == LOOP_FAIL;
+}
+
+static void note_failing(Widener *w, const LoopInst *check) {
+    Vectors failing = mask_from(w, wide_vectors(w, check->operands[0]));
+    w->failing = w->failing.of[0] ? mask_or(w, w->failing, failing) : failing;
+}
+
+// Checks that follow one another share a branch.
+static void leave_if_failing(Widener *w) {
+    if (!w->failing.of[0]) return;
+    LoopBuilder *builder = w->builder;
+    loop_open_if(builder, mask_any(w, mask_and(w, region_mask(w, w->region), w->failing)))
+        ->unlikely = true;
+    loop_store(builder, w->again, w->first, NULL);
+    LoopInst *leave = loop_append(builder, LOOP_BREAK, LOOP_VOID, 0, NULL);
+    for (const Round *round = w->round; round->outer; round = round->outer) leave->number++;
+    loop_close(builder);
+    w->failing = (Vectors){0};
+}
+
 static void widen_inst(Widener *w, const LoopInst *inst) {
     w->builder->span = inst->span;
+    if (is_put_off(w, inst)) {
+        note_failing(w, inst);
+        return;
+    }
+    if (inst->kind != LOOP_COMPUTE && inst->kind != LOOP_CONSTANT && inst->kind != LOOP_OFFSET)
+        leave_if_failing(w);
     switch (inst->kind) {
     case LOOP_IF: widen_if(w, inst); break;
     case LOOP_FOR:
@@ -158,15 +197,16 @@ static void widen_inst(Widener *w, const LoopInst *inst) {
 static void widen_block(Widener *w, const LoopBlock *block) {
     int guards = 0;
     for (int i = 0; i < block->insts.count; i++) {
-        const Trait *t = trait(w, block->insts.items[i]);
-        widen_inst(w, block->insts.items[i]);
-        if (!t->jumps && !t->fails) continue;
+        const LoopInst *inst = block->insts.items[i];
+        widen_inst(w, inst);
+        if (!trait(w, inst)->jumps && !retires(w, inst)) continue;
         if (!w->region->outer && !w->traits.items->skips) continue;
         if (w->round->outer && w->region == w->round->live)
             break_if_idle(w);
         else if (!is_light(w, block, i + 1))
             open_if_active(w), guards++;
     }
+    leave_if_failing(w);
     while (guards--) loop_close(w->builder);
 }
 
@@ -176,7 +216,7 @@ static void add_gangs(Widener w, LoopInst *from, LoopInst *to, bool full) {
     const LoopInst *loop = w.traits.loop;
     builder->span = loop->span;
     LoopInst *width = loop_integer(builder, (int64_t)w.lanes * w.copies);
-    LoopInst *first = loop_open_for(builder, from, to, width);
+    LoopInst *first = w.first = loop_open_for(builder, from, to, width);
     wide_define(&w, loop, (Wide){first, loop_integer(builder, 1)});
     Region region;
     region_enter(&w, &region,
@@ -185,7 +225,7 @@ static void add_gangs(Widener w, LoopInst *from, LoopInst *to, bool full) {
     w.round = &(Round){NULL, &region, &region};
     LoopType status = loop_type(DTYPE_I32, 1);
     LoopInst *success = loop_constant(builder, status, constant_integer(0));
-    if (w.traits.items->fails)
+    if (retires(&w, loop))
         loop_store(builder, w.status = loop_slot(builder, dtype_bytes(status.dtype)), success,
                    NULL);
     // The body's workspace is given back before the next gang takes its own.
@@ -209,10 +249,14 @@ void gang_widen(LoopBuilder *builder, const Target *target, const LoopInst *loop
     LoopInst *rest =
         loop_binary(builder, OP_MOD, count, loop_integer(builder, (int64_t)lanes * copies));
     LoopInst *whole = loop_binary(builder, OP_SUB, count, rest);
-    const Constant *known =
-        loop->operands[1]->kind == LOOP_CONSTANT ? &loop->operands[1]->constant : NULL;
-    if (!known || known->integer >= (Int128)lanes * copies) add_gangs(w, zero, whole, true);
-    if (known && known->integer % ((Int128)lanes * copies) == 0) return;
-    w.copies = 1;
+    int64_t known = loop->operands[1]->kind == LOOP_CONSTANT
+                        ? (int64_t)loop->operands[1]->constant.integer
+                        : -1;
+    if (traits.repeatable && traits.items->fails)
+        loop_store(builder, w.again = loop_slot(builder, sizeof(int64_t)), whole, NULL);
+    if (known < 0 || known >= (int64_t)lanes * copies) add_gangs(w, zero, whole, true);
+    if (!w.again && known % ((int64_t)lanes * copies) == 0) return;
+    if (w.again) whole = loop_load(builder, whole->type, w.again, NULL, false);
+    w.copies = 1, w.again = NULL;
     add_gangs(w, whole, count, false);
 }

@@ -37,6 +37,11 @@ Vectors mask_and(Widener *w, Vectors a, Vectors b) {
     return a;
 }
 
+Vectors mask_or(Widener *w, Vectors a, Vectors b) {
+    EACH_COPY (c, w) a.of[c] = loop_binary(w->builder, OP_OR, a.of[c], b.of[c]);
+    return a;
+}
+
 Vectors mask_not(Widener *w, Vectors mask) {
     EACH_COPY (c, w)
         mask.of[c] = loop_compute(w->builder, OP_NOT, mask_type(w).dtype, 1, &mask.of[c]);

@@ -22,6 +22,10 @@ typedef struct Survey {
     Traits traits;
     int position;
     bool changed;
+    Arena *arena;
+    Map loaded;     // The storage from outside that is read.
+    int overwrites; // Where the first store to any of that may be reached from,
+    int last_fail;  // and the last failure.
 } Survey;
 
 Trait *trait_of(const Traits *traits, const LoopInst *inst) {
@@ -29,8 +33,13 @@ Trait *trait_of(const Traits *traits, const LoopInst *inst) {
     return &traits->items[index < 0 ? traits->count : index];
 }
 
-const LoopInst *private_root(const Traits *traits, const LoopInst *pointer) {
+static const LoopInst *root_of(const LoopInst *pointer) {
     while (pointer->kind == LOOP_OFFSET) pointer = pointer->operands[0];
+    return pointer;
+}
+
+const LoopInst *private_root(const Traits *traits, const LoopInst *pointer) {
+    pointer = root_of(pointer);
     bool allocates = pointer->kind == LOOP_SLOT || pointer->kind == LOOP_WORKSPACE;
     return allocates && trait_of(traits, pointer)->inside ? pointer : NULL;
 }
@@ -79,6 +88,7 @@ static void survey_jump(Survey *survey, const Around *around, const LoopInst *ju
 static void survey_fail(Survey *survey, const Around *around, Trait *t) {
     for (; around; around = around->outer) t->masked |= divides(survey, around->owner);
     t->fails = t->masked;
+    survey->last_fail = t->position;
 }
 
 // Whether an access is to a fixed place within a slot of the loop's, as a variable's are.
@@ -91,11 +101,24 @@ static bool is_register(const Survey *survey, const LoopInst *pointer) {
            offset < pointer->number;
 }
 
+static void survey_outside(Survey *survey, const Around *around, const LoopInst *access) {
+    const LoopInst *root = root_of(access->operands[0]), *from = access;
+    if (access->kind == LOOP_LOAD) map_put(survey->arena, &survey->loaded, root, root);
+    if (access->kind == LOOP_LOAD || !map_get(&survey->loaded, root)) return;
+    for (; around->outer; around = around->outer)
+        if (around->owner->kind != LOOP_IF) from = around->owner;
+    if (trait(survey, from)->position < survey->overwrites)
+        survey->overwrites = trait(survey, from)->position;
+}
+
 static void survey_access(Survey *survey, const Around *around, const LoopInst *access) {
     const LoopInst *pointer = access->operands[0], *root = private_root(&survey->traits, pointer);
     Trait *t = trait(survey, access);
     t->weight = is_register(survey, pointer) ? 0 : UNSAFE;
-    if (!root) return;
+    if (!root) {
+        survey_outside(survey, around, access);
+        return;
+    }
     Trait *storage = trait(survey, root);
     if (access->kind == LOOP_STORE) {
         t->masked = must_keep(survey, around, root);
@@ -151,12 +174,14 @@ static void survey_block(Survey *survey, const Around *around) {
 
 Traits traits_find(Arena *arena, const LoopFunction *function, const LoopInst *loop) {
     int count = function->inst_count - loop->id;
-    Survey survey = {{loop, NEW_ARRAY(arena, Trait, count + 1), count}};
+    Survey survey = {
+        {loop, NEW_ARRAY(arena, Trait, count + 1), count}, .arena = arena, .overwrites = INT_MAX};
     *trait(&survey, loop) = (Trait){.inside = true, .varies = true};
     // The first walk has yet to learn where blocks end.
     for (int walks = 0; walks < 2 || survey.changed; walks++) {
         survey.position = 0, survey.changed = false;
         survey_block(&survey, &(Around){.owner = loop});
     }
+    survey.traits.repeatable = survey.last_fail < survey.overwrites;
     return survey.traits;
 }

@@ -29,6 +29,7 @@ typedef struct Traits {
     const LoopInst *loop;
     Trait *items; // By id, from the loop's on.
     int count;
+    bool repeatable; // An iteration that failed would do the same if it ran again from its start.
 } Traits;
 
 typedef struct Vectors {
@@ -58,6 +59,10 @@ typedef struct Widener {
     Region *region;
     struct Round *round; // Of the innermost loop.
     LoopInst *status;    // Holds that of the lowest lane that has failed, or 0.
+    // If set, a failure only notes here that the gang from `first` must run again, and ends the
+    // loop.
+    LoopInst *again, *first;
+    Vectors failing; // The lanes that have failed the checks since they were last looked at.
 } Widener;
 
 #define EACH_COPY(c, w) for (int c = 0; c < (w)->copies; c++)
@@ -73,6 +78,7 @@ const LoopInst *private_root(const Traits *traits, const LoopInst *pointer);
 
 Vectors mask_from(Widener *w, Vectors condition);
 Vectors mask_and(Widener *w, Vectors a, Vectors b);
+Vectors mask_or(Widener *w, Vectors a, Vectors b);
 Vectors mask_not(Widener *w, Vectors mask);
 LoopInst *mask_any(Widener *w, Vectors mask);
 // The number of its first lane.

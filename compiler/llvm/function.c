@@ -282,16 +282,16 @@ static void spend_and_poll(Translator *t, int64_t price, Span span) {
 
 // Control flow
 
-static void jump(Translator *t, bool is_break) {
+static void jump(Translator *t, const LoopInst *inst) {
     Value allocation = NULL;
     const Scope *scope = t->scope;
-    for (;; scope = scope->outer) {
+    for (int64_t further = inst->number;; scope = scope->outer) {
         if (!scope) arena_abandon(t->unit->arena, "a jump is outside every loop");
         allocation = first_allocation(t, scope->allocation, allocation);
-        if (scope->done) break;
+        if (scope->done && !further--) break;
     }
     rewind_to(t, allocation);
-    LLVMBuildBr(t->unit->builder, is_break ? scope->done : scope->next);
+    LLVMBuildBr(t->unit->builder, inst->kind == LOOP_BREAK ? scope->done : scope->next);
 }
 
 // The test is made before the first iteration and after each, which is the form that LLVM can
@@ -481,7 +481,7 @@ static bool translate_inst(Translator *t, const LoopInst *inst) {
     case LOOP_REPEAT: repeat(t, inst); break;
     case LOOP_IF: branch(t, inst, operands[0]); break;
     case LOOP_BREAK:
-    case LOOP_CONTINUE: jump(t, inst->kind == LOOP_BREAK); return false;
+    case LOOP_CONTINUE: jump(t, inst); return false;
     case LOOP_FAIL: routine_return(t, operands[0]); return false;
     default: define(t, inst, translate_value(t, inst, operands));
     }

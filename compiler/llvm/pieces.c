@@ -10,7 +10,7 @@ typedef struct Measure {
     int weight;
     int end;      // The position of the last instruction within it, in program order.
     int last_use; // A position too.
-    bool jumps;   // To a loop around it.
+    int jumps;    // How many loops around it a jump may reach.
 } Measure;
 
 static void note_use(Pieces *pieces, const LoopInst *user, int index) {
@@ -38,15 +38,16 @@ static void measure_block(Pieces *pieces, const LoopBlock *block, Measure *owner
         pieces->position++;
         for (int i = 0; i < inst->operand_count; i++) note_use(pieces, inst, i);
         measure->weight = inst->kind != LOOP_CONSTANT;
-        measure->jumps = inst->kind == LOOP_BREAK || inst->kind == LOOP_CONTINUE;
+        measure->jumps =
+            inst->kind == LOOP_BREAK ? (int)inst->number + 1 : inst->kind == LOOP_CONTINUE;
         if (inst->body) measure_block(pieces, inst->body, measure);
         if (inst->otherwise) measure_block(pieces, inst->otherwise, measure);
         if (inst->body && inst->kind != LOOP_IF) {
             measure->weight = inst->kind == LOOP_PARALLEL ? CALL_WEIGHT : measure->weight / 2 + 4;
-            measure->jumps = false;
+            measure->jumps -= measure->jumps > 0;
         }
         measure->end = pieces->position;
-        owner->jumps |= measure->jumps;
+        if (measure->jumps > owner->jumps) owner->jumps = measure->jumps;
     }
     int weight = block_weight(pieces, block);
     owner->weight += weight > BLOCK_LIMIT ? weight / PIECE_LIMIT * CALL_WEIGHT : weight;

@@ -180,6 +180,12 @@ LoopInst *loop_load(LoopBuilder *builder, LoopType type, LoopInst *pointer, Loop
     return share(builder, model, builder->stable_depth);
 }
 
+LoopInst *loop_load_within(LoopBuilder *builder, LoopType type, LoopInst *pointer,
+                           const LoopInst *loop, bool safe) {
+    LoopInst model = {LOOP_LOAD, type, OPERANDS(pointer), .number = -loop->id};
+    return share(builder, model, safe ? loop_depth(builder, loop) : top(builder));
+}
+
 void loop_stabilize(LoopBuilder *builder) {
     builder->stable_depth = top(builder);
     builder->stable_epoch++;

@@ -63,6 +63,10 @@ LoopInst *loop_convert(LoopBuilder *builder, LoopInst *value, DType dtype);
 LoopInst *loop_load(LoopBuilder *builder, LoopType type, LoopInst *pointer, LoopInst *mask,
                     bool stable);
 void loop_stabilize(LoopBuilder *builder);
+// A load from memory that does not change within the open `loop`, so that an earlier one may serve.
+// If it is `safe` anywhere in there, it may also move up.
+LoopInst *loop_load_within(LoopBuilder *builder, LoopType type, LoopInst *pointer,
+                           const LoopInst *loop, bool safe);
 LoopInst *loop_store(LoopBuilder *builder, LoopInst *pointer, LoopInst *value, LoopInst *mask);
 // `offsets` is a vector of i64s, in bytes.
 LoopInst *loop_gather(LoopBuilder *builder, DType dtype, LoopInst *pointer, LoopInst *offsets,

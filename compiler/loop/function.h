@@ -58,8 +58,8 @@ typedef enum LoopOp {
     LOOP_REPEAT,   // `body` until a break.
     LOOP_IF,       // `body` if a0, else `otherwise`. If `unlikely`, a0 is rarely true.
     LOOP_BREAK,    // These three end their block, and release the workspace of those they leave.
-    LOOP_CONTINUE,
-    LOOP_FAIL, // The function returns the status a0, an i32, from inside parallel loops too.
+    LOOP_CONTINUE, // A `break` leaves `number` more loops than the innermost.
+    LOOP_FAIL,     // The function returns the status a0, an i32, from inside parallel loops too.
 } LoopOp;
 
 typedef struct LoopBlock {

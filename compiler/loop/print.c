@@ -56,6 +56,9 @@ static void print_details(const LoopInst *inst, Text *out) {
     case LOOP_TABLE:
     case LOOP_ARGUMENT:
     case LOOP_SLOT: text_print(out, " %lld", (long long)inst->number); break;
+    case LOOP_BREAK:
+        if (inst->number) text_print(out, " %lld more", (long long)inst->number);
+        break;
     case LOOP_GATHER:
     case LOOP_SCATTER: text_print(out, " scale %lld", (long long)inst->number); break;
     case LOOP_SHUFFLE:

@@ -32,8 +32,8 @@ static bool has_type(const LoopInst *inst, DType dtype, int lanes) {
     return !inst->type.pointer && inst->type.dtype == dtype && inst->type.lanes == lanes;
 }
 
-// `visible` is by id. `in_loop` says that a `break` has somewhere to go.
-static const char *inst_fault(const LoopInst *inst, const bool *visible, bool in_loop) {
+// `visible` is by id. `loops` counts those around it.
+static const char *inst_fault(const LoopInst *inst, const bool *visible, int loops) {
     LoopInst *const *a = inst->operands;
     int count = inst->operand_count;
     if (count < forms[inst->kind].least || count > forms[inst->kind].most)
@@ -53,17 +53,18 @@ static const char *inst_fault(const LoopInst *inst, const bool *visible, bool in
         return "has a mask that does not fit it";
     if (inst->kind == LOOP_IF && !has_type(a[0], DTYPE_BOOL, 1))
         return "tests something other than a bool";
-    return (inst->kind == LOOP_BREAK || inst->kind == LOOP_CONTINUE) && !in_loop ? "is in no loop"
-                                                                                 : NULL;
+    return (inst->kind == LOOP_BREAK || inst->kind == LOOP_CONTINUE) && inst->number >= loops
+               ? "is in no loop"
+               : NULL;
 }
 
-static const char *block_fault(Arena *arena, const LoopBlock *block, bool *visible, bool in_loop) {
+static const char *block_fault(Arena *arena, const LoopBlock *block, bool *visible, int loops) {
     LIST_EACH (item, block->insts) {
         const LoopInst *inst = *item;
-        const char *fault = inst_fault(inst, visible, in_loop);
+        const char *fault = inst_fault(inst, visible, loops);
         if (fault) return arena_format(arena, "%%%d %s", inst->id, fault);
         visible[inst->id] = true;
-        bool inner = inst->kind == LOOP_IF ? in_loop : true;
+        int inner = loops + (inst->kind != LOOP_IF);
         if (inst->body && (fault = block_fault(arena, inst->body, visible, inner))) return fault;
         if (inst->otherwise && (fault = block_fault(arena, inst->otherwise, visible, inner)))
             return fault;
@@ -74,5 +75,5 @@ static const char *block_fault(Arena *arena, const LoopBlock *block, bool *visib
 }
 
 const char *loop_verify(Arena *arena, const LoopFunction *function) {
-    return block_fault(arena, &function->body, NEW_ARRAY(arena, bool, function->inst_count), false);
+    return block_fault(arena, &function->body, NEW_ARRAY(arena, bool, function->inst_count), 0);
 }

@@ -171,6 +171,7 @@ static GangCost walk_stage(Walker *w, const Stage *stage) {
         bool varies = walk_node(w, output->value, false, &point) || ragged || w->divided;
         varies |= walk_node(w, output->place, true, output->combine ? &(GangCost){0} : &point);
         mark(w, &w->varying, storage, varies && map_get(&w->inner, storage));
+        w->prospect->stores |= !map_get(&w->inner, storage);
         if (output->combine) add(&point, (GangCost){1, 1}, 1, 1.0 / w->prospect->lanes);
     }
     if (!stage_axes(stage)) return point;
@@ -326,6 +327,7 @@ const Prospect *gang_survey(Surveyor *surveyor, const Action *loop) {
     mark(&w, &w.varying, w.counter, true);
     // A variable may turn out to differ only after it was read, so it takes a few walks to see.
     walk_body(&w, loop);
+    if (!prospect->stores) obstruct(&w, "it only looks for a check that fails", NULL);
     if (!prospect->obstacle && !loop->parallel) check_independence(&w, loop);
     walk_body(&w, loop);
     GangCost costs[GANG_SCALES];

@@ -17,10 +17,12 @@ extern const int64_t gang_scales[GANG_SCALES];
 
 typedef struct Prospect {
     // Why its iterations cannot share vectors, and what would change that; NULL if they can.
+    // A loop that the compiler made for itself has no `help`.
     const char *obstacle, *help;
     int lanes;
     int variables;               // An iteration's own.
     const Node *gathered;        // An access that would go a lane at a time, or NULL.
+    bool stores;                 // To storage from outside. Otherwise it only looks for an error.
     bool loops;                  // Its body has a loop, or a stage with axes,
     bool has_stages;             // and this says which.
     Sym bytes;                   // That an iteration allocates.

@@ -67,7 +67,7 @@ static void remark_loop(const Action *loop, bool has_vectors, Diagnostics *remar
         diagnostic_remark(remarks, loop->span,
                           "one iteration runs in each of %d lanes, %d vector%s at a time",
                           loop->lanes, loop->copies, loop->copies == 1 ? "" : "s");
-    } else if (loop->obstacle && !has_vectors) {
+    } else if (loop->help && !has_vectors) {
         Diagnostic *remark =
             diagnostic_remark(remarks, loop->span, "this loop stays scalar: %s", loop->obstacle);
         diagnostic_help(remark, "%s", loop->help);

@@ -1,0 +1,54 @@
+// Loads in a gang from storage that the gang never writes. They may be gathers, which LLVM neither
+// shares nor moves. So each is made once, and one that every iteration may make, whatever path it
+// takes, goes ahead of the loops that do not change it:
+//
+//     for j in N { d = p[i] - p[j] }      ->      t = p[i];  for j in N { d = t - p[j] }
+#include "emit/emitter.h"
+
+static void note_writes(Arena *arena, Actions actions, Map *written) {
+    LIST_EACH (item, actions) {
+        const Action *action = *item;
+        if (action->nest) {
+            LIST_EACH (output, action->nest->stage->outputs) {
+                const Storage *storage = output->place->frame->storage;
+                map_put(arena, written, storage, storage);
+            }
+        }
+        if (action->kind == ACTION_ALLOCATE) map_put(arena, written, action->storage, action);
+        note_writes(arena, action->body, written);
+        note_writes(arena, action->otherwise, written);
+    }
+}
+
+void invariant_begin(Emitter *emitter, const Action *loop, const LoopInst *counter) {
+    Arena *arena = emitter->graph->arena;
+    const Inst *source = loop->source;
+    emitter->gang =
+        MAKE(arena, Invariants, counter,
+             .facts = facts_add_le(loop->facts, sym_add_int(source->sym, 1), source->count));
+    note_writes(arena, loop->body, &emitter->gang->written);
+}
+
+static bool always_in_range(const Tile *tile, const Node *read, const TilePosition *position) {
+    const Emitter *emitter = tile->emitter;
+    const Frame *frame = read->frame;
+    if (read->operand_count || frame != frame->storage->frame) return false;
+    Sym cursors[MAX_AXES];
+    for (int a = 0; a < tile->stage->rank; a++) cursors[a] = tile->cursor[a][position->copy[a]];
+    for (int d = 0; d < frame->shape.rank; d++) {
+        Sym index =
+            sym_substitute(read->index[d], tile->stage->rank, emitter->graph->axes, cursors);
+        if (prove_le(emitter->gang->facts, emitter->graph->zero, index) != ANSWER_YES ||
+            prove_lt(emitter->gang->facts, index, frame->shape.extents[d]) != ANSWER_YES)
+            return false;
+    }
+    return true;
+}
+
+LoopInst *invariant_load(Tile *tile, const Node *read, const TilePosition *position, DType dtype) {
+    const Invariants *gang = tile->emitter->gang;
+    if (!gang || map_get(&gang->written, read->frame->storage)) return NULL;
+    return loop_load_within(&tile->emitter->builder, loop_type(dtype, 1),
+                            tile_address(tile, read, position), gang->counter,
+                            always_in_range(tile, read, position));
+}
