@@ -201,6 +201,7 @@ static void *call_from_one_cpu(void *unused) {
 static atomic_int affinity_changes;
 
 // Stands in for the C library's, to count the calls.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int sched_setaffinity(pid_t thread, size_t bytes, const cpu_set_t *cpus) {
     affinity_changes++;
     return (int)syscall(SYS_sched_setaffinity, thread, bytes, cpus);
