@@ -248,7 +248,7 @@ static Target target_of(Arena *arena, const Family *family, const char *triple, 
         target.has_byte_dot = cpu->needs & (KDSL_RT_CPU_AVX512_VNNI | KDSL_RT_CPU_AVX_VNNI);
     }
     // A vector wider than the hardware's takes several registers.
-    if (vector_bits > target.vector_bits)
+    if (vector_bits && vector_bits > target.vector_bits)
         target.vector_registers /= vector_bits / target.vector_bits;
     if (vector_bits) target.vector_bits = vector_bits;
     target.has_lookup = target.has_scale && target.vector_bits == 512;
