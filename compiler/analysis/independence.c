@@ -9,9 +9,10 @@
 // round.
 #include "analysis/analysis.h"
 #include "analysis/digits.h"
+#include "analysis/summary.h"
 #include "analysis/twins.h"
 
-// With more accesses than this, a box around them all is tried before each pair.
+// With more accesses than this, a view that stands for them all is tried before each pair.
 enum { FEW_ACCESSES = 6 };
 
 typedef struct Touch {
@@ -42,7 +43,8 @@ typedef struct Survey {
     Map renamed;      // From the `Atom` of a variable of the loop to its value in the later one.
     Rewriter later;   // Applies `renamed`.
     Map first_access; // By view.
-    bool found;       // Set by `find_renamed`.
+    int comparisons;
+    bool found; // Set by `find_renamed`.
 } Survey;
 
 static Shared *shared_of(Survey *survey, const Storage *storage) {
@@ -150,6 +152,7 @@ static bool digits_differ(Survey *survey, const Facts *facts, Touch first, Touch
 }
 
 static bool may_meet(Survey *survey, const Access *first, Access *second) {
+    survey->comparisons++;
     describe_later(survey, second);
     const Facts *facts = facts_join(survey->arena, first->earlier.facts, second->later.facts);
     if (view_nest_disjoint(facts, first->earlier.view, second->later.view)) return false;
@@ -203,12 +206,18 @@ static bool has_too_many(const Survey *survey, const Shared *shared) {
     return most && shared->accesses.count > most;
 }
 
+// What holds at all of some accesses, of which `first` comes first in the loop.
+static const Facts *common_facts(Survey *survey, const Access *first, int count,
+                                 Access *const *accesses) {
+    const Inst *common = first->inst;
+    for (int i = 0; i < count; i++)
+        while (!block_contains(common->block, accesses[i]->inst)) common = common->block->owner;
+    return twinned_facts(survey, common->facts);
+}
+
 // Tries single views that hold all the accesses, since there are many more pairs of them.
-static bool apart_as_a_whole(Survey *survey, const Shared *shared) {
-    const Inst *common = shared->accesses.items->inst;
-    LIST_EACH (access, shared->accesses)
-        while (!block_contains(common->block, access->inst)) common = common->block->owner;
-    const Facts *facts = twinned_facts(survey, common->facts);
+static bool apart_as_a_whole(Survey *survey, const Shared *shared, Access *const *all) {
+    const Facts *facts = common_facts(survey, shared->accesses.items, shared->accesses.count, all);
     if (keeps_apart(survey, only_view(shared), facts)) return true;
     if (shared->accesses.count <= FEW_ACCESSES || has_too_many(survey, shared)) return false;
     for (int axis = 0; axis < shared->storage->frame->shape.rank; axis++)
@@ -216,19 +225,102 @@ static bool apart_as_a_whole(Survey *survey, const Shared *shared) {
     return false;
 }
 
-static void find_conflict(Survey *survey, const Shared *shared, Conflicts *conflicts) {
-    if (shared->accesses.count > 1 && apart_as_a_whole(survey, shared)) return;
-    LIST_EACH (write, shared->accesses) {
-        if (!write->writes) continue;
-        LIST_EACH (other, shared->accesses) {
+// Some of a storage's accesses, and one that stands for them all.
+typedef struct Group {
+    int count;
+    Access **accesses;
+    Access summary;
+    struct Group *halves[2];
+} Group;
+
+static Group *group_new(Survey *survey, int count, Access **accesses) {
+    Group *group = MAKE(survey->arena, Group, count, accesses);
+    const View **views = NEW_ARRAY(survey->arena, const View *, count);
+    const Access *first = accesses[0];
+    for (int i = 0; i < count; i++) {
+        views[i] = accesses[i]->earlier.view;
+        group->summary.writes |= accesses[i]->writes;
+        if (accesses[i] < first) first = accesses[i];
+    }
+    group->summary.earlier =
+        (Touch){summary_of(count, views), common_facts(survey, first, count, accesses)};
+    return group;
+}
+
+static Group *half_of(Survey *survey, Group *group, int which) {
+    int middle = group->count / 2;
+    if (!group->halves[which])
+        group->halves[which] =
+            which ? group_new(survey, group->count - middle, group->accesses + middle)
+                  : group_new(survey, middle, group->accesses);
+    return group->halves[which];
+}
+
+// The first conflict of a write in `a` with an access in `b`.
+static bool compare_pairs(Survey *survey, const Group *a, const Group *b, Conflict *conflict) {
+    for (Access **write = a->accesses; write < a->accesses + a->count; write++) {
+        if (!(*write)->writes) continue;
+        for (Access **other = b->accesses; other < b->accesses + b->count; other++) {
+            *conflict =
+                (Conflict){(*write)->inst, (*other)->inst, survey->comparisons > COMPARISON_LIMIT};
             // Two writes come up in both orders anyway.
-            if (has_too_many(survey, shared) || may_meet(survey, write, other) ||
-                (!other->writes && may_meet(survey, other, write))) {
-                LIST_PUSH(survey->arena, *conflicts, (Conflict){write->inst, other->inst});
-                return;
-            }
+            if (conflict->is_assumed || may_meet(survey, *write, *other) ||
+                (!(*other)->writes && may_meet(survey, *other, *write)))
+                return true;
         }
     }
+    return false;
+}
+
+// Finds a conflict between two groups, or within one, by halving those that it cannot tell apart.
+static bool compare_groups(Survey *survey, Group *a, Group *b, Conflict *conflict) {
+    if (a->count < b->count) return compare_groups(survey, b, a, conflict);
+    if (!a->summary.writes && !b->summary.writes) return false;
+    if (!may_meet(survey, &a->summary, &b->summary) &&
+        (a == b || !may_meet(survey, &b->summary, &a->summary)))
+        return false;
+    if (a->count <= FEW_ACCESSES)
+        return compare_pairs(survey, a, b, conflict) ||
+               (a != b && compare_pairs(survey, b, a, conflict));
+    Group *low = half_of(survey, a, 0), *high = half_of(survey, a, 1);
+    if (a != b)
+        return compare_groups(survey, low, b, conflict) ||
+               compare_groups(survey, high, b, conflict);
+    return compare_groups(survey, low, low, conflict) ||
+           compare_groups(survey, high, high, conflict) ||
+           compare_groups(survey, low, high, conflict);
+}
+
+// Puts accesses of one kind next to each other.
+static void sort_by_kind(Survey *survey, const Shared *shared, Access **sorted) {
+    typedef LIST(Access *) Alike;
+    LIST(Alike *) kinds = {0};
+    Map by_kind = {0};
+    LIST_EACH (access, shared->accesses) {
+        uint64_t key[] = {summary_kind(access->earlier.view), access->writes};
+        void **slot = map_slot(survey->arena, &by_kind, key, sizeof key);
+        if (!*slot) LIST_PUSH(survey->arena, kinds, *slot = NEW(survey->arena, Alike));
+        LIST_PUSH(survey->arena, *(Alike *)*slot, access);
+    }
+    LIST_EACH (kind, kinds)
+        LIST_EACH (access, **kind) *sorted++ = *access;
+}
+
+static bool find_conflict(Survey *survey, const Shared *shared, Conflict *conflict) {
+    int count = shared->accesses.count;
+    Group all = {count, NEW_ARRAY(survey->arena, Access *, count)};
+    for (int i = 0; i < count; i++) all.accesses[i] = &shared->accesses.items[i];
+    if (count > 1 && apart_as_a_whole(survey, shared, all.accesses)) return false;
+    if (has_too_many(survey, shared)) {
+        const Access *write = shared->accesses.items;
+        while (!write->writes) write++;
+        *conflict = (Conflict){write->inst, shared->accesses.items->inst, true};
+        return true;
+    }
+    if (count <= FEW_ACCESSES) return compare_pairs(survey, &all, &all, conflict);
+    sort_by_kind(survey, shared, all.accesses);
+    Group *group = group_new(survey, count, all.accesses);
+    return compare_groups(survey, group, group, conflict);
 }
 
 Conflicts analysis_conflicts(Independence *independence, const Inst *loop) {
@@ -243,6 +335,11 @@ Conflicts analysis_conflicts(Independence *independence, const Inst *loop) {
     map_put(survey.arena, &survey.renamed, sym_atom(loop->sym), sym_add(loop->sym, distance));
     block_walk(loop->body, note_storage, &survey);
     block_walk(loop->body, note_access, &survey);
-    LIST_EACH (shared, survey.storages) find_conflict(&survey, *shared, &conflicts);
+    LIST_EACH (shared, survey.storages) {
+        Conflict conflict;
+        survey.comparisons = 0;
+        if (find_conflict(&survey, *shared, &conflict))
+            LIST_PUSH(survey.arena, conflicts, conflict);
+    }
     return conflicts;
 }

@@ -45,12 +45,6 @@ static bool ruled_out(const Facts *facts, const Conditions *conditions) {
     return conditions->count && prove_impossible(facts, conditions->count, conditions->terms);
 }
 
-static Int128 constant_factor(Sym a) {
-    Int128 factor = a->constant;
-    for (int i = 0; i < a->term_count; i++) factor = integer_gcd(factor, a->terms[i].coefficient);
-    return factor;
-}
-
 // Whether `a` is provably no multiple of `modulus`.
 static bool is_indivisible(const Facts *facts, Sym a, Sym modulus) {
     if (sym_is(modulus, 1)) return false;
@@ -68,7 +62,7 @@ static bool interleaved(const Facts *facts, Run a, Run b) {
     Sym gap = sym_sub(a.start, b.start), step = sym_is(a.step, 0) ? b.step : a.step;
     if (step->term_count && sym_exact_quotient(b.step, step))
         return is_indivisible(facts, gap, step);
-    Int128 factor = integer_gcd(constant_factor(a.step), constant_factor(b.step));
+    Int128 factor = integer_gcd(sym_content(a.step), sym_content(b.step));
     if (factor) return is_indivisible(facts, gap, sym_constant(gap->table, factor));
 
     // For single indices any modulus will do, such as the `N` of `i * N + j`.

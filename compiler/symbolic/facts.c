@@ -5,7 +5,8 @@
 enum {
     EARLIEST = 4, // `requires` comes first, and must not be crowded out by later checks.
     LATEST = FACTS_PER_ATOM / 2 - EARLIEST,
-    MAX_KEYS = 10, // How many of a fact's atoms it is filed under.
+    REMEMBERED_DEPTH = 4, // The range of a shallower Sym is quicker to work out again.
+    MAX_KEYS = 10,        // How many of a fact's atoms it is filed under.
 };
 
 typedef struct Link {
@@ -30,6 +31,7 @@ struct Facts {
     Fact last;
     const Facts *before;
     const Trie *indexes[2]; // Only a join has a second.
+    Map ranges;             // What `facts_range` has found, by Sym.
 };
 
 static const Entry *trie_find(const Trie *trie, const Atom *atom) {
@@ -56,13 +58,27 @@ static Entry *edit_entry(Arena *arena, Facts *facts, const Atom *atom) {
     return entry;
 }
 
-Interval facts_range(const Facts *facts, const Atom *atom) {
+static Interval known_range(const Atom *atom, const void *context) {
+    const Facts *facts = context;
     Interval range = INTERVAL_ALL;
-    for (int i = 0; facts && i < COUNT_OF(facts->indexes); i++) {
+    for (int i = 0; i < COUNT_OF(facts->indexes); i++) {
         const Entry *entry = trie_find(facts->indexes[i], atom);
         if (entry) range = interval_meet(range, entry->range);
     }
     return range;
+}
+
+Interval facts_range(const Facts *facts, Sym a) {
+    if (!facts || !a->term_count) return sym_range(a);
+    if (sym_depth(a) < REMEMBERED_DEPTH) return sym_range_within(a, known_range, facts);
+    Map *ranges = &((Facts *)facts)->ranges;
+    Interval *range = map_get(ranges, a);
+    if (!range) {
+        range = NEW(sym_arena(a->table), Interval);
+        *range = sym_range_within(a, known_range, facts);
+        map_put(sym_arena(a->table), ranges, a, range);
+    }
+    return *range;
 }
 
 int facts_about(const Facts *facts, const Atom *atom, Bearing bearing,
@@ -165,6 +181,7 @@ static const Facts *add_fact(const Facts *before, Fact fact) {
     Facts *facts = before ? arena_copy(arena, before, sizeof *before) : NEW(arena, Facts);
     facts->last = fact;
     facts->before = before;
+    facts->ranges = (Map){0};
     if (a->term_count == 1 && a->terms->degree == 1 && fact.relation != RELATION_NONZERO) {
         const Atom *atom = a->terms->factors[0];
         narrow(arena, facts, atom, solve_for_atom(fact));

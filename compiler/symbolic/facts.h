@@ -10,8 +10,8 @@ typedef struct Fact {
     Relation relation;
 } Fact;
 
-// The constant bounds that facts about `atom` alone give it.
-Interval facts_range(const Facts *facts, const Atom *atom);
+// The bounds on `a` that follow from the facts about single atoms.
+Interval facts_range(const Facts *facts, Sym a);
 
 // A fact is `own` to the newest atom in it. Such facts usually say what the atom is (a loop's
 // bounds, an index's check), while an old atom such as a size turns up in many that do not matter.

@@ -45,14 +45,6 @@ typedef struct Problem {
     Linear system; // Last, so that a copy can leave out the rows not in use.
 } Problem;
 
-static Interval known_range(const Atom *atom, const void *facts) {
-    return facts_range(facts, atom);
-}
-
-static Interval quick_range(const Facts *facts, Sym a) {
-    return facts && a->term_count ? sym_range_within(a, known_range, facts) : sym_range(a);
-}
-
 static void problem_start(Problem *problem, const Facts *facts, int *fuel) {
     memset(problem, 0, offsetof(Problem, system.rows));
     problem->facts = facts;
@@ -104,7 +96,7 @@ static int find_atom(const Problem *problem, const Atom *atom) {
 static int atom_column(Problem *problem, const Atom *atom) {
     int column = find_atom(problem, atom);
     if (column >= 0) return column;
-    return add_column(problem, atom, 0, quick_range(problem->facts, atom->self));
+    return add_column(problem, atom, 0, facts_range(problem->facts, atom->self));
 }
 
 static int find_column(const Problem *problem, Powers powers) {
@@ -183,7 +175,7 @@ static void order_quotients(Problem *problem, const Atom *atom) {
         const Atom *other = problem->atoms[column];
         if (!other || other->kind != ATOM_DIV || other->right != atom->right) continue;
         tried++;
-        Interval gap = quick_range(problem->facts, sym_sub(atom->left, other->left));
+        Interval gap = facts_range(problem->facts, sym_sub(atom->left, other->left));
         if (gap.low >= 0) assume(problem, other->self, 0, atom->self);
         if (gap.high <= 0) assume(problem, atom->self, 0, other->self);
     }
@@ -203,7 +195,7 @@ static bool define_atom(Problem *problem, const Atom *atom) {
         assume(problem, atom->right, 0, atom->self);
         return true;
     case ATOM_DIV:
-        if (quick_range(problem->facts, atom->right).low > 0) {
+        if (facts_range(problem->facts, atom->right).low > 0) {
             assume_case(problem, (Split){.atom = atom}, true);
             order_quotients(problem, atom);
             return false;
@@ -385,7 +377,7 @@ static Answer sign_of(Interval range) {
 
 static Answer prove_nonnegative(const Facts *facts, Sym a) {
     Answer answer = sign_of(sym_range(a));
-    if (answer == ANSWER_UNKNOWN) answer = sign_of(quick_range(facts, a));
+    if (answer == ANSWER_UNKNOWN) answer = sign_of(facts_range(facts, a));
     if (answer != ANSWER_UNKNOWN) return answer;
     Sym negation = sym_sub(sym_constant(a->table, -1), a);
     if (prove_impossible(facts, 1, &negation)) return ANSWER_YES;
@@ -403,7 +395,7 @@ Answer prove_lt(const Facts *facts, Sym a, Sym b) {
 Answer prove_eq(const Facts *facts, Sym a, Sym b) {
     if (a == b) return ANSWER_YES;
     Sym gaps[] = {sym_sub(a, b), sym_sub(b, a)};
-    Interval range = quick_range(facts, gaps[0]);
+    Interval range = facts_range(facts, gaps[0]);
     if (range.low > 0 || range.high < 0) return ANSWER_NO;
     Sym above = sym_add_int(gaps[0], -1), below = sym_add_int(gaps[1], -1);
     if (prove_impossible(facts, 1, &above) && prove_impossible(facts, 1, &below)) return ANSWER_YES;
@@ -416,7 +408,7 @@ Interval prove_bounds(const Facts *facts, Sym a) {
     Problem problem;
     problem_start(&problem, facts, &fuel);
     problem.system.far = true;
-    problem.objective = add_column(&problem, NULL, 0, quick_range(facts, a));
+    problem.objective = add_column(&problem, NULL, 0, facts_range(facts, a));
     for (int sign = 1; sign >= -1; sign -= 2) {
         Row row;
         row_start(&row, 0);

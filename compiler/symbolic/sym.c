@@ -367,6 +367,12 @@ Sym sym_divide(Sym a, Sym b, Sym *rest) {
     return quotient;
 }
 
+Int128 sym_content(Sym a) {
+    Int128 factor = integer_gcd(a->constant, 0);
+    for (int i = 0; i < a->term_count; i++) factor = integer_gcd(factor, a->terms[i].coefficient);
+    return factor;
+}
+
 Sym sym_exact_quotient(Sym a, Sym b) {
     Sym rest, quotient = sym_divide(a, b, &rest);
     return sym_is(rest, 0) ? quotient : NULL;

@@ -111,6 +111,8 @@ Rewriter sym_replacer(Map *replacements);
 Sym sym_coefficient(Sym a, Sym variable);
 // Long division: returns `q` and sets `rest` so that `a == q * b + rest`.
 Sym sym_divide(Sym a, Sym b, Sym *rest);
+// The greatest common divisor of the coefficients and the constant.
+Int128 sym_content(Sym a);
 // The polynomial `q` with `a == q * b`, or NULL if none is found.
 Sym sym_exact_quotient(Sym a, Sym b);
 

@@ -45,13 +45,14 @@ bool accumulate_is_invariant(const Inst *loop, Sym a) {
 
 // ---- Judging
 
-static const Verdict *judge(Accumulator *a, const Inst *loop, const Accumulations *found) {
+static const Verdict *judge(Accumulator *a, const Inst *loop) {
     Verdict *verdict = map_get(&a->verdicts, loop);
     if (verdict) return verdict;
+    Accumulations found = analysis_accumulations(&a->independence, loop);
     a->independence.most_accesses = loop->parallel ? 0 : MAX_PLAIN_ACCESSES;
     verdict = MAKE(a->arena, Verdict, analysis_conflicts(&a->independence, loop), true);
     LIST_EACH (conflict, verdict->conflicts) {
-        const Accumulation *each = map_get(&found->by_storage, storage_of(conflict->write));
+        const Accumulation *each = map_get(&found.by_storage, storage_of(conflict->write));
         verdict->only_accumulates &= !each->spoiler;
     }
     map_put(a->arena, &a->verdicts, loop, verdict);
@@ -80,8 +81,7 @@ static bool is_long(const Accumulator *a, const Inst *loop) {
 static bool yields_to_outer(Accumulator *a, const Inst *loop, const Verdict *verdict) {
     const Inst *outer = inst_loop(loop);
     if (!outer || outer->op != OP_FOR || !is_long(a, outer)) return false;
-    Accumulations found = analysis_accumulations(&a->independence, outer);
-    const Verdict *around = judge(a, outer, &found);
+    const Verdict *around = judge(a, outer);
     LIST_EACH (conflict, around->conflicts)
         if (storage_of(conflict->write) == storage_of(verdict->conflicts.items->write))
             return false;
@@ -108,7 +108,7 @@ static void choose(Inst *loop, void *context) {
     }
     Accumulations found = analysis_accumulations(&a->independence, loop);
     if (!found.any) return;
-    const Verdict *verdict = judge(a, loop, &found);
+    const Verdict *verdict = judge(a, loop);
     if (verdict->conflicts.count == 0) return;
     if (!loop->parallel && (!verdict->only_accumulates || yields_to_outer(a, loop, verdict)))
         return;

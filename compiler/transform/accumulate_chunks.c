@@ -137,8 +137,12 @@ static void store_terms(Builder b, const Cutter *cutter, const Inst *loop) {
 static void build_strip(Builder b, Cutter *cutter, Sym start, Sym count) {
     const Inst *original = cutter->cutting->loop;
     if (cutter->has_terms) {
-        LIST_EACH (copies, cutter->copies)
-            copies->terms = allocate(&b, copies, "terms", copies->place->dtype, count);
+        LIST_EACH (copies, cutter->copies) {
+            const View *room = allocate(&b, copies, "terms", copies->place->dtype, cutter->strip);
+            IndexMap used = room->map;
+            used.shape.extents[0] = count;
+            copies->terms = view_reindex(room, &used);
+        }
     } else {
         start_own(&b, cutter);
     }

@@ -58,7 +58,7 @@ def nested_loops(n: int) -> str:
 def in_parallel(statement: str) -> Callable[[int], str]:
     """A parallel loop of n statements, with `#` for the number of each and `@` for n."""
     return lambda n: kernel(
-        "x: f32[N], inout y: f32[N], inout z: f32[M, N], ids: i64[N]",
+        "x: f32[N], inout y: f32[K], inout z: f32[L, N], ids: i64[N], w: f32[M]",
         (statement.replace("#", str(k)).replace("@", str(n)) for k in range(n)),
         "parallel for i in range(M)",
     )
@@ -93,6 +93,13 @@ SHAPES: dict[str, tuple[int, Callable[[int], str]]] = {
     "parallel-planes": (100, in_parallel("y[i + # * M] = x[i]")),
     "parallel-columns": (100, in_parallel("z[i, ids[#]] = x[i]")),
     "parallel-branches": (100, in_parallel("if x[#] > 0 { z[i, #] = z[i, N - 1 - #] }")),
+    "parallel-mixed": (100, in_parallel("y[i + # * M] = y[i + 1 + (@ + #) * M]")),
+    "parallel-unlike": (100, in_parallel("y[N * i + ids[#] % N] = x[i]")),
+    "parallel-flat": (100, in_parallel("z[i // 8 + # * M, i % 8] = x[i]")),
+    "parallel-inner-sums": (
+        20,
+        in_parallel("for j in range(N) { if x[j] > # { z[i, #] += x[j] } }"),
+    ),
     "parallel-sums": (100, in_parallel("y[ids[i] + #] += x[i]")),
     "placements": (2000, placements),
     "dense-helpers": (1600, dense_helpers),
