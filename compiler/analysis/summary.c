@@ -55,7 +55,8 @@ static Sym start_along(int count, const View *const *views, int axis) {
     Directions directions = {0};
     for (int i = 1; i < count; i++) {
         AxisMap own = views[i]->map.source[axis];
-        if (own.step != first.step || length_along(views[i], axis) != length_along(views[0], axis) ||
+        if (own.step != first.step ||
+            length_along(views[i], axis) != length_along(views[0], axis) ||
             !add_offset(&directions, sym_sub(own.start, first.start)))
             return NULL;
     }

@@ -159,6 +159,7 @@ Wide widen_value(Widener *w, const LoopInst *inst) {
     case LOOP_STRING: return (Wide){loop_string(builder, inst->text)};
     case LOOP_TABLE: return (Wide){loop_table(builder, inst->text, inst->number)};
     case LOOP_COMPUTE: return compute(w, inst);
+    case LOOP_OPAQUE: return wide_of(w, inst->operands[0]);
     case LOOP_OFFSET: return offset(w, inst);
     case LOOP_SLOT: return (Wide){loop_slot(builder, inst->number * growth(w, inst))};
     case LOOP_WORKSPACE: return (Wide){workspace(w, inst)};

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs random loops of independent iterations in gangs, and compares with the interpreter.
 
-The bodies branch, loop, jump, fail checks and keep storage of their own. Every number is a small
-integer, so the results must be equal, and so must the messages of errors.
+The bodies branch, loop, jump, fail checks, keep storage of their own and accumulate.
+Every number is a small integer, so the results must be equal, and so must the messages of errors.
 """
 
 import argparse
@@ -19,10 +19,11 @@ from run import native_flags
 from schedules import answers
 
 KERNELS = 12  # In a file.
-COUNTS = [0, 1, 3, 4, 7, 8, 9, 16, 23, 32, 37, 64, 70, 131]
+COUNTS = [0, 1, 3, 4, 7, 8, 9, 16, 23, 32, 37, 64, 70, 131, 2500]
 DTYPES = {"i16": "int16", "i32": "int32", "i64": "int64", "f32": "float32", "f64": "float64"}
 INPUTS = {"x": "N", "rows": "N, 3", "columns": "K, N", "table": "16"}
-OUTPUTS = {"y": "N", "z": "N, 3", "u": "K, N"}
+OUTPUTS = {"y": "N", "z": "N, 3", "u": "K, N", "total": "1", "bins": "2, 16"}
+UPDATES = ["@ += ?", "@ -= ?", "@ = maximum(@, ?)", "@ = minimum(?, @)"]
 
 
 class Body:
@@ -36,6 +37,9 @@ class Body:
         self.head = "for" if self.jumps else self.rng.choice(["for", "parallel for"])
         self.names = {"value": [], "variable": [], "integer": ["i"], "array": []}
         self.count = 0
+        # What the iterations accumulate into, and how.
+        shared = self.rng.sample(["total", "bins"], self.rng.choice([0, 0, 0, 1, 1, 2]))
+        self.updates = {name: self.rng.choice(UPDATES) for name in shared}
 
     def pick(self, *choices):
         """One of the choices; of functions, only that one is called."""
@@ -114,6 +118,12 @@ class Body:
         place = self.pick(*self.names["variable"] * 2, *self.names["array"], *[self.element] * 3)
         return f"{place} = {'u8' if 'flags' in place[:5] else self.dtype}({self.value()})"
 
+    def accumulate(self):
+        name = self.pick(*self.updates)
+        rows = ["1, 3", "0, 2:5", lambda: f"1, {self.index(16)}", "0, ids[i : i + 1]"]
+        place = f"{name}[{'0' if name == 'total' else self.pick(*rows)}]"
+        return self.updates[name].replace("@", place).replace("?", self.value())
+
     def loop(self, depth):
         name, outer = self.fresh(), self.jumps
         self.jumps = ["break", "continue"]
@@ -128,7 +138,7 @@ class Body:
         return text
 
     def statement(self, depth):
-        simple = [self.declare, self.store, self.store]
+        simple = [self.declare, self.store, self.store] + [self.accumulate] * bool(self.updates)
         if self.strays:
             simple.append(lambda: f"assert {self.value()} != limit + 4 or i < {self.pick(2, 20)}")
         if not depth:
@@ -157,6 +167,7 @@ class Body:
         parameters = [f"{p}: {self.dtype}[{shape}]" for p, shape in INPUTS.items()]
         parameters += [f"inout {p}: {self.dtype}[{shape}]" for p, shape in OUTPUTS.items()]
         lines = [self.declare() for _ in range(3)] + [self.statement(3) for _ in range(2)]
+        lines += [self.accumulate() for _ in self.updates]
         kept = self.names["variable"][:2] + [f"{array}[1]" for array in self.names["array"]]
         lines.append(f"y[i] += {' + '.join(['1', *kept])}")
         return (
@@ -211,7 +222,8 @@ def try_seed(harness, seed, aarch64):
     ]
     done, command = harness.build(source, flags)
     # A loop that cannot be in gangs leaves its lines of the schedule unused, which is a warning.
-    if done.returncode or done.stderr.count(b"`i gang`") > KERNELS // 2:
+    sharing = sum(bool(body.updates) for body in bodies.values())
+    if done.returncode or done.stderr.count(b"`i gang`") > (KERNELS + sharing) // 2:
         return 0, [f"FAIL seed {seed}: {done.stderr.decode()[-2000:]}"]
     calls = [(name, draw_call(rng, body.dtype)) for name, body in bodies.items() for _ in range(8)]
     wanted = list(answers([harness.runners / "interpreted", source, "1"], calls, 1, may_fail=True))
