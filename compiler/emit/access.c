@@ -2,7 +2,7 @@
 //
 //     x[$0]        one load                      x[2 * $0]     whole vectors, shuffled
 //     x[9 - $0]    a load and a shuffle          x[$0, $1]     square blocks, transposed
-//     x[$1]        a scalar                      x[ids[$0]]    a gather
+//     x[$1]        a scalar                      x[ids[$0]]    a gather, or a load for each lane
 //
 // No access strays outside the span from the first to the last element that it needs.
 #include "emit/emitter.h"
@@ -59,6 +59,21 @@ static int point_in_lane(const Tile *tile, int lane) {
 LoopInst *tile_address(Tile *tile, const Node *access, const TilePosition *position) {
     return emit_address(tile->emitter, access->frame->storage,
                         tile_offset(tile, access, position, false), NULL);
+}
+
+// A map that goes through all its memory backwards leaves its lanes in the order of memory.
+static bool is_mirrored(const Tile *tile) {
+    const Stage *stage = tile->stage;
+    if (stage->reduced) return false;
+    LIST_EACH (item, stage->nodes) {
+        const Node *node = *item;
+        if (node->offset && node->axes & AXIS(tile->vector) &&
+            (node->kind == NODE_INDEX || walk_of(tile, node) != WALK_REVERSED))
+            return false;
+    }
+    LIST_EACH (output, stage->outputs)
+        if (walk_of(tile, output->place) != WALK_REVERSED) return false;
+    return true;
 }
 
 static LoopInst *reversed(Tile *tile, LoopInst *vector) {
@@ -200,6 +215,56 @@ static int transposed_axis(const Tile *tile, const Node *read) {
     return tile->cursor[axis][last] == sym_add_int(tile->cursor[axis][0], last) ? axis : -1;
 }
 
+static bool goes_by_lanes(const Tile *tile, const Node *access) {
+    return !tile->mask &&
+           (!tile->emitter->target->tuning.native_gathers || dtype_bytes(access->dtype) < 4);
+}
+
+// One lane of an index. One that is in memory is read again, which beats taking a vector apart.
+static LoopInst *index_in_lane(Tile *tile, Tile *single, const Node *index,
+                               const TilePosition *position, int lane) {
+    LoopBuilder *builder = builder_of(tile);
+    if (index->kind == NODE_READ && !index->operand_count)
+        return tile_value(single, index, position);
+    const Node *first = index->operand_count ? index->operands[0] : NULL;
+    if (index->kind == NODE_COMPUTE && index->op == OP_CONVERT &&
+        dtype_kind(first->dtype) == KIND_INTEGER)
+        return loop_convert(builder, index_in_lane(tile, single, first, position, lane),
+                            index->dtype);
+    if (index->kind == NODE_COMPUTE && (index->op == OP_ADD || index->op == OP_SUB) &&
+        !(index->operands[1]->axes & AXIS(tile->vector)))
+        return loop_binary(builder, index->op, index_in_lane(tile, single, first, position, lane),
+                           tile_value(tile, index->operands[1], position));
+    LoopInst *all = tile_value(tile, index, position);
+    return all->type.lanes == 1 ? all : loop_shuffle(builder, all, NULL, 1, &lane);
+}
+
+static LoopInst *lane_address(Tile *tile, const Node *access, const TilePosition *position,
+                              int lane) {
+    Tile single = *tile;
+    Sym *cursor = &single.cursor[tile->vector][position->copy[tile->vector]];
+    *cursor = sym_add_int(*cursor, lane);
+    single.lanes = 1, single.abreast = false, single.values = (Map){0};
+    for (int k = 0; k < access->operand_count; k++) {
+        LoopInst *index = index_in_lane(tile, &single, access->operands[k], position, lane);
+        *tile_memory(&single, access->operands[k], position) = index;
+    }
+    return tile_address(&single, access, position);
+}
+
+static LoopInst *load_by_lanes(Tile *tile, const Node *read, const TilePosition *position) {
+    LoopInst *vector = NULL;
+    int picks[MAX_LANES];
+    for (int lane = 0; lane < tile->lanes; lane++) {
+        LoopInst *element = load(tile, read, 1, lane_address(tile, read, position, lane), NULL);
+        for (int i = 0; i < tile->lanes; i++)
+            picks[i] = i < lane ? i : i > lane ? -1 : lane ? tile->lanes : 0;
+        vector = loop_shuffle(builder_of(tile), lane ? vector : element, lane ? element : NULL,
+                              tile->lanes, picks);
+    }
+    return vector;
+}
+
 static LoopInst *load_stored(Tile *tile, const Node *read, const TilePosition *position,
                              Walk walk) {
     LoopInst *invariant = invariant_load(tile, read, position, stored_dtype(read));
@@ -209,9 +274,11 @@ static LoopInst *load_stored(Tile *tile, const Node *read, const TilePosition *p
         return load(tile, read, tile->lanes, tile_address(tile, read, position), tile->mask);
     if (walk == WALK_REVERSED) {
         LoopInst *pointer = last_lane_address(tile, read, position);
-        return reversed(tile, load(tile, read, tile->lanes, pointer, reversed(tile, tile->mask)));
+        LoopInst *loaded = load(tile, read, tile->lanes, pointer, reversed(tile, tile->mask));
+        return is_mirrored(tile) ? loaded : reversed(tile, loaded);
     }
     if (walk == WALK_STRIDED) return load_strided(tile, read, position);
+    if (goes_by_lanes(tile, read)) return load_by_lanes(tile, read, position);
     Spread spread = spread_of(tile, read, position);
     return loop_gather(builder_of(tile), stored_dtype(read), spread.base, spread.indices,
                        tile->mask);
@@ -315,7 +382,9 @@ void tile_store(Tile *tile, Writes writes) {
         if (write->walk >= WALK_STRIDED)
             loop_scatter(builder, at->base, at->indices, write->value, tile->mask);
         else if (write->walk == WALK_REVERSED)
-            loop_store(builder, at->base, reversed(tile, write->value), reversed(tile, tile->mask));
+            loop_store(builder, at->base,
+                       is_mirrored(tile) ? write->value : reversed(tile, write->value),
+                       reversed(tile, tile->mask));
         else
             store_dense(tile, write);
     }

@@ -231,6 +231,10 @@ Sym decide_cluster_size(Scheduler *s, const Cluster *cluster) {
                         floor);
     Sym size =
         sym_max(sym_div(graph_number(graph, elements), cluster->depth ? passed : widest), floor);
+    if (cluster->count * (int64_t)elements > tuning->product_tile_elements && !cluster->depth)
+        size = sym_max(
+            sym_min(size, sym_div(graph_number(graph, tuning->product_tile_elements), passed)),
+            floor);
     if (!cluster->depth && !cluster->cuts_rows_short)
         return graph_name(graph, "size", whole_steps(s, size));
     return tile_size_even(graph, cluster->total, size,

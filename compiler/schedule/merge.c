@@ -88,14 +88,28 @@ static bool is_plain(const Stage *stage) {
     return !stage->running && !stage->ordered;
 }
 
+// Scatters to different storage go in step if they have indices or values in common.
+static const Stage *join_scatters(Graph *graph, const Stage *first, const Stage *second) {
+    if (first->ordered != second->ordered || stage_conflicts(graph, first, second) ||
+        !stage_contacts(graph, first, second).count)
+        return NULL;
+    for (int a = 0; a < first->rank; a++)
+        if (first->ranges[a].extent != second->ranges[a].extent) return NULL;
+    Stage draft = *stage_copy(graph, first);
+    draft.facts = second->facts;
+    LIST_EACH (output, second->outputs) LIST_PUSH(graph->arena, draft.outputs, *output);
+    return stage_finish(graph, draft);
+}
+
 // The two stages as one, or NULL.
 static const Stage *join(Scheduler *s, const Stage *first, const Stage *second) {
     Graph *graph = s->graph;
-    if (first->rank != second->rank || !is_plain(first) || !is_plain(second) ||
-        first->outputs.count + second->outputs.count > MAX_OUTPUTS ||
+    if (first->rank != second->rank || first->outputs.count + second->outputs.count > MAX_OUTPUTS ||
         count_reductions(first) + count_reductions(second) > s->tuning->merged_reductions ||
         first->cost + second->cost > s->tuning->merged_cost)
         return NULL;
+    if (first->ordered) return join_scatters(graph, first, second);
+    if (!is_plain(first) || !is_plain(second)) return NULL;
     Contacts contacts = stage_contacts(graph, first, second);
     int to[MAX_AXES];
     if (!(contacts.count || share_work(graph->arena, first, second)) ||
@@ -282,5 +296,25 @@ Stages merge_stages(Scheduler *s, Stages stages) {
     Stages left = {0};
     LIST_EACH (stage, stages)
         if (*stage) LIST_PUSH(s->graph->arena, left, turn_around(s->graph, left, *stage));
+    return left;
+}
+
+Stages merge_shifts(Scheduler *s, Stages stages) {
+    for (int late = 1; late < stages.count; late++) {
+        for (int early = late - 1; early >= 0; early--) {
+            const Stage *copy = stages.items[early], *update = stages.items[late];
+            if (!copy || !stage_reads(copy, update->outputs.items->place->frame->storage)) continue;
+            const Storage *between = copy->outputs.items->place->frame->storage;
+            if (!stage_reads(update, between) || !only_between(s, stages, between, early, late) ||
+                !can_cross(s->graph, stages, early, early, late))
+                continue;
+            const Stage *joined = shift_join(s, copy, update);
+            if (joined && decide_flag(s, update, KNOB_SHIFT, true))
+                stages.items[early] = NULL, stages.items[late] = joined;
+        }
+    }
+    Stages left = {0};
+    LIST_EACH (stage, stages)
+        if (*stage) LIST_PUSH(s->graph->arena, left, *stage);
     return left;
 }

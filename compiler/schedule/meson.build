@@ -1,6 +1,7 @@
 compiler_sources += files(
   'blocking.c',
   'chain.c',
+  'checked.c',
   'cluster.c',
   'cost.c',
   'decide.c',
@@ -19,7 +20,11 @@ compiler_sources += files(
   'record.c',
   'registers.c',
   'remarks.c',
+  'scatter.c',
   'schedule.c',
+  'shift.c',
+  'skew.c',
   'threads.c',
+  'wave.c',
   'words.c',
 )

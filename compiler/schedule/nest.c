@@ -171,7 +171,7 @@ int nest_transposed_axis(const Scheduler *s, const Stage *stage, const RegisterT
 // Stores that miss the cache wait for one another, and prefetches do not. Of a map's places, only
 // parameters that it does not read are likely to be out of the cache.
 static void warm_places(Scheduler *s, Stage *stage, const RegisterTile *tile, NestKind kind) {
-    bool cold = true;
+    bool cold = !stage->cached;
     LIST_EACH (output, stage->outputs) {
         const Storage *storage = output->place->frame->storage;
         cold &= !output->combine && storage->kind != STORAGE_LOCAL && !stage_reads(stage, storage);

@@ -324,6 +324,11 @@ static Sym packing_excess(Scheduler *s, const Stage *stage, Product product) {
 
 void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actions *out) {
     stage = guard_reduction(s, stage_collapse(s->graph, stage));
+    if (stage->shifts) {
+        schedule_shift(s, stage, threading, out);
+        return;
+    }
+    if (s->optimize && schedule_scatter(s, stage, out)) return;
     if (s->optimize && schedule_words(s, stage, threading, out)) return;
     Product product;
     if (!s->optimize || !product_find(s, stage, &product)) {

@@ -17,6 +17,7 @@ typedef struct Context {
     Threading threading;
     bool repeated; // Inside a loop,
     bool ganged;   // or inside a gang.
+    bool small;    // Inside a loop that has a wave for large sizes.
 } Context;
 
 static void schedule_batch(Scheduler s, const Action *batch, Context context, Actions *out) {
@@ -25,6 +26,7 @@ static void schedule_batch(Scheduler s, const Action *batch, Context context, Ac
     Stages stages = {0};
     LIST_EACH (stage, batch->stages) LIST_PUSH(arena, stages, *stage);
     if (s.optimize) stages = merge_stages(&s, stages);
+    if (s.optimize && !context.ganged) stages = merge_shifts(&s, stages);
     if (s.optimize && batch->variable && !context.ganged)
         stages_prefetch(&s, stages, batch->variable, s.graph->one);
     Actions body = {0};
@@ -41,8 +43,13 @@ static void schedule_batch(Scheduler s, const Action *batch, Context context, Ac
 
 static Actions schedule_actions(Scheduler *s, Actions actions, Context outer);
 
-static void schedule_action(Scheduler s, const Action *old, Context outer, Actions *out) {
+static void schedule_action(Scheduler s, Action *old, Context outer, Actions *out) {
     guard_action(&s, old, &out);
+    if (!outer.small && !outer.ganged && !old->lanes) {
+        Actions *usual = schedule_wave(&s, old, outer.threading, out);
+        if (!usual) return;
+        outer.small = usual != out, out = usual;
+    }
     if (old->kind == ACTION_BATCH) {
         schedule_batch(s, old, outer, out);
         return;
@@ -65,7 +72,12 @@ static void schedule_action(Scheduler s, const Action *old, Context outer, Actio
 
 static Actions schedule_actions(Scheduler *s, Actions actions, Context outer) {
     Actions out = {0};
-    LIST_EACH (old, actions) schedule_action(*s, *old, outer, &out);
+    for (int i = 0; i < actions.count;) {
+        Actions rest = {actions.items + i, actions.count - i, actions.count - i};
+        int taken = outer.ganged ? 0 : schedule_checked(s, rest, outer.threading, &out);
+        if (!taken) schedule_action(*s, actions.items[i], outer, &out);
+        i += taken ? taken : 1;
+    }
     return out;
 }
 

@@ -3,7 +3,8 @@
 //
 //     schedule.c    walks the tree, and gives each batch to the rest
 //     gangs.c       decides beforehand which loops run an iteration in each lane
-//     merge.c       joins stages point by point
+//     skew.c        takes stencils through their rows together, as wave.c finds that they may
+//     merge.c       joins stages point by point, and shift.c those of an update in place
 //     cluster.c     finds stages that can share tiles, and place.c puts them in one loop
 //     blocking.c    tiles one stage, for caches and threads; product.c and words.c, one product
 //     registers.c   chooses the register tile, and nest.c lays out its loops
@@ -69,6 +70,25 @@ static inline int decide_number(Scheduler *s, const Stage *stage, Knob knob, int
 
 // merge.c: joins stages that can share one loop nest, and drops what nothing reads.
 Stages merge_stages(Scheduler *s, Stages stages);
+// The same for updates in place, and the copies that shift.c can spare them.
+Stages merge_shifts(Scheduler *s, Stages stages);
+
+// shift.c: `update` with the `copy` that it reads computed inside it, if some order of its points
+// makes that safe; else NULL. And the loops of such a stage.
+const Stage *shift_join(Scheduler *s, const Stage *copy, const Stage *update);
+void schedule_shift(Scheduler *s, const Stage *whole, Threading threading, Actions *out);
+
+// skew.c: gives a batch, or a loop around some, a version as a wave if it can have one. Returns the
+// list for its usual version, or NULL if it needs none.
+Actions *schedule_wave(Scheduler *s, Action *action, Threading threading, Actions *out);
+
+// checked.c: if `actions` start with the checks of some indices and then the batch that uses them,
+// schedules those as one pass. Returns how many actions it took.
+int schedule_checked(const Scheduler *outer, Actions actions, Threading threading, Actions *out);
+
+// scatter.c: schedules a scatter behind a stage that computes its operands. False if that is of no
+// use.
+bool schedule_scatter(Scheduler *s, const Stage *whole, Actions *out);
 
 // empty.c: skips work whose results have no elements.
 void needs_find(Scheduler *s, const Tree *tree);

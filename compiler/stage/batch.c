@@ -7,6 +7,8 @@
 // the scalar `m + 1` needs only the maximum, which runs alone. `y` waits on, and joins `z`.
 #include "stage/batch.h"
 
+enum { MAX_STRANDED = 2, SMALL_BYTES = 1 << 16 };
+
 typedef struct Deferred {
     const Storage *storage;
     const Facts *facts;
@@ -65,7 +67,7 @@ static bool are_siblings(Graph *graph, const Stage *a, const Stage *b) {
 void batch_run_before(Batcher *batcher, const Stage *stage) {
     Graph *graph = batcher->graph;
     Stages waiting = batcher->waiting, batch = {0};
-    bool needed[MAX_BATCH];
+    bool needed[MAX_CHAIN];
     for (int i = waiting.count - 1; i >= 0; i--) {
         needed[i] = stage_conflicts(graph, waiting.items[i], stage);
         for (int j = i + 1; j < waiting.count && !needed[i]; j++)
@@ -89,8 +91,23 @@ void batch_run_waiting(Batcher *batcher) {
     run_batch(batcher, batch);
 }
 
+// Whether ending the batch here would keep several large temporaries from shrinking to tiles, as it
+// would those of a forward pass, which all wait for the backward one.
+static bool is_midway(const Batcher *batcher) {
+    if (batcher->capacity == 1 || batcher->waiting.count == MAX_CHAIN) return false;
+    int stranded = 0;
+    for (int i = batcher->deferred.count - 1; i >= 0 && stranded <= MAX_STRANDED; i--) {
+        const Deferred *deferred = batcher->deferred.items[i];
+        stranded += deferred->last_use >= batcher->position &&
+                    sym_range(storage_bytes(deferred->storage)).high > SMALL_BYTES &&
+                    touches(batcher->waiting, deferred->storage);
+    }
+    return stranded > MAX_STRANDED;
+}
+
 void batch_add(Batcher *batcher, const Stage *stage) {
-    if (batcher->waiting.count == batcher->capacity) batch_run_waiting(batcher);
+    if (batcher->waiting.count >= batcher->capacity && !is_midway(batcher))
+        batch_run_waiting(batcher);
     LIST_PUSH(batcher->graph->arena, batcher->waiting, stage);
 }
 

@@ -7,7 +7,7 @@
 
 typedef struct Batcher {
     Graph *graph;
-    int capacity; // The most stages in a batch.
+    int capacity; // The most stages in a batch, as a rule.
     Sym counter;  // Of the `parallel for` whose body this is, or NULL.
     int position; // Of the instruction in hand.
     Stages waiting;
@@ -15,8 +15,8 @@ typedef struct Batcher {
     Actions actions; // The block so far.
 } Batcher;
 
-// The scheduler looks at every pair of stages in a batch.
-enum { MAX_BATCH = 32 };
+// The scheduler looks at every pair of stages in a batch, so one is long only if that saves memory.
+enum { MAX_BATCH = 32, MAX_CHAIN = 4096 };
 
 // `last_use` is the position of the last root that uses the storage.
 void batch_defer(Batcher *batcher, const Storage *storage, const Facts *facts, int last_use);

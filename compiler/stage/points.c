@@ -15,8 +15,34 @@ static Shape gathered_shape(const Inst *inst) {
     return shape;
 }
 
+unsigned repeated_axes(const Inst *value) {
+    if (value->op != OP_REINDEX && value->op != OP_LOAD) return 0;
+    const IndexMap *map = value->op == OP_LOAD ? &value->view->map : value->map;
+    unsigned axes = 0;
+    for (int d = 0; d < value->shape.rank; d++)
+        if (!sym_is(value->shape.extents[d], 1)) axes |= AXIS(d);
+    for (int d = 0; d < map->source_rank; d++)
+        if (map->source[d].axis >= 0) axes &= ~AXIS(map->source[d].axis);
+    return axes;
+}
+
+// A value with no elements must read none, so an axis that may be the only empty one stays so.
+Shape kept_shape(const Inst *value) {
+    Shape shape = value->shape;
+    unsigned repeated = repeated_axes(value);
+    for (int d = 0; d < shape.rank; d++) {
+        if (!(repeated & AXIS(d))) continue;
+        Sym extent = shape.extents[d], one = sym_constant(extent->table, 1);
+        bool filled = prove_le(value->facts, one, extent) == ANSWER_YES;
+        for (int other = 0; other < shape.rank; other++)
+            filled |= !(repeated & AXIS(other)) && shape.extents[other] == extent;
+        shape.extents[d] = filled ? one : sym_min(extent, one);
+    }
+    return shape;
+}
+
 Stage root_axes(Graph *graph, const Inst *root, Point *point) {
-    Shape shape = root->shape;
+    Shape shape = kept_shape(root);
     unsigned reduced = 0, ordered = 0;
     if (root->op == OP_STORE) {
         shape = root->view->map.shape;

@@ -95,7 +95,12 @@ static const Node *define(Stager *stager, const Inst *inst, const Point *point) 
 static const Node *element(Stager *stager, const Inst *inst, const Point *point) {
     if (stager->scalars[inst->id]) return stager->scalars[inst->id];
     const Storage *stored = stager->stored[inst->id];
-    if (stored) return finish_indexed(stager, node_read_model(stored->frame, point->index));
+    if (stored) {
+        Point kept = *point;
+        for (unsigned rest = repeated_axes(inst); rest; rest &= rest - 1)
+            kept.index[__builtin_ctz(rest)] = stager->graph->zero;
+        return finish_indexed(stager, node_read_model(stored->frame, kept.index));
+    }
     struct {
         const Inst *inst;
         Point point;
@@ -149,8 +154,9 @@ static Output value_output(Stager *stager, const Inst *root, const Point *point,
         output.value = define(stager, root, point);
     }
     const char *name = arena_format(graph->arena, "%%%d", ++stager->temporaries);
+    Shape shape = kept_shape(root);
     const Storage *storage =
-        storage_new(graph->syms, STORAGE_LOCAL, name, root->span, root->dtype, &root->shape);
+        storage_new(graph->syms, STORAGE_LOCAL, name, root->span, root->dtype, &shape);
     stager->stored[root->id] = storage;
     output.place = node_element(graph, storage, kept.index);
     return output;
@@ -212,6 +218,7 @@ const Stage *root_stage(Stager *stager, const Inst *root) {
     else
         output = value_output(stager, root, &point, draft.reduced);
     LIST_PUSH(graph->arena, draft.outputs, output);
+    draft.last_check = stager->placements.of[root->id].last_check;
     draft.name = name_once(graph->arena, &stager->names,
                            storage_word(graph->arena, output.place->frame->storage));
     return split_axes(graph, stage_finish(graph, draft));

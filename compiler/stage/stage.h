@@ -59,8 +59,11 @@ typedef struct Stage {
     AxisRange ranges[MAX_AXES];
     AxisSet reduced;
     AxisSet ordered; // A scatter's: points that differ along these may collide, and go in order.
+    bool shifts;     // It is an update in place instead, whose points may also go together.
+    bool cached;     // What it writes is likely to be in a cache already.
     bool backward;   // The stage before has just read the same data, whose end is still cached.
     bool running;    // A scan: the reduction so far is written at every point.
+    const Inst *last_check; // If nothing uses its result but checks of bounds, the last of them.
     LIST(Output) outputs;
     Span span;
     const Facts *facts;

@@ -4,6 +4,10 @@
 //
 // In `let e = exp(x); y = e / sum(e)`, the store and the sum each ask for `e[$0]`. That is too dear
 // to compute twice, so `e` becomes a root, and only the division is inlined in the store.
+//
+// A load that a store may overtake cannot wait for its readers. But in `t[ids] = t[ids] * 2` it is
+// the gather that should be kept, and not all of `t`. The gather has been passed by then, so it is
+// marked, and the pass starts again.
 #include "stage/uses.h"
 
 // These bound the time that the compiler takes.
@@ -12,13 +16,21 @@ enum {
     MAX_INLINED = 1500, // Instructions in one stage. LLVM's time grows faster than its input.
     MAX_STORES_SEEN = 24,
     MAX_STEPS_SEARCHED = 64,
+    MAX_PASSES = 6,
 };
+
+// The gathers and slices between a value and a root, from the value on.
+typedef struct Selection {
+    const Inst *inst;
+    const struct Selection *next;
+} Selection;
 
 // A root wants the element `point` of a value.
 typedef struct Request {
     const Inst *root;
     Point point;
     AxisSet all_axes; // Of the root's stage.
+    const Selection *selections;
     struct Request *next;
 } Request;
 
@@ -42,6 +54,8 @@ typedef struct Placer {
     Map requested, gathered_axes;
     const Tuning *tuning;
     bool optimize;
+    bool *kept;            // By id: a selection that is stored, to spare the load under it.
+    bool may_mark, marked; // In this pass.
 } Placer;
 
 static StorageUse *use_storage(Placer *placer, const Storage *storage, int position) {
@@ -68,16 +82,6 @@ static bool is_always_root(const Inst *inst) {
     return inst->shape.rank == 0 || op_class == CLASS_REDUCTION || op_class == CLASS_STATEMENT;
 }
 
-static bool is_broadcast(const Inst *inst) {
-    if (inst->op != OP_REINDEX) return false;
-    unsigned named = 0;
-    for (int d = 0; d < inst->map->source_rank; d++)
-        if (inst->map->source[d].axis >= 0) named |= AXIS(inst->map->source[d].axis);
-    for (int d = 0; d < inst->shape.rank; d++)
-        if (!(named & AXIS(d)) && !sym_is(inst->shape.extents[d], 1)) return true;
-    return false;
-}
-
 // Numbers the instructions, and notes costs and stores on the way.
 static void number_block(Placer *placer, const Block *block) {
     Arena *arena = placer->graph->arena;
@@ -89,7 +93,7 @@ static void number_block(Placer *placer, const Block *block) {
             if (i == 0 || inst->operands[i] != inst->operands[i - 1])
                 cost += placer->demands[inst->operands[i]->id].cost;
         if (is_always_root(inst)) cost = inst->shape.rank > 0;
-        if (cost > placer->tuning->cheap_cost && is_broadcast(inst))
+        if (cost > placer->tuning->cheap_cost && inst->op == OP_REINDEX && repeated_axes(inst))
             cost = 1; // What it repeats will be stored.
         placer->demands[inst->id].cost = cost < 1000 ? cost : 1000;
 
@@ -152,6 +156,38 @@ static bool is_clobbered(Placer *placer, const Inst *load, const Request *reques
     return false;
 }
 
+// Whether an instruction may take only a part of its operand.
+static bool selects(Graph *graph, const Inst *inst) {
+    if (inst->op != OP_GATHER && inst->op != OP_REINDEX) return false;
+    Shape from = kept_shape(inst->operands[0]), to = kept_shape(inst);
+    return prove_le(inst->facts, shape_size(graph->syms, &from), shape_size(graph->syms, &to)) !=
+           ANSWER_YES;
+}
+
+// The last selection on the way to a request's root that still finds `load` as it was; or NULL.
+static const Inst *last_selection(Placer *placer, const Inst *load, const Request *request) {
+    const Inst *last = NULL;
+    int steps = MAX_STEPS_SEARCHED;
+    for (const Selection *each = request->selections; each && steps--; each = each->next) {
+        if (is_clobbered(placer, load, &(Request){each->inst})) break;
+        if (selects(placer->graph, each->inst)) last = each->inst;
+    }
+    return last;
+}
+
+// Whether a load must be copied. If not, the selections that are to be copied instead are marked.
+static bool needs_copy(Placer *placer, const Inst *load) {
+    LIST(const Inst *) instead = {0};
+    for (const Request *r = placer->demands[load->id].requests; r; r = r->next) {
+        if (!is_clobbered(placer, load, r)) continue;
+        const Inst *selection = placer->may_mark ? last_selection(placer, load, r) : NULL;
+        if (!selection) return true;
+        LIST_PUSH(placer->graph->arena, instead, selection);
+    }
+    LIST_EACH (selection, instead) placer->kept[(*selection)->id] = placer->marked = true;
+    return false;
+}
+
 typedef struct PointSurvey {
     const Placer *placer;
     AxisSet axes;
@@ -175,9 +211,10 @@ static PointSurvey survey_point(const Placer *placer, const Point *point) {
     return survey;
 }
 
-// Counts the loads under `value`, within a few steps, that `store` may overwrite out of turn.
+// Counts the loads under `value`, within a few steps, that `store` may overwrite out of turn. A
+// broadcast one is small to copy, and does not count.
 static int count_overtaken(const Inst *store, const Inst *value, int *steps) {
-    if (is_always_root(value) || --*steps < 0) return 0;
+    if (is_always_root(value) || repeated_axes(value) || --*steps < 0) return 0;
     if (value->op == OP_LOAD)
         return value->view->frame->storage == store->view->frame->storage &&
                !view_equal(value->view, store->view) &&
@@ -188,17 +225,42 @@ static int count_overtaken(const Inst *store, const Inst *value, int *steps) {
     return count;
 }
 
+// A table that takes work to compute is read more often than it has elements, as a rule. Not so a
+// matrix, of which a gather takes some rows or an element of each.
+static bool is_dear_table(Placer *placer, const Inst *value, const Request *request) {
+    if (value->shape.rank != 1 || placer->demands[value->id].cost <= placer->tuning->cheap_cost)
+        return false;
+    const Inst *gather = request->selections ? request->selections->inst : NULL;
+    if (!gather || gather->op != OP_GATHER || gather->operands[0] != value) return false;
+    Sym count = shape_size(placer->graph->syms, &gather->shape);
+    return prove_le(gather->facts, count, value->shape.extents[0]) != ANSWER_YES &&
+           (sym_range(count).high > placer->tuning->typical_extent ||
+            !value->shape.extents[0]->term_count);
+}
+
+// The stages that would each compute a value. Scatters share one, which also checks their indices.
+static int count_readers(const Placer *placer, const Demand *demand) {
+    if (demand->cost > placer->tuning->checked_cost) return demand->count;
+    int others = 0, scatters = 0;
+    for (const Request *r = demand->requests; r; r = r->next) {
+        scatters |= r->root->op == OP_SCATTER;
+        others += r->root->op != OP_SCATTER && !placement(placer, r->root)->last_check;
+    }
+    return others + scatters;
+}
+
 static bool should_inline(Placer *placer, const Inst *inst) {
-    if (is_always_root(inst)) return false;
+    if (is_always_root(inst) || placer->kept[inst->id]) return false;
+    if (inst->op == OP_LOAD && needs_copy(placer, inst)) return false;
     const Demand *demand = &placer->demands[inst->id];
     bool reused = false, crowded = false;
     for (const Request *request = demand->requests; request; request = request->next) {
-        if (inst->op == OP_LOAD && is_clobbered(placer, inst, request)) return false;
         // For a stencil in place, one copy of the result is less than a copy of each neighbour.
         const Inst *root = request->root;
         if (root->op == OP_STORE && root->operands[0] == inst &&
             count_overtaken(root, inst, &(int){MAX_STEPS_SEARCHED}) > 1)
             return false;
+        if (!inst->interior && is_dear_table(placer, inst, request)) return false;
         PointSurvey survey = survey_point(placer, &request->point);
         if (inst->op == OP_RESHAPE && survey.irregular) return false;
         reused |= survey.axes != request->all_axes || loop_between(inst, request->root);
@@ -208,7 +270,20 @@ static bool should_inline(Placer *placer, const Inst *inst) {
     if (is_free || inst->interior) return true;
     if (!placer->optimize || crowded || demand->count > MAX_REQUESTS) return false;
     return demand->cost <= placer->tuning->cheap_cost ||
-           (!reused && (demand->count - 1) * demand->cost <= placer->tuning->repeat_cost);
+           (!reused &&
+            (count_readers(placer, demand) - 1) * demand->cost <= placer->tuning->repeat_cost);
+}
+
+static const Inst *last_check(const Placer *placer, const Inst *root) {
+    if (root->op == OP_CHECK && root->error == ERROR_BOUNDS) return root;
+    const Inst *last = NULL;
+    for (const Request *r = placer->demands[root->id].requests; r; r = r->next) {
+        const Inst *check = placement(placer, r->root)->last_check;
+        if (!check || root->shape.rank) return NULL;
+        if (!last || placement(placer, check)->position > placement(placer, last)->position)
+            last = check;
+    }
+    return last;
 }
 
 static void request_element(Placer *placer, const Inst *value, Request request) {
@@ -237,6 +312,8 @@ static void request_operands(Placer *placer, const Inst *inst, const Request *re
     for (int i = inst->operand_count - 1; i >= 0; i--) {
         Request next = *request;
         next.point = operand_point(graph, inst, i, &request->point, gathered);
+        if (inst != request->root && (inst->op == OP_GATHER || inst->op == OP_REINDEX))
+            next.selections = MAKE(graph->arena, Selection, inst, request->selections);
         request_element(placer, inst->operands[i], next);
         if (inst->op != OP_GATHER || i == 0) continue;
         AxisSet axes = survey_point(placer, &next.point).axes;
@@ -246,23 +323,36 @@ static void request_operands(Placer *placer, const Inst *inst, const Request *re
     }
 }
 
-Placements place_values(Graph *graph, const Function *kernel, const Tuning *tuning, bool optimize) {
-    Placer placer = {.graph = graph, .tuning = tuning, .optimize = optimize};
-    placer.placements.of = NEW_ARRAY(graph->arena, Placement, kernel->inst_count);
-    placer.demands = NEW_ARRAY(graph->arena, Demand, kernel->inst_count);
-    number_block(&placer, kernel->entry);
-    number_block(&placer, kernel->body);
-    for (int i = placer.order.count - 1; i >= 0; i--) {
-        const Inst *inst = placer.order.items[i];
-        if (should_inline(&placer, inst)) {
-            placement(&placer, inst)->inlined = true;
-            for (Request *r = placer.demands[inst->id].requests; r; r = r->next)
-                request_operands(&placer, inst, r);
+static void place_all(Placer *placer, const Function *kernel) {
+    Graph *graph = placer->graph;
+    placer->placements.of = NEW_ARRAY(graph->arena, Placement, kernel->inst_count);
+    placer->demands = NEW_ARRAY(graph->arena, Demand, kernel->inst_count);
+    number_block(placer, kernel->entry);
+    number_block(placer, kernel->body);
+    for (int i = placer->order.count - 1; i >= 0; i--) {
+        const Inst *inst = placer->order.items[i];
+        if (should_inline(placer, inst)) {
+            placement(placer, inst)->inlined = true;
+            for (Request *r = placer->demands[inst->id].requests; r; r = r->next)
+                request_operands(placer, inst, r);
         } else {
+            placement(placer, inst)->last_check = last_check(placer, inst);
             Request own = {.root = inst};
             own.all_axes = AXIS(root_axes(graph, inst, &own.point).rank) - 1;
-            request_operands(&placer, inst, &own);
+            request_operands(placer, inst, &own);
         }
     }
-    return placer.placements;
+}
+
+Placements place_values(Graph *graph, const Function *kernel, const Tuning *tuning, bool optimize) {
+    bool *kept = NEW_ARRAY(graph->arena, bool, kernel->inst_count);
+    for (int pass = 1;; pass++) {
+        Placer placer = {.graph = graph,
+                         .tuning = tuning,
+                         .optimize = optimize,
+                         .kept = kept,
+                         .may_mark = pass < MAX_PASSES};
+        place_all(&placer, kernel);
+        if (!placer.marked) return placer.placements;
+    }
 }

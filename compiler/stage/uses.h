@@ -9,7 +9,8 @@
 typedef struct Placement {
     int position, end; // In program order: its own, and that of the last instruction it encloses.
     bool inlined;      // Otherwise it is a root: a statement, a scalar, or a stage of its own.
-    int last_use;      // The position of the last root that reads it.
+    const Inst *last_check; // If it leads to nothing but checks of bounds, the last of them.
+    int last_use;           // The position of the last root that reads it.
 } Placement;
 
 typedef struct Placements {
@@ -21,6 +22,11 @@ Placements place_values(Graph *graph, const Function *kernel, const Tuning *tuni
 
 // The position of the last root that reads or writes a storage.
 int storage_last_use(const Placements *placements, const Storage *storage);
+
+// The axes along which a broadcast repeats its elements.
+unsigned repeated_axes(const Inst *value);
+// The shape in which a value is stored, which has those elements once.
+Shape kept_shape(const Inst *value);
 
 // The axes of a root's stage, and the point that the root is evaluated at. For a reduction that is
 // a point of its operands, and for a scatter one of its value. Extents of 1 get no axis.

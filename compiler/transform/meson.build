@@ -8,6 +8,7 @@ compiler_sources += files(
   'expand_helper.c',
   'expand_reduction.c',
   'simplify.c',
+  'simplify_copies.c',
   'simplify_hoist.c',
   'simplify_lift.c',
   'simplify_memory.c',

@@ -7,6 +7,7 @@
 enum { MAX_ROUNDS = 3 };
 
 void transform_simplify(Arena *arena, Function *kernel) {
+    simplify_copies(kernel);
     bool changed = true;
     for (int round = 0; changed; round++) {
         simplify_merge(arena, kernel);

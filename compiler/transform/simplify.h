@@ -9,6 +9,9 @@ void simplify_merge(Arena *arena, Function *kernel);
 // Replaces loads with what was stored or loaded before. Returns whether anything changed.
 bool simplify_forward(Arena *arena, Function *kernel);
 
+// Has a tensor stand for a copy of it that is changed and written back.
+void simplify_copies(Function *kernel);
+
 // Removes stores that are wholly overwritten before anything reads them.
 void simplify_overwritten(Arena *arena, Function *kernel);
 

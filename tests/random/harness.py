@@ -15,12 +15,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import work
 from dtypes import from_bytes, to_bytes
 from program import BoundsError, Program, with_helpers
 
 ROOT = Path(__file__).parents[2]
 BOUNDS_STATUS = 7
 INTERPRETER = ("--interpret",)
+WORK = ("--dump", "decisions")  # Stands for counting the work, in place of a run.
 AARCH64 = ("--target", "aarch64-linux-gnu")
 AARCH64_CC = "aarch64-linux-gnu-gcc"
 AARCH64_EMULATOR = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
@@ -180,8 +182,18 @@ class Harness:
         done = subprocess.run(command, capture_output=True, check=False)
         return done, [*AARCH64_EMULATOR, runner, library, *THREADS]
 
+    def count_work(self, batch, folder):
+        found = work.outgrown(self.kdsl, write(batch, folder)[0])
+        return {
+            number: Failure(cases[0].program, WORK, "more work than at -O0", found[f"k{number}"])
+            for number, cases in batch.items()
+            if f"k{number}" in found
+        }
+
     def run(self, batch, flags, folder):
         """Returns the failures under one set of flags. After a crash it goes on with the rest."""
+        if flags == WORK:
+            return self.count_work(batch, folder)
         done, command = self.build(write(batch, folder)[0], flags)
         if done and done.returncode:
             if len(batch) == 1:

@@ -19,7 +19,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 from dtypes import to_bytes
 from generator import generate, smaller_runs
-from harness import AARCH64, INTERPRETER, ROOT, Case, Harness
+from harness import AARCH64, INTERPRETER, ROOT, WORK, Case, Harness
 from program import with_helpers
 from ranges import UndecidedError
 from shrink import shrink
@@ -43,7 +43,7 @@ def native_flags():
 
 
 def configurations(batch, options):
-    """Each batch is interpreted, and compiled under the next flags.
+    """Each batch is interpreted, compiled under the next flags, and has its work counted.
 
     One in six is also compiled at -O0, and every other one with a random schedule.
     """
@@ -59,7 +59,7 @@ def configurations(batch, options):
     if options.flags is not None:
         return [flags]
     others = [(*flags, "-O0")] * (batch % 6 == 0) + [(*flags, *at_random)] * (batch % 2)
-    return [INTERPRETER, flags, *others]
+    return [INTERPRETER, flags, *others, WORK]
 
 
 def make_cases(seed, strict):
@@ -94,7 +94,7 @@ def tally(kernels):
 def test_batch(harness, options, seeds):
     """Returns the counts, and a report on each program that failed."""
     flags = configurations(seeds[0] // BATCH, options)
-    kernels = [make_cases(seed, STRICT in flags[-1]) for seed in seeds]
+    kernels = [make_cases(seed, any(STRICT in each for each in flags)) for seed in seeds]
     failures = harness.test(kernels, flags)
     reports = []
     for number, failure in sorted(failures.items()):

@@ -1,0 +1,162 @@
+// Finds whether stages depend only on nearby rows of one another, and so how far each must lag. In
+//
+//     for t in steps
+//       %1[$0, $1] = add(u[$0, $1], u[$0 + 2, $1])
+//       u[$0 + 1, $1] = %1[$0, $1]
+//
+// the second stage overwrites what the first still needs for its next tile, so it lags by one. The
+// next round's first stage needs that result a tile ahead, so the period is two.
+#include "schedule/wave.h"
+
+enum { MAX_FOLLOWERS = 24 }; // Every pair is looked at.
+
+Sym follower_rows(const Graph *graph, const Follower *follower) {
+    return follower->axis < 0 ? graph->one : follower->stage->ranges[follower->axis].extent;
+}
+
+static Track *track_of(const Wave *wave, const Storage *storage) {
+    LIST_EACH (track, wave->tracks)
+        if (track->storage == storage) return track;
+    return NULL;
+}
+
+static bool changes(const Wave *wave, Sym sym) {
+    return wave->time && sym_mentions(sym, wave->time);
+}
+
+static bool add_batch(Arena *arena, Wave *wave, const Action *batch) {
+    LIST_EACH (item, batch->stages) {
+        const Stage *stage = *item;
+        if (stage->reduced || stage->ordered || wave->followers.count == MAX_FOLLOWERS)
+            return false;
+        for (int a = 0; a < stage->rank; a++)
+            if (changes(wave, stage->ranges[a].extent)) return false;
+        LIST_PUSH(arena, wave->followers, (Follower){stage});
+        LIST_EACH (output, stage->outputs) {
+            const Storage *storage = output->place->frame->storage;
+            if (!track_of(wave, storage)) LIST_PUSH(arena, wave->tracks, (Track){storage});
+        }
+    }
+    LIST_EACH (local, batch->locals) {
+        Track *track = track_of(wave, *local);
+        if (!track || changes(wave, storage_bytes(*local))) return false;
+        track->local = true;
+    }
+    return true;
+}
+
+// Scalars and conditions are evaluated again for each tile, so what they read is collected too. A
+// local is allocated ahead of them, so it cannot be under a condition.
+static bool add_actions(Arena *arena, Wave *wave, Actions actions, bool certain, Nodes *scalars) {
+    LIST_EACH (item, actions) {
+        const Action *action = *item;
+        if (action->kind == ACTION_BATCH) {
+            if ((action->locals.count && !certain) || !add_batch(arena, wave, action)) return false;
+        } else if (action->kind == ACTION_SCALAR || action->kind == ACTION_IF) {
+            node_collect(arena, action->value, &(Map){0}, scalars);
+            if (!add_actions(arena, wave, action->body, false, scalars) ||
+                !add_actions(arena, wave, action->otherwise, false, scalars))
+                return false;
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+// The row that an access touches, less the position of the point; NULL unless that is fixed.
+static Sym offset_of(const Graph *graph, const Wave *wave, const Follower *follower,
+                     const Node *access) {
+    const Frame *frame = access->frame;
+    if (!frame_equal(frame, frame->storage->frame) || frame->shape.rank <= wave->dimension)
+        return NULL;
+    Sym offset = sym_sub(access->index[wave->dimension], follower->origin);
+    if (follower->axis >= 0) offset = sym_sub(offset, graph->axes[follower->axis]);
+    return graph_axes_of(graph, offset) || changes(wave, offset) || access->operand_count ? NULL
+                                                                                          : offset;
+}
+
+// Positions are the rows of the storage that a stage writes; but a local takes its numbering from
+// its last reader, which is why the stages come last first.
+static bool align(Graph *graph, Wave *wave, Follower *follower) {
+    const Node *place = follower->stage->outputs.items->place;
+    if (place->frame->shape.rank <= wave->dimension) return false;
+    int64_t step = 0;
+    follower->axis = index_axis(graph, place->index[wave->dimension], &step);
+    follower->origin = graph->zero;
+    Sym first = offset_of(graph, wave, follower, place);
+    if (!first) return false;
+    const Track *own = track_of(wave, place->frame->storage);
+    follower->origin = own->local && own->offset ? sym_sub(first, own->offset) : first;
+
+    Nodes accesses = stage_accesses(graph, follower->stage);
+    LIST_EACH (access, accesses) {
+        Track *track = track_of(wave, (*access)->frame->storage);
+        if (!track) continue;
+        Sym offset = offset_of(graph, wave, follower, *access);
+        if (!offset) return false;
+        if (!track->offset) track->offset = offset, track->aligned = true;
+        track->aligned &= offset == track->offset && (*access)->frame == track->storage->frame;
+    }
+    return true;
+}
+
+// Makes `*lag` enough for `second` to come after `first`, whose own is `first_lag`.
+static bool follow(Scheduler *s, Wave *wave, const Follower *first, const Follower *second,
+                   int *lag) {
+    Contacts contacts = stage_contacts(s->graph, first->stage, second->stage);
+    LIST_EACH (c, contacts) {
+        if (!c->first_output && !c->second_output) continue;
+        int64_t gap = 0, most = s->tuning->most_halo;
+        if (!sym_is_constant(sym_sub(offset_of(s->graph, wave, first, c->first),
+                                     offset_of(s->graph, wave, second, c->second)),
+                             &gap) ||
+            gap < -most || gap > most)
+            return false;
+        if (gap < 0) gap = -gap;
+        if (gap > wave->reach) wave->reach = (int)gap;
+        if (*lag < first->lag + (gap > 0)) *lag = first->lag + (gap > 0);
+        wave->overwrites |= !c->first_output && first <= second && (gap > 0 || wave->time);
+    }
+    return true;
+}
+
+static bool find_lags(Scheduler *s, Wave *wave) {
+    Follower *all = wave->followers.items;
+    int count = wave->followers.count;
+    for (int i = count - 1; i >= 0; i--)
+        if (!align(s->graph, wave, &all[i])) return false;
+    for (int late = 0; late < count; late++) {
+        for (int early = 0; early < late; early++)
+            if (!follow(s, wave, &all[early], &all[late], &all[late].lag)) return false;
+        if (all[late].lag > wave->lag) wave->lag = all[late].lag;
+    }
+    for (int next = 0; next < count && wave->time; next++) {
+        int lag = 0;
+        for (int last = 0; last < count; last++)
+            if (!follow(s, wave, &all[last], &all[next], &lag)) return false;
+        if (lag - all[next].lag > wave->period) wave->period = lag - all[next].lag;
+    }
+    return true;
+}
+
+// Whether some stage may have rows enough to be worth cutting.
+static bool is_long(const Scheduler *s, const Wave *wave) {
+    LIST_EACH (follower, wave->followers)
+        if (follower->axis >= 0 &&
+            stage_bound(follower->stage, follower->axis) >= s->tuning->least_wave_tiles)
+            return true;
+    return false;
+}
+
+bool wave_find(Scheduler *s, Actions actions, Sym time, Wave *wave) {
+    for (int dimension = 0; dimension < 2; dimension++) {
+        *wave = (Wave){dimension, time};
+        Nodes scalars = {0};
+        if (!add_actions(s->graph->arena, wave, actions, true, &scalars)) return false;
+        LIST_EACH (node, scalars)
+            if ((*node)->frame && track_of(wave, (*node)->frame->storage)) return false;
+        if (find_lags(s, wave) && wave->overwrites && is_long(s, wave)) return true;
+    }
+    return false;
+}
