@@ -5,28 +5,10 @@
 //     for j in N { d = p[i] - p[j] }      ->      t = p[i];  for j in N { d = t - p[j] }
 #include "emit/emitter.h"
 
-static void note_writes(Arena *arena, Actions actions, Map *written) {
-    LIST_EACH (item, actions) {
-        const Action *action = *item;
-        if (action->nest) {
-            LIST_EACH (output, action->nest->stage->outputs) {
-                const Storage *storage = output->place->frame->storage;
-                map_put(arena, written, storage, storage);
-            }
-        }
-        if (action->kind == ACTION_ALLOCATE) map_put(arena, written, action->storage, action);
-        note_writes(arena, action->body, written);
-        note_writes(arena, action->otherwise, written);
-    }
-}
-
 void invariant_begin(Emitter *emitter, const Action *loop, const LoopInst *counter) {
     Arena *arena = emitter->graph->arena;
-    const Inst *source = loop->source;
-    emitter->gang =
-        MAKE(arena, Invariants, counter,
-             .facts = facts_add_le(loop->facts, sym_add_int(source->sym, 1), source->count));
-    note_writes(arena, loop->body, &emitter->gang->written);
+    emitter->gang = MAKE(arena, Invariants, counter, .facts = action_iteration_facts(loop));
+    actions_note_writes(arena, loop->body, &emitter->gang->written);
 }
 
 static bool always_in_range(const Tile *tile, const Node *read, const TilePosition *position) {

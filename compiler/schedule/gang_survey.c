@@ -22,10 +22,12 @@ typedef struct Walker {
     Map inner;   // What an iteration defines: to itself, or from a loop's variable to its end.
     Map varying; // The variables, scalars and storages that differ between lanes.
     Map priced;  // The nodes of the action in hand.
-    int widest;  // Bytes in an element.
+    double bytes, values; // Of the values that differ, weighed by how often they are computed.
+    double floats;        // The instructions on floats in the loop in hand.
     int nodes;
     int scale;    // Which of `gang_scales` the run-time extents are taken to be.
-    bool divided; // Some lanes may be idle here.
+    bool divided; // Under a branch that differs between lanes.
+    bool ragged;  // In a loop whose count may.
     int depth;    // Of loops within the iteration.
 } Walker;
 
@@ -48,7 +50,7 @@ static void search_atom(const Atom *atom, void *context) {
     search->found |= atom->self != search->except && map_get(search->among, atom->self);
 }
 
-static bool mentions(Sym sym, const Map *among, Sym except) {
+bool gang_mentions(Sym sym, const Map *among, Sym except) {
     Search search = {among, except, false};
     sym_visit(sym, search_atom, &search);
     return search.found;
@@ -84,19 +86,27 @@ static double vector_cost(const Walker *w, const Node *node) {
 // What a vector of an access takes beyond a load or a store.
 static double access_cost(Walker *w, const Node *access, bool indexed, bool writes) {
     const Tuning *tuning = w->s->tuning;
+    bool own = map_get(&w->inner, access->frame->storage), masked = w->divided || w->ragged;
+    // One that no inner loop changes is made ahead of them.
+    if (w->depth && !writes && !own && !indexed && !access->axes &&
+        !gang_mentions(access->offset, &w->inner, w->counter))
+        return 0;
     int64_t size = dtype_bytes(access->dtype), bytes = 0;
-    Sym stride = indexed || mentions(access->offset, &w->varying, w->counter)
+    Sym stride = indexed || gang_mentions(access->offset, &w->varying, w->counter)
                      ? NULL
                      : sym_coefficient(access->offset, w->counter);
-    if (stride && sym_is_constant(stride, &bytes) && bytes % size == 0) {
-        bool own = map_get(&w->inner, access->frame->storage);
-        if (bytes == 0 || (bytes == -size && !own)) return bytes ? tuning->reverse_cost : 0;
-        if (bytes == size && !own && (!w->divided || size >= w->s->target->masked_bytes)) return 0;
-        if (bytes > 0 && bytes <= MAX_SHUFFLED_STRIDE * size && !own && !writes && !w->divided)
+    if (stride && !own && sym_is_constant(stride, &bytes) && bytes % size == 0) {
+        if (bytes == -size) return tuning->reverse_cost;
+        if (bytes == size && (!masked || size >= w->s->target->masked_bytes)) return 0;
+        if (bytes > size && bytes <= MAX_SHUFFLED_STRIDE * size && !writes && !masked)
             return tuning->stride_cost;
     }
     w->prospect->gathered = access;
-    return w->prospect->lanes * (1 + (writes ? tuning->scatter_cost : tuning->gather_cost));
+    w->prospect->streams |= stride && w->depth;
+    // Each lane's place must be taken out of a vector, unless it is the same few steps each time.
+    int addressing = !stride || masked ? tuning->lane_address_cost : 0;
+    return w->prospect->lanes *
+           (addressing + 0.5 + (writes ? tuning->scatter_cost : tuning->gather_cost));
 }
 
 // An iteration's own storage gets a place for each lane after every element.
@@ -120,7 +130,7 @@ static bool walk_node(Walker *w, const Node *node, bool writes, GangCost *cost) 
     bool indexed = false;
     for (int i = 0; i < node->operand_count; i++)
         indexed |= walk_node(w, node->operands[i], false, cost);
-    bool varies = indexed || (node->offset && mentions(node->offset, &w->varying, NULL));
+    bool varies = indexed || (node->offset && gang_mentions(node->offset, &w->varying, NULL));
     double plain = node->kind == NODE_COMPUTE ? op_info(node->op)->cost : node->kind == NODE_READ;
     double vector = plain;
     if (node->frame) {
@@ -131,10 +141,11 @@ static bool walk_node(Walker *w, const Node *node, bool writes, GangCost *cost) 
     } else if (varies && node->kind == NODE_COMPUTE) {
         vector = vector_cost(w, node);
     }
-    // As in a stage, index arithmetic does not set the lanes.
-    if (varies && dtype_bytes(node->dtype) > w->widest &&
-        (!is_wide_integer(node->dtype) || (node->frame && node->frame->shape.rank)))
-        w->widest = dtype_bytes(node->dtype);
+    if (varies && node->kind != NODE_INDEX && node->dtype != DTYPE_BOOL) {
+        double weight = plain * pow(w->s->tuning->typical_count, w->depth);
+        w->values += weight, w->bytes += weight * dtype_bytes(node->dtype);
+    }
+    if (node->kind == NODE_COMPUTE && dtype_kind(node->dtype) == KIND_FLOAT) w->floats += plain;
     // A gang has two vectors or more, which share what does not differ.
     add(cost, (GangCost){plain, vector}, 1, (varies ? 1.0 : 0.5) / w->prospect->lanes);
     mark(w, &w->varying, node, varies);
@@ -164,8 +175,9 @@ static GangCost walk_stage(Walker *w, const Stage *stage) {
     GangCost point = {0};
     bool ragged = false;
     for (int a = 0; a < stage->rank; a++)
-        ragged |= mentions(stage->ranges[a].extent, &w->varying, NULL);
-    w->priced = (Map){0};
+        ragged |= gang_mentions(stage->ranges[a].extent, &w->varying, NULL);
+    bool outer = w->ragged;
+    w->priced = (Map){0}, w->ragged |= ragged;
     LIST_EACH (output, stage->outputs) {
         const Storage *storage = output->place->frame->storage;
         bool varies = walk_node(w, output->value, false, &point) || ragged || w->divided;
@@ -174,6 +186,7 @@ static GangCost walk_stage(Walker *w, const Stage *stage) {
         w->prospect->stores |= !map_get(&w->inner, storage);
         if (output->combine) add(&point, (GangCost){1, 1}, 1, 1.0 / w->prospect->lanes);
     }
+    w->ragged = outer;
     if (!stage_axes(stage)) return point;
 
     w->prospect->loops = w->prospect->has_stages = true;
@@ -181,7 +194,7 @@ static GangCost walk_stage(Walker *w, const Stage *stage) {
     double points = 1;
     for (int a = 0; a < stage->rank; a++) {
         Sym extent = stage->ranges[a].extent;
-        if (mentions(extent, &w->varying, NULL))
+        if (gang_mentions(extent, &w->varying, NULL))
             extents.of[a] = fmin(extents.of[a], tuning->typical_count);
         else if (extent->term_count && extents.of[a] > (double)gang_scales[w->scale])
             extents.of[a] = (double)gang_scales[w->scale], note_extent(w, extent);
@@ -190,7 +203,7 @@ static GangCost walk_stage(Walker *w, const Stage *stage) {
     RegisterTile tile = propose_tile(w->s, stage, propose_vector(w->s, stage));
     for (int a = 0; a < stage->rank; a++) tile.copies[a] = 1;
     return (GangCost){points * cost_instructions(w->s, stage, &tile, &extents) +
-                          tuning->entry_cycles,
+                          tuning->entry_cycles * tuning->vector_ports,
                       points * point.ganged * (ragged ? tuning->divergence_percent / 100.0 : 1)};
 }
 
@@ -201,7 +214,7 @@ static GangCost walk_actions(Walker *w, Actions actions);
 static void walk_storage(Walker *w, const Storage *storage) {
     mark(w, &w->inner, storage, true);
     Sym bytes = storage_bytes(storage);
-    if (mentions(bytes, &w->inner, NULL))
+    if (gang_mentions(bytes, &w->inner, NULL))
         obstruct(w, "the size of a temporary changes within it",
                  "give its temporaries sizes that are known before the loop");
     else
@@ -229,18 +242,22 @@ static GangCost walk_loop(Walker *w, const Action *loop) {
     if (loop->kind == ACTION_FOR) {
         const Dimension *d = loop->dimensions.items;
         map_put(w->s->graph->arena, &w->inner, d->offset, d->end);
-        ragged = mentions(d->end, &w->varying, NULL);
+        ragged = gang_mentions(d->end, &w->varying, NULL);
         rounds = fmin(ragged ? rounds : tuning->typical_extent,
                       fmax(1, (double)prove_bounds(loop->facts, d->end).high));
     }
     w->prospect->loops = true;
-    w->depth++;
+    w->prospect->variables += ragged; // Its mask.
+    bool outer = w->ragged;
+    double floats = w->floats;
+    w->depth++, w->ragged |= ragged, w->floats = 0;
     GangCost round = walk_actions(w, loop->body), cost = {0};
-    w->depth--;
+    double chain = w->floats;
+    w->depth--, w->ragged = outer, w->floats = floats;
     // Rounds that depend on one another wait for one another. Others might make gangs themselves.
     const Prospect *own = loop->kind == ACTION_FOR ? gang_survey(w->surveyor, loop) : NULL;
     if (!own || own->obstacle)
-        round.plain = fmax(round.plain, tuning->latency * tuning->vector_ports);
+        round.plain = fmax(round.plain, tuning->latency * fmax(chain, tuning->vector_ports));
     else
         round.plain = fmin(round.plain, own->costs[w->scale].ganged * ceil(rounds / own->lanes) *
                                             own->lanes / rounds);
@@ -288,12 +305,14 @@ static GangCost walk_actions(Walker *w, Actions actions) {
     return cost;
 }
 
+// The lanes follow the size of most of the values that the last walk saw.
 static GangCost walk_body(Walker *w, const Action *loop) {
     Prospect *prospect = w->prospect;
     *prospect =
         (Prospect){prospect->obstacle, prospect->help,
-                   .lanes = w->s->target->vector_bits / 8 / w->widest, .bytes = w->s->graph->zero};
-    w->nodes = 0;
+                   .lanes = w->s->target->vector_bits / (w->bytes > 6 * w->values ? 64 : 32),
+                   .bytes = w->s->graph->zero};
+    w->nodes = 0, w->bytes = w->values = 0;
     GangCost cost = walk_actions(w, loop->body);
     add(&cost, (GangCost){1, 1.0 / prospect->lanes}, w->s->tuning->loop_cost,
         w->s->tuning->loop_cost);
@@ -322,7 +341,7 @@ const Prospect *gang_survey(Surveyor *surveyor, const Action *loop) {
     Scheduler *s = surveyor->s;
     prospect = NEW(s->graph->arena, Prospect);
     map_put(s->graph->arena, &surveyor->prospects, loop, prospect);
-    Walker w = {surveyor, s, prospect, loop->dimensions.items->offset, .widest = 4};
+    Walker w = {surveyor, s, prospect, .counter = loop->dimensions.items->offset};
     mark(&w, &w.inner, w.counter, true);
     mark(&w, &w.varying, w.counter, true);
     // A variable may turn out to differ only after it was read, so it takes a few walks to see.

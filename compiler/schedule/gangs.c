@@ -63,11 +63,9 @@ static int propose_copies(const Scheduler *s, const Prospect *prospect) {
     const Tuning *tuning = s->tuning;
     if (!prospect->loops)
         return prospect->costs->ganged * prospect->lanes > tuning->step_cost ? 1 : 2;
-    int copies = tuning->step_vectors;
-    while (copies > 1 &&
-           copies * (prospect->variables + tuning->spare_registers) > s->target->vector_registers)
-        copies /= 2;
-    return prospect->gathered && copies > 2 ? 2 : copies;
+    int copies = s->target->vector_registers / (prospect->variables + tuning->spare_registers);
+    int most = prospect->streams ? tuning->gang_streams / prospect->lanes : tuning->step_vectors;
+    return (int)fmax(fmin(fmax(copies, 2), fmin(most, tuning->step_vectors)), 1);
 }
 
 // Cuts the iterations into tasks of whole gangs, and returns where the loop over one task goes.
@@ -119,7 +117,7 @@ static void add_gang(Scheduler *s, const Action *loop, const Prospect *prospect,
                     (Decision){name, KNOB_LANES, -1, widest, .words = (2u << widest) - 2}, 0);
     int copies = propose_copies(s, prospect);
     Int128 most = prove_bounds(loop->facts, loop->dimensions.items->end).high;
-    while (copies > 1 && (Int128)copies * gang.lanes > most) copies /= 2;
+    while (copies > 1 && (Int128)copies * gang.lanes > most) copies--;
     gang.copies = (int)decide(
         s->schedule, (Decision){name, KNOB_UNROLL, -1, copies, .most = MAX_GANG_UNROLL}, 0);
     gang.parallel = false;
@@ -157,6 +155,9 @@ static void explain(const Scheduler *s, const Prospect *prospect, const char *na
 static void form_loop(Surveyor *surveyor, const Action *loop, Setting setting, Actions *out) {
     Scheduler *s = surveyor->s;
     const Prospect *prospect = gang_survey(surveyor, loop);
+    const Action *gang =
+        prospect->obstacle || !prospect->gathered ? loop : gang_copy_rows(s->graph, loop);
+    if (gang != loop) prospect = gang_survey(surveyor, gang);
     const char *name = sym_atom(loop->dimensions.items->offset)->name;
     When when = WHEN_NEVER;
     Sym excess = prospect->obstacle ? NULL : propose_sizes(s, loop, prospect);
@@ -167,7 +168,7 @@ static void form_loop(Surveyor *surveyor, const Action *loop, Setting setting, A
     }
     Action *choice = when == WHEN_LARGE ? add_choice(s, excess, s->graph->zero, out) : NULL;
     if (when != WHEN_NEVER)
-        add_gang(s, loop, prospect, name, setting, choice ? &choice->body : out);
+        add_gang(s, gang, prospect, name, setting, choice ? &choice->body : out);
     if (when == WHEN_ALWAYS) return;
 
     Action plain = *loop;

@@ -22,6 +22,7 @@ typedef struct Prospect {
     int lanes;
     int variables;               // An iteration's own.
     const Node *gathered;        // An access that would go a lane at a time, or NULL.
+    bool streams;                // Each iteration goes along a row of its own.
     bool stores;                 // To storage from outside. Otherwise it only looks for an error.
     bool loops;                  // Its body has a loop, or a stage with axes,
     bool has_stages;             // and this says which.
@@ -38,3 +39,8 @@ typedef struct Surveyor {
 
 // `loop` is a `for` that is not yet scheduled.
 const Prospect *gang_survey(Surveyor *surveyor, const Action *loop);
+// Whether `sym` mentions one of the variables `among`, other than `except`.
+bool gang_mentions(Sym sym, const Map *among, Sym except);
+
+// gang_rows.c: the loop as a gang would run it, which may be `loop` itself.
+const Action *gang_copy_rows(Graph *graph, const Action *loop);

@@ -7,6 +7,7 @@ compiler_sources += files(
   'decide.c',
   'empty.c',
   'full.c',
+  'gang_rows.c',
   'gang_survey.c',
   'gangs.c',
   'loops.c',

@@ -7,6 +7,26 @@ Action *action_add(Graph *graph, Action model, Actions *out) {
     return action;
 }
 
+const Facts *action_iteration_facts(const Action *loop) {
+    return facts_add_le(loop->facts, sym_add_int(loop->source->sym, 1), loop->source->count);
+}
+
+static void note_outputs(Arena *arena, const Stage *stage, Map *written) {
+    LIST_EACH (output, stage->outputs)
+        map_put(arena, written, output->place->frame->storage, stage);
+}
+
+void actions_note_writes(Arena *arena, Actions actions, Map *written) {
+    LIST_EACH (item, actions) {
+        const Action *action = *item;
+        if (action->nest) note_outputs(arena, action->nest->stage, written);
+        LIST_EACH (stage, action->stages) note_outputs(arena, *stage, written);
+        if (action->kind == ACTION_ALLOCATE) map_put(arena, written, action->storage, action);
+        actions_note_writes(arena, action->body, written);
+        actions_note_writes(arena, action->otherwise, written);
+    }
+}
+
 int tile_copies(const RegisterTile *tile, AxisSet axes) {
     int copies = 1;
     for (int a = 0; a < MAX_AXES; a++)

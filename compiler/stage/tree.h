@@ -140,6 +140,12 @@ Tree tree_build(Arena *arena, const Function *kernel, const Tuning *tuning, bool
 // Appends a copy of `model` to `out`, and returns it.
 Action *action_add(Graph *graph, Action model, Actions *out);
 
+// What holds at the start of every iteration of one of the program's own loops.
+const Facts *action_iteration_facts(const Action *loop);
+
+// Puts the storage that the actions write or allocate in `written`.
+void actions_note_writes(Arena *arena, Actions actions, Map *written);
+
 // The copies of the body in a step that differ along `axes`.
 int tile_copies(const RegisterTile *tile, AxisSet axes);
 
