@@ -5,22 +5,8 @@
 
 enum { RECENT_LOAD_LIMIT = 16, QUOTE_LIMIT = 32, BYTES_PER_STEP = 64 };
 
-static void add_work(Checker *c, Work more) {
-    Work *totals[] = {&c->work, &c->budget->work};
-    for (int i = 0; i < COUNT_OF(totals); i++) {
-        totals[i]->operations += more.operations;
-        totals[i]->steps += more.steps;
-        totals[i]->instructions += more.instructions;
-    }
-}
-
-static bool exceeds(const Work *work, int64_t times) {
-    return work->operations > times * LIMIT_OPERATIONS || work->steps > times * LIMIT_STEPS ||
-           work->instructions > times * LIMIT_INSTRUCTIONS;
-}
-
 void checker_spend_text(Checker *c, const char *text) {
-    add_work(c, (Work){.steps = (int64_t)strlen(text) / BYTES_PER_STEP});
+    c->steps += (int64_t)strlen(text) / BYTES_PER_STEP;
 }
 
 bool checker_spend(Checker *c, int operations, int steps) {
@@ -28,19 +14,15 @@ bool checker_spend(Checker *c, int operations, int steps) {
     if (budget->exhausted) return false;
     if (c->library_call) return c->diagnostics->error_count == c->errors_before_call;
     const Function *function = c->builder.function;
-    add_work(c, (Work){operations, steps, function->inst_count - c->work.instructions});
-    if (exceeds(&c->work, 1)) {
+    c->operations += operations;
+    c->steps += steps;
+    if (c->operations > LIMIT_OPERATIONS || c->steps > LIMIT_STEPS ||
+        function->inst_count > LIMIT_INSTRUCTIONS) {
         Diagnostic *error =
             REPORT_AT(c, LIMIT, function->span,
                       "`%s` has more than %d operations once its helpers are inlined",
                       function->name, LIMIT_OPERATIONS);
         diagnostic_help(error, "use loops and whole-tensor operations for what repeats");
-    } else if (exceeds(&budget->work, LIMIT_KERNELS_WORTH)) {
-        Diagnostic *error =
-            REPORT_AT(c, LIMIT, function->span,
-                      "`%s` takes the file past %d operations once helpers are inlined",
-                      function->name, LIMIT_KERNELS_WORTH * LIMIT_OPERATIONS);
-        diagnostic_help(error, "move some kernels to another file");
     } else if (budget->depth > LIMIT_INLINED_DEPTH) {
         REPORT(c, LIMIT, "this expression is over %d deep once helpers and consts are inlined",
                LIMIT_INLINED_DEPTH);

@@ -19,18 +19,10 @@ enum {
     LIMIT_STEPS = 20 * LIMIT_OPERATIONS,
     LIMIT_INSTRUCTIONS = 10 * LIMIT_OPERATIONS,
     LIMIT_INLINED_DEPTH = 50000,
-    LIMIT_KERNELS_WORTH = 5, // A file's kernels and `const`s together may have so many times each.
 };
-
-typedef struct Work {
-    int64_t operations;
-    int64_t steps; // All that is evaluated, however small.
-    int64_t instructions;
-} Work;
 
 // What the kernels and `const`s of a program share of those limits.
 typedef struct Budget {
-    Work work;
     int depth;      // Of expressions being evaluated, through helpers and consts.
     bool exhausted; // A limit was passed, and nothing more is evaluated.
 } Budget;
@@ -59,7 +51,8 @@ typedef struct Checker {
     int call_depth;
     const Inst *loop; // What `break` would leave; NULL outside the loops of this helper.
     int allocations;  // How many have been made.
-    Work work;
+    int64_t operations;
+    int64_t steps;      // All that is evaluated, however small.
     bool met_poison;    // Some name was poisoned, perhaps by an error outside this kernel.
     bool scalar_only;   // An instance, whose integers are never symbolic.
     bool in_entry;      // In a kernel's signature, where comparisons are of exact integers.
