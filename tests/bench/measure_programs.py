@@ -89,7 +89,10 @@ def kdsl_call(contender, family, kernel, values, sizes):
     source, library = WORK / f"{kernel}.kdsl", WORK / f"{kernel}-{contender}.so"
     source.write_text(KERNEL.sub(lambda found: found[0] if found[1] == kernel else "", text))
     options = ["--cpu", CPU, "--prefix", "bench_", "-o", library]
-    subprocess.run([COMPILERS[contender], "build", source, *options], check=True)
+    command = [COMPILERS[contender], "build", source, *options]
+    # A baseline may be older than a feature that the program uses.
+    if subprocess.run(command, check=contender == "kdsl").returncode:
+        return None
     function = ctypes.CDLL(library)["bench_" + kernel]
     return functools.partial(function, *to_c(values), *map(ctypes.c_int64, sizes))
 

@@ -78,3 +78,30 @@ void nearest_centre(Size n, Size features, Size count, const float points[][feat
         labels[i] = label;
     }
 }
+
+void coulomb(Size n, const double *x, const double *y, const double *z, const double *charge,
+             double *energy, double *closest) {
+    double total = 0, least = 1e300;
+#pragma omp parallel for schedule(static, 8) reduction(+ : total) reduction(min : least)
+    EACH(i, n) EACH(j, i) {
+        double dx = x[i] - x[j], dy = y[i] - y[j], dz = z[i] - z[j];
+        double square = dx * dx + dy * dy + dz * dz;
+        total += charge[i] * charge[j] / sqrt(square);
+        least = fmin(least, square);
+    }
+    *energy = total, *closest = least;
+}
+
+void deposit(Size n, Size h, Size w, const float position[][2], const float *mass,
+             float *restrict density) {
+    EACH(i, h * w) density[i] = 0;
+#pragma omp parallel for reduction(+ : density[ : h * w])
+    EACH(p, n) {
+        Size i = (Size)position[p][0], j = (Size)position[p][1];
+        float down = position[p][0] - i, across = position[p][1] - j, m = mass[p];
+        density[i * w + j] += m * (1 - down) * (1 - across);
+        density[i * w + j + 1] += m * (1 - down) * across;
+        density[(i + 1) * w + j] += m * down * (1 - across);
+        density[(i + 1) * w + j + 1] += m * down * across;
+    }
+}

@@ -88,3 +88,41 @@ def nearest_centre(points, centres, labels):
             if distance < least:
                 least, label = distance, k
         labels[i] = label
+
+
+@program(lambda r: {name: r.random(1500) for name in ("x", "y", "z", "charge")})
+def coulomb(x, y, z, charge, energy, closest):
+    total, least, n = 0.0, 1e300, len(x)
+    for turn in prange(n):
+        # Short rows and long ones alternate, so that threads have equal work.
+        half = np.int64(turn) // 2
+        i = n - 1 - half if turn % 2 else half
+        potential, nearest = 0.0, 1e300
+        for j in range(i):
+            square = (x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2 + (z[i] - z[j]) ** 2
+            potential += charge[j] / np.sqrt(square)
+            nearest = min(nearest, square)
+        total += charge[i] * potential
+        least = min(least, nearest)
+    energy[()], closest[()] = total, least
+
+
+def dust(r, count=400_000):
+    return {"position": r.uniform(0, 62.9, (count, 2)), "mass": r.random(count), "H": 64, "W": 64}
+
+
+@program(dust)
+def deposit(position, mass, density):
+    parts, one = 8, f32(1)
+    grids = np.zeros((parts, *density.shape), f32)
+    for part in prange(parts):
+        grid = grids[part]
+        for p in range(part * len(mass) // parts, (part + 1) * len(mass) // parts):
+            y, x, m = position[p, 0], position[p, 1], mass[p]
+            i, j = int(y), int(x)
+            down, across = y - f32(i), x - f32(j)
+            grid[i, j] += m * (one - down) * (one - across)
+            grid[i, j + 1] += m * (one - down) * across
+            grid[i + 1, j] += m * down * (one - across)
+            grid[i + 1, j + 1] += m * down * across
+    density[:] = grids.sum(axis=0)
