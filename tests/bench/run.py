@@ -60,6 +60,14 @@ def race_gpt2(options):
     return any(line[-1] != "met" for line in lines)
 
 
+def credit_serial_peers(programs):
+    """A peer that threads slow down keeps its time on one thread, as its user would."""
+    for rows in programs.values():
+        for row, serial in zip(rows, programs.get(1, rows), strict=True):
+            for peer in row["times"].keys() - {"kdsl", "baseline"}:
+                row["times"][peer] = min(row["times"][peer], serial["times"][peer])
+
+
 def race_groups(options):
     """The rows of the machine-learning groups, and of the programs, for each thread count."""
     alone = options.only == "programs"
@@ -69,6 +77,7 @@ def race_groups(options):
         print(f"{report.threads_label(threads)}:", flush=True)
         workloads[threads] = [] if alone else run_script("measure.py", selection, threads, options)
         programs[threads] = run_script("measure_programs.py", selection, threads, options)
+    credit_serial_peers(programs)
     return workloads, programs
 
 

@@ -113,8 +113,8 @@ def dust(r, count=400_000):
 
 @program(dust)
 def deposit(position, mass, density):
-    parts, one = 8, f32(1)
-    grids = np.zeros((parts, *density.shape), f32)
+    (h, w), parts, one = density.shape, 8, f32(1)
+    grids = np.zeros((parts, h, w), f32)
     for part in prange(parts):
         grid = grids[part]
         for p in range(part * len(mass) // parts, (part + 1) * len(mass) // parts):

@@ -8,9 +8,9 @@ from . import program
 @program(lambda r: {"signal": r.normal(size=400_000), "taps": r.random(25)})
 def fir(signal, taps, filtered):
     for t in prange(len(filtered)):
-        total = f32(0)
+        total, start = f32(0), np.uint64(t)  # Numba tests a signed index for wrapping around.
         for k in range(len(taps)):
-            total += signal[t + k] * taps[k]
+            total += signal[start + np.uint64(k)] * taps[k]
         filtered[t] = total
 
 
