@@ -1,7 +1,7 @@
 #include "peer.h"
 
 void gravity(Size n, const float position[][3], const float *mass, float pull[restrict][3]) {
-    float(*axes)[n] = malloc(sizeof(float[3][n])), *x = axes[0], *y = axes[1], *z = axes[2];
+    float(*axes)[n] = malloc(3 * sizeof *axes), *x = axes[0], *y = axes[1], *z = axes[2];
     EACH(i, n) EACH(axis, 3) axes[axis][i] = position[i][axis];
     SHARED EACH(i, n) {
         float ax = 0, ay = 0, az = 0;

@@ -18,7 +18,7 @@ void product(Size m, Size depth, Size n, const double a[restrict m][depth],
 }
 
 void covariance(Size n, Size m, const double data[restrict n][m], double c[restrict m][m]) {
-    double(*centred)[n] = malloc(sizeof(double[m][n]));
+    double(*centred)[n] = malloc(m * sizeof *centred);
     SHARED EACH(f, m) {
         double centre = 0;
         EACH(i, n) centre += data[i][f];
