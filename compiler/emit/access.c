@@ -352,21 +352,47 @@ static Ready prepare(Tile *tile, const Write *write) {
     return ready;
 }
 
-static void store_dense(Tile *tile, const Ready *write) {
+static LoopInst *half_of(LoopBuilder *builder, LoopInst *vector, int half) {
+    int picks[MAX_LANES], lanes = vector->type.lanes / 2;
+    for (int i = 0; i < lanes; i++) picks[i] = half * lanes + i;
+    return loop_shuffle(builder, vector, NULL, lanes, picks);
+}
+
+// Stores the first `left` lanes of each write with no mask: half a vector, a quarter and so on, for
+// each bit of that count.
+static void store_in_pieces(Tile *tile, Ready *writes, int count) {
     LoopBuilder *builder = builder_of(tile);
-    LoopInst *address = write->spread.base, *value = write->value;
-    if (!tile->mask || write->padded) {
-        loop_store(builder, address, value, NULL)->streaming =
-            tile->nest->address && tile->lanes > 1;
-    } else if (tile->full) {
+    if (tile->full) {
         loop_open_if(builder, tile->full);
-        loop_store(builder, address, value, NULL);
+        for (int i = 0; i < count; i++)
+            loop_store(builder, writes[i].spread.base, writes[i].value, NULL);
         loop_open_else(builder);
-        loop_store(builder, address, value, tile->mask);
-        loop_close(builder);
-    } else {
-        loop_store(builder, address, value, tile->mask);
     }
+    for (int width = tile->lanes / 2; width > 0; width /= 2) {
+        LoopInst *bit = loop_binary(builder, OP_AND, tile->left, loop_integer(builder, width));
+        LoopInst *taken = loop_binary(builder, OP_NE, bit, loop_integer(builder, 0));
+        LoopInst *done = loop_binary(builder, OP_AND, tile->left,
+                                     loop_integer(builder, tile->lanes - 2 * width));
+        loop_open_if(builder, taken);
+        for (const Ready *write = writes; write < writes + count; write++) {
+            LoopInst *size = loop_integer(builder, dtype_bytes(write->place->dtype));
+            loop_store(
+                builder,
+                loop_offset(builder, write->spread.base, loop_binary(builder, OP_MUL, done, size)),
+                half_of(builder, write->value, 0), NULL);
+        }
+        loop_close(builder);
+        for (Ready *write = writes; write < writes + count && width > 1; write++)
+            write->value = loop_where(builder, taken, half_of(builder, write->value, 1),
+                                      half_of(builder, write->value, 0));
+    }
+    if (tile->full) loop_close(builder);
+}
+
+static void store_dense(Tile *tile, const Ready *write) {
+    LoopInst *mask = write->padded ? NULL : tile->mask;
+    loop_store(builder_of(tile), write->spread.base, write->value, mask)->streaming =
+        !mask && tile->nest->address && tile->lanes > 1;
 }
 
 void tile_store(Tile *tile, Writes writes) {
@@ -376,6 +402,7 @@ void tile_store(Tile *tile, Writes writes) {
     for (Ready *write = all; write < all + writes.count; write++)
         if (write->value && write->walk == WALK_STRIDED)
             store_interleaved(tile, all, writes.count, write);
+    int pieces = 0;
     for (const Ready *write = all; write < all + writes.count; write++) {
         const Spread *at = &write->spread;
         if (!write->value) continue;
@@ -385,7 +412,10 @@ void tile_store(Tile *tile, Writes writes) {
             loop_store(builder, at->base,
                        is_mirrored(tile) ? write->value : reversed(tile, write->value),
                        reversed(tile, tile->mask));
+        else if (tile->left && !write->padded)
+            all[pieces++] = *write;
         else
             store_dense(tile, write);
     }
+    if (pieces) store_in_pieces(tile, all, pieces);
 }

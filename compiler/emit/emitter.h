@@ -58,7 +58,9 @@ typedef struct Tile {
     bool crossed; // The middle quarters of the lanes have changed places.
     int vector, lanes;
     LoopInst *mask; // NULL when every lane is in range.
-    LoopInst *full; // If set, a bool that says the mask is not needed after all.
+    // Where stores do without the mask: the points that are left, and a bool that says that they
+    // fill a vector, unless they cannot.
+    LoopInst *left, *full;
     int width[MAX_AXES];
     Sym cursor[MAX_AXES][MAX_UNROLL];
     Map values; // From an expression to its value at each position.

@@ -101,11 +101,11 @@ static void enter_step(Tile *tile, const Run *run) {
     if (run->axis != tile->vector) return;
     tile->lanes = run->lanes;
     tile->mask = run->ragged ? lanes_below(emitter, sym_sub(end, at), run->lanes) : NULL;
-    // Only the last step of a tail needs its mask.
-    if (run->ragged && run->counter && emitter->target->tuning.slow_masked_stores)
-        tile->full =
-            loop_binary(&emitter->builder, OP_LE, loop_integer(&emitter->builder, run->step),
-                        emit_sym(emitter, sym_sub(end, at)));
+    if (!run->ragged || !emitter->target->tuning.slow_masked_stores) return;
+    tile->left = emit_sym(emitter, sym_sub(end, at));
+    if (run->counter || prove_bounds(tile->stage->facts, run->length).high >= run->lanes)
+        tile->full = loop_binary(&emitter->builder, OP_LE,
+                                 loop_integer(&emitter->builder, run->lanes), tile->left);
 }
 
 // Whether some access has an element for each point of the nest.
@@ -129,9 +129,12 @@ static void emit_run(Sums *sums, const Run *run, AxisSet open) {
     bool opens = run->counter || run->length->term_count;
     LoopInst *zero = loop_integer(builder, 0),
              *length = opens ? emit_sym(tile->emitter, run->length) : NULL;
+    if (sums->across && run->axis == tile->vector && run->lanes == 1 && !run->more)
+        sums_start_tail(sums);
     // Counting from 0 keeps what the start adds to each address outside the loop.
     if (run->counter) {
         LoopInst *loop = loop_open_for(builder, zero, length, loop_integer(builder, run->step));
+        loop->brief = run->few;
         loop->one_pass = is_one_pass(tile);
         emit_bind(tile->emitter, run->counter, loop);
     } else if (opens) {
@@ -146,7 +149,7 @@ static void emit_run(Sums *sums, const Run *run, AxisSet open) {
         (sums->stage->reduced & axis ? emit_runs : emit_outer_runs)(sums, run->inside,
                                                                     open & ~axis);
         tile->width[run->axis] = 1;
-        if (run->axis == tile->vector) tile->lanes = 1, tile->mask = tile->full = NULL;
+        if (run->axis == tile->vector) tile->lanes = 1, tile->mask = tile->left = tile->full = NULL;
     }
     if (opens) loop_close(builder);
 }

@@ -71,6 +71,7 @@ static LoopInst *start_sum(Sums *sums, const Output *output, LoopType type) {
 }
 
 void sums_start(Sums *sums) {
+    sums->folded = sums->has_tail = false;
     int positions = output_positions(sums), count = positions * (sums->vectors + 1);
     for (int o = 0; o < sums->stage->outputs.count; o++) {
         const Output *output = &sums->stage->outputs.items[o];
@@ -138,6 +139,8 @@ static LoopInst **fold_partials(Sums *sums, int o) {
     Op combine = output->combine;
     int count = output_positions(sums), vectors = sums->vectors ? sums->vectors : 1;
     LoopInst **folded = NEW_ARRAY(builder->arena, LoopInst *, count);
+    for (int i = 0; i < count && sums->folded; i++) folded[i] = load_partial(sums, o, i, vectors);
+    if (sums->folded) return folded;
     for (int i = 0; i < count; i++) {
         LoopInst *values[MAX_UNROLL] = {0};
         for (int c = 0; c < vectors; c++) values[c] = load_partial(sums, o, i, c);
@@ -149,13 +152,25 @@ static LoopInst **fold_partials(Sums *sums, int o) {
     if (!sums->vectors) return folded;
     assert(folded[0]);
     int each = fold_lanes(builder, combine, folded, count);
-    if (!sums->tile->nest->tile.masked)
-        unpack(builder, folded, count, each);
-    else if (!has_total(sums, output))
+    if (!sums->tile->nest->tile.masked) unpack(builder, folded, count, each);
+    if (!has_total(sums, output) && (sums->tile->nest->tile.masked || !sums->has_tail))
         return folded;
     for (int i = 0; i < total_count(sums); i++)
         folded[i] = loop_binary(builder, combine, folded[i], load_partial(sums, o, i, vectors));
     return folded;
+}
+
+void sums_start_tail(Sums *sums) {
+    AxisSet reduced = sums->stage->reduced & sums->tile->nest->axes;
+    sums->has_tail = sums->tile->nest->blocked || reduced & (reduced - 1);
+    if (!sums->vectors || sums->has_tail) return;
+    for (int o = 0; o < sums->stage->outputs.count; o++) {
+        if (!sums->stage->outputs.items[o].combine) continue;
+        LoopInst **folded = fold_partials(sums, o);
+        for (int i = 0; i < output_positions(sums); i++)
+            loop_store(sums->builder, partial_slot(sums, o, i, sums->vectors), folded[i], NULL);
+    }
+    sums->folded = true;
 }
 
 // What rounding took from `a + b`: Knuth's two-sum. Past an infinity that is NaN,

@@ -13,9 +13,15 @@ typedef struct Sums {
     // the `vectors`, and one more, which is the only one if there are none. That one takes a scalar
     // tail, and what the total has lost.
     LoopInst **partial[MAX_OUTPUTS], **total[MAX_OUTPUTS];
+    // Once a scalar tail has started: whether the vectors' partials have gone into its own, or else
+    // must still be combined with it.
+    bool folded, has_tail;
 } Sums;
 
 void sums_start(Sums *sums);
+// Comes before the scalar steps along a reduced vector axis. The last of them may then give the
+// result, with no fold to wait for.
+void sums_start_tail(Sums *sums);
 // `more` is positive if another block may follow.
 void sums_end_block(Sums *sums, Sym more);
 

@@ -294,8 +294,19 @@ static void jump(Translator *t, const LoopInst *inst) {
     LLVMBuildBr(t->unit->builder, inst->kind == LOOP_BREAK ? scope->done : scope->next);
 }
 
+static bool has_loop(const LoopBlock *block) {
+    LIST_EACH (item, block->insts) {
+        const LoopInst *inst = *item;
+        if (inst->body &&
+            (inst->kind != LOOP_IF || has_loop(inst->body) || has_loop(inst->otherwise)))
+            return true;
+    }
+    return false;
+}
+
 // The test is made before the first iteration and after each, which is the form that LLVM can
-// hoist code out of.
+// hoist code out of. Its strength reduction takes a quarter of its time, and sets up pointers that
+// only a long innermost loop repays, so the counters of other loops are hidden from it.
 static void counted_loop(Translator *t, const LoopInst *inst, Value begin, Value end, Value step) {
     Unit *unit = t->unit;
     LLVMBuilderRef builder = unit->builder;
@@ -315,6 +326,7 @@ static void counted_loop(Translator *t, const LoopInst *inst, Value begin, Value
     debug_locate(unit, inst->span);
     if (poll.kind == POLL_EACH) spend_and_poll(t, poll.price, inst->span);
     Value following = LLVMBuildNSWAdd(builder, index, step, "");
+    if (inst->brief || has_loop(inst->body)) following = unit_opaque(unit, following);
     add_incoming(unit, index, following);
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, following, end, ""), body, ended);
     if (poll.kind == POLL_AFTER) {

@@ -143,3 +143,19 @@ void unit_initialize(Architecture architecture) {
     else
         INITIALIZE(AArch64);
 }
+
+Value unit_opaque(Unit *unit, Value value) {
+    Type type = LLVMTypeOf(value), signature = LLVMFunctionType(type, &type, 1, false);
+    const char same_register[] = "=r,0";
+    Value copy = LLVMGetInlineAsm(signature, "", 0, same_register, sizeof same_register - 1, false,
+                                  false, LLVMInlineAsmDialectATT, false);
+    Value call = LLVMBuildCall2(unit->builder, signature, copy, &value, 1, "");
+    static const char *const promises[] = {"memory", "nounwind",
+                                           "willreturn"}; // memory(none) is 0.
+    for (int i = 0; i < COUNT_OF(promises); i++) {
+        unsigned kind = LLVMGetEnumAttributeKindForName(promises[i], strlen(promises[i]));
+        LLVMAddCallSiteAttribute(call, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
+                                 LLVMCreateEnumAttribute(unit->context, kind, 0));
+    }
+    return call;
+}

@@ -50,6 +50,8 @@ Value unit_call(Unit *unit, const char *name, Type result, int variadic, Value *
 Value unit_intrinsic(Unit *unit, const char *name, Type *overloads, int overload_count,
                      Value *arguments, int count);
 void unit_branch_rarely(Unit *unit, Value condition, Label rare, Label usual);
+// The same integer, of which LLVM then knows nothing.
+Value unit_opaque(Unit *unit, Value value);
 void unit_metadata(Unit *unit, Value instruction, const char *kind, LLVMMetadataRef node);
 
 // function.c: control flow.

@@ -64,8 +64,12 @@ static void apply_tasks(Scheduler *s, const Stage *whole, RegisterTile tile, Nes
                                  (int64_t)copies * (a == tile.vector ? tile.lanes : 1));
         inner = sym_mul(inner, stage->ranges[a].nominal);
     }
-    for (int i = 0; i < count; i++)
+    Sym uncut = NULL;
+    for (int i = 0; i < count; i++) {
         if (sizes[i]) cut_axis(s, stage, order[i], sizes[i], cut, &out);
+        if (order[i] == tile.vector) uncut = sizes[i];
+    }
+    if (s->optimize && !tasks.width) schedule_flat(s, stage, whole, &tile, uncut, out);
     add_nest(s, stage, tile, kind, out);
 }
 

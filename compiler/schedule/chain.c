@@ -72,7 +72,8 @@ void cut_sum(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, int vector
         output->unfinished = unfinished;
         if (!banks[o]) continue;
         if (!between) {
-            between = &add_choice(s, period, done, *out)->body;
+            Action *late = add_choice(s, period, done, *out);
+            late->minor = true, between = &late->body;
             between =
                 &add_choice(s, sym_min(sym_mod(done, period), unfinished), graph->zero, between)
                      ->body;

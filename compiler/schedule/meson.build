@@ -1,11 +1,13 @@
 compiler_sources += files(
   'blocking.c',
+  'brief.c',
   'chain.c',
   'checked.c',
   'cluster.c',
   'cost.c',
   'decide.c',
   'empty.c',
+  'flatten.c',
   'full.c',
   'gang_rows.c',
   'gang_survey.c',

@@ -37,8 +37,9 @@ static void add_run(const Layout *layout, Level level, Run run, bool single) {
     run.step = (int64_t)run.lanes * (run.spacing ? 1 : run.copies);
     if (!run.spacing) run.spacing = graph_number(graph, run.lanes);
     if (!run.length->term_count && run.length->constant <= 0) return;
-    if (!single && prove_bounds(layout->nest->stage->facts, run.length).high > run.step)
-        run.counter = graph_variable(graph, "i", 0, INT64_MAX);
+    Int128 most = single ? 0 : prove_bounds(layout->nest->stage->facts, run.length).high;
+    if (most > run.step) run.counter = graph_variable(graph, "i", 0, INT64_MAX);
+    run.few = most <= (Int128)layout->s->tuning->few_steps * run.step;
     bool leftover =
         level.leftover || run.ragged || run.copies < layout->nest->tile.copies[run.axis];
     lay_level(layout, (Level){level.number + 1, leftover, &run.inside});
@@ -77,10 +78,31 @@ static void add_until_aligned(const Layout *layout, Level level, Run *rest) {
     advance(rest, count);
 }
 
+// Takes the whole vectors that end before the last point.
+static void add_until_last(const Layout *layout, Level level, Run *rest, int copies, int lanes) {
+    Run most = *rest;
+    most.length = sym_max(sym_add_int(rest->length, -1), layout->s->graph->zero);
+    if (copies > 1) add_whole_steps(layout, level, &most, copies, lanes);
+    add_whole_steps(layout, level, &most, 1, lanes);
+    advance(rest, sym_sub(most.start, rest->start));
+}
+
 static void lay_axis(const Layout *layout, Level level, Run rest, int copies, int lanes) {
     const RegisterTile *tile = &layout->nest->tile;
     Graph *graph = layout->s->graph;
     if (layout->nest->address) add_until_aligned(layout, level, &rest);
+    // What fits in one vector needs no loop.
+    if (lanes > 1 && tile->masked && rest.length->term_count &&
+        prove_bounds(layout->nest->stage->facts, rest.length).high <= lanes) {
+        rest.lanes = lanes, rest.ragged = true;
+        add_run(layout, level, rest, true);
+        return;
+    }
+    if (lanes > 1 && tile->scalar_end) {
+        add_until_last(layout, level, &rest, copies, lanes);
+        add_run(layout, level, rest, false);
+        return;
+    }
     Sym remainder = sym_mod(rest.length, graph_number(graph, lanes > 1 ? lanes : copies));
     bool even = prove_eq(layout->nest->stage->facts, remainder, graph->zero) == ANSWER_YES;
     if (copies > 1) add_whole_steps(layout, level, &rest, copies, lanes);

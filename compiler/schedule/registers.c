@@ -18,8 +18,7 @@ typedef struct Draft {
 
 // One lane count serves the nest, set by its widest data. Index arithmetic does not count, and
 // gathers and transpositions gain nothing from very many.
-static int count_lanes(const Draft *d, int vector) {
-    const Stage *stage = d->stage;
+int widest_lanes(const Scheduler *s, const Stage *stage, int vector) {
     int widest = 1;
     LIST_EACH (node, stage->nodes) {
         int bytes = dtype_bytes((*node)->dtype);
@@ -29,10 +28,15 @@ static int count_lanes(const Draft *d, int vector) {
     }
     LIST_EACH (output, stage->outputs)
         if (dtype_bytes(output->value->dtype) > widest) widest = dtype_bytes(output->value->dtype);
-    int lanes = d->s->target->vector_bits / 8 / widest;
+    int lanes = s->target->vector_bits / 8 / widest;
     LIST_EACH (read, stage->reads)
-        if (lanes > MAX_UNROLL && read_walk(d->s->graph, *read, vector) == WALK_SCATTERED)
+        if (lanes > MAX_UNROLL && read_walk(s->graph, *read, vector) == WALK_SCATTERED)
             lanes = MAX_UNROLL;
+    return lanes;
+}
+
+static int count_lanes(const Draft *d, int vector) {
+    int lanes = widest_lanes(d->s, d->stage, vector);
     while (lanes > 2 && lanes >= 2 * d->extents.of[vector]) lanes /= 2;
     return lanes;
 }

@@ -80,7 +80,7 @@ static bool remark_actions(Graph *graph, Actions actions, Standing outer, Diagno
     LIST_EACH (item, actions) {
         const Action *action = *item;
         if (action->nest && !outer.in_gang) remark_nest(graph, action->nest, remarks);
-        if (action->scratch) remark_scratch(graph, action->storage, outer.in_tile, remarks);
+        if (action->scratch && !action->value) remark_scratch(graph, action->storage, outer.in_tile, remarks);
         if (action->kind == ACTION_CHECK && outer.in_loop)
             diagnostic_remark(remarks, action->span, "a `%s` check is left in a loop",
                               error_class_name(action->source->error));
@@ -88,7 +88,7 @@ static bool remark_actions(Graph *graph, Actions actions, Standing outer, Diagno
         bool loops = action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
         Standing inner = {outer.in_loop || loops, outer.in_tile || (loops && !action->span.source),
                           outer.in_gang || action->lanes};
-        bool inside = remark_actions(graph, action->body, inner, remarks);
+        bool inside = !action->minor && remark_actions(graph, action->body, inner, remarks);
         inside |= remark_actions(graph, action->otherwise, inner, remarks);
         remark_loop(action, inside, remarks);
         vectors |= inside || action->lanes || (action->nest && action->nest->tile.vector >= 0);

@@ -32,9 +32,11 @@ static void schedule_batch(Scheduler s, const Action *batch, Context context, Ac
     Actions body = {0};
     if (context.ganged)
         schedule_in_gang(&s, stages, &body);
+    else if (s.optimize && context.repeated)
+        schedule_tiled(&s, stages, context.threading,
+                       schedule_brief(&s, stages, context.threading, &body));
     else
-        (s.optimize && context.repeated ? schedule_tiled
-                                        : schedule_stages)(&s, stages, context.threading, &body);
+        schedule_stages(&s, stages, context.threading, &body);
     if (body.count == 1 && body.items[0]->nest)
         LIST_PUSH(arena, *out, body.items[0]);
     else if (body.count)
@@ -126,6 +128,7 @@ Schedule schedule_tree(const Tree *tree, ScheduleOptions options) {
                    .optimize = options.optimize};
     decide_sizes(&s, tree->kernel);
     if (s.optimize) schedule.tree.body = gangs_form(&s, tree->body);
+    brief_find_recurrences(&s, tree->body, false);
     needs_find(&s, &schedule.tree);
     schedule.tree.body =
         settle(&s, schedule_actions(&s, schedule.tree.body, (Context){.threading = THREADING_FREE}),

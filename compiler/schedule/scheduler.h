@@ -5,8 +5,10 @@
 //     gangs.c       decides beforehand which loops run an iteration in each lane
 //     skew.c        takes stencils through their rows together, as wave.c finds that they may
 //     merge.c       joins stages point by point, and shift.c those of an update in place
+//     brief.c       gives short work in a loop a version that skips the steps below
 //     cluster.c     finds stages that can share tiles, and place.c puts them in one loop
 //     blocking.c    tiles one stage, for caches and threads; product.c and words.c, one product
+//     flatten.c     gives a task a version for short rows
 //     registers.c   chooses the register tile, and nest.c lays out its loops
 //
 // decide.h says how each makes its choices, and cost.h what they cost.
@@ -37,10 +39,11 @@ typedef struct Scheduler {
     const Target *target;
     const Tuning *tuning;
     bool optimize;
-    Map locals; // Storage that only the stages in hand use, and that nobody has allocated.
-    Map needs;  // Of the tree's batches, outermost loops and storage.
-    Map sizes;  // The variables that are bound outside all control flow.
-    Need met;   // By a test around the actions in hand.
+    Map locals;    // Storage that only the stages in hand use, and that nobody has allocated.
+    Map needs;     // Of the tree's batches, outermost loops and storage.
+    Map sizes;     // The variables that are bound outside all control flow.
+    Map recurrent; // Storage that some loop writes an element at a time.
+    Need met;      // By a test around the actions in hand.
 } Scheduler;
 
 // The usual ways to `decide` something about a stage. Each takes the preferred value.
@@ -101,6 +104,11 @@ void guard_stages(Scheduler *s, Stages stages, const Map *own, Actions **out);
 // The same stage, with no long loop around an empty one of its reduction.
 const Stage *guard_reduction(Scheduler *s, const Stage *stage);
 
+// brief.c: gives stages inside a program's loop a version for short extents. Returns the list for
+// the usual one.
+Actions *schedule_brief(Scheduler *s, Stages stages, Threading threading, Actions *out);
+void brief_find_recurrences(Scheduler *s, Actions actions, bool repeated);
+
 // full.c: schedules stages that work on a program's own tiles, with a version for full ones.
 void schedule_tiled(Scheduler *s, Stages stages, Threading threading, Actions *out);
 
@@ -134,6 +142,11 @@ bool schedule_words(Scheduler *s, const Stage *stage, Threading threading, Actio
 void schedule_direct(Scheduler *s, const Stage *stage, AxisSet rows, Threading threading,
                      Actions *out);
 
+// flatten.c: gives one `task` of `whole` a version for short rows, and narrows it to the rows which
+// that leaves. A task has rows of up to `uncut` points in one piece; if that is NULL, all.
+void schedule_flat(Scheduler *s, Stage *task, const Stage *whole, const RegisterTile *tile,
+                   Sym uncut, Actions *out);
+
 // product.c: a reduction is a product if what varies along its `columns` is shared by its `rows`.
 typedef struct Product {
     int rows, columns;
@@ -147,6 +160,9 @@ bool product_find(Scheduler *s, const Stage *stage, Product *product);
 int propose_vector(Scheduler *s, const Stage *stage);
 RegisterTile propose_tile(Scheduler *s, const Stage *stage, int vector);
 RegisterTile decide_tile(Scheduler *s, const Stage *stage, RegisterTile tile);
+
+// The lanes of its vectors, if the axis is long.
+int widest_lanes(const Scheduler *s, const Stage *stage, int vector);
 
 // nest.c: the loops of one stage. `NEST_WARM` prefers to prefetch a reduction's places.
 typedef enum NestKind { NEST_PLAIN, NEST_WARM, NEST_STREAMING } NestKind;

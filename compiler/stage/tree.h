@@ -29,6 +29,7 @@ typedef enum Leftover {
 typedef struct RegisterTile {
     int vector, lanes;    // `vector` is an axis, or -1 for scalar code.
     bool masked;          // The last vector is masked. Otherwise scalar code does the rest.
+    bool scalar_end;      // The rest includes the last point, even after whole vectors.
     int copies[MAX_AXES]; // Of the body. Along the vector axis, each is a vector.
     int spare[MAX_AXES];  // The same while an outer axis is in its leftover, which frees registers.
     Leftover leftover[MAX_AXES];
@@ -48,6 +49,7 @@ typedef struct Run {
     Sym start, length, spacing;
     int64_t step;
     Sym counter; // The variable for 0, `step`, ...; NULL if there is one step at most.
+    bool few;    // It is known to take only a few.
     bool ragged; // The last step may overshoot: its lanes are masked, and its copies clamped.
     // If set, each step is a block of a long sum, which `inside` goes through along this same axis.
     // The accumulators then go into a total, and start afresh. It is positive if another block
@@ -114,6 +116,7 @@ typedef struct Action {
     int64_t stack_bytes; // Set by the scheduler; 0 for storage in the workspace.
     LIST(Dimension) dimensions;
     bool parallel;
+    bool minor; // The `body` is for short work, or rare, and remarks leave it out.
     Sym cycles; // Set by the scheduler: about how long an iteration of a parallel loop takes.
     // Set by the scheduler. Unless 0, a loop's iterations run in gangs of `copies` vectors of
     // `lanes`. Otherwise `obstacle` may say why not, and `help` what would change that.
