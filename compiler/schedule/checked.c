@@ -219,7 +219,9 @@ static Stages part_of(Stages stages, int first, int end) {
 int schedule_checked(const Scheduler *outer, Actions actions, Threading threading, Actions *out) {
     Graph *graph = outer->graph;
     Checked checked = {0};
-    if (!outer->optimize || !find_checked(graph->arena, actions, &checked)) return 0;
+    if (!outer->optimize || !find_checked(graph->arena, actions, &checked) ||
+        must_guard(outer, checked.batch))
+        return 0;
     checked.extremes = *stage_finish(graph, checked.extremes);
     Scheduler s = *outer;
     Stages stages = {0};

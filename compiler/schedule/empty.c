@@ -261,13 +261,14 @@ static bool stages_may_be_wasted(Stages stages, Need need) {
     return false;
 }
 
-// Whether the stages touch storage that is not always there.
-static bool must_guard(Scheduler *s, Stages stages) {
-    LIST_EACH (stage, stages) {
+bool must_guard(const Scheduler *s, const Action *action) {
+    LIST_EACH (stage, action->stages) {
         Nodes accesses = stage_accesses(s->graph, *stage);
         LIST_EACH (access, accesses)
             if (map_get(&s->needs, (*access)->frame->storage)) return true;
     }
+    LIST_EACH (inner, action->body)
+        if (must_guard(s, *inner)) return true;
     return false;
 }
 
@@ -276,7 +277,7 @@ void guard_action(Scheduler *s, const Action *action, Actions **out) {
     if (!found) return;
     Stages stages = action->stages;
     Need need = unmet(s, stages.count ? stages.items[0]->facts : action->facts, *found);
-    if (!stages.count || stages_may_be_wasted(stages, need) || must_guard(s, stages))
+    if (!stages.count || stages_may_be_wasted(stages, need) || must_guard(s, action))
         guard(s, need, out);
 }
 

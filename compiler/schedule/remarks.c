@@ -80,7 +80,8 @@ static bool remark_actions(Graph *graph, Actions actions, Standing outer, Diagno
     LIST_EACH (item, actions) {
         const Action *action = *item;
         if (action->nest && !outer.in_gang) remark_nest(graph, action->nest, remarks);
-        if (action->scratch && !action->value) remark_scratch(graph, action->storage, outer.in_tile, remarks);
+        if (action->scratch && !action->value)
+            remark_scratch(graph, action->storage, outer.in_tile, remarks);
         if (action->kind == ACTION_CHECK && outer.in_loop)
             diagnostic_remark(remarks, action->span, "a `%s` check is left in a loop",
                               error_class_name(action->source->error));

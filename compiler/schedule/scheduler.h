@@ -97,6 +97,9 @@ bool schedule_scatter(Scheduler *s, const Stage *whole, Actions *out);
 void needs_find(Scheduler *s, const Tree *tree);
 // Gives an allocation the condition under which it is needed, if it has one.
 void guard_allocation(Scheduler *s, Action *allocation);
+// Whether a batch, or one in the `body` of an action, touches such storage. It may then run only
+// through `guard_action`.
+bool must_guard(const Scheduler *s, const Action *action);
 // Each moves `*out` inside a test, if that could save much, and adds it to `s->met`. Only the
 // `stages` read the keys of `own`.
 void guard_action(Scheduler *s, const Action *action, Actions **out);
