@@ -177,7 +177,9 @@ static const Stage *check_tile(Scheduler *s, const Checked *checked, const Stage
     LIST_EACH (output, checked->extremes.outputs) {
         const Node *index = output->value;
         add_scratch(s, output->place->frame->storage, user->facts, out);
-        if (index->kind != NODE_COMPUTE || map_get(&rewrite.done, index)) continue;
+        bool is_next = index->kind == NODE_COMPUTE && index->op == OP_ADD &&
+                       !index->operands[1]->axes && is_extreme(checked, index->operands[0]);
+        if (index->kind != NODE_COMPUTE || is_next || map_get(&rewrite.done, index)) continue;
         const Node *kept = stage_scratch(graph, tile, ~0u, "indices", index->dtype);
         add_scratch(s, kept->frame->storage, user->facts, out);
         LIST_PUSH(graph->arena, tile->outputs, (Output){kept, .value = index});

@@ -27,6 +27,7 @@ compiler_sources += files(
   'schedule.c',
   'shift.c',
   'skew.c',
+  'swap.c',
   'threads.c',
   'wave.c',
   'words.c',

@@ -56,6 +56,13 @@ void stages_prefetch(Scheduler *s, Stages stages, Sym variable, Sym step) {
             chosen = i, rank = stage->rank, most = cost;
     }
     if (chosen < 0) return;
+    // An update in place, behind stages that only copy a column for it, keeps memory busy itself.
+    int peers = 0;
+    LIST_EACH (stage, stages) peers += (*stage)->rank == rank;
+    const Stage *last = stages.items[stages.count - 1];
+    if (peers == 1 && chosen > 0 && last->rank == rank &&
+        stage_reads(last, last->outputs.items->place->frame->storage))
+        return;
     Stage *host = stage_copy(graph, stages.items[chosen]);
     host->prefetches.count = host->prefetches.capacity = 0;
     for (int i = 0; i < stages.count; i++) {

@@ -51,6 +51,8 @@ static void schedule_action(Scheduler s, Action *old, Context outer, Actions *ou
         Actions *usual = schedule_wave(&s, old, outer.threading, out);
         if (!usual) return;
         outer.small = usual != out, out = usual;
+        Action *swapped = swap_loop(&s, old);
+        outer.small |= swapped != old, old = swapped;
     }
     if (old->kind == ACTION_BATCH) {
         schedule_batch(s, old, outer, out);

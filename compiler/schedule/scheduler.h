@@ -85,6 +85,11 @@ void schedule_shift(Scheduler *s, const Stage *whole, Threading threading, Actio
 // list for its usual version, or NULL if it needs none.
 Actions *schedule_wave(Scheduler *s, Action *action, Threading threading, Actions *out);
 
+// swap.c: the grid that a loop updates through a copy, if two grids could take turns instead; and
+// the loop with them, or else as it was.
+const Storage *swap_grid(Scheduler *s, const Action *loop);
+Action *swap_loop(Scheduler *s, Action *loop);
+
 // checked.c: if `actions` start with the checks of some indices and then the batch that uses them,
 // schedules those as one pass. Returns how many actions it took.
 int schedule_checked(const Scheduler *outer, Actions actions, Threading threading, Actions *out);

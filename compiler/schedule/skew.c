@@ -59,8 +59,8 @@ static int point_bytes(const Skew *skew) {
 }
 
 // Cuts the rows into tiles. Returns a polynomial that is positive if a wave pays: the stages have
-// many tiles, lie close together, and outgrow L2.
-static Sym decide_tiles(Skew *skew, const Stage *subject) {
+// many tiles, lie close together, and take more than `cached_bytes`.
+static Sym decide_tiles(Skew *skew, const Stage *subject, int cached_bytes) {
     Scheduler *s = skew->s;
     const Tuning *tuning = s->tuning;
     Sym low = number(skew, SIZE_LIMIT), high = number(skew, 0), longest = high, widest = high;
@@ -84,7 +84,7 @@ static Sym decide_tiles(Skew *skew, const Stage *subject) {
         clamp(skew, "tiles", sym_sub(sym_ceil_div(high, skew->height), skew->first), 0, SIZE_LIMIT);
     skew->tile_bytes = clamp(
         skew, "bytes", sym_mul_int(sym_mul(skew->height, widest), point_bytes(skew)), 1, INT32_MAX);
-    Sym cached = sym_div(number(skew, s->target->l2_bytes), skew->tile_bytes);
+    Sym cached = sym_div(number(skew, cached_bytes), skew->tile_bytes);
     Sym few = sym_max(cached, number(skew, tuning->least_wave_tiles - 1));
     return sym_min(sym_sub(skew->tiles, few), sym_sub(sym_mul_int(longest, 2), sym_sub(high, low)));
 }
@@ -307,7 +307,8 @@ Actions *schedule_wave(Scheduler *s, Action *action, Threading threading, Action
     if (!wave_find(s, actions, time, &skew.wave)) return out;
     Stage subject = *skew.wave.followers.items[skew.wave.followers.count - 1].stage;
     subject.facts = action->facts;
-    Sym excess = decide_tiles(&skew, &subject);
+    int cached_bytes = swap_grid(s, action) ? s->tuning->swapped_bytes : s->target->l2_bytes;
+    Sym excess = decide_tiles(&skew, &subject, cached_bytes);
     Versions versions = decide_versions(s, &subject, KNOB_WAVE, true, excess, out);
     if (versions.large)
         apply_wave(&skew, actions, loop ? loop->end : NULL, threading, versions.large);

@@ -30,7 +30,7 @@ class Stencil:
     def __init__(self, rng):
         self.rng = rng
         self.sizes = ["H", "W", "D"][: rng.choice([1, 2, 2, 3])]
-        self.grids, self.names = ["a", "b"], 0
+        self.grids, self.names = rng.choice(["a", "ab"]), 0
 
     def window(self, shifts):
         ends = (f"{MARGIN + s}:{n} - {MARGIN - s}" for s, n in zip(shifts, self.sizes, strict=True))
@@ -42,7 +42,7 @@ class Stencil:
     def value(self, timed):
         rng = self.rng
         low, high = rng.choice([(-1, 1), (-1, 1), (0, 2), (-3, 0), (0, 0), (-3, 3)])
-        grids = rng.sample(self.grids, rng.randint(1, 2))
+        grids = rng.sample(self.grids, rng.randint(1, len(self.grids)))
         terms = [
             rng.choice(grids) + self.window([rng.randint(low, high) for _ in self.sizes])
             for _ in range(rng.randint(1, 4))
@@ -64,7 +64,7 @@ class Stencil:
                 f"let {name} = a * a * b // 7; {grid}{inside} = {name}"
                 + self.window([1] * len(self.sizes)),
                 f"var {name} = {grid}; {name}{inside} = {value}; {other} = {name}",
-                f"{grid}[{lead}{row}] = {other}[{lead}{near}] + 1",
+                *[f"{grid}[{lead}{row}] = {other}[{lead}{near}] + 1"] * 3,
                 f"{grid}[H - 1] = {other}[{rng.choice(['H - 2', 'H - 2', '1'])}]",
                 f"{grid} = {other} * 5 + {grid}",
                 f"if n > 2 {{ {grid}{inside} = {value} }}",
