@@ -12,6 +12,7 @@ typedef struct Primitive {
     bool x86, avx512;
     DType dtype;
     Type type;
+    bool rounds; // `trunc` is an instruction.
 } Primitive;
 
 // The operations that are one instruction or intrinsic of LLVM's, for each kind of number.
@@ -160,6 +161,24 @@ static Value fits(const Primitive *p, const char *name, Value a, Value b) {
     return LLVMBuildNot(p->builder, overflow, "");
 }
 
+// Before AVX-512 no instruction makes a vector of i64 from floats. Each half of the whole number is
+// added to a constant that leaves it in the low bits of the significand.
+static Value i64_by_halves(const Primitive *p, Value a) {
+    const int64_t shifter_bits = 0x4338000000000000;
+    Type real = type_of(p, DTYPE_F64), result = type_of(p, DTYPE_I64);
+    Value shifter = unit_float(real, 0x1.8p52);
+    Value whole = LLVMBuildFPCast(p->builder, intrinsic(p, "llvm.trunc", VALUES(a)), real, "");
+    Value high =
+        binary(p, LLVMFAdd, binary(p, LLVMFMul, whole, unit_float(real, 0x1p-32)), shifter);
+    Value taken = binary(p, LLVMFMul, binary(p, LLVMFSub, high, shifter), unit_float(real, 0x1p32));
+    Value low = binary(p, LLVMFAdd, binary(p, LLVMFSub, whole, taken), shifter);
+    high = binary(p, LLVMShl, LLVMBuildBitCast(p->builder, high, result, ""),
+                  unit_integer(result, 32));
+    low = binary(p, LLVMSub, LLVMBuildBitCast(p->builder, low, result, ""),
+                 unit_integer(result, shifter_bits));
+    return binary(p, LLVMAdd, high, low);
+}
+
 // On x86, LLVM's saturating intrinsics take vectors apart lane by lane.
 static Value float_to_integer(const Primitive *p, Value a, DType to) {
     bool is_signed = dtype_is_signed(to);
@@ -172,8 +191,10 @@ static Value float_to_integer(const Primitive *p, Value a, DType to) {
     double limit = ldexp(1, bits - is_signed);
     Value low = unit_float(p->type, is_signed ? -limit : 0);
     Value raised = where(p, compare_floats(p, LLVMRealOGT, a, low), a, low);
-    Value value = LLVMBuildCast(p->builder, is_signed || bits < 32 ? LLVMFPToSI : LLVMFPToUI,
-                                raised, wide, "");
+    Value value = to == DTYPE_I64 && p->inst->type.lanes > 2 && p->rounds && !p->avx512
+                      ? i64_by_halves(p, raised)
+                      : LLVMBuildCast(p->builder, is_signed || bits < 32 ? LLVMFPToSI : LLVMFPToUI,
+                                      raised, wide, "");
     value = where(p, compare_floats(p, LLVMRealOGE, a, unit_float(p->type, limit)),
                   unit_integer(wide, (int64_t)constant_highest(to).integer), value);
     if (is_signed)
@@ -245,6 +266,7 @@ Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst
                                       .inst = inst,
                                       .x86 = target->architecture == ARCHITECTURE_X86_64,
                                       .avx512 = target->has_scale,
+                                      .rounds = target->has_rounding,
                                       .dtype = last.pointer ? DTYPE_U64 : last.dtype,
                                       .type = unit_type(unit, last)};
     Op op = inst->op;
