@@ -16,6 +16,10 @@ typedef struct Independence {
     // the time goes as the square of their number. Accesses that all share one view are exempt.
     int most_accesses;
     Rewriter twins;
+    // Unless NULL, this may excuse two accesses that meet, given in the order of their iterations.
+    // Equal accesses then count as distinct.
+    bool (*excuses)(const Inst *earlier, const Inst *later, void *context);
+    void *context;
 } Independence;
 
 // How many pairs of one storage's accesses are compared for one loop.

@@ -114,7 +114,9 @@ static void add_access(Survey *survey, const Inst *inst, const View *view) {
     inst_key(&load, &key);
     key.words[key.count++] = access.writes;
     void **first = inst_key_slot(survey->arena, &survey->first_access, &key);
-    if (*first && block_contains(((const Inst *)*first)->block, inst)) return;
+    if (*first && !survey->independence->excuses &&
+        block_contains(((const Inst *)*first)->block, inst))
+        return;
     *first = (void *)inst;
     LIST_PUSH(survey->arena, shared->accesses, access);
 }
@@ -256,6 +258,12 @@ static Group *half_of(Survey *survey, Group *group, int which) {
     return group->halves[which];
 }
 
+static bool clash(Survey *survey, const Access *first, Access *second) {
+    const Independence *asker = survey->independence;
+    return may_meet(survey, first, second) &&
+           !(asker->excuses && asker->excuses(first->inst, second->inst, asker->context));
+}
+
 // The first conflict of a write in `a` with an access in `b`.
 static bool compare_pairs(Survey *survey, const Group *a, const Group *b, Conflict *conflict) {
     for (Access **write = a->accesses; write < a->accesses + a->count; write++) {
@@ -264,8 +272,8 @@ static bool compare_pairs(Survey *survey, const Group *a, const Group *b, Confli
             *conflict =
                 (Conflict){(*write)->inst, (*other)->inst, survey->comparisons > COMPARISON_LIMIT};
             // Two writes come up in both orders anyway.
-            if (conflict->is_assumed || may_meet(survey, *write, *other) ||
-                (!(*other)->writes && may_meet(survey, *other, *write)))
+            if (conflict->is_assumed || clash(survey, *write, *other) ||
+                (!(*other)->writes && clash(survey, *other, *write)))
                 return true;
         }
     }

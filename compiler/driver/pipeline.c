@@ -74,7 +74,7 @@ static LoopKernel lower(Session *session, Function *kernel, const Target *target
     Arena *arena = session->arena;
     const Options *options = &session->options;
     transform_accumulate(kernel, &target->tuning, options->optimize, options->strict_fp);
-    if (options->optimize) transform_simplify(arena, kernel);
+    if (options->optimize) transform_simplify(arena, kernel, &target->tuning, options->strict_fp);
     inspect(session, kernel, DUMP_SIMPLIFIED, "simplification");
     transform_expand(arena, kernel, library, target, options->strict_fp);
     inspect(session, kernel, DUMP_EXPANDED, "expansion");

@@ -6,8 +6,7 @@
 // Forwarding one storage can reveal that another holds a splat. Later rounds seldom find more.
 enum { MAX_ROUNDS = 3 };
 
-void transform_simplify(Arena *arena, Function *kernel) {
-    simplify_copies(kernel);
+static void settle(Arena *arena, Function *kernel) {
     bool changed = true;
     for (int round = 0; changed; round++) {
         simplify_merge(arena, kernel);
@@ -15,9 +14,16 @@ void transform_simplify(Arena *arena, Function *kernel) {
         changed = round < MAX_ROUNDS && simplify_forward(arena, kernel);
     }
     simplify_overwritten(arena, kernel);
+}
+
+void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool strict_fp) {
+    settle(arena, kernel);
     simplify_hoist(kernel);
     simplify_prune(arena, kernel);
-    simplify_lift(kernel);
+    if (simplify_lift(kernel, tuning, strict_fp)) {
+        simplify_prune(arena, kernel);
+        settle(arena, kernel);
+    }
     simplify_merge(arena, kernel);
     simplify_prune(arena, kernel);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "machine/machine.h"
 
 // Folds constants and identities, and merges repeated values, checks and loads of inputs.
 void simplify_merge(Arena *arena, Function *kernel);
@@ -20,9 +21,13 @@ void simplify_prune(Arena *arena, Function *kernel);
 
 // Moves checks out of loops.
 void simplify_hoist(Function *kernel);
+// Whether it is the `if` that holds the checks which were moved, and runs only on the way to an
+// error or where a loop is empty.
+bool simplify_is_replay(const Inst *inst);
 
-// Rewrites plain loops whose iterations are independent as statements on whole tensors.
-void simplify_lift(Function *kernel);
+// Rewrites nests of loops that map or accumulate as statements on whole tensors. Returns whether
+// it found any.
+bool simplify_lift(Function *kernel, const Tuning *tuning, bool strict_fp);
 
 // The scalar that every element of `value` is a copy of, or NULL.
 Inst *simplify_splat(Inst *value);

@@ -258,4 +258,9 @@ static void hoist_from(Inst *loop, void *kernel) {
     build_replay(&hoister);
 }
 
+bool simplify_is_replay(const Inst *inst) {
+    const Inst *first = inst->op == OP_IF ? inst->body->first : NULL;
+    return first && inst->interior && first->interior && first->op == OP_FOR;
+}
+
 void simplify_hoist(Function *kernel) { block_walk(kernel->body, hoist_from, kernel); }

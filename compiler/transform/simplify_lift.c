@@ -1,186 +1,295 @@
-// Turns a loop with a plain body and independent iterations into whole-tensor statements: each
-// value that changes from one iteration to the next gains a leading axis. Lowering can then tile
-// and vectorize across iterations, so a loop over short rows, or over single elements, becomes as
-// fast as the same thing written without a loop.
+// Turns nests of loops into whole-tensor statements, so that both ways of writing a kernel get the
+// same code. Outer loops are tried first, and each is taken with all that it holds or not at all.
+//
+//     for i < M { for k < K { for j < N {                if 0 < M and 0 < K and 0 < N {
+//         c[i, j] = c[i, j] + a[i, k] * b[k, j]    ->        c = c + reduce add (a * b) along k
+//     } } }                                              }
+//
+// Checks become one test of all iterations, made before any store. If it fails the nest runs as it
+// was written, and so finds the very error that it would have.
+#include "transform/simplify_lift.h"
+
 #include "analysis/analysis.h"
-#include "transform/simplify.h"
 
-// A longer body might not fuse back into one tile loop, and would then need storage for every row.
-enum { MAX_STEPS = 12, MAX_INSTRUCTIONS = 400 };
+// These bound the time that the compiler takes.
+enum { MAX_INSTRUCTIONS = 600, MAX_STORES = 24, MAX_ACCESSES = 32 };
 
-// A plain loop is lifted only if it reaches each tensor that it updates through one view. Others
-// may be independent too, and gain when they are long; but a short one, such as a row of a small
-// elimination, runs several times slower as stages.
-enum { MAX_ACCESSES = 1 };
-
-typedef struct Lifter {
-    Function *kernel;
-    const Inst *loop;
-    Map varying; // The instructions that depend on the counter.
-    int steps, instructions;
-} Lifter;
-
-static bool varies(const Lifter *lifter, const Inst *inst) {
-    return map_get(&lifter->varying, inst);
+Entry *outline_entry(const Outline *outline, const Inst *inst) {
+    return map_get(&outline->entries, inst);
 }
 
-static bool shape_mentions(const Shape *shape, Sym counter) {
-    for (int d = 0; d < shape->rank; d++)
-        if (sym_mentions(shape->extents[d], counter)) return true;
-    return false;
+int outline_number(const Outline *outline, const Inst *loop) {
+    int number = 0;
+    while (outline->loops[number] != loop) number++;
+    return number;
 }
 
-// How many source axes follow the counter: 0 or 1; or -1 if the map cannot take it as a new axis.
-static int map_follows(const IndexMap *map, Sym counter) {
-    int count = 0;
-    for (const AxisMap *axis = map->source; axis < map->source + map->source_rank; axis++) {
-        if (sym_mentions(axis->step, counter)) return -1;
-        if (!sym_mentions(axis->start, counter)) continue;
-        if (count++ || axis->axis >= 0 || !sym_coefficient(axis->start, counter)) return -1;
-    }
-    return shape_mentions(&map->shape, counter) ? -1 : count;
-}
+// ---- Outlining
 
-static int view_follows(const View *view, Sym counter) {
-    const Frame *frame = view->frame;
-    bool moves = sym_mentions(frame->offset, counter) || shape_mentions(&frame->shape, counter);
-    for (int d = 0; d < frame->shape.rank; d++) moves |= sym_mentions(frame->strides[d], counter);
-    return moves || view->map.shape.rank >= RANK_LIMIT ? -1 : map_follows(&view->map, counter);
-}
+static bool survey(Outline *outline, Inst *inst);
 
-// Whether an instruction varies, given whether an operand does; or -1 if it cannot be lifted.
-static int inst_follows(const Inst *inst, Sym counter, bool inherits) {
-    if (shape_mentions(&inst->shape, counter) || inst->shape.rank >= RANK_LIMIT) return -1;
-    switch (inst->op) {
-    case OP_SYM:
-        return !sym_mentions(inst->sym, counter) ? 0 : sym_coefficient(inst->sym, counter) ? 1 : -1;
-    case OP_LOAD: return view_follows(inst->view, counter);
-    case OP_STORE: return view_follows(inst->view, counter) == 1 ? 1 : -1;
-    case OP_REINDEX: {
-        int own = map_follows(inst->map, counter);
-        return own < 0 || (own && inherits) ? -1 : own || inherits;
-    }
-    case OP_GATHER:
-    case OP_IF: return inherits ? -1 : 0;
-    default: return op_info(inst->op)->op_class == CLASS_STATEMENT ? -1 : inherits;
-    }
-}
-
-static bool survey(Lifter *lifter, const Block *block) {
-    BLOCK_EACH (inst, block) {
-        bool inherits = false;
-        for (int i = 0; i < inst->operand_count; i++) inherits |= varies(lifter, inst->operands[i]);
-        int follows = inst_follows(inst, lifter->loop->sym, inherits);
-        lifter->steps += inst->op == OP_STORE || op_info(inst->op)->op_class == CLASS_REDUCTION;
-        if (follows < 0 || lifter->steps > MAX_STEPS || ++lifter->instructions > MAX_INSTRUCTIONS)
-            return false;
-        if (follows) map_put(sym_arena(lifter->kernel->syms), &lifter->varying, inst, inst);
-        if (inst->op == OP_IF && !(survey(lifter, inst->body) && survey(lifter, inst->otherwise)))
-            return false;
-    }
+static bool survey_block(Outline *outline, const Block *block) {
+    BLOCK_EACH (inst, block)
+        if (!survey(outline, inst)) return false;
     return true;
 }
 
-static Shape lifted_shape(const Lifter *lifter, const Shape *shape) {
-    Shape lifted = {shape->rank + 1, {lifter->loop->count}};
-    for (int d = 0; d < shape->rank; d++) lifted.extents[d + 1] = shape->extents[d];
-    return lifted;
+// Only `if c { ...; continue }`, directly in a loop, is an `else` for the rest of its body.
+static bool is_simple_continue(const Inst *jump) {
+    const Inst *branch = jump->block->owner;
+    return branch->op == OP_IF && branch->body == jump->block && branch->block->owner->op == OP_FOR;
 }
 
-// The map with a new first axis, which either a lifted source has too, or the counter stood for.
-static IndexMap lifted_map(const Lifter *lifter, const IndexMap *map, bool source_is_lifted) {
-    SymTable *syms = lifter->kernel->syms;
-    Sym counter = lifter->loop->sym, zero = sym_constant(syms, 0);
-    IndexMap lifted = {.shape = lifted_shape(lifter, &map->shape)};
-    if (source_is_lifted)
-        lifted.source[lifted.source_rank++] = (AxisMap){zero, sym_constant(syms, 1), 0};
-    for (int d = 0; d < map->source_rank; d++) {
-        AxisMap axis = map->source[d];
-        if (axis.axis >= 0)
-            axis.axis++;
-        else if (sym_mentions(axis.start, counter))
-            axis = (AxisMap){sym_substitute(axis.start, 1, &counter, &zero),
-                             sym_coefficient(axis.start, counter), 0};
-        lifted.source[lifted.source_rank++] = axis;
+static bool survey(Outline *outline, Inst *inst) {
+    Arena *arena = sym_arena(outline->kernel->syms);
+    if (outline->insts.count == MAX_INSTRUCTIONS) return false;
+    Entry *entry = MAKE(arena, Entry, .position = outline->insts.count);
+    map_put(arena, &outline->entries, inst, entry);
+    LIST_PUSH(arena, outline->insts, inst);
+    for (int i = 0; i < inst->operand_count; i++) {
+        Entry *operand = outline_entry(outline, inst->operands[i]);
+        if (operand) operand->uses++;
     }
-    return lifted;
-}
-
-// Gives an operand, which had the shape `shape` or none, the lifted form of that shape.
-static Inst *spread(Lifter *lifter, Builder *builder, Inst *operand, const Shape *shape) {
-    bool lifted = varies(lifter, operand);
-    if (operand->shape.rank == (lifted ? shape->rank + 1 : 0)) return operand;
-    IndexMap map =
-        lifted ? (IndexMap){.shape = *shape} : index_map_identity(lifter->kernel->syms, shape);
-    map = lifted_map(lifter, &map, lifted);
-    return build_reindex(builder, operand, &map);
-}
-
-static void lift_sym(Lifter *lifter, Builder *builder, Inst *inst) {
-    Sym counter = lifter->loop->sym, zero = sym_constant(lifter->kernel->syms, 0);
-    Inst *step = build_sym(builder, sym_coefficient(inst->sym, counter));
-    Inst *operands[] = {BUILD(builder, OP_MUL, build_iota(builder, lifter->loop->count), step),
-                        NULL};
-    operands[1] = build_sym(builder, sym_substitute(inst->sym, 1, &counter, &zero));
-    inst->op = OP_ADD;
-    inst->operand_count = COUNT_OF(operands);
-    inst->operands = (Inst **)arena_copy(builder->arena, (const void *)operands, sizeof operands);
-}
-
-// The shape that an instruction's operands had in the loop.
-static Shape operand_shape(const Lifter *lifter, const Inst *inst) {
-    if (inst->op == OP_STORE) return inst->view->map.shape;
-    if (op_is_elementwise(inst->op)) return inst->shape;
-    const Shape *first = &inst->operands[0]->shape;
-    Shape shape = {0};
-    for (int d = varies(lifter, inst->operands[0]); d < first->rank; d++)
-        shape.extents[shape.rank++] = first->extents[d];
-    return shape;
-}
-
-static void lift_inst(Inst *inst, void *context) {
-    Lifter *lifter = context;
-    if (!varies(lifter, inst)) return;
-    Builder builder = builder_before(lifter->kernel, inst);
-    if (inst->op == OP_REINDEX) {
-        IndexMap map = lifted_map(lifter, inst->map, varies(lifter, inst->operands[0]));
-        inst->map = arena_copy(builder.arena, &map, sizeof map);
-    } else if (inst->operand_count) {
-        Shape shape = operand_shape(lifter, inst);
-        for (int i = 0; i < inst->operand_count; i++)
-            inst->operands[i] = spread(lifter, &builder, inst->operands[i], &shape);
+    switch (inst->op) {
+    case OP_ALLOCATE: map_put(arena, &outline->private, inst->storage, inst); return true;
+    case OP_BIND: outline->binds = true; return true;
+    case OP_CHECK: outline->checks = true; return true;
+    case OP_CONTINUE: return is_simple_continue(inst);
+    case OP_STORE:
+        if (map_get(&outline->private, inst->view->frame->storage)) return true;
+        map_put(arena, &outline->written, inst->view->frame->storage, inst);
+        return ++outline->stores <= MAX_STORES;
+    case OP_IF:
+        if (simplify_is_replay(inst)) return outline->checks = true;
+        return survey_block(outline, inst->body) && survey_block(outline, inst->otherwise);
+    case OP_FOR: {
+        if (outline->loop_count == MAX_LOOPS) return false;
+        outline->loops[outline->loop_count++] = inst;
+        int before = outline->stores;
+        bool is_plain = survey_block(outline, inst->body);
+        entry->stores = outline->stores - before;
+        return is_plain;
     }
-    if (inst->op == OP_SYM) lift_sym(lifter, &builder, inst);
-    if (inst->op == OP_LOAD || inst->op == OP_STORE)
-        inst->view = MAKE(builder.arena, View, inst->view->frame,
-                          lifted_map(lifter, &inst->view->map, false));
-    if (op_info(inst->op)->op_class == CLASS_REDUCTION) inst->axes <<= 1, inst->axis++;
-    if (inst->op != OP_STORE) inst->shape = lifted_shape(lifter, &inst->shape);
+    default: return op_info(inst->op)->op_class != CLASS_STATEMENT;
+    }
 }
 
-// Inner loops go first, and leave an `if` that an outer one can lift.
-static void lift_block(Function *kernel, Independence *independence, Block *block) {
-    BLOCK_EACH (inst, block) {
-        if (inst_owns_blocks(inst)) lift_block(kernel, independence, inst->body);
-        if (inst->op == OP_IF) lift_block(kernel, independence, inst->otherwise);
-        Lifter lifter = {kernel, .loop = inst};
-        if (inst->op != OP_FOR || !survey(&lifter, inst->body) ||
-            (!inst->parallel && analysis_conflicts(independence, inst).count))
-            continue;
-        block_walk(inst->body, lift_inst, &lifter);
-        // The checks before the loop vouch for its body only if it runs.
-        Builder builder = builder_before(kernel, inst);
-        Inst *zero = build_sym(&builder, sym_constant(kernel->syms, 0));
-        Inst *guard =
-            build_if(&builder, BUILD(&builder, OP_LT, zero, build_sym(&builder, inst->count)));
-        for (Inst *moved; (moved = inst->body->first);) {
-            inst_remove(moved);
-            inst_insert(moved, guard->body, NULL);
+// How many axes come after the one that a loop steps along: in a store if there is one, or a load.
+static int axes_after(const Outline *outline, const Inst *loop) {
+    for (int loads = 0; loads < 2; loads++) {
+        LIST_EACH (each, outline->insts) {
+            const Inst *inst = *each;
+            if (inst->op != (loads ? OP_LOAD : OP_STORE)) continue;
+            const IndexMap *map = &inst->view->map;
+            if (map_get(&outline->private, inst->view->frame->storage)) continue;
+            for (int d = map->source_rank - 1; d >= 0; d--)
+                if (sym_mentions(map->source[d].start, loop->sym)) return map->source_rank - 1 - d;
         }
-        inst_remove(inst);
+    }
+    return MAX_RANK;
+}
+
+// Temporaries are laid out as the results are, however the loops are nested.
+static void order_loops(Outline *outline) {
+    int keys[MAX_LOOPS];
+    for (int i = 0; i < outline->loop_count; i++) {
+        Inst *loop = outline->loops[i];
+        int key = axes_after(outline, loop), at = i;
+        for (; at > 0 && keys[at - 1] < key; at--)
+            keys[at] = keys[at - 1], outline->loops[at] = outline->loops[at - 1];
+        keys[at] = key, outline->loops[at] = loop;
     }
 }
 
-void simplify_lift(Function *kernel) {
-    lift_block(kernel, &(Independence){kernel, MAX_ACCESSES}, kernel->body);
+// ---- Translating
+
+// How the root is cut into pieces that run one after the other.
+typedef struct Cuts {
+    Sym pivot;  // There are two, and the first ends with this iteration;
+    Sym widest; // or each has temporaries of this many elements for an iteration.
+} Cuts;
+
+static Piece open_pieces(Lifter *lifter, Cuts cuts) {
+    const Outline *outline = lifter->outline;
+    Builder *builder = &lifter->builder;
+    SymTable *syms = outline->kernel->syms;
+    Sym total = outline->root->count, one = sym_constant(syms, 1), size, count;
+    if (cuts.pivot) {
+        size = sym_add_int(sym_min(sym_max(cuts.pivot, sym_constant(syms, 0)), sym_sub(total, one)),
+                           1);
+        count = sym_add_int(sym_min(sym_sub(total, size), one), 1);
+    } else {
+        size = sym_max(
+            sym_div(sym_constant(syms, outline->tuning->lifted_elements), sym_max(cuts.widest, one)),
+            sym_constant(syms, outline->tuning->lifted_rows));
+        count = sym_add_int(sym_div(sym_sub(total, one), size), 1);
+    }
+    Inst *loop = build_for(builder, "piece", count, false);
+    builder->block = loop->body;
+    Sym start = sym_mul(loop->sym, size), left = sym_sub(total, start);
+    Sym extent = cuts.pivot ? sym_add(size, sym_mul(loop->sym, sym_sub(sym_sub(total, size), size)))
+                            : sym_min(size, left);
+    Int128 most = sym_range(cuts.pivot ? total : extent).high;
+    return (Piece){start, build_bind(builder, build_sym(builder, extent), "length", 1,
+                                     most > 0 && most < INT64_MAX ? (int64_t)most : INT64_MAX)};
+}
+
+typedef struct Translation {
+    Lifter lifter;
+    Block block;
+    Block *tested; // Where the stores are.
+    Sym extent;    // Of the root, or a piece of it.
+} Translation;
+
+static Translation *translate(const Outline *outline, bool guarded, Cuts cuts) {
+    Translation *made = NEW(sym_arena(outline->kernel->syms), Translation);
+    Lifter *lifter = &made->lifter;
+    *lifter = (Lifter){outline, builder_before(outline->kernel, outline->root), .testing = true,
+                       .guarded = guarded};
+    lifter->builder.block = &made->block;
+    lifter->builder.before = NULL;
+    if (guarded && !lift_walk(lifter, NULL)) return NULL;
+    made->tested = lifter->builder.block;
+    lifter->testing = false;
+    Piece piece = {.extent = outline->root->count};
+    if (cuts.pivot || cuts.widest) piece = open_pieces(lifter, cuts);
+    made->extent = piece.extent;
+    return lift_walk(lifter, piece.start ? &piece : NULL) && lift_claims_hold(lifter) ? made : NULL;
+}
+
+// ---- Ordering
+
+typedef struct Inquiry {
+    const Lifter *lifter;
+    const Inst *loop;
+    Sym pivot;
+    bool inside; // Set by `find_inside`.
+} Inquiry;
+
+static void find_inside(const Atom *atom, void *context) {
+    Inquiry *inquiry = context;
+    inquiry->inside |= atom->origin && outline_entry(inquiry->lifter->outline, atom->origin);
+}
+
+// The only iteration in which `store` can write what `load` reads, or NULL. In a step of
+// Floyd-Warshall's algorithm, `d[i, j]` is `d[i, k]` only where `j` is `k`.
+static Sym find_pivot(Inquiry *inquiry, const View *store, const View *load) {
+    for (int d = 0; frame_equal(store->frame, load->frame) && d < store->map.source_rank; d++) {
+        AxisMap written = store->map.source[d], read = load->map.source[d];
+        Sym pivot = sym_sub(read.start, sym_sub(written.start, inquiry->loop->sym));
+        inquiry->inside = written.axis >= 0 || read.axis >= 0;
+        sym_visit(read.start, find_inside, inquiry);
+        sym_visit(pivot, find_inside, inquiry);
+        if (!inquiry->inside) return pivot;
+    }
+    return NULL;
+}
+
+// Whether the translation keeps two accesses in order, or need not.
+static bool excuses(const Inst *earlier, const Inst *later, void *context) {
+    Inquiry *inquiry = context;
+    const Lifter *lifter = inquiry->lifter;
+    const Outline *outline = lifter->outline;
+    if (outline_entry(outline, earlier)->position < outline_entry(outline, later)->position)
+        return true;
+    const Accumulator *first = map_get(&lifter->accumulators, earlier);
+    const Accumulator *second = map_get(&lifter->accumulators, later);
+    if (first && first == second)
+        return first->free & LOOP_BIT(outline_number(outline, inquiry->loop));
+    if (first && second) return first->combine && first->combine == second->combine;
+    if (inquiry->loop != outline->root || later->op != OP_LOAD) return false;
+    Sym pivot = find_pivot(inquiry, earlier->view, later->view);
+    if (!inquiry->pivot) inquiry->pivot = pivot;
+    return pivot && pivot == inquiry->pivot;
+}
+
+static bool keeps_order(Independence *independence, const Lifter *lifter, Sym *pivot) {
+    Inquiry inquiry = {lifter};
+    independence->context = &inquiry;
+    bool kept = true;
+    for (int i = 0; kept && i < lifter->outline->loop_count; i++) {
+        inquiry.loop = lifter->outline->loops[i];
+        kept = inquiry.loop->parallel || !analysis_conflicts(independence, inquiry.loop).count;
+    }
+    independence->context = NULL;
+    *pivot = inquiry.pivot;
+    return kept;
+}
+
+// ---- Replacing
+
+static void set_aside(Inst *inst, void *context) {
+    (void)context;
+    if (inst->op == OP_FOR) inst->parallel = false;
+    if (inst->op == OP_FOR || inst->op == OP_CHECK) inst->interior = true;
+}
+
+// The block that runs if any test fails.
+static Block *open_otherwise(Translation *made) {
+    Inst *first = made->lifter.first_test;
+    if (made->tested == first->body) return first->otherwise;
+    Builder *builder = &made->lifter.builder;
+    *builder = builder_before(builder->function, first);
+    const View *failed = view_whole(build_allocate(builder, "failed", DTYPE_BOOL, &(Shape){0}));
+    build_store(builder, failed, build_constant(builder, DTYPE_BOOL, constant_bool(true)));
+    builder->block = made->tested;
+    builder->before = made->tested->first;
+    build_store(builder, failed, build_constant(builder, DTYPE_BOOL, constant_bool(false)));
+    builder->block = &made->block;
+    builder->before = NULL;
+    return build_if(builder, build_load(builder, failed))->body;
+}
+
+static void replace(Inst *root, Translation *made) {
+    Block *otherwise = made->lifter.needs_original ? open_otherwise(made) : NULL;
+    for (Inst *moved; (moved = made->block.first);) {
+        inst_remove(moved);
+        inst_insert(moved, root->block, root);
+    }
+    inst_remove(root);
+    if (!otherwise) return;
+    inst_insert(root, otherwise, NULL);
+    block_walk(otherwise, set_aside, NULL);
+}
+
+static bool lift_nest(Outline outline, Independence *independence) {
+    if (!survey(&outline, outline.root) || !outline.stores) return false;
+    order_loops(&outline);
+    // Without a guard it can fuse with its neighbours. But it may do work though a loop is empty,
+    // which would add up inside another loop.
+    Cuts cuts = {0};
+    Translation *made = NULL;
+    if (!outline.checks && !inst_loop(outline.root)) made = translate(&outline, false, cuts);
+    if (!made) made = translate(&outline, true, cuts);
+    if (!made || !lift_fit(&outline, &made->block, made->extent, &cuts.widest) ||
+        !keeps_order(independence, &made->lifter, &cuts.pivot) || (cuts.pivot && cuts.widest))
+        return false;
+    if (cuts.pivot || cuts.widest) {
+        made = translate(&outline, true, cuts);
+        if (!made || !lift_fit(&outline, &made->block, cuts.widest ? made->extent : NULL, &(Sym){0}))
+            return false;
+    }
+    replace(outline.root, made);
+    return true;
+}
+
+static bool lift_block(Outline blank, Independence *independence, const Block *block) {
+    bool changed = false;
+    for (Inst *inst = block->first, *next; inst; inst = next) {
+        next = inst->next;
+        blank.root = inst;
+        if (!inst_owns_blocks(inst) || simplify_is_replay(inst)) continue;
+        if (inst->op == OP_FOR && lift_nest(blank, independence)) {
+            changed = true;
+            continue;
+        }
+        changed |= lift_block(blank, independence, inst->body);
+        if (inst->op == OP_IF) changed |= lift_block(blank, independence, inst->otherwise);
+    }
+    return changed;
+}
+
+bool simplify_lift(Function *kernel, const Tuning *tuning, bool strict_fp) {
+    return lift_block((Outline){kernel, tuning, strict_fp},
+                      &(Independence){kernel, MAX_ACCESSES, .excuses = excuses}, kernel->body);
 }

@@ -33,6 +33,13 @@ static Inst *spread(Merger *merger, Inst *value, const Shape *shape) {
     return settle(merger, build_broadcast(&merger->builder, value, shape));
 }
 
+// A reduction has already started from its identity, so even `0.0 + sum` is the sum.
+static bool starts_from(const Inst *inst, const Inst *operand, const Inst *other) {
+    return (other->op == OP_REDUCE || other->op == OP_DOT) && other->combine == inst->op &&
+           operand->op == OP_CONSTANT &&
+           constant_identical(operand->constant, op_identity(inst->op, inst->dtype));
+}
+
 static bool is_neutral(const Inst *inst, const Inst *operand) {
     Kind kind = dtype_kind(inst->dtype);
     if (!identities[inst->op].exists || operand->op != OP_CONSTANT) return false;
@@ -77,6 +84,7 @@ static Inst *fold_elementwise(Merger *merger, Inst *inst) {
         return operands[0]->operands[0];
     if (inst->operand_count == 2) {
         if (is_neutral(inst, operands[1])) return operands[0];
+        if (starts_from(inst, operands[0], operands[1])) return operands[1];
         if (identities[inst->op].commutes && is_neutral(inst, operands[0])) return operands[1];
     }
     return fold_constants(merger, inst);

@@ -11,9 +11,9 @@
 void transform_accumulate(Function *kernel, const Tuning *tuning, bool optimize, bool strict_fp);
 
 // Forwards stored values to loads, merges repeated values, removes dead values and storage, moves
-// checks out of loops, and turns plain loops into whole-tensor statements. Results and
-// errors stay the same.
-void transform_simplify(Arena *arena, Function *kernel);
+// checks out of loops, and turns nests of loops into whole-tensor statements. Errors stay the same.
+// So do results, except that floats may accumulate in another order, unless `strict_fp`.
+void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool strict_fp);
 
 // The library as it applies to `target`, for all the kernels that are expanded for that.
 Program *transform_library(Arena *arena, const Target *target);
