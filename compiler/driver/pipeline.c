@@ -73,7 +73,7 @@ static LoopKernel lower(Session *session, Function *kernel, const Target *target
                         Forced *forced) {
     Arena *arena = session->arena;
     const Options *options = &session->options;
-    transform_accumulate(kernel, &target->tuning, options->optimize, options->strict_fp);
+    transform_accumulate(kernel, &target->tuning, true, options->strict_fp);
     if (options->optimize) transform_simplify(arena, kernel, &target->tuning, options->strict_fp);
     inspect(session, kernel, DUMP_SIMPLIFIED, "simplification");
     transform_expand(arena, kernel, library, target, options->strict_fp);

@@ -17,7 +17,7 @@ typedef struct Accumulator {
     Arena *arena;
     Function *kernel;
     const Tuning *tuning;
-    bool optimize, strict_fp;
+    bool parallel, strict_fp; // Which kind of loop is to be cut, and how.
     Independence independence;
     Map verdicts, chosen; // By loop.
 } Accumulator;
@@ -99,9 +99,9 @@ static void unify(const Update *update) {
 
 static void choose(Inst *loop, void *context) {
     Accumulator *a = context;
-    if (loop->op != OP_FOR) return;
+    if (loop->op != OP_FOR || loop->parallel != a->parallel) return;
     if (!loop->parallel) {
-        if (!a->optimize || !is_long(a, loop)) return;
+        if (loop->interior || !is_long(a, loop)) return;
         Contents contents = {loop};
         block_walk(loop->body, note_contents, &contents);
         if (!contents.branches || contents.rules_out_lanes) return;
@@ -254,10 +254,10 @@ static bool cut_block(Accumulator *a, Block *block, bool has_threads) {
     return any;
 }
 
-void transform_accumulate(Function *kernel, const Tuning *tuning, bool optimize, bool strict_fp) {
-    Accumulator a = {sym_arena(kernel->syms), kernel, tuning, optimize, strict_fp, {kernel}};
+bool transform_accumulate(Function *kernel, const Tuning *tuning, bool parallel, bool strict_fp) {
+    Accumulator a = {sym_arena(kernel->syms), kernel, tuning, parallel, strict_fp, {kernel}};
     block_walk(kernel->body, choose, &a);
     // What was known of twins does not hold of copies, and is no longer needed.
     a.independence.twins = sym_replacer(NEW(a.arena, Map));
-    cut_block(&a, kernel->body, true);
+    return cut_block(&a, kernel->body, true);
 }

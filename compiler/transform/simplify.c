@@ -16,7 +16,7 @@ static void settle(Arena *arena, Function *kernel) {
     simplify_overwritten(arena, kernel);
 }
 
-void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool strict_fp) {
+static void simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool strict_fp) {
     settle(arena, kernel);
     simplify_hoist(kernel);
     simplify_prune(arena, kernel);
@@ -26,4 +26,11 @@ void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bo
     }
     simplify_merge(arena, kernel);
     simplify_prune(arena, kernel);
+}
+
+// An accumulation is better as a reduction, so only the loops that are left are cut into strips.
+void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool strict_fp) {
+    simplify(arena, kernel, tuning, strict_fp);
+    if (transform_accumulate(kernel, tuning, false, strict_fp))
+        simplify(arena, kernel, tuning, strict_fp);
 }

@@ -242,7 +242,7 @@ static void build_replay(Hoister *hoister) {
 }
 
 static void hoist_from(Inst *loop, void *kernel) {
-    if (loop->op != OP_FOR) return;
+    if (loop->op != OP_FOR || loop->interior) return;
     // A replay between two `parallel for`s would keep them from sharing out one iteration space.
     const Inst *owner = loop->block->owner;
     if (loop->parallel && !loop->next && owner && owner->op == OP_FOR && owner->parallel) return;

@@ -278,7 +278,7 @@ static bool lift_block(Outline blank, Independence *independence, const Block *b
     for (Inst *inst = block->first, *next; inst; inst = next) {
         next = inst->next;
         blank.root = inst;
-        if (!inst_owns_blocks(inst) || simplify_is_replay(inst)) continue;
+        if (!inst_owns_blocks(inst) || (inst->op == OP_FOR && inst->interior)) continue;
         if (inst->op == OP_FOR && lift_nest(blank, independence)) {
             changed = true;
             continue;
