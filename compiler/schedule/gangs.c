@@ -182,8 +182,11 @@ static void form_loop(Surveyor *surveyor, const Action *loop, Setting setting, A
 
 static Actions form(Surveyor *surveyor, Actions actions, Setting setting) {
     Actions out = {0};
-    LIST_EACH (action, actions)
-        ((*action)->kind == ACTION_FOR ? form_loop : add_plain)(surveyor, *action, setting, &out);
+    LIST_EACH (action, actions) {
+        // What the compiler keeps for errors and for empty loops need not be fast.
+        bool is_hot = (*action)->kind == ACTION_FOR && !(*action)->source->interior;
+        (is_hot ? form_loop : add_plain)(surveyor, *action, setting, &out);
+    }
     return out;
 }
 

@@ -55,23 +55,65 @@ static bool survey(Outline *outline, Inst *inst) {
     case OP_BIND: outline->binds = true; return true;
     case OP_CHECK: outline->checks = true; return true;
     case OP_CONTINUE: return is_simple_continue(inst);
-    case OP_STORE:
-        if (map_get(&outline->private, inst->view->frame->storage)) return true;
-        map_put(arena, &outline->written, inst->view->frame->storage, inst);
-        return ++outline->stores <= MAX_STORES;
+    case OP_STORE: return true;
     case OP_IF:
         if (simplify_is_replay(inst)) return outline->checks = true;
         return survey_block(outline, inst->body) && survey_block(outline, inst->otherwise);
-    case OP_FOR: {
+    case OP_FOR:
         if (outline->loop_count == MAX_LOOPS) return false;
         outline->loops[outline->loop_count++] = inst;
-        int before = outline->stores;
-        bool is_plain = survey_block(outline, inst->body);
-        entry->stores = outline->stores - before;
-        return is_plain;
-    }
+        return survey_block(outline, inst->body);
     default: return op_info(inst->op)->op_class != CLASS_STATEMENT;
     }
+}
+
+static bool accesses(const Inst *inst, const Storage *storage) {
+    return (inst->op == OP_LOAD || inst->op == OP_STORE) && inst->view->frame->storage == storage;
+}
+
+static bool is_within(const Outline *outline, const Storage *storage, const Inst *loop) {
+    LIST_EACH (each, outline->insts) {
+        if (!accesses(*each, storage)) continue;
+        if (!block_contains(loop->body, *each)) return false;
+        for (int d = 0; d < (*each)->view->map.source_rank; d++)
+            if (sym_mentions((*each)->view->map.source[d].start, loop->sym)) return false;
+    }
+    return true;
+}
+
+// A variable that is declared outside, but that only the nest reads, may be scratch for each
+// iteration of some loop. It is then private to the innermost such loop, and starts unknown.
+static const Inst *find_borrower(const Outline *outline, const Inst *store) {
+    const Storage *storage = store->view->frame->storage;
+    const int *readers = map_get(outline->readers, storage);
+    int inside = 0;
+    LIST_EACH (each, outline->insts) inside += (*each)->op == OP_LOAD && accesses(*each, storage);
+    if (storage->kind != STORAGE_LOCAL || !readers || inside != *readers) return NULL;
+    for (const Inst *loop = inst_loop(store);; loop = inst_loop(loop)) {
+        if (is_within(outline, storage, loop)) return loop;
+        if (loop == outline->root) return NULL;
+    }
+}
+
+// Tells private storage from that which the nest stores to for others to see.
+static bool sort_stores(Outline *outline) {
+    Arena *arena = sym_arena(outline->kernel->syms);
+    LIST_EACH (each, outline->insts) {
+        if ((*each)->op != OP_STORE) continue;
+        const Storage *storage = (*each)->view->frame->storage;
+        if (map_get(&outline->private, storage)) continue;
+        const Inst *borrower = find_borrower(outline, *each);
+        map_put(arena, borrower ? &outline->private : &outline->written, storage,
+                borrower ? borrower : *each);
+        if (borrower) {
+            LIST_PUSH(arena, outline_entry(outline, borrower)->borrowed, storage);
+            continue;
+        }
+        if (++outline->stores > MAX_STORES) return false;
+        for (const Inst *loop = *each; loop != outline->root;)
+            outline_entry(outline, loop = inst_loop(loop))->stores++;
+    }
+    return outline->stores;
 }
 
 // How many axes come after the one that a loop steps along: in a store if there is one, or a load.
@@ -81,12 +123,11 @@ static int axes_after(const Outline *outline, const Inst *loop) {
             const Inst *inst = *each;
             if (inst->op != (loads ? OP_LOAD : OP_STORE)) continue;
             const IndexMap *map = &inst->view->map;
-            if (map_get(&outline->private, inst->view->frame->storage)) continue;
             for (int d = map->source_rank - 1; d >= 0; d--)
                 if (sym_mentions(map->source[d].start, loop->sym)) return map->source_rank - 1 - d;
         }
     }
-    return MAX_RANK;
+    return 0;
 }
 
 // Temporaries are laid out as the results are, however the loops are nested.
@@ -119,9 +160,9 @@ static Piece open_pieces(Lifter *lifter, Cuts cuts) {
                            1);
         count = sym_add_int(sym_min(sym_sub(total, size), one), 1);
     } else {
-        size = sym_max(
-            sym_div(sym_constant(syms, outline->tuning->lifted_elements), sym_max(cuts.widest, one)),
-            sym_constant(syms, outline->tuning->lifted_rows));
+        size = sym_max(sym_div(sym_constant(syms, outline->tuning->lifted_elements),
+                               sym_max(cuts.widest, one)),
+                       sym_constant(syms, outline->tuning->lifted_rows));
         count = sym_add_int(sym_div(sym_sub(total, one), size), 1);
     }
     Inst *loop = build_for(builder, "piece", count, false);
@@ -192,6 +233,10 @@ static bool excuses(const Inst *earlier, const Inst *later, void *context) {
     const Outline *outline = lifter->outline;
     if (outline_entry(outline, earlier)->position < outline_entry(outline, later)->position)
         return true;
+    const Inst *borrower = map_get(&outline->private, earlier->view->frame->storage);
+    if (borrower && borrower->op == OP_FOR &&
+        (borrower == inquiry->loop || block_contains(inquiry->loop->body, borrower)))
+        return true;
     const Accumulator *first = map_get(&lifter->accumulators, earlier);
     const Accumulator *second = map_get(&lifter->accumulators, later);
     if (first && first == second)
@@ -253,7 +298,7 @@ static void replace(Inst *root, Translation *made) {
 }
 
 static bool lift_nest(Outline outline, Independence *independence) {
-    if (!survey(&outline, outline.root) || !outline.stores) return false;
+    if (!survey(&outline, outline.root) || !sort_stores(&outline)) return false;
     order_loops(&outline);
     // Without a guard it can fuse with its neighbours. But it may do work though a loop is empty,
     // which would add up inside another loop.
@@ -266,7 +311,8 @@ static bool lift_nest(Outline outline, Independence *independence) {
         return false;
     if (cuts.pivot || cuts.widest) {
         made = translate(&outline, true, cuts);
-        if (!made || !lift_fit(&outline, &made->block, cuts.widest ? made->extent : NULL, &(Sym){0}))
+        if (!made ||
+            !lift_fit(&outline, &made->block, cuts.widest ? made->extent : NULL, &(Sym){0}))
             return false;
     }
     replace(outline.root, made);
@@ -289,7 +335,22 @@ static bool lift_block(Outline blank, Independence *independence, const Block *b
     return changed;
 }
 
+static void count_reader(const Outline *blank, const Storage *storage) {
+    Arena *arena = sym_arena(blank->kernel->syms);
+    int *count = map_get(blank->readers, storage);
+    if (!count) map_put(arena, blank->readers, storage, count = NEW(arena, int));
+    ++*count;
+}
+
+static void count_readers(Inst *inst, void *blank) {
+    if (inst->op == OP_LOAD) count_reader(blank, inst->view->frame->storage);
+    for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
+        if (inst->items[i].storage) count_reader(blank, inst->items[i].storage);
+}
+
 bool simplify_lift(Function *kernel, const Tuning *tuning, bool strict_fp) {
-    return lift_block((Outline){kernel, tuning, strict_fp},
-                      &(Independence){kernel, MAX_ACCESSES, .excuses = excuses}, kernel->body);
+    Outline blank = {kernel, tuning, strict_fp, &(Map){0}};
+    block_walk(kernel->body, count_readers, &blank);
+    return lift_block(blank, &(Independence){kernel, MAX_ACCESSES, .excuses = excuses},
+                      kernel->body);
 }

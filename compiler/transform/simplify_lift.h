@@ -25,7 +25,8 @@ typedef unsigned LoopSet;
 typedef struct Entry {
     int position; // In program order.
     int uses;
-    int stores; // For a loop: how many stores to storage from outside the nest it holds.
+    int stores; // For a loop: how many stores to storage from outside the nest it holds,
+    LIST(const Storage *) borrowed; // and the storage from outside that is private to it.
 } Entry;
 
 // A nest as the program has it.
@@ -33,13 +34,15 @@ typedef struct Outline {
     Function *kernel;
     const Tuning *tuning;
     bool strict_fp;
+    Map *readers; // By storage: how many instructions of the kernel read it.
     Inst *root;
     Inst *loops[MAX_LOOPS]; // In the order of the axes that they become.
     int loop_count, stores;
     LIST(Inst *) insts;
     Map entries;
-    Map private, written; // The storages that it allocates, and the others that it stores to.
-    bool checks, binds;   // Whether it has any.
+    Map private;        // By storage: its `allocate`, or the loop that borrows it.
+    Map written;        // The other storages that it stores to.
+    bool checks, binds; // Whether it has any.
 } Outline;
 
 // A value for all iterations at once: its shape is the extents of `loops`, and then the shape that
@@ -81,7 +84,7 @@ typedef struct Lifter {
     // Unless NULL, what is being translated may run where the program would not have run it, and
     // only the facts before this instruction hold.
     const Inst *speculation;
-    Lifted mask; // The iterations that come this way; none means all.
+    Lifted mask;       // The iterations that come this way; none means all.
     bool mask_unknown; // It could not be lifted.
     LoopSet open;
     Sym extents[MAX_LOOPS];
@@ -154,8 +157,9 @@ bool lift_claims_hold(const Lifter *lifter);
 // ---- simplify_lift_size.c
 
 // Has the large values of a translation computed where they are used. Returns whether all that must
-// be stored is small enough, where the extent `spare` (or NULL) counts for nothing. `widest` is then
-// the most elements that such a value has for each step along `spare`, or NULL if there is none.
+// be stored is small enough, where the extent `spare` (or NULL) counts for nothing. `widest` is
+// then the most elements that such a value has for each step along `spare`, or NULL if there is
+// none.
 bool lift_fit(const Outline *outline, Block *block, Sym spare, Sym *widest);
 // Whether a shape is sure to have only a few elements.
 bool lift_is_few(const Outline *outline, const Shape *shape);

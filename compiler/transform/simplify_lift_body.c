@@ -22,7 +22,7 @@ static bool has_room(LoopSet loops, const Shape *own) {
 
 Shape lift_shape(const Lifter *lifter, LoopSet loops, const Shape *own) {
     Shape shape = {0};
-    LOOPS_EACH (loop, loops) shape.extents[shape.rank++] = lifter->extents[loop];
+    LOOPS_EACH(loop, loops) shape.extents[shape.rank++] = lifter->extents[loop];
     for (int d = 0; d < own->rank; d++) shape.extents[shape.rank++] = own->extents[d];
     return shape;
 }
@@ -44,7 +44,7 @@ Inst *lift_spread(Lifter *lifter, Lifted value, LoopSet loops, const Shape *own)
     map.shape = lift_shape(lifter, loops, own);
     if (map.shape.rank == map.source_rank) return value.inst;
     int d = 0;
-    LOOPS_EACH (loop, value.loops) map.source[d++].axis = axis_of(loop, loops);
+    LOOPS_EACH(loop, value.loops) map.source[d++].axis = axis_of(loop, loops);
     for (; d < map.source_rank; d++) map.source[d].axis = d + map.shape.rank - map.source_rank;
     return build_reindex(&lifter->builder, value.inst, &map);
 }
@@ -90,7 +90,7 @@ Lifted lift_reduce(Lifter *lifter, Op combine, Lifted value, LoopSet loops) {
     Inst *terms = lift_spread(lifter, value, all, &own);
     if (!terms) return (Lifted){0};
     unsigned axes = 0;
-    LOOPS_EACH (loop, loops) axes |= 1U << axis_of(loop, all);
+    LOOPS_EACH(loop, loops) axes |= 1U << axis_of(loop, all);
     Builder *builder = &lifter->builder;
     bool joins = terms->op == OP_REDUCE || terms->op == OP_DOT;
     if (!joins || terms->combine != combine || terms->block != builder->block)
@@ -153,7 +153,8 @@ static Lifted lift_value(Lifter *lifter, const Inst *inst) {
     switch (inst->op) {
     case OP_SYM: return lift_integer(lifter, inst->sym);
     case OP_LOAD: return lift_load(lifter, inst->view);
-    case OP_REINDEX: return lift_reindex(lifter, lift_operand(lifter, inst->operands[0]), inst->map);
+    case OP_REINDEX:
+        return lift_reindex(lifter, lift_operand(lifter, inst->operands[0]), inst->map);
     default: return lift_operation(lifter, inst, &own);
     }
 }
@@ -180,9 +181,8 @@ static void make_tests(Lifter *lifter) {
 }
 
 static void require(Lifter *lifter, Inst *condition) {
-    lifter->untested = lifter->untested
-                           ? BUILD(&lifter->builder, OP_AND, lifter->untested, condition)
-                           : condition;
+    lifter->untested =
+        lifter->untested ? BUILD(&lifter->builder, OP_AND, lifter->untested, condition) : condition;
 }
 
 // Whether a comparison of integers with a bound holds throughout, as a comparison of their extreme.
@@ -226,46 +226,46 @@ static bool is_harmless(const Inst *inst) {
 
 static bool lift_from(Lifter *lifter, Inst *inst);
 
+static void open_private(Lifter *lifter, const Storage *storage) {
+    Arena *arena = lifter->builder.arena;
+    map_put(arena, &lifter->privates, storage,
+            MAKE(arena, Private, lifter->open, .mask = lifter->mask.inst));
+}
+
 static bool lift_loop(Lifter *lifter, const Inst *loop, Sym extent) {
     const Outline *outline = lifter->outline;
     Builder *builder = &lifter->builder;
     if (!extent) return false;
     Sym zero = sym_constant(extent->table, 0);
-    if (!lifter->guarded && prove_le(outline->root->facts, zero, extent) != ANSWER_YES) return false;
+    if (!lifter->guarded && prove_le(outline->root->facts, zero, extent) != ANSWER_YES)
+        return false;
     Shape shape = {1, {extent}};
     if (lifter->mask.inst && (lifter->mask.loops || !lifter->testing) &&
         (extent->term_count || !lift_is_few(outline, &shape)))
         return false;
     if (lifter->testing && prove_lt(outline->root->facts, zero, extent) != ANSWER_YES) {
-        require(lifter, BUILD(builder, OP_LT, build_sym(builder, zero), build_sym(builder, extent)));
+        require(lifter,
+                BUILD(builder, OP_LT, build_sym(builder, zero), build_sym(builder, extent)));
         lifter->needs_original |= outline_entry(outline, loop)->stores < outline->stores;
     }
     int number = outline_number(outline, loop);
     lifter->extents[number] = extent;
     lifter->open |= LOOP_BIT(number);
+    LIST_EACH (storage, outline_entry(outline, loop)->borrowed) open_private(lifter, *storage);
     bool lifted = lift_from(lifter, loop->body->first);
     lifter->open &= ~LOOP_BIT(number);
     return lifted;
 }
 
-static void note_private_store(Inst *inst, void *context) {
-    struct {
-        const Lifter *lifter;
-        bool found;
-    } *search = context;
-    search->found |=
-        inst->op == OP_STORE && map_get(&search->lifter->privates, inst->view->frame->storage);
-}
-
-// Whether an `if` that all iterations take alike can stay one. Private values cannot leave it.
+// An `if` that all iterations take alike can stay one, unless a private value must leave it.
 static bool can_stay(const Lifter *lifter, const Inst *branch) {
-    struct {
-        const Lifter *lifter;
-        bool found;
-    } search = {lifter};
-    block_walk(branch->body, note_private_store, &search);
-    block_walk(branch->otherwise, note_private_store, &search);
-    return !search.found;
+    LIST_EACH (each, lifter->outline->insts) {
+        const Inst *inst = *each;
+        if (inst->op == OP_STORE && map_get(&lifter->privates, inst->view->frame->storage) &&
+            (block_contains(branch->body, inst) || block_contains(branch->otherwise, inst)))
+            return false;
+    }
+    return true;
 }
 
 static bool skips_rest(const Inst *branch) {
@@ -301,12 +301,8 @@ static bool lift_branch(Lifter *lifter, Inst *branch) {
 }
 
 static bool lift_statement(Lifter *lifter, Inst *inst) {
-    Arena *arena = lifter->builder.arena;
     switch (inst->op) {
-    case OP_ALLOCATE:
-        map_put(arena, &lifter->privates, inst->storage,
-                MAKE(arena, Private, lifter->open, .mask = lifter->mask.inst));
-        return true;
+    case OP_ALLOCATE: open_private(lifter, inst->storage); return true;
     case OP_BIND: lift_bind(lifter, inst); return true;
     case OP_CHECK:
         return !lifter->testing ||

@@ -46,7 +46,9 @@ static bool varies(const Lifter *lifter, Sym a) {
     return reach.loops || reach.computed;
 }
 
-static Sym renamed(Lifter *lifter, Sym a) { return lifter->rename.apply(a, lifter->rename.context); }
+static Sym renamed(Lifter *lifter, Sym a) {
+    return lifter->rename.apply(a, lifter->rename.context);
+}
 
 Sym lift_invariant(Lifter *lifter, Sym a) {
     a = renamed(lifter, a);
@@ -63,7 +65,7 @@ static bool as_linear(const Lifter *lifter, Sym a, Linear *linear) {
     Reach reach = reach_of(lifter, a);
     *linear = (Linear){a, .loops = reach.loops};
     if (reach.computed) return false;
-    LOOPS_EACH (loop, reach.loops) {
+    LOOPS_EACH(loop, reach.loops) {
         Sym counter = lifter->outline->loops[loop]->sym, step = sym_coefficient(a, counter);
         if (!step || varies(lifter, step)) return false;
         linear->steps[loop] = step;
@@ -79,8 +81,10 @@ Lifted lift_counter(Lifter *lifter, int loop) {
 static Lifted compute(Lifter *lifter, Sym a, int *steps);
 
 static Lifted compute_atom(Lifter *lifter, const Atom *atom, int *steps) {
-    static const Op ops[] = {[ATOM_MIN] = OP_MINIMUM,   [ATOM_MAX] = OP_MAXIMUM,
-                             [ATOM_DIV] = OP_FLOOR_DIV, [ATOM_SUM] = OP_ADD,
+    static const Op ops[] = {[ATOM_MIN] = OP_MINIMUM,
+                             [ATOM_MAX] = OP_MAXIMUM,
+                             [ATOM_DIV] = OP_FLOOR_DIV,
+                             [ATOM_SUM] = OP_ADD,
                              [ATOM_PRODUCT] = OP_MUL};
     if (!varies(lifter, atom->self)) return (Lifted){build_sym(&lifter->builder, atom->self)};
     if (atom->kind != ATOM_VARIABLE) {
@@ -122,7 +126,7 @@ static bool is_in_bounds(const Lifter *lifter, const IndexMap *map, const Shape 
     Sym zero = sym_constant(lifter->outline->kernel->syms, 0);
     Reach reach = {lifter};
     for (int d = 0; d < map->source_rank; d++) reach_sym(map->source[d].start, &reach);
-    LOOPS_EACH (number, reach.loops) {
+    LOOPS_EACH(number, reach.loops) {
         const Inst *loop = lifter->outline->loops[number];
         facts = facts_add_le(facts, sym_add_int(loop->sym, 1), loop->count);
     }
@@ -150,9 +154,9 @@ static bool can_follow(const Lifter *lifter, const IndexMap *map) {
         Linear linear;
         if (varies(lifter, axis->step) || !as_linear(lifter, axis->start, &linear)) return false;
         Shape width = {1, {map->shape.extents[axis->axis]}};
-        LOOPS_EACH (loop, linear.loops)
-            if (linear.steps[loop] == width.extents[0] && !lift_is_few(lifter->outline, &width))
-                return false;
+        LOOPS_EACH(loop, linear.loops)
+        if (linear.steps[loop] == width.extents[0] && !lift_is_few(lifter->outline, &width))
+            return false;
     }
     return true;
 }
@@ -191,21 +195,23 @@ static LoopSet indexed_loops(const Routes *routes, unsigned indexed) {
     return routes->loops & (LOOP_BIT(32 - __builtin_clz(loops)) - LOOP_BIT(__builtin_ctz(loops)));
 }
 
-// Makes the map that puts a source's axes in order for a gather or a scatter, and finds the indices.
+// Makes the map that puts a source's axes in order for a gather or a scatter, and finds the
+// indices.
 static bool select_axes(Lifter *lifter, const IndexMap *map, const Shape *source, IndexMap *ordered,
                         Place *place) {
     Routes routes = find_routes(lifter, map);
     unsigned indexed = routes.computed | routes.tangled;
     *place = (Place){.loops = routes.loops, .scattered = indexed_loops(&routes, indexed)};
-    if (routes.loops && __builtin_popcount(routes.loops) + __builtin_popcount(indexed) +
-                                map->shape.rank > RANK_LIMIT)
+    if (routes.loops &&
+        __builtin_popcount(routes.loops) + __builtin_popcount(indexed) + map->shape.rank >
+            RANK_LIMIT)
         return false;
     if (indexed && !place->scattered) return false;
     SymTable *syms = lifter->outline->kernel->syms;
     *ordered = (IndexMap){.source_rank = map->source_rank};
     Shape *shape = &ordered->shape;
     Lifted indices[MAX_RANK];
-    LOOPS_EACH (loop, routes.loops) {
+    LOOPS_EACH(loop, routes.loops) {
         bool opens = place->scattered && loop == __builtin_ctz(place->scattered);
         if (opens) place->axis = shape->rank;
         for (int d = 0; d < map->source_rank; d++) {
@@ -253,7 +259,7 @@ Lifted lift_reindex(Lifter *lifter, Lifted source, const IndexMap *map) {
     IndexMap inner = *map, whole = {0}, ordered;
     index_map_rewrite(&inner, &lifter->rename);
     whole.shape = inner.shape;
-    LOOPS_EACH (loop, source.loops) {
+    LOOPS_EACH(loop, source.loops) {
         Sym counter = lifter->outline->loops[loop]->sym;
         whole.source[whole.source_rank++] = (AxisMap){counter, sym_constant(counter->table, 0), -1};
     }
@@ -294,7 +300,7 @@ static const View *untangle(const Lifter *lifter, const View *view, unsigned com
         return NULL;
     Shape shape = {0};
     IndexMap map = {.shape = view->map.shape};
-    LOOPS_EACH (loop, linear.loops) {
+    LOOPS_EACH(loop, linear.loops) {
         map.source[shape.rank] = (AxisMap){lifter->outline->loops[loop]->sym, zero, -1};
         strides[shape.rank] = linear.steps[loop];
         shape.extents[shape.rank++] = lifter->extents[loop];
@@ -386,8 +392,8 @@ static Lifted as_contents(Lifter *lifter, const Place *place, Lifted value, cons
         map.shape.extents[first + d] = view->shape.extents[view->source[d].axis];
     }
     int d = 0, outer = 0, inner = 0;
-    LOOPS_EACH (loop, all)
-        map.source[d++].axis = around & LOOP_BIT(loop) ? outer++ : storage_axis[inner++];
+    LOOPS_EACH(loop, all)
+    map.source[d++].axis = around & LOOP_BIT(loop) ? outer++ : storage_axis[inner++];
     while (d < map.source_rank) map.source[d++].axis = storage_axis[inner++];
     return (Lifted){build_reindex(&lifter->builder, spread, &map), around};
 }

@@ -86,7 +86,8 @@ static bool is_contents(const Lifter *lifter, const Inst *value, const View *vie
         if (at == value) return at->op == OP_LOAD && view_equal(at->view, view);
         if (!writes(at, view->frame->storage)) continue;
         const Accumulator *earlier = map_get(&lifter->accumulators, at);
-        return earlier && earlier->combine && at->operands[0] == value && view_equal(at->view, view);
+        return earlier && earlier->combine && at->operands[0] == value &&
+               view_equal(at->view, view);
     }
 }
 
@@ -152,27 +153,28 @@ static bool find_sum(const Lifter *lifter, const Inst *store, Sum *sum) {
 
 static bool lift_sum(Lifter *lifter, const Goal *goal, const Sum *sum) {
     const Inst *store = goal->store;
-    const Accumulator *accumulator = MAKE(lifter->builder.arena, Accumulator, sum->combine,
-                                          goal->still | goal->place.scattered);
+    const Accumulator *accumulator =
+        MAKE(lifter->builder.arena, Accumulator, sum->combine, goal->still | goal->place.scattered);
     enlist(lifter, store, accumulator);
     if (sum->steps[0]->op == OP_LOAD) enlist(lifter, sum->steps[0], accumulator);
     for (int i = 0; i < sum->step_count; i++) claim(lifter, sum->steps[i]);
 
     Lifted terms = lift_operand(lifter, sum->terms[0]);
     for (int i = 1; i < sum->count; i++)
-        terms = LIFT(lifter, sum->subtracted[i] == sum->subtracted[0] ? sum->combine : OP_SUB, terms,
-                     lift_operand(lifter, sum->terms[i]));
+        terms = LIFT(lifter, sum->subtracted[i] == sum->subtracted[0] ? sum->combine : OP_SUB,
+                     terms, lift_operand(lifter, sum->terms[i]));
     DType dtype = sum->terms[0]->dtype, kept = store->view->frame->dtype;
     Constant nothing = op_identity(sum->combine, dtype);
     if (sum->combine == OP_ADD && dtype_kind(dtype) == KIND_FLOAT && !sum->subtracted[0])
         nothing = constant_float(-0.0);
-    terms = select_if(lifter, mask_for(lifter, store), terms, lift_constant(lifter, dtype, nothing));
+    terms =
+        select_if(lifter, mask_for(lifter, store), terms, lift_constant(lifter, dtype, nothing));
     Lifted total = lift_reduce(lifter, sum->combine, terms, goal->still);
     Op op = sum->subtracted[0] ? OP_SUB : sum->combine;
     if (goal->place.count) return lift_write(lifter, &goal->place, total, op);
     Lifted old = lift_convert(lifter, lift_load(lifter, store->view), dtype);
-    return lift_write(lifter, &goal->place, lift_convert(lifter, LIFT(lifter, op, old, total), kept),
-                      OP_NONE);
+    return lift_write(lifter, &goal->place,
+                      lift_convert(lifter, LIFT(lifter, op, old, total), kept), OP_NONE);
 }
 
 // ---- Contests
@@ -256,8 +258,7 @@ static bool record_winner(Lifter *lifter, Inst *store, const Goal *best, const O
     return !(value.loops & goal.still) && write_if(lifter, &goal, outcome->wins, value);
 }
 
-static bool find_branch_contest(Lifter *lifter, const Inst *branch, Goal *goal,
-                                Contest *contest) {
+static bool find_branch_contest(Lifter *lifter, const Inst *branch, Goal *goal, Contest *contest) {
     if (branch->otherwise->first) return false;
     BLOCK_EACH (inst, branch->body)
         if (inst->op == OP_STORE &&
@@ -324,11 +325,10 @@ bool lift_store(Lifter *lifter, Inst *store) {
     Private *private = map_get(&lifter->privates, storage_of(store));
     Goal goal;
     if (!lifter->testing)
-        return !lifter->mask_unknown && find_goal(lifter, store, &goal) &&
-               lift_goal(lifter, &goal);
+        return !lifter->mask_unknown && find_goal(lifter, store, &goal) && lift_goal(lifter, &goal);
     // A test may depend on a private value, but not on one that is being accumulated.
     if (private && (lifter->mask_unknown || !find_goal(lifter, store, &goal) || goal.still ||
                     !lift_goal(lifter, &goal)))
-        private->contents = (Lifted){0};
+    private->contents = (Lifted){0};
     return true;
 }

@@ -34,6 +34,7 @@ class Nest:
         self.rng = random.Random(seed)
         self.dtype = self.rng.choice(list(DTYPES))
         self.counters, self.private, self.serial = {}, {}, 0
+        self.declarations = []  # Of variables that every iteration shares.
         self.entangled = self.rng.random() < 0.3  # Whether it also reads what it writes.
 
     def chance(self, probability):
@@ -141,7 +142,11 @@ class Nest:
         if depth < 3 and self.chance(0.4):
             name, extent = self.fresh("t"), self.rng.choice(["", "", "", "M", "3"])
             start = f"zeros({extent}, dtype={self.dtype})" if extent else f"{self.dtype}(0)"
-            lines.append(f"var {name} = {start}")
+            if self.chance(0.25):
+                self.declarations.append(f"var {name} = {start}")
+                lines += [f"{name} = 0"] * self.chance(0.9)
+            else:
+                lines.append(f"var {name} = {start}")
             self.private[name] = extent
         for _ in range(self.rng.choice([1, 1, 2])):
             if depth < 3 and self.chance(0.8 - 0.2 * depth):
@@ -161,9 +166,11 @@ class Nest:
         parameters = [f"{p}: {self.dtype}[{shape}]" for p, shape in INPUTS.items()]
         parameters += [f"inout {p}: {self.dtype}[{shape}]" for p, shape in OUTPUTS.items()]
         requires = "requires L >= 4" + self.rng.choice(["", ", L > 3 * (N + M)"])
+        nest = self.loop(0)
+        body = "\n".join([*self.declarations, nest])
         return (
             f"kernel {name}[L, N, M]({', '.join(parameters)}, inout at: i64[], ids: i32[L], p: i64)"
-            f" {requires} {{\n{self.loop(0)}\n}}\n"
+            f" {requires} {{\n{body}\n}}\n"
         )
 
 
