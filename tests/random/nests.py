@@ -24,6 +24,8 @@ SIZES = [0, 1, 2, 3, 3, 5, 8, 9, 17]
 DTYPES = {"i16": "int16", "i32": "int32", "i64": "int64", "f32": "float32", "f64": "float64"}
 INPUTS = {"a": "L, L", "x": "L", "w": "N, M"}
 OUTPUTS = {"c": "L, L", "y": "L", "z": "L", "v": "N, M", "s": "", "r": ""}
+LINEAR = ["0", "p", "{i} + 1", "{i} + p", "2 * {i}", "p * {i}", "L - 1 - {i}", "{i} + {j}"]
+COMPUTED = ["3 * {i} + {j}", "ids[{i}]", "ids[p]", "minimum({i} + 1, N)", "({i} + 1) % 3"]
 COMPARISONS = ["<", ">", "<=", ">="]
 
 
@@ -55,10 +57,7 @@ class Nest:
         i, j = self.counter(), self.counter()
         if self.chance(0.7):
             return i
-        return self.rng.choice(
-            [f"{i} + 1", f"{i} + {j}", f"2 * {i}", f"L - 1 - {i}", "p", "0", f"{i} + p", f"p * {i}"]
-            + [f"ids[{i}]", f"minimum({i} + 1, N)", f"({i} + 1) % 3", "ids[p]", f"3 * {i} + {j}"]
-        )
+        return self.rng.choice(LINEAR + COMPUTED).format(i=i, j=j)
 
     def element(self, matrix, vector, exact):
         row, column = self.along("N"), self.along("M")
@@ -94,10 +93,8 @@ class Nest:
 
     def condition(self):
         simple = f"{self.value()} {self.rng.choice(COMPARISONS)} {self.rng.choice('01')}"
-        return self.rng.choice(
-            [simple, simple, f"{simple} and {self.leaf()} > 0", "p > 0"]
-            + [f"{self.counter()} != {self.counter()}", f"{self.counter()} > 0"]
-        )
+        i, j, both = self.counter(), self.counter(), f"{simple} and {self.leaf()} > 0"
+        return self.rng.choice([simple, simple, both, "p > 0", f"{i} != {j}", f"{i} > 0"])
 
     def place(self):
         if self.private and self.chance(0.5):
