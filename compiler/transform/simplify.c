@@ -22,6 +22,8 @@ static void simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool 
     simplify_prune(arena, kernel);
     if (simplify_lift(kernel, tuning, strict_fp)) {
         simplify_prune(arena, kernel);
+        simplify_merge(arena, kernel);
+        simplify_guards(kernel);
         settle(arena, kernel);
     }
     simplify_merge(arena, kernel);

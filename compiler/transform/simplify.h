@@ -21,6 +21,12 @@ void simplify_prune(Arena *arena, Function *kernel);
 
 // Moves checks out of loops.
 void simplify_hoist(Function *kernel);
+// Whether `check` passes throughout the nest `root`, none of whose loops is empty; NULL unless that
+// follows from its corners.
+Inst *simplify_corners(Builder *builder, Inst *root, const Inst *check);
+// Joins neighbouring `if`s on one condition, and takes them out of loops that hold nothing else. So
+// the statements of lifted nests come together as they would have been written.
+void simplify_guards(Function *kernel);
 // Whether it is the `if` that holds the checks which were moved, and runs only on the way to an
 // error or where a loop is empty.
 bool simplify_is_replay(const Inst *inst);

@@ -258,9 +258,65 @@ static void hoist_from(Inst *loop, void *kernel) {
     build_replay(&hoister);
 }
 
+Inst *simplify_corners(Builder *builder, Inst *root, const Inst *check) {
+    Hoister hoister = {*builder, root};
+    int depth = 0;
+    for (const Inst *loop = check; loop != root;) {
+        loop = loop->block->owner;
+        if (loop->op != OP_FOR || ++depth > MAX_LOOPS) return NULL;
+        if (loop != root) sym_visit(loop->count, inspect_atom, &hoister);
+    }
+    locate(&hoister, check);
+    if (hoister.pinned || !is_monotone(&hoister, check->operands[0])) return NULL;
+    return test_corners(&hoister, build_constant(builder, DTYPE_BOOL, constant_bool(true)), check);
+}
+
 bool simplify_is_replay(const Inst *inst) {
     const Inst *first = inst->op == OP_IF ? inst->body->first : NULL;
     return first && inst->interior && first->interior && first->op == OP_FOR;
 }
 
 void simplify_hoist(Function *kernel) { block_walk(kernel->body, hoist_from, kernel); }
+
+// ---- Guards
+
+static void move_to(Inst *inst, Block *block, Inst *before) {
+    inst_remove(inst);
+    inst_insert(inst, block, before);
+}
+
+// An `if` with no `else`, which does not end in a jump.
+static bool is_guard(const Inst *inst) {
+    return inst && inst->op == OP_IF && !inst->otherwise->first && inst->body->last &&
+           inst->body->last->op != OP_BREAK && inst->body->last->op != OP_CONTINUE;
+}
+
+// Takes a guard out of a loop that holds nothing else.
+static void lift_guard(Function *kernel, Inst *loop) {
+    Inst *guard = loop->body->last;
+    Hoister hoister = {builder_before(kernel, loop), loop};
+    if (loop->parallel || !is_guard(guard) || !can_move(&hoister, guard->operands[0])) return;
+    for (const Inst *inst = loop->body->first; inst != guard; inst = inst->next)
+        if (inst->shape.rank || !can_move(&hoister, inst)) return;
+    while (loop->body->first) move_to(loop->body->first, loop->block, loop);
+    guard->facts = loop->facts;
+    while (guard->body->first) move_to(guard->body->first, loop->body, NULL);
+    move_to(loop, guard->body, NULL);
+}
+
+static void gather_guards(Function *kernel, Block *block) {
+    for (Inst *inst = block->first, *next; inst; inst = next) {
+        next = inst->next;
+        if (!inst_owns_blocks(inst)) continue;
+        while (is_guard(inst) && is_guard(next) && inst->operands[0] == next->operands[0]) {
+            while (next->body->first) move_to(next->body->first, inst->body, NULL);
+            inst_remove(next);
+            next = inst->next;
+        }
+        gather_guards(kernel, inst->body);
+        if (inst->op == OP_IF) gather_guards(kernel, inst->otherwise);
+        if (inst->op == OP_FOR) lift_guard(kernel, inst);
+    }
+}
+
+void simplify_guards(Function *kernel) { gather_guards(kernel, kernel->body); }

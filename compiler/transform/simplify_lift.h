@@ -77,6 +77,7 @@ typedef struct Lifter {
     // builder where that is known, and the second makes the stores there.
     bool testing;
     Inst *untested; // The conditions that no `if` has yet been made for.
+    bool untested_corners;
     Inst *first_test;
     bool needs_original; // A test may fail where the nest has something to do.
 

@@ -177,7 +177,7 @@ static void make_tests(Lifter *lifter) {
     Inst *test = build_if(&lifter->builder, lifter->untested);
     if (!lifter->first_test) lifter->first_test = test;
     lifter->builder.block = test->body;
-    lifter->untested = NULL;
+    lifter->untested = NULL, lifter->untested_corners = false;
 }
 
 static void require(Lifter *lifter, Inst *condition) {
@@ -206,9 +206,22 @@ static bool require_throughout(Lifter *lifter, Lifted condition) {
     if (lifter->mask.inst)
         condition = LIFT(lifter, OP_OR, LIFT(lifter, OP_NOT, lifter->mask), condition);
     if (!condition.inst) return false;
+    // The tests so far may show at once that a very long loop fails.
+    if (condition.loops && lifter->untested && lifter->untested_corners) make_tests(lifter);
     Inst *all = condition.loops ? compare_extreme(lifter, condition.inst) : NULL;
     require(lifter, all ? all : lift_reduce(lifter, OP_AND, condition, condition.loops).inst);
     return lifter->needs_original = true;
+}
+
+static bool require_check(Lifter *lifter, const Inst *check) {
+    Inst *corners = lifter->speculation
+                        ? NULL
+                        : simplify_corners(&lifter->builder, lifter->outline->root, check);
+    if (!corners)
+        return !lifter->mask_unknown &&
+               require_throughout(lifter, lift_operand(lifter, check->operands[0]));
+    require(lifter, corners);
+    return lifter->untested_corners = lifter->needs_original = true;
 }
 
 // Whether the tests depend on any of the nest's values.
@@ -304,10 +317,7 @@ static bool lift_statement(Lifter *lifter, Inst *inst) {
     switch (inst->op) {
     case OP_ALLOCATE: open_private(lifter, inst->storage); return true;
     case OP_BIND: lift_bind(lifter, inst); return true;
-    case OP_CHECK:
-        return !lifter->testing ||
-               (!lifter->mask_unknown &&
-                require_throughout(lifter, lift_operand(lifter, inst->operands[0])));
+    case OP_CHECK: return !lifter->testing || require_check(lifter, inst);
     case OP_FOR: return lift_loop(lifter, inst, lift_invariant(lifter, inst->count));
     case OP_IF: return lift_branch(lifter, inst);
     case OP_STORE: return lift_store(lifter, inst);
