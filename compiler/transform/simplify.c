@@ -23,6 +23,7 @@ static void simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool 
     if (simplify_lift(kernel, tuning, strict_fp)) {
         simplify_prune(arena, kernel);
         simplify_merge(arena, kernel);
+        simplify_prune(arena, kernel);
         simplify_guards(kernel);
         settle(arena, kernel);
     }
