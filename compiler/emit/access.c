@@ -15,9 +15,12 @@ static Walk walk_of(const Tile *tile, const Node *access) {
     return tile->lanes == 1 ? WALK_FIXED : read_walk(tile->emitter->graph, access, tile->vector);
 }
 
-// Bools are masks in registers and bytes in memory.
-static DType stored_dtype(const Node *access) {
-    return access->dtype == DTYPE_BOOL ? DTYPE_U8 : access->dtype;
+// Bools are masks in registers and bytes in memory, except that a gang's variables are registers.
+static DType stored_dtype(const Tile *tile, const Node *access) {
+    const Storage *storage = access->frame->storage;
+    bool variable =
+        tile->emitter->gang && storage->kind == STORAGE_LOCAL && !storage->frame->shape.rank;
+    return access->dtype == DTYPE_BOOL && !variable ? DTYPE_U8 : access->dtype;
 }
 
 // For a strided walk, in elements.
@@ -118,7 +121,8 @@ static Spread spread_of(Tile *tile, const Node *access, const TilePosition *posi
 static LoopInst *load(Tile *tile, const Node *read, int lanes, LoopInst *pointer, LoopInst *mask) {
     // A gathered index is known to be in range only where the loops get to it.
     bool stable = !read->operand_count && !stage_writes(tile->stage, read->frame->storage);
-    return loop_load(builder_of(tile), loop_type(stored_dtype(read), lanes), pointer, mask, stable);
+    return loop_load(builder_of(tile), loop_type(stored_dtype(tile, read), lanes), pointer, mask,
+                     stable);
 }
 
 // The mask for memory vector `number` of a strided walk: the first `members` elements of each step
@@ -267,7 +271,7 @@ static LoopInst *load_by_lanes(Tile *tile, const Node *read, const TilePosition 
 
 static LoopInst *load_stored(Tile *tile, const Node *read, const TilePosition *position,
                              Walk walk) {
-    LoopInst *invariant = invariant_load(tile, read, position, stored_dtype(read));
+    LoopInst *invariant = invariant_load(tile, read, position, stored_dtype(tile, read));
     if (invariant) return invariant;
     if (walk == WALK_FIXED) return load(tile, read, 1, tile_address(tile, read, position), NULL);
     if (walk == WALK_DENSE)
@@ -280,7 +284,7 @@ static LoopInst *load_stored(Tile *tile, const Node *read, const TilePosition *p
     if (walk == WALK_STRIDED) return load_strided(tile, read, position);
     if (goes_by_lanes(tile, read)) return load_by_lanes(tile, read, position);
     Spread spread = spread_of(tile, read, position);
-    return loop_gather(builder_of(tile), stored_dtype(read), spread.base, spread.indices,
+    return loop_gather(builder_of(tile), stored_dtype(tile, read), spread.base, spread.indices,
                        tile->mask);
 }
 
@@ -339,7 +343,7 @@ static void store_interleaved(Tile *tile, Ready *writes, int count, Ready *first
 
 static Ready prepare(Tile *tile, const Write *write) {
     Ready ready = {write->place, .walk = walk_of(tile, write->place), .padded = write->padded};
-    ready.value = loop_convert(builder_of(tile), write->value, stored_dtype(write->place));
+    ready.value = loop_convert(builder_of(tile), write->value, stored_dtype(tile, write->place));
     ready.value = loop_splat(builder_of(tile), ready.value, tile->lanes);
     if (ready.walk >= WALK_STRIDED)
         ready.spread = spread_of(tile, write->place, &write->position);

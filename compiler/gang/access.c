@@ -9,9 +9,10 @@ enum { MAX_SHUFFLED_STEP = 4 };
 
 typedef struct Access {
     Wide pointer;
-    DType dtype; // In memory, where a bool is a byte.
+    DType dtype; // In memory, where a bool is a byte, or in a variable a mask.
     int size;
     bool owned;   // Each lane's element is its own even while it is idle.
+    bool safe;    // The elements of idle lanes may be read.
     int64_t step; // From lane to lane, in elements; 0 unless that is a constant.
 } Access;
 
@@ -20,6 +21,8 @@ static Access access_of(Widener *w, const LoopInst *pointer, DType dtype) {
                      .size = dtype_bytes(dtype)};
     const LoopInst *root = private_root(&w->traits, pointer);
     if (root && trait_of(&w->traits, root)->varies) {
+        if (dtype == DTYPE_BOOL)
+            access.dtype = lane_dtype(w), access.size = dtype_bytes(access.dtype);
         access.owned = !access.pointer.stride && !access.pointer.vectors.of[0];
         access.pointer.stride = wide_arithmetic(w, OP_ADD, access.pointer.stride,
                                                 loop_integer(w->builder, access.size));
@@ -61,7 +64,7 @@ static LoopInst *lowest_address(Widener *w, const Access *access, int copy) {
 }
 
 static LoopInst *load_copy(Widener *w, const Access *access, int copy) {
-    LoopInst *active = access->owned ? NULL : region_condition(w, copy);
+    LoopInst *active = access->owned || access->safe ? NULL : region_condition(w, copy);
     int64_t span = access->step == -1 ? 1 : access->step;
     if (span < 1 || span > (active ? 1 : MAX_SHUFFLED_STEP))
         return loop_gather(w->builder, access->dtype, lane_address(w, access, copy * w->lanes),
@@ -73,13 +76,24 @@ static LoopInst *load_copy(Widener *w, const Access *access, int copy) {
                 access->step);
 }
 
+static LoopInst *from_stored(Widener *w, LoopInst *vector, DType dtype) {
+    bool mask = dtype == DTYPE_BOOL && vector->type.dtype != DTYPE_U8;
+    return mask ? lane_condition(w, vector) : loop_convert(w->builder, vector, dtype);
+}
+
+static LoopInst *to_stored(Widener *w, LoopInst *vector, DType dtype) {
+    bool mask = vector->type.dtype == DTYPE_BOOL && dtype != DTYPE_U8;
+    return mask ? lane_bits(w, vector) : loop_convert(w->builder, vector, dtype);
+}
+
 Wide widen_load(Widener *w, const LoopInst *load) {
     Access access = access_of(w, load->operands[0], load->type.dtype);
     if (!access.pointer.stride && !access.pointer.vectors.of[0])
         return (Wide){loop_load(w->builder, load->type, access.pointer.scalar, NULL, false)};
+    access.safe = load->safe && w->whole && !access.pointer.vectors.of[0];
     Wide result = {0};
     EACH_COPY (c, w)
-        result.vectors.of[c] = loop_convert(w->builder, load_copy(w, &access, c), load->type.dtype);
+        result.vectors.of[c] = from_stored(w, load_copy(w, &access, c), load->type.dtype);
     return result;
 }
 
@@ -102,7 +116,7 @@ static void store_copy(Widener *w, const Access *access, int copy, LoopInst *val
 
 static void store_copies(Widener *w, const Access *access, Vectors values, bool masked) {
     EACH_COPY (c, w)
-        store_copy(w, access, c, loop_convert(w->builder, values.of[c], access->dtype),
+        store_copy(w, access, c, to_stored(w, values.of[c], access->dtype),
                    masked ? region_condition(w, c) : NULL);
 }
 

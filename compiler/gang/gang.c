@@ -102,7 +102,35 @@ static bool open_for(Widener *w, const LoopInst *loop) {
     return true;
 }
 
+// A few rounds are written out, so that the small tensors that they index can be in registers.
+static bool unroll(Widener *w, const LoopInst *loop) {
+    const Trait *t = trait(w, loop);
+    if (loop->kind != LOOP_FOR || !w->whole || t->parts || t->leaves || retires(w, loop))
+        return false;
+    Int128 bounds[3];
+    for (int i = 0; i < 3; i++) {
+        const LoopInst *bound = wide_of(w, loop->operands[i]).scalar;
+        if (bound->kind != LOOP_CONSTANT) return false;
+        bounds[i] = bound->constant.integer;
+    }
+    Int128 rounds = (bounds[1] - bounds[0] + bounds[2] - 1) / bounds[2];
+    if (rounds > w->target->tuning.gang_unroll ||
+        rounds * w->repeats * (t->ends[0] - t->position) > w->target->tuning.unrolled_cost)
+        return false;
+    int repeats = w->repeats;
+    for (Int128 i = bounds[0]; i < bounds[1]; i += bounds[2]) {
+        w->repeats = repeats * (int)rounds;
+        wide_define(w, loop, (Wide){loop_integer(w->builder, (int64_t)i)});
+        loop_open_scope(w->builder);
+        widen_block(w, loop->body);
+        loop_close(w->builder);
+    }
+    w->repeats = repeats;
+    return true;
+}
+
 static void widen_loop(Widener *w, const LoopInst *loop) {
+    if (unroll(w, loop)) return;
     const Trait *t = trait(w, loop);
     Region live, busy, *outer = w->region;
     outer->full &= !retires(w, loop);
@@ -221,7 +249,7 @@ static void add_gangs(Widener w, LoopInst *from, LoopInst *to, bool full) {
     Region region;
     region_enter(&w, &region,
                  mask_below(&w, full ? width : loop_binary(builder, OP_SUB, to, first)));
-    region.full = full;
+    region.full = w.whole = full;
     w.round = &(Round){NULL, &region, &region};
     LoopType status = loop_type(DTYPE_I32, 1);
     LoopInst *success = loop_constant(builder, status, constant_integer(0));
@@ -242,8 +270,13 @@ static void add_gangs(Widener w, LoopInst *from, LoopInst *to, bool full) {
 void gang_widen(LoopBuilder *builder, const Target *target, const LoopInst *loop, int lanes,
                 int copies) {
     Traits traits = traits_find(builder->arena, builder->function, loop);
-    Widener w = {builder, target, traits,
-                 lanes,   copies, .values = NEW_ARRAY(builder->arena, Wide, traits.count)};
+    Widener w = {builder,
+                 target,
+                 traits,
+                 lanes,
+                 copies,
+                 .repeats = 1,
+                 .values = NEW_ARRAY(builder->arena, Wide, traits.count)};
     LoopInst *zero = loop->operands[0];
     LoopInst *count = loop_binary(builder, OP_MAXIMUM, loop->operands[1], zero);
     LoopInst *rest =

@@ -5,7 +5,7 @@
 // bools into something narrower wherever they pass from one block to another.
 #include "gang/widener.h"
 
-static DType lane_dtype(const Widener *w) {
+DType lane_dtype(const Widener *w) {
     int bytes = w->target->vector_bits / 8 / w->lanes;
     return dtype_integer(bytes < 8 ? bytes : 8, true);
 }
@@ -15,20 +15,22 @@ static LoopType mask_type(const Widener *w) {
     return loop_type(registers ? DTYPE_BOOL : lane_dtype(w), w->lanes);
 }
 
-static LoopInst *mask_constant(Widener *w, int value) {
-    return loop_constant(w->builder, mask_type(w), constant_integer(value));
+static LoopInst *lane_constant(Widener *w, int value) {
+    return loop_constant(w->builder, loop_type(lane_dtype(w), w->lanes), constant_integer(value));
 }
 
-static LoopInst *as_condition(Widener *w, LoopInst *mask) {
-    if (mask->type.dtype == DTYPE_BOOL) return mask;
-    return loop_binary(w->builder, OP_LT, mask, mask_constant(w, 0));
+LoopInst *lane_condition(Widener *w, LoopInst *bits) {
+    if (bits->type.dtype == DTYPE_BOOL) return bits;
+    return loop_binary(w->builder, OP_LT, bits, lane_constant(w, 0));
+}
+
+LoopInst *lane_bits(Widener *w, LoopInst *condition) {
+    return loop_where(w->builder, condition, lane_constant(w, -1), lane_constant(w, 0));
 }
 
 Vectors mask_from(Widener *w, Vectors condition) {
     if (mask_type(w).dtype == DTYPE_BOOL) return condition;
-    EACH_COPY (c, w)
-        condition.of[c] =
-            loop_where(w->builder, condition.of[c], mask_constant(w, -1), mask_constant(w, 0));
+    EACH_COPY (c, w) condition.of[c] = lane_bits(w, condition.of[c]);
     return condition;
 }
 
@@ -51,15 +53,15 @@ Vectors mask_not(Widener *w, Vectors mask) {
 LoopInst *mask_any(Widener *w, Vectors mask) {
     LoopInst *all = mask.of[0];
     for (int c = 1; c < w->copies; c++) all = loop_binary(w->builder, OP_OR, all, mask.of[c]);
-    return loop_any(w->builder, as_condition(w, all));
+    return loop_any(w->builder, lane_condition(w, all));
 }
 
 LoopInst *mask_first(Widener *w, Vectors mask) {
     LoopBuilder *builder = w->builder;
     LoopInst *first = loop_integer(builder, 0), *lanes = loop_integer(builder, w->lanes);
     for (int c = w->copies - 1; c >= 0; c--) {
-        LoopInst *own =
-            LOOP_APPEND(builder, LOOP_FIRST, loop_type(DTYPE_I64, 1), as_condition(w, mask.of[c]));
+        LoopInst *own = LOOP_APPEND(builder, LOOP_FIRST, loop_type(DTYPE_I64, 1),
+                                    lane_condition(w, mask.of[c]));
         first = loop_where(builder, loop_binary(builder, OP_LT, own, lanes), own,
                            loop_binary(builder, OP_ADD, first, lanes));
     }
@@ -109,6 +111,6 @@ void region_narrow(Widener *w, const Region *last, Vectors kept) {
 
 LoopInst *region_condition(Widener *w, int copy) {
     if (w->region->full) return NULL;
-    return as_condition(
+    return lane_condition(
         w, loop_load(w->builder, mask_type(w), w->region->slots.of[copy], NULL, false));
 }

@@ -68,6 +68,34 @@ static LoopInst *find_stride(Widener *w, const LoopInst *inst, Wide a, Wide b) {
     }
 }
 
+// The i32s that a vector of i64s was widened from, or NULL.
+static LoopInst *narrow_source(Widener *w, const LoopInst *vector) {
+    if (vector->type.dtype != DTYPE_I64 || vector->kind != LOOP_COMPUTE || vector->op != OP_CONVERT)
+        return NULL;
+    DType from = vector->operands[0]->type.dtype;
+    bool fits = dtype_kind(from) == KIND_INTEGER && (from == DTYPE_I32 || dtype_bytes(from) < 4);
+    return fits ? loop_convert(w->builder, vector->operands[0], DTYPE_I32) : NULL;
+}
+
+// Compares such a vector with a scalar in half the registers, as most checks of an index do. A
+// scalar that is no i32 compares with every lane as it does with 0.
+static LoopInst *compare_narrowly(Widener *w, const LoopInst *inst, LoopInst *const *operands) {
+    LoopBuilder *builder = w->builder;
+    if ((inst->op != OP_LT && inst->op != OP_LE) || 64 * w->lanes <= w->target->vector_bits)
+        return NULL;
+    int side = !trait_of(&w->traits, inst->operands[0])->varies;
+    LoopInst *narrow[2], *far[2];
+    if (trait_of(&w->traits, inst->operands[!side])->varies ||
+        !(narrow[side] = narrow_source(w, operands[side])))
+        return NULL;
+    far[side] = loop_integer(builder, 0), far[!side] = wide_of(w, inst->operands[!side]).scalar;
+    narrow[!side] = loop_convert(builder, far[!side], DTYPE_I32);
+    LoopInst *fits =
+        loop_binary(builder, OP_EQ, loop_convert(builder, narrow[!side], DTYPE_I64), far[!side]);
+    return loop_where(builder, fits, loop_binary(builder, inst->op, narrow[0], narrow[1]),
+                      loop_binary(builder, inst->op, far[0], far[1]));
+}
+
 static Wide compute_vectors(Widener *w, const LoopInst *inst) {
     Vectors all[MAX_OPERANDS];
     for (int i = 0; i < inst->operand_count; i++) all[i] = wide_vectors(w, inst->operands[i]);
@@ -78,8 +106,10 @@ static Wide compute_vectors(Widener *w, const LoopInst *inst) {
         LoopInst *operands[MAX_OPERANDS], *active = rare ? region_condition(w, c) : NULL;
         for (int i = 0; i < inst->operand_count; i++) operands[i] = all[i].of[c];
         if (active) operands[0] = loop_binary(w->builder, OP_AND, operands[0], active);
-        result.vectors.of[c] =
-            loop_compute(w->builder, inst->op, inst->type.dtype, inst->operand_count, operands);
+        LoopInst *narrow = compare_narrowly(w, inst, operands);
+        result.vectors.of[c] = narrow ? narrow
+                                      : loop_compute(w->builder, inst->op, inst->type.dtype,
+                                                     inst->operand_count, operands);
     }
     return result;
 }
@@ -93,6 +123,9 @@ static Wide compute(Widener *w, const LoopInst *inst) {
     if (even && !(stride = find_stride(w, inst, wide_of(w, inst->operands[0]),
                                        wide_of(w, inst->operands[inst->operand_count - 1]))))
         return compute_vectors(w, inst);
+    if (dtype_kind(inst->type.dtype) == KIND_INTEGER &&
+        (inst->op == OP_ADD || inst->op == OP_SUB || inst->op == OP_MUL))
+        return (Wide){wide_arithmetic(w, inst->op, scalars[0], scalars[1]), stride};
     return (Wide){
         loop_compute(w->builder, inst->op, inst->type.dtype, inst->operand_count, scalars), stride};
 }
@@ -143,6 +176,12 @@ static LoopInst *call(Widener *w, const LoopInst *inst) {
     return result;
 }
 
+// One of a single byte may be a bool, which then fills its lane.
+static LoopInst *slot(Widener *w, const LoopInst *inst) {
+    int64_t bytes = inst->number == 1 ? dtype_bytes(lane_dtype(w)) : inst->number;
+    return loop_slot(w->builder, growth(w, inst) > 1 ? bytes * growth(w, inst) : inst->number);
+}
+
 static LoopInst *workspace(Widener *w, const LoopInst *inst) {
     LoopInst *bytes = wide_arithmetic(w, OP_MUL, wide_of(w, inst->operands[0]).scalar,
                                       loop_integer(w->builder, growth(w, inst)));
@@ -161,7 +200,7 @@ Wide widen_value(Widener *w, const LoopInst *inst) {
     case LOOP_COMPUTE: return compute(w, inst);
     case LOOP_OPAQUE: return wide_of(w, inst->operands[0]);
     case LOOP_OFFSET: return offset(w, inst);
-    case LOOP_SLOT: return (Wide){loop_slot(builder, inst->number * growth(w, inst))};
+    case LOOP_SLOT: return (Wide){slot(w, inst)};
     case LOOP_WORKSPACE: return (Wide){workspace(w, inst)};
     case LOOP_CALL: return (Wide){call(w, inst)};
     default: arena_abandon(builder->arena, "a gang has an instruction that cannot be widened");

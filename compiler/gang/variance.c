@@ -82,6 +82,7 @@ static void survey_jump(Survey *survey, const Around *around, const LoopInst *ju
     masked |= jump->kind == LOOP_BREAK ? loop->skips : !around->outer;
     note(survey, jump->kind == LOOP_BREAK ? &loop->parts : &loop->skips, masked);
     t->jumps = t->masked = masked;
+    loop->leaves = true;
 }
 
 // If the first lane is sure to be among those that fail, the others do not matter.

@@ -15,6 +15,7 @@ typedef struct Trait {
     bool masked;   // A jump that only some lanes may take, or a store that idle lanes must not see.
     bool parts;    // A loop that the lanes may leave in different rounds.
     bool skips;    // A loop in which some lanes may end a round early.
+    bool leaves;   // A loop that has a jump of any kind.
     bool jumps;    // Some lanes may leave it by a jump,
     bool fails;    // or by failing.
     int weight;    // The work of running it with no lane active; UNSAFE if that may not be done.
@@ -55,6 +56,8 @@ typedef struct Widener {
     const Target *target;
     Traits traits;
     int lanes, copies;
+    bool whole;   // Every lane has an iteration.
+    int repeats;  // How many times the code in hand is written out.
     Wide *values; // As the traits are.
     Region *region;
     struct Round *round; // Of the innermost loop.
@@ -75,6 +78,12 @@ Trait *trait_of(const Traits *traits, const LoopInst *inst);
 const LoopInst *private_root(const Traits *traits, const LoopInst *pointer);
 
 // masks.c. A mask is in the form that the target keeps best, and a condition is a vector of bools.
+
+// The integer that fills a lane; a condition as -1s and 0s of it; and those, or a mask, as a
+// condition.
+DType lane_dtype(const Widener *w);
+LoopInst *lane_bits(Widener *w, LoopInst *condition);
+LoopInst *lane_condition(Widener *w, LoopInst *bits);
 
 Vectors mask_from(Widener *w, Vectors condition);
 Vectors mask_and(Widener *w, Vectors a, Vectors b);

@@ -182,7 +182,7 @@ LoopInst *loop_load(LoopBuilder *builder, LoopType type, LoopInst *pointer, Loop
 
 LoopInst *loop_load_within(LoopBuilder *builder, LoopType type, LoopInst *pointer,
                            const LoopInst *loop, bool safe) {
-    LoopInst model = {LOOP_LOAD, type, OPERANDS(pointer), .number = -loop->id};
+    LoopInst model = {LOOP_LOAD, type, OPERANDS(pointer), .number = -loop->id, .safe = safe};
     return share(builder, model, safe ? loop_depth(builder, loop) : top(builder));
 }
 

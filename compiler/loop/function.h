@@ -79,6 +79,7 @@ struct LoopInst {
     int64_t number;
     const char *text;
     const int *picks;
+    bool safe; // A load that every iteration of its gang may make, whatever path it takes.
     bool streaming, unlikely, one_pass, brief;
     LoopBlock *body, *otherwise;
 };

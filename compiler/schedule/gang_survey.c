@@ -25,10 +25,11 @@ typedef struct Walker {
     double bytes, values; // Of the values that differ, weighed by how often they are computed.
     double floats;        // The instructions on floats in the loop in hand.
     int nodes;
-    int scale;    // Which of `gang_scales` the run-time extents are taken to be.
-    bool divided; // Under a branch that differs between lanes.
-    bool ragged;  // In a loop whose count may.
-    int depth;    // Of loops within the iteration.
+    double unrolled; // The copies that there will be of the stage in hand.
+    int scale;       // Which of `gang_scales` the run-time extents are taken to be.
+    bool divided;    // Under a branch that differs between lanes.
+    bool ragged;     // In a loop whose count may.
+    int depth;       // Of loops within the iteration.
 } Walker;
 
 static void obstruct(Walker *w, const char *obstacle, const char *help) {
@@ -113,11 +114,11 @@ static double access_cost(Walker *w, const Node *access, bool indexed, bool writ
 static void check_elements(Walker *w, const Node *access) {
     const Storage *storage = access->frame->storage;
     int size = dtype_bytes(access->dtype);
+    bool is_flag = access->dtype == DTYPE_BOOL, holds_flags = storage->frame->dtype == DTYPE_BOOL;
     if (map_get(&w->inner, storage) &&
-        (size != dtype_bytes(dtype_component(storage->frame->dtype)) ||
+        (is_flag != holds_flags || size != dtype_bytes(dtype_component(storage->frame->dtype)) ||
          !sym_exact_quotient(access->offset, graph_number(w->s->graph, size))))
-        obstruct(w, "it views its own storage in elements of another size",
-                 "allocate each dtype apart");
+        obstruct(w, "it views its own storage as another dtype", "allocate each dtype apart");
 }
 
 // Adds the cost of a node and of those under it, and returns whether it differs between lanes.
@@ -146,6 +147,7 @@ static bool walk_node(Walker *w, const Node *node, bool writes, GangCost *cost) 
         w->values += weight, w->bytes += weight * dtype_bytes(node->dtype);
     }
     if (node->kind == NODE_COMPUTE && dtype_kind(node->dtype) == KIND_FLOAT) w->floats += plain;
+    w->prospect->length += varies * vector * w->unrolled;
     // A gang has two vectors or more, which share what does not differ.
     add(cost, (GangCost){plain, vector}, 1, (varies ? 1.0 : 0.5) / w->prospect->lanes);
     mark(w, &w->varying, node, varies);
@@ -178,6 +180,7 @@ static GangCost walk_stage(Walker *w, const Stage *stage) {
         ragged |= gang_mentions(stage->ranges[a].extent, &w->varying, NULL);
     bool outer = w->ragged;
     w->priced = (Map){0}, w->ragged |= ragged;
+    w->unrolled = cost_points(w->s, stage) <= MAX_UNROLL ? cost_points(w->s, stage) : 1;
     LIST_EACH (output, stage->outputs) {
         const Storage *storage = output->place->frame->storage;
         bool varies = walk_node(w, output->value, false, &point) || ragged || w->divided;
@@ -219,7 +222,9 @@ static void walk_storage(Walker *w, const Storage *storage) {
                  "give its temporaries sizes that are known before the loop");
     else
         w->prospect->bytes = sym_add(w->prospect->bytes, bytes);
-    w->prospect->variables += !storage->frame->shape.rank;
+    if (!storage->frame->shape.rank)
+        w->prospect->variables += (int)ceil(8.0 * (double)bytes->constant * w->prospect->lanes /
+                                            w->s->target->vector_bits);
 }
 
 static GangCost walk_if(Walker *w, const Action *action, bool varies) {
@@ -267,7 +272,7 @@ static GangCost walk_loop(Walker *w, const Action *loop) {
 
 static GangCost walk_action(Walker *w, const Action *action) {
     GangCost cost = {0};
-    w->priced = (Map){0};
+    w->priced = (Map){0}, w->unrolled = 1;
     bool varies = action->value && walk_node(w, action->value, false, &cost);
     switch (action->kind) {
     case ACTION_SCALAR: mark(w, &w->varying, action->scalar, varies); break;

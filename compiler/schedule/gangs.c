@@ -61,11 +61,11 @@ static Sym propose_sizes(const Scheduler *s, const Action *loop, const Prospect 
 // Several vectors hide the latency of a long chain, as long as their variables stay in registers.
 static int propose_copies(const Scheduler *s, const Prospect *prospect) {
     const Tuning *tuning = s->tuning;
-    if (!prospect->loops)
-        return prospect->costs->ganged * prospect->lanes > tuning->step_cost ? 1 : 2;
+    if (!prospect->loops) return prospect->length > tuning->step_cost ? 1 : 2;
     int copies = s->target->vector_registers / (prospect->variables + tuning->spare_registers);
     int most = prospect->streams ? tuning->gang_streams / prospect->lanes : tuning->step_vectors;
-    return (int)fmax(fmin(fmax(copies, 2), fmin(most, tuning->step_vectors)), 1);
+    double room = fmin(fmin(most, tuning->step_vectors), tuning->unrolled_cost / prospect->length);
+    return (int)fmax(fmin(fmax(copies, 2), room), 1);
 }
 
 // Cuts the iterations into tasks of whole gangs, and returns where the loop over one task goes.

@@ -20,7 +20,8 @@ typedef struct Prospect {
     // A loop that the compiler made for itself has no `help`.
     const char *obstacle, *help;
     int lanes;
-    int variables;               // An iteration's own.
+    int variables;               // The registers that one vector of them takes.
+    double length;               // The instructions in the code for one vector.
     const Node *gathered;        // An access that would go a lane at a time, or NULL.
     bool streams;                // Each iteration goes along a row of its own.
     bool stores;                 // To storage from outside. Otherwise it only looks for an error.

@@ -35,7 +35,7 @@ class Body:
         self.strays = self.rng.random() < 0.4
         self.jumps = ["continue"] * (self.rng.random() < 0.5)
         self.head = "for" if self.jumps else self.rng.choice(["for", "parallel for"])
-        self.names = {"value": [], "variable": [], "integer": ["i"], "array": []}
+        self.names = {"value": [], "variable": [], "integer": ["i"], "array": [], "flag": []}
         self.count = 0
         # What the iterations accumulate into, and how.
         shared = self.rng.sample(["total", "bins"], self.rng.choice([0, 0, 0, 1, 1, 2]))
@@ -103,18 +103,20 @@ class Body:
             lambda: f"{self.value(depth)} {self.pick('<', '>=')} {self.value(0)}",
             lambda: f"{self.name('integer')} % 3 == 1",
             lambda: f"({self.test(0)} {self.pick('and', 'or')} {self.test(depth)})",
-            "K > 2",
+            lambda: f"{self.name('flag')}" if self.names["flag"] else "K > 2",
         )
 
     def declare(self):
-        name, sort = self.fresh(), self.pick("value", "variable", "variable", "array", "integer")
-        right = self.integer() if sort == "integer" else self.value()
+        name, sort = self.fresh(), self.pick(*self.names, "variable")
+        right = {"integer": self.integer, "flag": self.test}.get(sort, self.value)()
         if sort == "array":
             right = f"astype(table[{self.pick('1:5', '3:11:2')}] + {right}, {self.dtype})"
         self.names[sort] = [*self.names[sort], name]
-        return f"{'var' if sort in ('variable', 'array') else 'let'} {name} = {right}"
+        return f"{'let' if sort in ('value', 'integer') else 'var'} {name} = {right}"
 
     def store(self):
+        if self.names["flag"] and self.rng.random() < 0.2:
+            return f"{self.name('flag')} = {self.test()}"
         place = self.pick(*self.names["variable"] * 2, *self.names["array"], *[self.element] * 3)
         return f"{place} = {'u8' if 'flags' in place[:5] else self.dtype}({self.value()})"
 
