@@ -104,7 +104,7 @@ static void emit_gang(Emitter *emitter, const Action *loop) {
     emit_actions(emitter, loop->body);
     emitter->gang = NULL;
     gang_widen(&emitter->builder, emitter->target, loop_detach(&emitter->builder), loop->lanes,
-               loop->copies);
+               loop->copies, loop->masked);
 }
 
 static void emit_actions(Emitter *emitter, Actions actions) {

@@ -10,7 +10,8 @@
 //
 // A lane that fails retires with those above it. The lower ones go on, since one of them may fail
 // later, and the gang returns the last error once they are done. That makes masks of everything
-// after a check. So where a gang may run twice, the full ones just hand over to the masked version.
+// after a check. So where a gang may run twice, the full ones just hand over to the code for the
+// rest.
 #include "gang/widener.h"
 
 // A loop that is being widened.
@@ -267,8 +268,8 @@ static void add_gangs(Widener w, LoopInst *from, LoopInst *to, bool full) {
     loop_close(builder);
 }
 
-void gang_widen(LoopBuilder *builder, const Target *target, const LoopInst *loop, int lanes,
-                int copies) {
+void gang_widen(LoopBuilder *builder, const Target *target, LoopInst *loop, int lanes, int copies,
+                bool masked) {
     Traits traits = traits_find(builder->arena, builder->function, loop);
     Widener w = {builder,
                  target,
@@ -291,5 +292,9 @@ void gang_widen(LoopBuilder *builder, const Target *target, const LoopInst *loop
     if (!w.again && known % ((int64_t)lanes * copies) == 0) return;
     if (w.again) whole = loop_load(builder, whole->type, w.again, NULL, false);
     w.copies = 1, w.again = NULL;
-    add_gangs(w, whole, count, false);
+    loop->operands[0] = whole;
+    if (masked)
+        add_gangs(w, whole, count, false);
+    else
+        loop_attach(builder, loop);
 }

@@ -289,7 +289,8 @@ LoopInst *loop_detach(LoopBuilder *builder) {
     return builder->open.items[--builder->open.count].owner;
 }
 
-void loop_close(LoopBuilder *builder) {
-    LoopInst *owner = loop_detach(builder);
+void loop_attach(LoopBuilder *builder, LoopInst *owner) {
     LIST_PUSH(builder->arena, builder->open.items[top(builder)].block->insts, owner);
 }
+
+void loop_close(LoopBuilder *builder) { loop_attach(builder, loop_detach(builder)); }

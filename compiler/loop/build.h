@@ -87,3 +87,4 @@ void loop_open_scope(LoopBuilder *builder); // Just a block, to bound the life o
 void loop_close(LoopBuilder *builder);
 // Ends a block too, but returns its owner in place of appending it.
 LoopInst *loop_detach(LoopBuilder *builder);
+void loop_attach(LoopBuilder *builder, LoopInst *owner);

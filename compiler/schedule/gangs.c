@@ -68,6 +68,12 @@ static int propose_copies(const Scheduler *s, const Prospect *prospect) {
     return (int)fmax(fmin(fmax(copies, 2), room), 1);
 }
 
+// Gathers under a mask make long code, and gain little over scalars for a few iterations.
+static bool propose_mask(const Scheduler *s, const Prospect *prospect, int copies) {
+    return !prospect->gathered || prospect->length < s->tuning->gang_masked_cost ||
+           copies * prospect->lanes > s->tuning->gang_streams;
+}
+
 // Cuts the iterations into tasks of whole gangs, and returns where the loop over one task goes.
 static Actions *add_tasks(Scheduler *s, Action *gang, const Prospect *prospect, Setting setting,
                           Actions *out) {
@@ -120,6 +126,9 @@ static void add_gang(Scheduler *s, const Action *loop, const Prospect *prospect,
     while (copies > 1 && (Int128)copies * gang.lanes > most) copies--;
     gang.copies = (int)decide(
         s->schedule, (Decision){name, KNOB_UNROLL, -1, copies, .most = MAX_GANG_UNROLL}, 0);
+    gang.masked =
+        decide(s->schedule,
+               (Decision){name, KNOB_MASK, -1, propose_mask(s, prospect, copies), .words = 3}, 0);
     gang.parallel = false;
     if (loop->parallel || wants_threads(prospect, setting))
         out = add_tasks(s, &gang, prospect, setting, out);

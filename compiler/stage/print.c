@@ -141,7 +141,9 @@ static void print_for(const Action *loop, Text *out) {
             text_print(out, "tiles %s from %s in %s by %s", sym_format(d->extent),
                        sym_format(d->offset), sym_format(d->total), sym_format(d->size));
     }
-    if (loop->lanes) text_print(out, ", in gangs of %d x %d", loop->copies, loop->lanes);
+    if (loop->lanes)
+        text_print(out, ", in gangs of %d x %d, %s tail", loop->copies, loop->lanes,
+                   loop->masked ? "masked" : "scalar");
     if (loop->cycles) text_print(out, ", each about %s cycles", sym_format(loop->cycles));
 }
 

@@ -121,6 +121,7 @@ typedef struct Action {
     // Set by the scheduler. Unless 0, a loop's iterations run in gangs of `copies` vectors of
     // `lanes`. Otherwise `obstacle` may say why not, and `help` what would change that.
     int lanes, copies;
+    bool masked; // The iterations after the last full gang are in masked ones, and not scalar.
     const char *obstacle, *help;
     Stages stages;
     LIST(const Storage *) locals;
