@@ -3,8 +3,10 @@
 
 #include <limits.h>
 
-// Weights count instructions. Those in a loop count half, because a cut there costs more.
-enum { BLOCK_LIMIT = 3000, PIECE_LIMIT = 600, CALL_WEIGHT = 20 };
+// Weights count instructions. Those in a loop count half, because a cut there costs more. A
+// store counts for more, because LLVM's schedulers order it against every other access in its
+// block.
+enum { BLOCK_LIMIT = 3000, PIECE_LIMIT = 600, CALL_WEIGHT = 20, STORE_WEIGHT = 6 };
 
 typedef struct Measure {
     int weight;
@@ -37,7 +39,7 @@ static void measure_block(Pieces *pieces, const LoopBlock *block, Measure *owner
         Measure *measure = &pieces->measures[inst->id];
         pieces->position++;
         for (int i = 0; i < inst->operand_count; i++) note_use(pieces, inst, i);
-        measure->weight = inst->kind != LOOP_CONSTANT;
+        measure->weight = inst->kind == LOOP_STORE ? STORE_WEIGHT : inst->kind != LOOP_CONSTANT;
         measure->jumps =
             inst->kind == LOOP_BREAK ? (int)inst->number + 1 : inst->kind == LOOP_CONTINUE;
         if (inst->body) measure_block(pieces, inst->body, measure);

@@ -114,7 +114,8 @@ static void redirect_update(Function *kernel, const Copies *copies, const Update
 
 static void start_own(Builder *b, Cutter *cutter) {
     LIST_EACH (copies, cutter->copies) {
-        copies->own = allocate(b, copies, "own", copies->place->dtype, NULL);
+        const char *name = copies->place->target->frame->storage->name;
+        copies->own = allocate(b, copies, name, copies->place->dtype, NULL);
         clear(b, copies, copies->own);
     }
 }

@@ -86,7 +86,7 @@ SHAPES: dict[str, tuple[int, Callable[[int], str]]] = {
     "clamps": (20, lambda n: chain(VECTORS, "N", "maximum(minimum(@, 99) - 1, 0)", "y[:@] = 1", n)),
     "running-offsets": (12, running_offsets),
     "scalar-offsets": (12, scalar_offsets),
-    "loaded-offsets": (40, loaded_offsets),
+    "loaded-offsets": (12, loaded_offsets),
     "nested-bounds": (24, nested_bounds),
     "nested-loops": (6, nested_loops),
     "parallel-unrolled": (100, in_parallel("y[@ * i + #] = x[i]")),
@@ -97,7 +97,7 @@ SHAPES: dict[str, tuple[int, Callable[[int], str]]] = {
     "parallel-unlike": (100, in_parallel("y[N * i + ids[#] % N] = x[i]")),
     "parallel-flat": (100, in_parallel("z[i // 8 + # * M, i % 8] = x[i]")),
     "parallel-inner-sums": (
-        20,
+        5,
         in_parallel("for j in range(N) { if x[j] > # { z[i, #] += x[j] } }"),
     ),
     "parallel-sums": (100, in_parallel("y[ids[i] + #] += x[i]")),

@@ -131,7 +131,8 @@ static bool is_open(const Checker *c, const Block *block) {
 }
 
 Sym integer_shallow(Checker *c, Sym sym) {
-    if (sym_depth(sym) <= DEPTH_LIMIT || c->in_entry) return sym;
+    bool is_long_sum = sym_atom(sym) && sym_atom(sym)->kind == ATOM_SUM;
+    if ((sym_depth(sym) <= DEPTH_LIMIT && !is_long_sum) || c->in_entry) return sym;
     Remembered *earlier = remembered(c, &(Formula){.op = OP_BIND}, sym, NULL);
     if (!earlier->result || !is_open(c, earlier->block)) {
         const char *name = arena_format(c->arena, "(%.*s...)", NAME_LIMIT, sym_format(sym));

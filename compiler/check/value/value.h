@@ -287,7 +287,7 @@ bool integer_range(Checker *c, const Value *start, const Value *stop, const Valu
 Sym integer_step(Checker *c, const Value *step);
 // How many steps start within `length`. Both fit in i64, and so does `length - 1`.
 Sym integer_count_steps(Checker *c, Sym length, Sym step);
-// A variable equal to `sym`, which fits in i64, if its atoms nest deeply; else `sym`. Each step of
+// A variable equal to `sym`, which fits in i64, if it is deep or long; else `sym`. Each step of
 // a long chain of arithmetic would otherwise carry all the steps before it through every pass.
 Sym integer_shallow(Checker *c, Sym sym);
 
