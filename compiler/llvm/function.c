@@ -125,7 +125,10 @@ static Value fill_environment(Unit *unit, const Routine *routine) {
     versions_lifetime(unit, true, environment);
     LIST_EACH (captured, routine->captures) {
         Value place = field(unit, environment, captured->offset);
-        LLVMSetAlignment(LLVMBuildStore(unit->builder, captured->outside, place), 8);
+        Value store = LLVMBuildStore(unit->builder, captured->outside, place);
+        LLVMSetAlignment(store, 8);
+        // LLVM's schedulers compare each store with all those since the last volatile one.
+        LLVMSetVolatile(store, (captured - routine->captures.items) % 32 == 31);
     }
     return environment;
 }

@@ -65,7 +65,7 @@ def in_parallel(statement: str) -> Callable[[int], str]:
 
 
 def placements(n: int) -> str:
-    lines = (f"let t{k} = zeros((1, 1), buffer=sbuf, address=(0, {4 * k}))" for k in range(n))
+    lines = (f"let t{k} = ndarray((1, 1), f32, address=(0, {4 * k}))" for k in range(n))
     return kernel(VECTORS, lines)
 
 
