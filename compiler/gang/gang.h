@@ -16,7 +16,7 @@ enum { MAX_GANG_COPIES = 8 };
 //
 // `loop` is a `for` from 0 in steps of 1, which `loop_detach` has taken out. It has no `break` of
 // its own, and its body only scalars. Within it every `for` has the same start and step in each
-// iteration, every allocation has the same size and is accessed in elements of one size, and a call
+// iteration, every allocation is accessed in elements of one size, and a call
 // is only made on the way to a `fail`.
 void gang_widen(LoopBuilder *builder, const Target *target, LoopInst *loop, int lanes, int copies,
                 bool masked);

@@ -182,8 +182,30 @@ static LoopInst *slot(Widener *w, const LoopInst *inst) {
     return loop_slot(w->builder, growth(w, inst) > 1 ? bytes * growth(w, inst) : inst->number);
 }
 
+// The greatest value of a size in any active lane.
+static LoopInst *in_largest_lane(Widener *w, const LoopInst *inst) {
+    LoopBuilder *builder = w->builder;
+    if (!trait_of(&w->traits, inst)->varies) return wide_of(w, inst).scalar;
+    Vectors sizes = wide_vectors(w, inst);
+    LoopInst *zero = loop_integer(builder, 0), *largest = zero;
+    EACH_COPY (c, w) {
+        LoopInst *active = region_condition(w, c);
+        largest =
+            loop_binary(builder, OP_MAXIMUM, largest,
+                        active ? loop_where(builder, active, sizes.of[c], zero) : sizes.of[c]);
+    }
+    for (int half = w->lanes / 2; half > 0; half /= 2) {
+        int picks[MAX_LANES];
+        for (int i = 0; i < 2 * half; i++) picks[i] = i;
+        largest =
+            loop_binary(builder, OP_MAXIMUM, loop_shuffle(builder, largest, NULL, half, picks),
+                        loop_shuffle(builder, largest, NULL, half, picks + half));
+    }
+    return largest;
+}
+
 static LoopInst *workspace(Widener *w, const LoopInst *inst) {
-    LoopInst *bytes = wide_arithmetic(w, OP_MUL, wide_of(w, inst->operands[0]).scalar,
+    LoopInst *bytes = wide_arithmetic(w, OP_MUL, in_largest_lane(w, inst->operands[0]),
                                       loop_integer(w->builder, growth(w, inst)));
     LoopInst *wanted = inst->operand_count > 1 ? wide_of(w, inst->operands[1]).scalar : NULL;
     LoopInst *result = LOOP_APPEND(w->builder, LOOP_WORKSPACE, LOOP_POINTER, bytes, wanted);

@@ -214,12 +214,30 @@ static GangCost walk_stage(Walker *w, const Stage *stage) {
 
 static GangCost walk_actions(Walker *w, Actions actions);
 
-static void walk_storage(Walker *w, const Storage *storage) {
+static Sym at_start(const Atom *atom, void *context) {
+    const Walker *w = context;
+    Sym end = map_get(&w->inner, atom->self);
+    return end && end != atom->self ? w->s->graph->zero : NULL;
+}
+
+static Sym at_end(const Atom *atom, void *context) {
+    Sym end = map_get(&((Walker *)context)->inner, atom->self);
+    return end && end != atom->self ? sym_rewrite(end, at_end, context) : NULL;
+}
+
+// A size that changes within an iteration counts as its bound, or as it is at either end of the
+// loops that change it.
+static void walk_storage(Walker *w, const Storage *storage, const Facts *facts) {
     mark(w, &w->inner, storage, true);
     Sym bytes = storage_bytes(storage);
+    Int128 most = prove_bounds(facts, bytes).high;
+    if (most <= w->s->tuning->gang_bytes)
+        bytes = graph_number(w->s->graph, (int64_t)most);
+    else
+        bytes = sym_max(sym_rewrite(bytes, at_start, w), sym_rewrite(bytes, at_end, w));
     if (gang_mentions(bytes, &w->inner, NULL))
-        obstruct(w, "the size of a temporary changes within it",
-                 "give its temporaries sizes that are known before the loop");
+        obstruct(w, "the size of a temporary differs between its iterations",
+                 "bound that size with an `assert`, or use one that is known before the loop");
     else
         w->prospect->bytes = sym_add(w->prospect->bytes, bytes);
     if (!storage->frame->shape.rank)
@@ -280,7 +298,7 @@ static GangCost walk_action(Walker *w, const Action *action) {
         mark(w, &w->inner, action->variable, true);
         mark(w, &w->varying, action->variable, varies);
         break;
-    case ACTION_ALLOCATE: walk_storage(w, action->storage); break;
+    case ACTION_ALLOCATE: walk_storage(w, action->storage, action->facts); break;
     case ACTION_CHECK: return (GangCost){1, 3.0 / w->prospect->lanes};
     case ACTION_PRINT: obstruct(w, "it prints", "take the `print` out of it"); break;
     case ACTION_BREAK:
@@ -293,7 +311,7 @@ static GangCost walk_action(Walker *w, const Action *action) {
     case ACTION_LOOP: return walk_loop(w, action);
     case ACTION_SCOPE: return walk_actions(w, action->body);
     default:
-        LIST_EACH (local, action->locals) walk_storage(w, *local);
+        LIST_EACH (local, action->locals) walk_storage(w, *local, action->stages.items[0]->facts);
         LIST_EACH (stage, action->stages) add(&cost, walk_stage(w, *stage), 1, 1);
     }
     return cost;
