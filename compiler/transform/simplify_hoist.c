@@ -294,10 +294,10 @@ static bool is_guard(const Inst *inst) {
 // Takes a guard out of a loop that holds nothing else.
 static void lift_guard(Function *kernel, Inst *loop) {
     Inst *guard = loop->body->last;
-    Hoister hoister = {builder_before(kernel, loop), loop};
-    if (loop->parallel || !is_guard(guard) || !can_move(&hoister, guard->operands[0])) return;
+    Hoister hoister = {builder_before(kernel, loop), loop, {loop}, .depth = 1};
+    if (loop->parallel || !is_guard(guard)) return;
     for (const Inst *inst = loop->body->first; inst != guard; inst = inst->next)
-        if (inst->shape.rank || !can_move(&hoister, inst)) return;
+        if (inst->shape.rank || !can_move(&hoister, inst) || hoister.mentioned) return;
     while (loop->body->first) move_to(loop->body->first, loop->block, loop);
     guard->facts = loop->facts;
     while (guard->body->first) move_to(guard->body->first, loop->body, NULL);
