@@ -9,8 +9,9 @@
 #include <math.h>
 #include <string.h>
 
-// A longer body takes too long to compile several times over.
-enum { MAX_GANG_NODES = 3000 };
+// A longer body takes too long to compile several times over. An access to a tensor takes as long
+// as several other nodes.
+enum { MAX_GANG_NODES = 3000, ACCESS_NODES = 6 };
 
 const int64_t gang_scales[GANG_SCALES] = {SIZE_LIMIT, 64, 24, 8, 4};
 
@@ -127,7 +128,7 @@ static bool walk_node(Walker *w, const Node *node, bool writes, GangCost *cost) 
         (!writes && map_get(&w->priced, node)))
         return map_get(&w->varying, node);
     mark(w, &w->priced, node, true);
-    w->nodes++;
+    w->nodes += node->frame && node->frame->shape.rank ? ACCESS_NODES : 1;
     bool indexed = false;
     for (int i = 0; i < node->operand_count; i++)
         indexed |= walk_node(w, node->operands[i], false, cost);
