@@ -71,3 +71,8 @@ Inst *build_jump(Builder *builder, Op op); // break, continue
 // Copies the body of a `for`, with its variable replaced by `index`, and with variables and storage
 // of its own. `copies` is filled in, from each instruction to its copy.
 void build_iteration(Builder *builder, const Inst *loop, Sym index, Map *copies);
+
+// Makes a loop of `count` of the iterations of `loop`, from `start` on. `known`, unless NULL, takes
+// each Sym of the body to one that is equal to it in those iterations.
+Inst *build_part(Builder *builder, const Inst *loop, Sym start, Sym count, const Rewriter *known,
+                 Map *copies);

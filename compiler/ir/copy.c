@@ -4,17 +4,33 @@
 typedef struct Copier {
     const Facts *outside;
     Map *copies, variables;
-    Rewriter rewriter; // Applies `variables`.
+    Rewriter rewriter; // Applies `known`, if there is one, and then `variables`.
+    const Rewriter *known;
+    const Inst *part; // A loop whose counter the copies' facts must bound, or NULL.
+    Map bounded;      // Those facts, by the ones that they add to.
 } Copier;
 
-static Sym rewrite(Copier *copier, Sym a) {
-    return copier->rewriter.apply(a, copier->rewriter.context);
+static Sym apply(Sym a, void *context) {
+    Copier *copier = context;
+    if (copier->known) a = copier->known->apply(a, copier->known->context);
+    Rewriter rename = sym_replacer(&copier->variables);
+    return rename.apply(a, rename.context);
+}
+
+static const Facts *copy_facts(Copier *copier, Arena *arena, const Facts *original) {
+    const Facts *facts = facts_rewrite(original, copier->outside, &copier->rewriter);
+    if (!copier->part) return facts;
+    const Facts *bounded = facts ? map_get(&copier->bounded, facts) : NULL;
+    if (!bounded)
+        bounded = facts_add_le(facts, sym_add_int(copier->part->sym, 1), copier->part->count);
+    if (facts) map_put(arena, &copier->bounded, facts, bounded);
+    return bounded;
 }
 
 static void copy_attributes(Copier *copier, Arena *arena, Inst *inst) {
     Rewriter *rewriter = &copier->rewriter;
-    if (inst->op == OP_SYM) inst->sym = rewrite(copier, inst->sym);
-    if (inst->op == OP_FOR) inst->count = rewrite(copier, inst->count);
+    if (inst->op == OP_SYM) inst->sym = apply(inst->sym, copier);
+    if (inst->op == OP_FOR) inst->count = apply(inst->count, copier);
     if (inst->op == OP_ALLOCATE) inst->storage = storage_rewrite(inst->storage, rewriter);
     if (inst->op == OP_LOAD || inst_writes(inst)) inst->view = view_rewrite(inst->view, rewriter);
     if (inst->op == OP_BIND || inst->op == OP_FOR) {
@@ -39,7 +55,7 @@ static void copy_block(Copier *copier, Builder builder, const Block *block) {
     BLOCK_EACH (original, block) {
         builder.span = original->span;
         builder.interior = original->interior;
-        builder.facts = facts_rewrite(original->facts, copier->outside, &copier->rewriter);
+        builder.facts = copy_facts(copier, builder.arena, original->facts);
         Inst *inst = build_inst(&builder, original);
         map_put(builder.arena, copier->copies, original, inst);
         for (int i = 0; i < inst->operand_count; i++) {
@@ -57,9 +73,22 @@ static void copy_block(Copier *copier, Builder builder, const Block *block) {
     }
 }
 
-void build_iteration(Builder *builder, const Inst *loop, Sym index, Map *copies) {
-    Copier copier = {loop->facts, copies};
-    copier.rewriter = sym_replacer(&copier.variables);
+static void copy_body(Copier copier, const Builder *builder, const Inst *loop, Sym index) {
+    copier.outside = loop->facts;
+    copier.rewriter = (Rewriter){apply, &copier};
     map_put(builder->arena, &copier.variables, sym_atom(loop->sym), index);
     copy_block(&copier, *builder, loop->body);
+}
+
+void build_iteration(Builder *builder, const Inst *loop, Sym index, Map *copies) {
+    copy_body((Copier){.copies = copies}, builder, loop, index);
+}
+
+Inst *build_part(Builder *builder, const Inst *loop, Sym start, Sym count, const Rewriter *known,
+                 Map *copies) {
+    Inst *part = build_for(builder, sym_atom(loop->sym)->name, count, loop->parallel);
+    copy_body((Copier){.copies = copies, .known = known, .part = part},
+              &(Builder){builder->arena, builder->function, part->body}, loop,
+              sym_add(start, part->sym));
+    return part;
 }

@@ -95,6 +95,7 @@ struct Inst {
         struct {
             Sym sym, count;
             bool parallel;
+            bool edge; // The iterations near one end of a loop that was split.
             Block *body, *otherwise;
         };
     };

@@ -8,7 +8,9 @@ compiler_sources += files(
   'expand_helper.c',
   'expand_reduction.c',
   'simplify.c',
+  'simplify_branches.c',
   'simplify_copies.c',
+  'simplify_filter.c',
   'simplify_hoist.c',
   'simplify_lift.c',
   'simplify_lift_body.c',
@@ -18,4 +20,6 @@ compiler_sources += files(
   'simplify_memory.c',
   'simplify_merge.c',
   'simplify_prune.c',
+  'simplify_serial.c',
+  'simplify_split.c',
 )

@@ -10,14 +10,14 @@ static void settle(Arena *arena, Function *kernel) {
     bool changed = true;
     for (int round = 0; changed; round++) {
         simplify_merge(arena, kernel);
+        bool resolved = simplify_branches(kernel->body);
         simplify_prune(arena, kernel);
-        changed = round < MAX_ROUNDS && simplify_forward(arena, kernel);
+        changed = round < MAX_ROUNDS && (simplify_forward(arena, kernel) || resolved);
     }
     simplify_overwritten(arena, kernel);
 }
 
 static void simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool strict_fp) {
-    settle(arena, kernel);
     simplify_hoist(kernel);
     simplify_prune(arena, kernel);
     if (simplify_lift(kernel, tuning, strict_fp)) {
@@ -34,7 +34,16 @@ static void simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool 
 // An accumulation is better as a reduction, so only the loops that are left are cut into strips.
 void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool strict_fp) {
     simplify_copies(kernel);
+    settle(arena, kernel);
+    for (Splitting splitting = {kernel};
+         splitting.round < MAX_ROUNDS && simplify_split(&splitting);)
+        settle(arena, kernel);
     simplify(arena, kernel, tuning, strict_fp);
-    if (transform_accumulate(kernel, tuning, false, strict_fp))
+    bool changed = transform_accumulate(kernel, tuning, false, strict_fp);
+    if (simplify_filter(kernel, tuning) || changed) {
+        settle(arena, kernel);
         simplify(arena, kernel, tuning, strict_fp);
+    }
+    simplify_serial(kernel);
+    simplify_prune(arena, kernel);
 }

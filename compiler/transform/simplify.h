@@ -19,6 +19,27 @@ void simplify_overwritten(Arena *arena, Function *kernel);
 // Removes whatever no output, check or `print` depends on.
 void simplify_prune(Arena *arena, Function *kernel);
 
+// Resolves branches on constants. Returns whether it found any.
+bool simplify_branches(Block *block);
+
+// What the rounds of `simplify_split` share. Start with `{kernel}`.
+typedef struct Splitting {
+    Function *kernel;
+    Map middles; // The loops that splitting has left between their edges.
+    int round, copied;
+    bool tidied;
+} Splitting;
+
+// Splits the ends off loops that treat them specially, and returns whether anything changed. Once
+// the rest has been simplified, another round may find more in the middles.
+bool simplify_split(Splitting *splitting);
+
+// Gives the test of each filter or search a loop of its own. Returns whether it found any.
+bool simplify_filter(Function *kernel, const Tuning *tuning);
+
+// Keeps in variables what one iteration stores for the next, and joins an index's two checks.
+void simplify_serial(Function *kernel);
+
 // Moves checks out of loops.
 void simplify_hoist(Function *kernel);
 // Whether `check` passes throughout the nest `root`, none of whose loops is empty; NULL unless that
@@ -37,3 +58,6 @@ bool simplify_lift(Function *kernel, const Tuning *tuning, bool strict_fp);
 
 // The scalar that every element of `value` is a copy of, or NULL.
 Inst *simplify_splat(Inst *value);
+
+// An i64 scalar as a Sym, if it is one or a constant; or NULL.
+Sym simplify_as_sym(const Function *kernel, const Inst *value);

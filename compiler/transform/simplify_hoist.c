@@ -92,12 +92,6 @@ static int trend(Sym a, Sym variable, int depth) {
     return all;
 }
 
-static Sym as_sym(const Hoister *hoister, const Inst *value) {
-    if (value->op == OP_CONSTANT && value->dtype == DTYPE_I64)
-        return sym_constant(hoister->builder.function->syms, value->constant.integer);
-    return value->op == OP_SYM ? value->sym : NULL;
-}
-
 // Whether a condition that holds at the corners holds between them.
 static bool is_monotone(Hoister *hoister, const Inst *condition) {
     if (!can_move(hoister, condition)) return false;
@@ -110,7 +104,8 @@ static bool is_monotone(Hoister *hoister, const Inst *condition) {
         [OP_ADD_FITS] = sym_add, [OP_SUB_FITS] = sym_sub, [OP_MUL_FITS] = sym_mul,
     };
     if (!tested[condition->op]) return false;
-    Sym a = as_sym(hoister, operands[0]), b = as_sym(hoister, operands[1]);
+    const Function *kernel = hoister->builder.function;
+    Sym a = simplify_as_sym(kernel, operands[0]), b = simplify_as_sym(kernel, operands[1]);
     if (!a || !b) return false;
     Sym quantity = tested[condition->op](a, b);
     for (int i = 0; i < hoister->depth; i++) {

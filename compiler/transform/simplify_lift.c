@@ -60,7 +60,7 @@ static bool survey(Outline *outline, Inst *inst) {
         if (simplify_is_replay(inst)) return outline->checks = true;
         return survey_block(outline, inst->body) && survey_block(outline, inst->otherwise);
     case OP_FOR:
-        if (outline->loop_count == MAX_LOOPS) return false;
+        if (outline->loop_count == MAX_LOOPS || (inst->edge && inst != outline->root)) return false;
         outline->loops[outline->loop_count++] = inst;
         return survey_block(outline, inst->body);
     default: return op_info(inst->op)->op_class != CLASS_STATEMENT;

@@ -28,6 +28,12 @@ Inst *simplify_splat(Inst *value) {
     return moves && value->operands[0]->shape.rank == 0 ? value->operands[0] : NULL;
 }
 
+Sym simplify_as_sym(const Function *kernel, const Inst *value) {
+    if (value->op == OP_CONSTANT && value->dtype == DTYPE_I64)
+        return sym_constant(kernel->syms, value->constant.integer);
+    return value->op == OP_SYM ? value->sym : NULL;
+}
+
 static Inst *spread(Merger *merger, Inst *value, const Shape *shape) {
     if (value->shape.rank == shape->rank) return value;
     return settle(merger, build_broadcast(&merger->builder, value, shape));
@@ -82,6 +88,10 @@ static Inst *fold_elementwise(Merger *merger, Inst *inst) {
         return spread(merger, operands[operands[0]->constant.integer ? 1 : 2], &inst->shape);
     if ((inst->op == OP_NEG || inst->op == OP_NOT) && operands[0]->op == inst->op)
         return operands[0]->operands[0];
+    for (int i = 0; inst->dtype == DTYPE_BOOL && (inst->op == OP_AND || inst->op == OP_OR) && i < 2;
+         i++)
+        if (operands[i]->op == OP_CONSTANT && operands[i]->constant.integer == (inst->op == OP_OR))
+            return spread(merger, operands[i], &inst->shape);
     if (inst->operand_count == 2) {
         if (is_neutral(inst, operands[1])) return operands[0];
         if (starts_from(inst, operands[0], operands[1])) return operands[1];
