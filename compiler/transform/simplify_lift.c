@@ -62,6 +62,7 @@ static bool survey(Outline *outline, Inst *inst) {
     case OP_FOR:
         if (outline->loop_count == MAX_LOOPS || (inst->edge && inst != outline->root)) return false;
         outline->loops[outline->loop_count++] = inst;
+        if (inst != outline->root) outline_entry(outline, inst_loop(inst))->has_loops = true;
         return survey_block(outline, inst->body);
     default: return op_info(inst->op)->op_class != CLASS_STATEMENT;
     }
@@ -130,6 +131,15 @@ static int axes_after(const Outline *outline, const Inst *loop) {
     return 0;
 }
 
+static bool stores_backward(const Outline *outline, const Inst *loop) {
+    LIST_EACH (inst, outline->insts) {
+        if ((*inst)->op != OP_STORE) continue;
+        Sym step = sym_coefficient(view_offset((*inst)->view), loop->sym);
+        if (step && !sym_is(step, 0)) return sym_range(step).high < 0;
+    }
+    return false;
+}
+
 // Temporaries are laid out as the results are, however the loops are nested.
 static void order_loops(Outline *outline) {
     int keys[MAX_LOOPS];
@@ -140,6 +150,8 @@ static void order_loops(Outline *outline) {
             keys[at] = keys[at - 1], outline->loops[at] = outline->loops[at - 1];
         keys[at] = key, outline->loops[at] = loop;
     }
+    for (int i = 0; i < outline->loop_count; i++)
+        if (stores_backward(outline, outline->loops[i])) outline->backward |= LOOP_BIT(i);
 }
 
 // ---- Translating
@@ -148,6 +160,7 @@ static void order_loops(Outline *outline) {
 typedef struct Cuts {
     Sym pivot;  // There are two, and the first ends with this iteration;
     Sym widest; // or each has temporaries of this many elements for an iteration.
+    Sym lead;   // Unless NULL, it is translated only where this is not negative.
 } Cuts;
 
 static Piece open_pieces(Lifter *lifter, Cuts cuts) {
@@ -189,6 +202,12 @@ static Translation *translate(const Outline *outline, bool guarded, Cuts cuts) {
                        .guarded = guarded};
     lifter->builder.block = &made->block;
     lifter->builder.before = NULL;
+    if (cuts.lead) {
+        Builder *builder = &lifter->builder;
+        Inst *zero = build_constant(builder, DTYPE_I64, constant_integer(0));
+        lifter->untested = BUILD(builder, OP_LE, zero, build_sym(builder, cuts.lead));
+        lifter->needs_original = true;
+    }
     if (guarded && !lift_walk(lifter, NULL)) return NULL;
     made->tested = lifter->builder.block;
     lifter->testing = false;
@@ -203,7 +222,7 @@ static Translation *translate(const Outline *outline, bool guarded, Cuts cuts) {
 typedef struct Inquiry {
     const Lifter *lifter;
     const Inst *loop;
-    Sym pivot;
+    Cuts *cuts;
     bool inside; // Set by `find_inside`.
 } Inquiry;
 
@@ -226,6 +245,29 @@ static Sym find_pivot(Inquiry *inquiry, const View *store, const View *load) {
     return NULL;
 }
 
+// How far `load` is ahead of `store`, where both move by one element at a time; or NULL. As long as
+// `w` is not negative, `t[i] = t[i + w]` reads nothing that it has written.
+static Sym find_lead(Inquiry *inquiry, const View *store, const View *load) {
+    Sym counter = inquiry->loop->sym;
+    for (int d = 0; frame_equal(store->frame, load->frame) && d < store->map.source_rank; d++) {
+        AxisMap written = store->map.source[d], read = load->map.source[d];
+        Sym step = sym_coefficient(written.start, counter),
+            gap = sym_sub(read.start, written.start);
+        if (!step || !(sym_is(step, 1) || sym_is(step, -1))) continue;
+        inquiry->inside = written.axis >= 0 || read.axis >= 0 || !gap->term_count;
+        sym_visit(sym_sub(written.start, sym_mul(step, counter)), find_inside, inquiry);
+        sym_visit(gap, find_inside, inquiry);
+        if (!inquiry->inside) return sym_mul(gap, step);
+    }
+    return NULL;
+}
+
+// A nest may have one pivot and one lead.
+static bool adopt(Sym *chosen, Sym found) {
+    if (!*chosen) *chosen = found;
+    return found && found == *chosen;
+}
+
 // Whether the translation keeps two accesses in order, or need not.
 static bool excuses(const Inst *earlier, const Inst *later, void *context) {
     Inquiry *inquiry = context;
@@ -243,22 +285,59 @@ static bool excuses(const Inst *earlier, const Inst *later, void *context) {
         return first->free & LOOP_BIT(outline_number(outline, inquiry->loop));
     if (first && second) return first->combine && first->combine == second->combine;
     if (inquiry->loop != outline->root || later->op != OP_LOAD) return false;
-    Sym pivot = find_pivot(inquiry, earlier->view, later->view);
-    if (!inquiry->pivot) inquiry->pivot = pivot;
-    return pivot && pivot == inquiry->pivot;
+    return adopt(&inquiry->cuts->pivot, find_pivot(inquiry, earlier->view, later->view)) ||
+           adopt(&inquiry->cuts->lead, find_lead(inquiry, earlier->view, later->view));
 }
 
-static bool keeps_order(Independence *independence, const Lifter *lifter, Sym *pivot) {
-    Inquiry inquiry = {lifter};
+static bool keeps_order(Independence *independence, const Lifter *lifter, Cuts *cuts) {
+    Inquiry inquiry = {lifter, .cuts = cuts};
+    independence->excuses = excuses;
     independence->context = &inquiry;
     bool kept = true;
     for (int i = 0; kept && i < lifter->outline->loop_count; i++) {
         inquiry.loop = lifter->outline->loops[i];
         kept = inquiry.loop->parallel || !analysis_conflicts(independence, inquiry.loop).count;
     }
-    independence->context = NULL;
-    *pivot = inquiry.pivot;
+    independence->excuses = NULL, independence->context = NULL;
     return kept;
+}
+
+// ---- Weighing
+
+static bool is_small(const Outline *outline) {
+    LIST_EACH (each, outline->insts) {
+        Shape shape = (*each)->shape;
+        for (const Inst *loop = *each; loop != outline->root && shape.rank < MAX_RANK;) {
+            loop = inst_loop(loop);
+            shape.extents[shape.rank++] = loop->count;
+        }
+        if (!lift_is_few(outline, &shape)) return false;
+    }
+    return true;
+}
+
+// Whether it stores only to what an iteration of an independent loop around it has to itself.
+static bool fills_own_storage(const Outline *outline, Independence *independence) {
+    const Inst *owner = NULL;
+    LIST_EACH (each, outline->insts) {
+        const Storage *storage = (*each)->op == OP_STORE ? (*each)->view->frame->storage : NULL;
+        if (!storage || !map_get(&outline->written, storage)) continue;
+        const Inst *allocation = map_get(outline->allocations, storage);
+        owner = allocation ? inst_loop(allocation) : NULL;
+        if (!owner) return false;
+    }
+    return owner && owner->op == OP_FOR &&
+           (owner->parallel || !analysis_conflicts(independence, owner).count);
+}
+
+// Some loops are better left to run in gangs, or inside one. A gang checks its indices as it goes,
+// and has each lane's own storage side by side.
+static bool pays(const Lifter *lifter, Independence *independence) {
+    const Outline *outline = lifter->outline;
+    if (!inst_loop(outline->root))
+        return !lifter->tests_each || (outline->loop_count == 1 && lifter->reduces);
+    return !lifter->tests_each && !is_small(outline) &&
+           (lifter->reduces || !fills_own_storage(outline, independence));
 }
 
 // ---- Replacing
@@ -306,10 +385,11 @@ static bool lift_nest(Outline outline, Independence *independence) {
     Translation *made = NULL;
     if (!outline.checks && !inst_loop(outline.root)) made = translate(&outline, false, cuts);
     if (!made) made = translate(&outline, true, cuts);
-    if (!made || !lift_fit(&outline, &made->block, made->extent, &cuts.widest) ||
-        !keeps_order(independence, &made->lifter, &cuts.pivot) || (cuts.pivot && cuts.widest))
+    if (!made || !pays(&made->lifter, independence) ||
+        !lift_fit(&outline, &made->block, made->extent, &cuts.widest) ||
+        !keeps_order(independence, &made->lifter, &cuts) || (cuts.pivot && cuts.widest))
         return false;
-    if (cuts.pivot || cuts.widest) {
+    if (cuts.pivot || cuts.widest || cuts.lead) {
         made = translate(&outline, true, cuts);
         if (!made ||
             !lift_fit(&outline, &made->block, cuts.widest ? made->extent : NULL, &(Sym){0}))
@@ -342,15 +422,17 @@ static void count_reader(const Outline *blank, const Storage *storage) {
     ++*count;
 }
 
-static void count_readers(Inst *inst, void *blank) {
+static void note_storage(Inst *inst, void *context) {
+    const Outline *blank = context;
+    if (inst->op == OP_ALLOCATE)
+        map_put(sym_arena(blank->kernel->syms), blank->allocations, inst->storage, inst);
     if (inst->op == OP_LOAD) count_reader(blank, inst->view->frame->storage);
     for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
         if (inst->items[i].storage) count_reader(blank, inst->items[i].storage);
 }
 
 bool simplify_lift(Function *kernel, const Tuning *tuning, bool strict_fp) {
-    Outline blank = {kernel, tuning, strict_fp, &(Map){0}};
-    block_walk(kernel->body, count_readers, &blank);
-    return lift_block(blank, &(Independence){kernel, MAX_ACCESSES, .excuses = excuses},
-                      kernel->body);
+    Outline blank = {kernel, tuning, strict_fp, &(Map){0}, &(Map){0}};
+    block_walk(kernel->body, note_storage, &blank);
+    return lift_block(blank, &(Independence){kernel, MAX_ACCESSES}, kernel->body);
 }

@@ -25,6 +25,7 @@ typedef unsigned LoopSet;
 typedef struct Entry {
     int position; // In program order.
     int uses;
+    bool has_loops;
     int stores; // For a loop: how many stores to storage from outside the nest it holds,
     LIST(const Storage *) borrowed; // and the storage from outside that is private to it.
 } Entry;
@@ -35,8 +36,10 @@ typedef struct Outline {
     const Tuning *tuning;
     bool strict_fp;
     Map *readers; // By storage: how many instructions of the kernel read it.
+    Map *allocations;
     Inst *root;
     Inst *loops[MAX_LOOPS]; // In the order of the axes that they become.
+    LoopSet backward;       // Those that store from the end, and whose axes are turned round.
     int loop_count, stores;
     LIST(Inst *) insts;
     Map entries;
@@ -79,6 +82,8 @@ typedef struct Lifter {
     Inst *untested; // The conditions that no `if` has yet been made for.
     bool untested_corners;
     Inst *first_test;
+    bool tests_each; // Some test is made for each iteration of an innermost loop.
+    bool reduces;
     bool needs_original; // A test may fail where the nest has something to do.
 
     bool guarded; // Otherwise there are no tests, and each access is proved to be in bounds.

@@ -206,6 +206,8 @@ static bool require_throughout(Lifter *lifter, Lifted condition) {
     if (lifter->mask.inst)
         condition = LIFT(lifter, OP_OR, LIFT(lifter, OP_NOT, lifter->mask), condition);
     if (!condition.inst) return false;
+    LOOPS_EACH(loop, condition.loops)
+    lifter->tests_each |= !outline_entry(lifter->outline, lifter->outline->loops[loop])->has_loops;
     // The tests so far may show at once that a very long loop fails.
     if (condition.loops && lifter->untested && lifter->untested_corners) make_tests(lifter);
     Inst *all = condition.loops ? compare_extreme(lifter, condition.inst) : NULL;
@@ -263,6 +265,13 @@ static bool lift_loop(Lifter *lifter, const Inst *loop, Sym extent) {
     }
     int number = outline_number(outline, loop);
     lifter->extents[number] = extent;
+    if (outline->backward & LOOP_BIT(number)) {
+        const Atom *counter = sym_atom(loop->sym);
+        Sym forward = map_get(&lifter->replacements, counter);
+        Sym from_end = sym_sub(sym_add_int(extent, -1), loop->sym);
+        map_put(builder->arena, &lifter->replacements, counter,
+                sym_substitute(forward ? forward : loop->sym, 1, &loop->sym, &from_end));
+    }
     lifter->open |= LOOP_BIT(number);
     LIST_EACH (storage, outline_entry(outline, loop)->borrowed) open_private(lifter, *storage);
     bool lifted = lift_from(lifter, loop->body->first);

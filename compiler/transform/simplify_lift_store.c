@@ -41,6 +41,11 @@ static bool write_if(Lifter *lifter, const Goal *goal, Lifted mask, Lifted value
     return lift_write(lifter, &goal->place, value, OP_NONE);
 }
 
+// Whether the axes of some loops give their iterations in the program's order.
+static bool is_in_order(const Lifter *lifter, LoopSet loops) {
+    return __builtin_popcount(loops) == 1 && !(loops & lifter->outline->backward);
+}
+
 // ---- Knowing an accumulator
 
 static void enlist(Lifter *lifter, const Inst *access, const Accumulator *accumulator) {
@@ -207,6 +212,7 @@ static Outcome decide(Lifter *lifter, const Goal *goal, const Contest *contest) 
     Outcome outcome = {MAKE(lifter->builder.arena, Accumulator, .free = goal->still)};
     enlist(lifter, goal->store, outcome.accumulator);
     enlist(lifter, contest->best, outcome.accumulator);
+    lifter->reduces = true;
     claim(lifter, contest->test);
     claim(lifter, contest->best);
     DType dtype = contest->value->dtype;
@@ -279,7 +285,7 @@ bool lift_contest(Lifter *lifter, Inst *branch) {
     Lifted winner = {0};
     BLOCK_EACH (inst, branch->body) {
         if (inst == goal.store || op_info(inst->op)->op_class != CLASS_STATEMENT) continue;
-        if (inst->op != OP_STORE || __builtin_popcount(goal.still) > 1) return false;
+        if (inst->op != OP_STORE || !is_in_order(lifter, goal.still)) return false;
         if (!winner.inst) winner = find_winner(lifter, &goal, &contest, &outcome);
         if (!winner.inst || !record_winner(lifter, inst, &goal, &outcome, winner)) return false;
     }
@@ -307,12 +313,12 @@ static bool lift_goal(Lifter *lifter, const Goal *goal) {
     LoopSet scattered = goal->place.scattered;
     Lifted value = lift_operand(lifter, store->operands[0]), mask = mask_for(lifter, store);
     if (!goal->still && !scattered) return write_if(lifter, goal, mask, value);
+    lifter->reduces |= goal->still != 0;
     Sum sum;
     if (find_sum(lifter, store, &sum)) return lift_sum(lifter, goal, &sum);
     if (value.loops & goal->still) return !scattered && lift_choice(lifter, goal);
 
-    // A scatter goes in the order of its axes, which is that of the loops if there is only one.
-    if (scattered && (mask.inst || goal->still || __builtin_popcount(scattered) > 1)) return false;
+    if (scattered && (mask.inst || goal->still || !is_in_order(lifter, scattered))) return false;
     if (!mask.inst && !lifter->guarded) return false;
     enlist(lifter, store,
            MAKE(lifter->builder.arena, Accumulator, .free = goal->still | scattered));
