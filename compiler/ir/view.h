@@ -64,7 +64,7 @@ typedef struct Frame {
     DType dtype;
     Shape shape;
     Sym offset;            // In bytes from the start of the storage, at any alignment.
-    Sym strides[MAX_RANK]; // In bytes. Distinct indices give disjoint elements.
+    Sym strides[MAX_RANK]; // In bytes. Elements overlap only in a window that is never written.
 } Frame;
 
 typedef struct View {

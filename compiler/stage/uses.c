@@ -127,6 +127,10 @@ static bool overtakes(Placer *placer, const Inst *load, const Request *request) 
     root_axes(placer->graph, store, &at);
     Point written = point_through(&store->view->map, &at);
     Point read = point_through(&load->view->map, &request->point);
+    // Two rows are either the same elements at the same points, or have none in common.
+    for (int d = 0; load->view->frame == store->view->frame && d < load->view->map.source_rank; d++)
+        if (load->view->map.source[d].axis < 0 && store->view->map.source[d].axis < 0)
+            read.index[d] = written.index[d];
     Node a = node_read_model(store->view->frame, written.index);
     Node b = node_read_model(load->view->frame, read.index);
     return a.offset != b.offset || dtype_bytes(a.dtype) != dtype_bytes(b.dtype);

@@ -249,6 +249,8 @@ static Sym find_pivot(Inquiry *inquiry, const View *store, const View *load) {
 // `w` is not negative, `t[i] = t[i + w]` reads nothing that it has written.
 static Sym find_lead(Inquiry *inquiry, const View *store, const View *load) {
     Sym counter = inquiry->loop->sym;
+    // Where the lead is negative the original runs, and would lose the lifting of its inner loops.
+    if (inquiry->lifter->outline->loop_count > 1) return NULL;
     for (int d = 0; frame_equal(store->frame, load->frame) && d < store->map.source_rank; d++) {
         AxisMap written = store->map.source[d], read = load->map.source[d];
         Sym step = sym_coefficient(written.start, counter),
