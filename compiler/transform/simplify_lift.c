@@ -82,13 +82,19 @@ static bool is_within(const Outline *outline, const Storage *storage, const Inst
     return true;
 }
 
-// A variable that is declared outside, but that only the nest reads, may be scratch for each
-// iteration of some loop. It is then private to the innermost such loop, and starts unknown.
+// A variable from outside that only the nest reads, and only after its first `store`, may be
+// scratch for each iteration of some loop. It is then private to the innermost such loop, and
+// starts unknown.
 static const Inst *find_borrower(const Outline *outline, const Inst *store) {
     const Storage *storage = store->view->frame->storage;
     const int *readers = map_get(outline->readers, storage);
     int inside = 0;
-    LIST_EACH (each, outline->insts) inside += (*each)->op == OP_LOAD && accesses(*each, storage);
+    LIST_EACH (each, outline->insts) {
+        if ((*each)->op != OP_LOAD || !accesses(*each, storage)) continue;
+        if (outline_entry(outline, *each)->position < outline_entry(outline, store)->position)
+            return NULL;
+        inside++;
+    }
     if (storage->kind != STORAGE_LOCAL || !readers || inside != *readers) return NULL;
     for (const Inst *loop = inst_loop(store);; loop = inst_loop(loop)) {
         if (is_within(outline, storage, loop)) return loop;
@@ -103,7 +109,8 @@ static bool sort_stores(Outline *outline) {
         if ((*each)->op != OP_STORE) continue;
         const Storage *storage = (*each)->view->frame->storage;
         if (map_get(&outline->private, storage)) continue;
-        const Inst *borrower = find_borrower(outline, *each);
+        const Inst *borrower =
+            map_get(&outline->written, storage) ? NULL : find_borrower(outline, *each);
         map_put(arena, borrower ? &outline->private : &outline->written, storage,
                 borrower ? borrower : *each);
         if (borrower) {
