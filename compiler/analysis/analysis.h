@@ -22,14 +22,10 @@ typedef struct Independence {
     void *context;
 } Independence;
 
-// How many pairs of one storage's accesses are compared for one loop.
-enum { COMPARISON_LIMIT = 100000 };
-
 // An element that one iteration writes and another may touch. `write` is a `store` or a `scatter`;
 // `other` is one too (perhaps the same), or a `load` or a `print`.
 typedef struct Conflict {
     const Inst *write, *other;
-    bool is_assumed; // There were too many accesses to find out.
 } Conflict;
 
 typedef LIST(Conflict) Conflicts;

@@ -43,8 +43,7 @@ typedef struct Survey {
     Map renamed;      // From the `Atom` of a variable of the loop to its value in the later one.
     Rewriter later;   // Applies `renamed`.
     Map first_access; // By view.
-    int comparisons;
-    bool found; // Set by `find_renamed`.
+    bool found;       // Set by `find_renamed`.
 } Survey;
 
 static Shared *shared_of(Survey *survey, const Storage *storage) {
@@ -154,7 +153,6 @@ static bool digits_differ(Survey *survey, const Facts *facts, Touch first, Touch
 }
 
 static bool may_meet(Survey *survey, const Access *first, Access *second) {
-    survey->comparisons++;
     describe_later(survey, second);
     const Facts *facts = facts_join(survey->arena, first->earlier.facts, second->later.facts);
     if (view_nest_disjoint(facts, first->earlier.view, second->later.view)) return false;
@@ -164,20 +162,43 @@ static bool may_meet(Survey *survey, const Access *first, Access *second) {
     return !prove_impossible(facts, 1, &index);
 }
 
+// The first and the last index of an access along an axis of its storage. False if it goes
+// backward.
+static bool ends_along(const Access *access, int axis, Sym ends[2]) {
+    const View *view = access->earlier.view;
+    while (view->frame->within) view = view->frame->within;
+    AxisMap run = view->map.source[axis];
+    ends[0] = ends[1] = run.start;
+    if (run.axis >= 0)
+        ends[1] = sym_add(run.start,
+                          sym_mul(run.step, sym_add_int(view->map.shape.extents[run.axis], -1)));
+    return sym_range(run.step).low >= 0;
+}
+
+// Whether every access of iteration `i` is within `T * i : T * (i + 1)` along `axis`, for one `T`.
+static bool in_own_block(Survey *survey, const Shared *shared, int axis) {
+    Sym ends[2], index = survey->loop->sym;
+    ends_along(shared->accesses.items, axis, ends);
+    Sym size = sym_coefficient(ends[0], index);
+    if (!size || later_sym(size, survey) != size) return false;
+    Sym start = sym_mul(size, index);
+    LIST_EACH (access, shared->accesses) {
+        const Facts *facts = access->earlier.facts;
+        if (!ends_along(access, axis, ends) || prove_le(facts, start, ends[0]) != ANSWER_YES ||
+            prove_lt(facts, ends[1], sym_add(start, size)) != ANSWER_YES)
+            return false;
+    }
+    return true;
+}
+
 // A view of all that the accesses touch along `axis`, and everything along the others. NULL unless
 // their ends differ only by constants, as in code that is unrolled by hand.
 static const View *hull_along(const Shared *shared, int axis) {
     const Frame *frame = shared->storage->frame;
     Sym ends[2] = {NULL, NULL};
     LIST_EACH (access, shared->accesses) {
-        const View *view = access->earlier.view;
-        while (view->frame->within) view = view->frame->within;
-        AxisMap run = view->map.source[axis];
-        if (sym_range(run.step).low < 0) return NULL;
-        Sym own[] = {run.start, run.start};
-        if (run.axis >= 0)
-            own[1] = sym_add(run.start,
-                             sym_mul(run.step, sym_add_int(view->map.shape.extents[run.axis], -1)));
+        Sym own[2];
+        if (!ends_along(access, axis, own)) return NULL;
         for (int i = 0; i < 2; i++) {
             if (ends[i] && sym_sub(own[i], ends[i])->term_count) return NULL;
             ends[i] = ends[i] ? sym_apply(i ? ATOM_MAX : ATOM_MIN, ends[i], own[i]) : own[i];
@@ -223,7 +244,9 @@ static bool apart_as_a_whole(Survey *survey, const Shared *shared, Access *const
     if (keeps_apart(survey, only_view(shared), facts)) return true;
     if (shared->accesses.count <= FEW_ACCESSES || has_too_many(survey, shared)) return false;
     for (int axis = 0; axis < shared->storage->frame->shape.rank; axis++)
-        if (keeps_apart(survey, hull_along(shared, axis), facts)) return true;
+        if (keeps_apart(survey, hull_along(shared, axis), facts) ||
+            in_own_block(survey, shared, axis))
+            return true;
     return false;
 }
 
@@ -269,10 +292,9 @@ static bool compare_pairs(Survey *survey, const Group *a, const Group *b, Confli
     for (Access **write = a->accesses; write < a->accesses + a->count; write++) {
         if (!(*write)->writes) continue;
         for (Access **other = b->accesses; other < b->accesses + b->count; other++) {
-            *conflict =
-                (Conflict){(*write)->inst, (*other)->inst, survey->comparisons > COMPARISON_LIMIT};
+            *conflict = (Conflict){(*write)->inst, (*other)->inst};
             // Two writes come up in both orders anyway.
-            if (conflict->is_assumed || clash(survey, *write, *other) ||
+            if (clash(survey, *write, *other) ||
                 (!(*other)->writes && clash(survey, *other, *write)))
                 return true;
         }
@@ -322,7 +344,7 @@ static bool find_conflict(Survey *survey, const Shared *shared, Conflict *confli
     if (has_too_many(survey, shared)) {
         const Access *write = shared->accesses.items;
         while (!write->writes) write++;
-        *conflict = (Conflict){write->inst, shared->accesses.items->inst, true};
+        *conflict = (Conflict){write->inst, shared->accesses.items->inst};
         return true;
     }
     if (count <= FEW_ACCESSES) return compare_pairs(survey, &all, &all, conflict);
@@ -345,7 +367,6 @@ Conflicts analysis_conflicts(Independence *independence, const Inst *loop) {
     block_walk(loop->body, note_access, &survey);
     LIST_EACH (shared, survey.storages) {
         Conflict conflict;
-        survey.comparisons = 0;
         if (find_conflict(&survey, *shared, &conflict))
             LIST_PUSH(survey.arena, conflicts, conflict);
     }

@@ -17,14 +17,6 @@ static void report(Races *races, const Inst *loop, Conflict conflict,
     if (map_get(&races->reported, write)) return;
     map_put(races->arena, &races->reported, write, write);
     const char *name = analysis_describe(races->arena, write->view->frame->storage);
-    if (conflict.is_assumed) {
-        diagnostic_help(diagnostic_error(races->diagnostics, ERROR_LIMIT, loop->span,
-                                         "this loop has too many unlike accesses to %s: showing "
-                                         "that it has no race takes more than %d comparisons",
-                                         name, COMPARISON_LIMIT),
-                        "split it into several loops, or use a loop for what repeats");
-        return;
-    }
     const char *index = sym_atom(loop->sym)->name, *verb = inst_writes(other) ? "write" : "read";
     Diagnostic *error =
         diagnostic_error(races->diagnostics, ERROR_RACE, write->span,
