@@ -175,21 +175,43 @@ static Stage *compute_flat(Scheduler *s, const Stage *stage, const Flat *flat, A
     return rest.outputs.count ? stage_finish(graph, rest) : NULL;
 }
 
+// Where stages share tiles of columns, short rows are whole in the one tile. Returns the width of
+// such rows, by the first place; or NULL.
+static Sym whole_width(const Graph *graph, const Stage *stage, int axis) {
+    AxisSet others = stage_axes(stage) & ~AXIS(axis);
+    const Atom *width = sym_atom(stage->ranges[axis].extent);
+    if (!others || stage->reduced || !stage->ranges[axis].tiling || !width ||
+        width->kind != ATOM_VARIABLE)
+        return NULL;
+    const Node *place = stage->outputs.items->place;
+    Sym down = read_stride(graph, place, 31 - __builtin_clz(others));
+    if (!down || graph_axes_of(graph, down) || read_walk(graph, place, axis) != WALK_DENSE)
+        return NULL;
+    return sym_exact_quotient(down, graph_number(graph, dtype_bytes(place->dtype)));
+}
+
 void schedule_flat(Scheduler *s, Stage *task, const Stage *whole, const RegisterTile *tile,
                    Sym uncut, Actions *out) {
     Graph *graph = s->graph;
     Stage *stage = stage_part(graph, task, "flat");
     Flat flat;
-    if (tile->vector >= 0) stage->ranges[tile->vector] = whole->ranges[tile->vector];
+    if (tile->vector < 0) return;
+    stage->ranges[tile->vector] = whole->ranges[tile->vector];
+    Sym part = stage->ranges[tile->vector].extent, width = whole_width(graph, stage, tile->vector);
+    if (width) stage = stage_substitute(graph, stage, 1, &part, &width);
     if (!find_flat(s, stage, tile, &flat) || !decide_flag(s, task, KNOB_FLAT, true)) return;
-    Sym width = stage->ranges[flat.axis].extent, limit = graph_number(graph, flat.limit);
+    width = stage->ranges[flat.axis].extent;
+    Sym limit = graph_number(graph, flat.limit);
     stage->facts = facts_add_le(facts_add_le(stage->facts, width, limit), graph->one, width);
     stage->prefetches.count = 0;
     if (uncut) limit = sym_min(limit, uncut);
+    if (part != width) limit = sym_min(limit, part);
 
     // The rows that this version takes, in units of a vector's lanes: none, if they are long.
     AxisRange *rows = &task->ranges[flat.rows];
-    Sym fits = sym_min(sym_min(sym_add_int(sym_sub(limit, width), 1), width), graph->one);
+    Sym fits = sym_min(sym_min(sym_add_int(sym_sub(limit, width), 1),
+                               sym_min(width, sym_add_int(sym_sub(width, part), 1))),
+                       graph->one);
     Sym units =
         sym_mul(sym_div(rows->extent, graph_number(graph, flat.lanes)), sym_max(fits, graph->zero));
     units = graph_name(graph, "units", units);

@@ -69,6 +69,10 @@ void stages_prefetch(Scheduler *s, Stages stages, Sym variable, Sym step) {
         const Stage *stage = stages.items[i];
         LIST_EACH (read, stage->reads) {
             if (!same_box(host, stage) || !is_stream(graph, stage, *read)) continue;
+            // A light update in place keeps memory busy by itself.
+            if (stage->cost <= s->tuning->long_chain &&
+                stage_writes(stage, (*read)->frame->storage))
+                continue;
             Node access = **read;
             Sym next = next_offset(graph, stage, &access, variable, step);
             if (next == access.offset) continue;
