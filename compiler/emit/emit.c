@@ -40,12 +40,14 @@ static void enter_tile(Emitter *emitter, const Dimension *d, LoopInst *offset, L
             loop_binary(builder, OP_MINIMUM, size, loop_binary(builder, OP_SUB, total, offset)));
 }
 
-static void open_serial(Emitter *emitter, const Dimension *d) {
+static void open_serial(Emitter *emitter, const Action *action) {
+    const Dimension *d = action->dimensions.items;
     LoopBuilder *builder = &emitter->builder;
     LoopInst *total = emit_sym(emitter, d->total), *size = emit_sym(emitter, d->size),
              *end = emit_sym(emitter, d->end);
-    enter_tile(emitter, d, loop_open_for(builder, loop_integer(builder, 0), end, size), total,
-               size);
+    LoopInst *loop = loop_open_for(builder, loop_integer(builder, 0), end, size);
+    loop->one_pass = loop->brief = action->brief;
+    enter_tile(emitter, d, loop, total, size);
 }
 
 // The runtime counts through all the dimensions at once, the last fastest.
@@ -84,11 +86,11 @@ static void emit_block(Emitter *emitter, const Action *action) {
     if (action->parallel)
         open_parallel(emitter, action);
     else if (action->kind == ACTION_FOR)
-        open_serial(emitter, action->dimensions.items);
+        open_serial(emitter, action);
     else if (action->kind == ACTION_LOOP)
         loop_open_repeat(builder);
     else if (action->kind == ACTION_IF)
-        loop_open_if(builder, emit_scalar(emitter, action->value));
+        loop_open_if(builder, emit_scalar(emitter, action->value))->unlikely = action->unlikely;
     else
         loop_open_scope(builder);
     emit_actions(emitter, action->body);
@@ -99,7 +101,7 @@ static void emit_block(Emitter *emitter, const Action *action) {
 
 static void emit_gang(Emitter *emitter, const Action *loop) {
     const Dimension *d = loop->dimensions.items;
-    open_serial(emitter, d);
+    open_serial(emitter, loop);
     invariant_begin(emitter, loop, map_get(&emitter->variables, d->offset));
     emit_actions(emitter, loop->body);
     emitter->gang = NULL;

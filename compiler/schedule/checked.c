@@ -8,7 +8,8 @@
 //                                            the first two lines, as they were
 //                                          y[$0] = t[?0](indices[$0 - at])
 //
-// So an error is the one that the program gives, whichever tile comes upon it.
+// So an error is the one that the program gives, whichever tile comes upon it. A short row
+// in a program's loop, as of a sparse matrix, is one scalar loop whose tiles are single points.
 #include "schedule/scheduler.h"
 
 typedef struct Checked {
@@ -193,6 +194,7 @@ static const Stage *check_tile(Scheduler *s, const Checked *checked, const Stage
             passes = NODE(graph, OP_AND, DTYPE_BOOL, passes, (*action)->values.items[0]);
     Action *failure = action_add(
         graph, (Action){ACTION_IF, .value = NODE(graph, OP_NOT, DTYPE_BOOL, passes)}, out);
+    failure->unlikely = true;
     add_plain_nest(s, &checked->extremes, -1, &failure->body);
     add_tests(graph, checked, true, &failure->body);
     return stage_rewrite(user, &rewrite);
@@ -214,6 +216,91 @@ static void schedule_user(Scheduler *s, const Checked *checked, const Stage *who
     schedule_stage(s, check_tile(s, checked, user, out), THREADING_NONE, out);
 }
 
+// The stages, each as this `part`, of the batch that the first actions check for. None if they do
+// not.
+static Stages find_stages(Scheduler *s, Actions actions, const char *part, Checked *checked) {
+    Graph *graph = s->graph;
+    Stages stages = {0};
+    if (!s->optimize || !find_checked(graph->arena, actions, checked) ||
+        must_guard(s, checked->batch))
+        return stages;
+    checked->extremes = *stage_finish(graph, checked->extremes);
+    LIST_EACH (local, checked->batch->locals) map_put(graph->arena, &s->locals, *local, *local);
+    LIST_EACH (stage, checked->batch->stages)
+        LIST_PUSH(graph->arena, stages, stage_part(graph, *stage, part));
+    return merge_stages(s, stages);
+}
+
+// Takes the points of `whole` one at a time, each after its own check.
+static void schedule_singly(Scheduler *s, const Checked *checked, const Stage *whole,
+                            Actions *out) {
+    Graph *graph = s->graph;
+    Stage *step = stage_copy(graph, whole), *start = stage_copy(graph, whole),
+          *end = stage_copy(graph, whole);
+    start->outputs.count = end->outputs.count = 0;
+    LIST_EACH (output, step->outputs) {
+        if (!output->combine) continue;
+        Output last = *output;
+        last.value = stage_scratch(graph, whole, 0, "sum", output->value->dtype);
+        add_scratch(s, last.value->frame->storage, whole->facts, out);
+        LIST_PUSH(graph->arena, end->outputs, last);
+        LIST_PUSH(graph->arena, start->outputs,
+                  (Output){last.value, last.value, .combine = last.combine});
+        *output = (Output){last.value, output->value, last.combine, .resume = graph->one};
+    }
+    start->ranges[0].extent = graph->zero;
+    step->ranges[0].extent = end->ranges[0].extent = graph->one;
+    if (whole->reduced) add_plain_nest(s, stage_finish(graph, *start), -1, out);
+    Action *loop = add_tiles(s, whole->facts, whole->ranges[0].extent, graph->one, out);
+    if (!loop) arena_abandon(graph->arena, "a row of one point has no loop");
+    loop->brief = true;
+    step->ranges[0].start = sym_add(step->ranges[0].start, loop->dimensions.items->offset);
+    const Stage *point = check_tile(s, checked, step, &loop->body);
+    // A failure never gets as far as this, but LLVM would keep registers for its return.
+    action_add(graph, (Action){.kind = ACTION_BREAK},
+               &loop->body.items[loop->body.count - 1]->body);
+    add_plain_nest(s, point, -1, &loop->body);
+    if (whole->reduced) add_plain_nest(s, stage_finish(graph, *end), -1, out);
+}
+
+// Whether the first stage is one row that can check its own indices, and the others are scalars.
+static bool is_sparse_row(Scheduler *s, const Checked *checked, Stages stages) {
+    if (!stages.count) return false;
+    const Stage *row = stages.items[0];
+    for (int i = 1; i < stages.count; i++)
+        if (stages.items[i]->rank) return false;
+    return row->rank == 1 && !row->running && row->cost <= s->tuning->brief_cost &&
+           same_box(&checked->extremes, row) && count_indices(s->graph, checked, row) > 0 &&
+           !stage_conflicts(s->graph, &checked->extremes, row) &&
+           prove_le(row->facts, row->ranges[0].extent, s->graph->one) != ANSWER_YES;
+}
+
+SparseRow schedule_sparse_row(const Scheduler *outer, Actions actions, Actions *out) {
+    Graph *graph = outer->graph;
+    Checked checked = {0};
+    SparseRow row = {0};
+    Scheduler s = *outer;
+    Stages stages = find_stages(&s, actions, "single", &checked);
+    if (!is_sparse_row(&s, &checked, stages) || !decide_flag(&s, stages.items[0], KNOB_BRIEF, true))
+        return row;
+    for (int before = 0; row.count < checked.count; row.count++) {
+        Action *action = actions.items[row.count];
+        if (before < checked.before.count && action == checked.before.items[before])
+            action_add(graph, *checked.before.items[before++], out);
+        else
+            LIST_PUSH(graph->arena, row.actions, action);
+    }
+    // The short version comes second, since it gives the extremes storage of its own.
+    Action *choice = add_choice(&s, graph_number(graph, s.tuning->single_points + 1),
+                                stages.items[0]->ranges[0].extent, out);
+    row.usual = &choice->body;
+    out = &action_add(graph, (Action){ACTION_SCOPE, .minor = true}, &choice->otherwise)->body;
+    LIST_EACH (stage, stages) allocate_locals(&s, *stage, out);
+    schedule_singly(&s, &checked, stages.items[0], out);
+    for (int i = 1; i < stages.count; i++) add_plain_nest(&s, stages.items[i], -1, out);
+    return row;
+}
+
 static Stages part_of(Stages stages, int first, int end) {
     return (Stages){stages.items + first, end - first, end - first};
 }
@@ -221,16 +308,8 @@ static Stages part_of(Stages stages, int first, int end) {
 int schedule_checked(const Scheduler *outer, Actions actions, Threading threading, Actions *out) {
     Graph *graph = outer->graph;
     Checked checked = {0};
-    if (!outer->optimize || !find_checked(graph->arena, actions, &checked) ||
-        must_guard(outer, checked.batch))
-        return 0;
-    checked.extremes = *stage_finish(graph, checked.extremes);
     Scheduler s = *outer;
-    Stages stages = {0};
-    LIST_EACH (local, checked.batch->locals) map_put(graph->arena, &s.locals, *local, *local);
-    LIST_EACH (stage, checked.batch->stages)
-        LIST_PUSH(graph->arena, stages, stage_part(graph, *stage, "checked"));
-    stages = merge_stages(&s, stages);
+    Stages stages = find_stages(&s, actions, "checked", &checked);
     int user = find_user(&s, &checked, stages);
     if (user < 0 || !decide_flag(&s, stages.items[user], KNOB_CHECK, true)) return 0;
 

@@ -18,6 +18,7 @@ typedef struct Context {
     bool repeated; // Inside a loop,
     bool ganged;   // or inside a gang.
     bool small;    // Inside a loop that has a wave for large sizes.
+    bool long_row; // A gather that has been found not to be short.
 } Context;
 
 static void schedule_batch(Scheduler s, const Action *batch, Context context, Actions *out) {
@@ -78,6 +79,16 @@ static Actions schedule_actions(Scheduler *s, Actions actions, Context outer) {
     Actions out = {0};
     for (int i = 0; i < actions.count;) {
         Actions rest = {actions.items + i, actions.count - i, actions.count - i};
+        SparseRow row = {0};
+        if (outer.repeated && !outer.ganged && !outer.long_row)
+            row = schedule_sparse_row(s, rest, &out);
+        if (row.count) {
+            Context inner = outer;
+            inner.long_row = true;
+            *row.usual = schedule_actions(s, row.actions, inner);
+            i += row.count;
+            continue;
+        }
         int taken = outer.ganged ? 0 : schedule_checked(s, rest, outer.threading, &out);
         if (!taken) schedule_action(*s, actions.items[i], outer, &out);
         i += taken ? taken : 1;

@@ -93,6 +93,13 @@ Action *swap_loop(Scheduler *s, Action *loop);
 // checked.c: if `actions` start with the checks of some indices and then the batch that uses them,
 // schedules those as one pass. Returns how many actions it took.
 int schedule_checked(const Scheduler *outer, Actions actions, Threading threading, Actions *out);
+// Gives the first `count` actions, if any, a version for a short row. The `actions` among them are
+// still to be scheduled into `usual`.
+typedef struct SparseRow {
+    int count;
+    Actions actions, *usual;
+} SparseRow;
+SparseRow schedule_sparse_row(const Scheduler *outer, Actions actions, Actions *out);
 
 // scatter.c: schedules a scatter behind a stage that computes its operands. False if that is of no
 // use.

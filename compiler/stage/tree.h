@@ -116,8 +116,10 @@ typedef struct Action {
     int64_t stack_bytes; // Set by the scheduler; 0 for storage in the workspace.
     LIST(Dimension) dimensions;
     bool parallel;
-    bool minor; // The `body` is for short work, or rare, and remarks leave it out.
-    Sym cycles; // Set by the scheduler: about how long an iteration of a parallel loop takes.
+    bool brief;    // A serial loop with few steps, and little in each.
+    bool unlikely; // An `if` whose `body` fails.
+    bool minor;    // The `body` is for short work, or rare, and remarks leave it out.
+    Sym cycles;    // Set by the scheduler: about how long an iteration of a parallel loop takes.
     // Set by the scheduler. Unless 0, a loop's iterations run in gangs of `copies` vectors of
     // `lanes`. Otherwise `obstacle` may say why not, and `help` what would change that.
     int lanes, copies;
