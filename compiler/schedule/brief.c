@@ -65,6 +65,12 @@ static void add_brief_nest(Scheduler *s, const Stage *stage, Actions *out) {
     Scheduler plain = *s;
     plain.optimize = false;
     int vector = propose_vector(s, stage);
+    // Setting up the addresses of lanes that lie apart takes longer than a few steps do.
+    Nodes accesses = stage_accesses(s->graph, stage);
+    LIST_EACH (access, accesses)
+        if (vector >= 0 && !(*access)->operand_count && !stage->reduced &&
+            read_walk(s->graph, *access, vector) == WALK_SCATTERED)
+            vector = -1;
     RegisterTile tile = propose_tile(&plain, stage, vector);
     if (vector >= 0 && stage->cost <= s->tuning->long_chain && !stage->running) {
         choose_tail(s, stage, &tile);

@@ -56,6 +56,10 @@ static bool find_source(Arena *arena, const Checked *checked, const Node *value,
                         const void **source) {
     Nodes nodes = {0};
     node_collect(arena, value, &(Map){0}, &nodes);
+    // An element such as the `y[i]` of `y[i] += ...` may be read before the checks.
+    if (value->kind == NODE_READ && !value->operand_count &&
+        !map_get(&checked->sources, value->frame->storage))
+        return true;
     LIST_EACH (item, nodes) {
         const Node *node = *item;
         const void *own =
