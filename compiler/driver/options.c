@@ -68,7 +68,7 @@ static const Flag flags[] = {
      "Size on-chip memory as trn1, trn2 (default) or trn3"},
     {OPTION_CAPACITY, "--capacity", "MEMORY=BYTES", SOURCE, "Set the capacity of one memory"},
     {'O', "-O", "LEVEL", SOURCE, "-O0 turns off fusion and blocking"},
-    {OPTION_STRICT_FP, "--strict-fp", NULL, SOURCE, "Never fuse a * b + c, or reorder a loop's sum"},
+    {OPTION_STRICT_FP, "--strict-fp", NULL, SOURCE, "Never fuse a * b + c, or reorder a loop"},
     {OPTION_CPU, "--cpu", "LIST", CODE, "native (default), portable, or CPUs and levels"},
     {OPTION_TARGET, "--target", "TRIPLE", CHECK | BUILD, "Compile for another machine"},
     {OPTION_VECTOR_BITS, "--vector-bits", "N", CODE, "Use vectors of this width"},

@@ -290,7 +290,7 @@ static bool is_guard(const Inst *inst) {
 static void lift_guard(Function *kernel, Inst *loop) {
     Inst *guard = loop->body->last;
     Hoister hoister = {builder_before(kernel, loop), loop, {loop}, .depth = 1};
-    if (loop->parallel || !is_guard(guard)) return;
+    if (loop->parallel || !guard || !is_guard(guard)) return;
     for (const Inst *inst = loop->body->first; inst != guard; inst = inst->next)
         if (inst->shape.rank || !can_move(&hoister, inst) || hoister.mentioned) return;
     while (loop->body->first) move_to(loop->body->first, loop->block, loop);

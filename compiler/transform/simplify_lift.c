@@ -214,6 +214,7 @@ static Translation *translate(const Outline *outline, bool guarded, Cuts cuts) {
         Inst *zero = build_constant(builder, DTYPE_I64, constant_integer(0));
         lifter->untested = BUILD(builder, OP_LE, zero, build_sym(builder, cuts.lead));
         lifter->needs_original = true;
+        lifter->lead = cuts.lead;
     }
     if (guarded && !lift_walk(lifter, NULL)) return NULL;
     made->tested = lifter->builder.block;

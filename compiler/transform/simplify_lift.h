@@ -11,7 +11,7 @@
 
 #include "transform/simplify.h"
 
-enum { MAX_LOOPS = 24 };
+enum { MAX_LOOPS = 24, MAX_APPLIED = 3 };
 
 // A bit for each of an outline's loops.
 typedef unsigned LoopSet;
@@ -86,6 +86,7 @@ typedef struct Lifter {
     bool reduces;
     bool needs_original; // A test may fail where the nest has something to do.
 
+    Sym lead;     // Unless NULL, it has been tested not to be negative.
     bool guarded; // Otherwise there are no tests, and each access is proved to be in bounds.
     // Unless NULL, what is being translated may run where the program would not have run it, and
     // only the facts before this instruction hold.
@@ -121,8 +122,8 @@ Shape lift_own_shape(Lifted value);
 // Broadcasts a value whose own shape is `own`, or is none.
 Inst *lift_spread(Lifter *lifter, Lifted value, LoopSet loops, const Shape *own);
 // An elementwise operation.
-Lifted lift_apply(Lifter *lifter, Op op, const Lifted *operands);
-#define LIFT(lifter, op, ...) lift_apply(lifter, op, (Lifted[]){__VA_ARGS__})
+Lifted lift_apply(Lifter *lifter, Op op, const Lifted operands[MAX_APPLIED]);
+#define LIFT(lifter, op, ...) lift_apply(lifter, op, (Lifted[MAX_APPLIED]){__VA_ARGS__})
 Lifted lift_convert(Lifter *lifter, Lifted value, DType dtype);
 Lifted lift_constant(Lifter *lifter, DType dtype, Constant value);
 // Combines the iterations of `loops`, with which the value need not vary.

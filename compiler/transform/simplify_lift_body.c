@@ -67,10 +67,11 @@ static bool align(Lifter *lifter, int count, const Lifted *values, bool keeps_sc
     return true;
 }
 
-Lifted lift_apply(Lifter *lifter, Op op, const Lifted *operands) {
-    Inst *aligned[MAX_OPERANDS];
+Lifted lift_apply(Lifter *lifter, Op op, const Lifted operands[MAX_APPLIED]) {
+    Inst *aligned[MAX_APPLIED];
+    int count = op_info(op)->operands < MAX_APPLIED ? op_info(op)->operands : MAX_APPLIED;
     LoopSet loops = 0;
-    if (!align(lifter, op_info(op)->operands, operands, true, aligned, &loops)) return (Lifted){0};
+    if (!align(lifter, count, operands, true, aligned, &loops)) return (Lifted){0};
     return (Lifted){build_elementwise(&lifter->builder, op, aligned), loops};
 }
 
@@ -119,7 +120,7 @@ static bool restate_shape(Lifter *lifter, const Shape *shape, Shape *own) {
 
 // An operation that does to each iteration's part of its operands what it did to the whole.
 static Lifted lift_operation(Lifter *lifter, const Inst *inst, const Shape *own) {
-    Lifted operands[MAX_OPERANDS];
+    Lifted operands[MAX_OPERANDS] = {0};
     Inst *aligned[MAX_OPERANDS], copy = *inst;
     for (int i = 0; i < inst->operand_count; i++)
         operands[i] = lift_operand(lifter, inst->operands[i]);
@@ -339,6 +340,9 @@ static bool lift_from(Lifter *lifter, Inst *inst) {
     for (; inst; inst = inst->next) {
         const Inst *vouched = lifter->speculation ? lifter->speculation : inst;
         lifter->builder.facts = (lifter->testing ? lifter->outline->root : vouched)->facts;
+        if (lifter->lead && !lifter->testing)
+            lifter->builder.facts = facts_add_le(
+                lifter->builder.facts, sym_constant(lifter->lead->table, 0), lifter->lead);
         lifter->builder.span = inst->span;
         if (lifter->testing && tests_values(lifter) && !is_harmless(inst)) make_tests(lifter);
         if (op_info(inst->op)->op_class == CLASS_STATEMENT) {

@@ -375,6 +375,10 @@ bool lift_place(Lifter *lifter, const View *view, Place *place) {
     if (private)
         return !place->count && !(place->loops & private->around) && is_whole(lifter, place->view);
     // Only the iterations that store are known to keep apart.
+    const IndexMap *map = &place->view->map;
+    for (const AxisMap *axis = map->source; axis < map->source + map->source_rank; axis++)
+        overlaps |=
+            axis->axis >= 0 && sym_range(axis->step).low <= 0 && sym_range(axis->step).high >= 0;
     return !(overlaps && lifter->mask.inst);
 }
 
@@ -384,7 +388,7 @@ static Lifted as_contents(Lifter *lifter, const Place *place, Lifted value, cons
     Inst *spread = lift_spread(lifter, value, all, own);
     if (!spread) return (Lifted){0};
     const IndexMap *view = &place->view->map;
-    int first = __builtin_popcount(around), storage_axis[MAX_RANK];
+    int first = __builtin_popcount(around), storage_axis[MAX_RANK] = {0};
     IndexMap map = index_map_identity(lifter->outline->kernel->syms, &spread->shape);
     map.shape = lift_shape(lifter, around, &view->shape);
     for (int d = 0; d < view->source_rank; d++) {

@@ -17,10 +17,20 @@ typedef struct Goal {
 
 static const Storage *storage_of(const Inst *access) { return access->view->frame->storage; }
 
+// A masked store writes back what it does not change. Another thread may own those elements, if the
+// mask told the race check anything.
+static bool might_race(const Lifter *lifter, const Inst *store) {
+    if (!lifter->mask.inst || store->facts == lifter->speculation->facts) return false;
+    for (const Inst *loop = lifter->outline->root; (loop = inst_loop(loop));)
+        if (loop->op == OP_FOR && loop->parallel) return true;
+    return false;
+}
+
 static bool find_goal(Lifter *lifter, Inst *store, Goal *goal) {
     const Private *private = map_get(&lifter->privates, storage_of(store));
     goal->store = store;
-    if (!lift_place(lifter, store->view, &goal->place)) return false;
+    if ((!private && might_race(lifter, store)) || !lift_place(lifter, store->view, &goal->place))
+        return false;
     goal->still = lifter->open & ~goal->place.loops & ~(private ? private->around : 0);
     return true;
 }
@@ -329,12 +339,11 @@ static bool lift_goal(Lifter *lifter, const Goal *goal) {
 
 bool lift_store(Lifter *lifter, Inst *store) {
     Private *private = map_get(&lifter->privates, storage_of(store));
-    Goal goal;
-    if (!lifter->testing)
-        return !lifter->mask_unknown && find_goal(lifter, store, &goal) && lift_goal(lifter, &goal);
+    if (lifter->testing && !private) return true;
     // A test may depend on a private value, but not on one that is being accumulated.
-    if (private && (lifter->mask_unknown || !find_goal(lifter, store, &goal) || goal.still ||
-                    !lift_goal(lifter, &goal)))
-    private->contents = (Lifted){0};
-    return true;
+    Goal goal;
+    bool lifted = !lifter->mask_unknown && find_goal(lifter, store, &goal) &&
+                  !(lifter->testing && goal.still) && lift_goal(lifter, &goal);
+    if (private && !lifted) private->contents = (Lifted){0};
+    return lifted || lifter->testing;
 }
