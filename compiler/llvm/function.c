@@ -263,7 +263,8 @@ static void spend_on_pass(Translator *t, const LoopInst *loop) {
     Unit *unit = t->unit;
     Value amount = unit_integer(unit->i64, t->polls[loop->id].price);
     for (; loop; loop = t->polls[loop->id].inner) {
-        Value length = LLVMBuildSub(unit->builder, operand(t, loop, 1), operand(t, loop, 0), "");
+        Value end = t->polls[loop->id].breaks ? t->values[loop->id] : operand(t, loop, 1);
+        Value length = LLVMBuildSub(unit->builder, end, operand(t, loop, 0), "");
         amount = LLVMBuildMul(unit->builder, amount, length, "");
     }
     spend(t, amount);

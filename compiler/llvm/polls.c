@@ -15,7 +15,7 @@ typedef struct Body {
     int64_t most;     // Instructions that it may run; POLL_BUDGET if that many or more.
     int64_t price;    // Those that no loop in it pays for.
     int walked_lanes; // Of the widest access that moves on in every iteration; 0 if none does.
-    bool has_loop;
+    bool has_loop, breaks;
     const LoopInst *pass; // The first long loop in it, if they are all parts of one pass.
 } Body;
 
@@ -84,7 +84,7 @@ static void plan_loop(Planner *planner, const LoopInst *loop, const LoopInst *ar
     if (most < POLL_BUDGET) {
         outer->price += most;
     } else if (is_pass || loop->one_pass) {
-        *poll = (Poll){POLL_AFTER, (body.price - 1) / step_of(loop) + 1};
+        *poll = (Poll){POLL_AFTER, (body.price - 1) / step_of(loop) + 1, .breaks = body.breaks};
         if (body.pass) poll->price = planner->polls[body.pass->id].price, poll->inner = body.pass;
         if (around && around->one_pass) {
             poll->kind = POLL_NONE;
@@ -109,6 +109,7 @@ static void plan_block(Planner *planner, const LoopBlock *block, const LoopInst 
         } else if (inst->body) {
             plan_loop(planner, inst, loop, body);
         } else if (inst->kind != LOOP_CONSTANT) {
+            body->breaks |= inst->kind == LOOP_BREAK;
             planner->loops[inst->id] = loop;
             planner->advances[inst->id] = advances(planner, inst, loop);
             int lanes = walked_lanes(planner, inst, loop);

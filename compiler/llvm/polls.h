@@ -20,6 +20,7 @@ typedef struct Poll {
     // and in each of a chain of `inner` ones, whose bounds are known before this one.
     int64_t price;
     const LoopInst *inner;
+    bool breaks; // The counter may stop far short of its end.
 } Poll;
 
 // By the id of each loop.
