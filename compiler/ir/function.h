@@ -22,6 +22,9 @@ typedef struct PrintItem {
     const Storage *storage;
 } PrintItem;
 
+// What a `for` is of a loop that was split.
+typedef enum LoopPart { PART_WHOLE, PART_EDGE, PART_MIDDLE } LoopPart;
+
 // What each operation uses, besides its operands (a0, a1, ...):
 //
 //   constant   `constant`, exactly an element of the dtype. Rank 0.
@@ -95,7 +98,7 @@ struct Inst {
         struct {
             Sym sym, count;
             bool parallel;
-            bool edge; // The iterations near one end of a loop that was split.
+            LoopPart part;
             Block *body, *otherwise;
         };
     };

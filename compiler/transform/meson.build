@@ -22,4 +22,5 @@ compiler_sources += files(
   'simplify_prune.c',
   'simplify_serial.c',
   'simplify_split.c',
+  'simplify_variables.c',
 )

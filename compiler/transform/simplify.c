@@ -34,10 +34,11 @@ static void simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool 
 // An accumulation is better as a reduction, so only the loops that are left are cut into strips.
 void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool strict_fp) {
     simplify_copies(kernel);
-    settle(arena, kernel);
-    for (Splitting splitting = {kernel};
-         splitting.round < MAX_ROUNDS && simplify_split(&splitting);)
+    Splitting splitting = {kernel};
+    do {
         settle(arena, kernel);
+        if (simplify_variables(arena, kernel)) settle(arena, kernel);
+    } while (splitting.round < MAX_ROUNDS && simplify_split(&splitting));
     simplify(arena, kernel, tuning, strict_fp);
     bool changed = transform_accumulate(kernel, tuning, false, strict_fp);
     if (simplify_filter(kernel, tuning) || changed) {

@@ -22,12 +22,13 @@ void simplify_prune(Arena *arena, Function *kernel);
 // Resolves branches on constants. Returns whether it found any.
 bool simplify_branches(Block *block);
 
+// Gives one variable to each value that loops use in indices. Returns whether anything changed.
+bool simplify_variables(Arena *arena, Function *kernel);
+
 // What the rounds of `simplify_split` share. Start with `{kernel}`.
 typedef struct Splitting {
     Function *kernel;
-    Map middles; // The loops that splitting has left between their edges.
     int round, copied;
-    bool tidied;
 } Splitting;
 
 // Splits the ends off loops that treat them specially, and returns whether anything changed. Once

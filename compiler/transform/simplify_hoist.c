@@ -29,9 +29,8 @@ static void inspect_atom(const Atom *atom, void *context) {
     Hoister *hoister = context;
     if (atom->kind == ATOM_DIV) {
         // Before the loop, nothing has yet checked that a divisor is not negative.
-        Sym divisor = atom->right, zero = sym_constant(divisor->table, 0);
-        hoister->pinned |= (divisor->term_count && !sym_atom(divisor)) ||
-                           prove_le(hoister->root->facts, zero, divisor) != ANSWER_YES;
+        Interval divisor = prove_bounds(hoister->root->facts, atom->right);
+        hoister->pinned |= divisor.low < 0 || divisor.high > INT64_MAX;
     }
     if (atom->kind != ATOM_VARIABLE) return;
     for (int i = 0; i < hoister->depth; i++) {

@@ -60,7 +60,8 @@ static bool survey(Outline *outline, Inst *inst) {
         if (simplify_is_replay(inst)) return outline->checks = true;
         return survey_block(outline, inst->body) && survey_block(outline, inst->otherwise);
     case OP_FOR:
-        if (outline->loop_count == MAX_LOOPS || (inst->edge && inst != outline->root)) return false;
+        if (outline->loop_count == MAX_LOOPS || (inst->part == PART_EDGE && inst != outline->root))
+            return false;
         outline->loops[outline->loop_count++] = inst;
         if (inst != outline->root) outline_entry(outline, inst_loop(inst))->has_loops = true;
         return survey_block(outline, inst->body);
@@ -340,13 +341,31 @@ static bool fills_own_storage(const Outline *outline, Independence *independence
            (owner->parallel || !analysis_conflicts(independence, owner).count);
 }
 
+// Whether it trades values between two places of one tensor, as a butterfly or a rotation does.
+// Stages would copy both aside first.
+static bool exchanges(const Outline *outline) {
+    LIST_EACH (each, outline->insts) {
+        const Inst *first = *each;
+        if (first->op != OP_STORE || first->view->map.shape.rank) continue;
+        const Storage *storage = first->view->frame->storage;
+        for (const Inst *second = first->next; second; second = second->next) {
+            if (second->op != OP_STORE || !accesses(second, storage) ||
+                !map_get(&outline->written, storage) || view_equal(first->view, second->view))
+                continue;
+            for (const Inst *load = first->previous; load; load = load->previous)
+                if (load->op == OP_LOAD && view_equal(load->view, second->view)) return true;
+        }
+    }
+    return false;
+}
+
 // Some loops are better left to run in gangs, or inside one. A gang checks its indices as it goes,
 // and has each lane's own storage side by side.
 static bool pays(const Lifter *lifter, Independence *independence) {
     const Outline *outline = lifter->outline;
     if (!inst_loop(outline->root))
         return !lifter->tests_each || (outline->loop_count == 1 && lifter->reduces);
-    return !lifter->tests_each && !is_small(outline) &&
+    return !lifter->tests_each && !is_small(outline) && !exchanges(outline) &&
            (lifter->reduces || !fills_own_storage(outline, independence));
 }
 

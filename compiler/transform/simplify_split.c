@@ -347,7 +347,7 @@ static void find_middle(Splitter *s, Map *stand_ins, Sym *start, Sym *end) {
 static void add_edge(Splitter *s, Sym start, Sym count) {
     if (prove_le(s->loop->facts, count, number(s, 0)) == ANSWER_YES) return;
     Inst *edge = build_part(&s->builder, s->loop, start, count, NULL, &(Map){0});
-    edge->edge = true;
+    edge->part = PART_EDGE;
     edge->interior = s->has_window || prove_bounds(s->loop->facts, count).high <= FEW;
     edge->parallel &= !edge->interior || s->has_long_work;
 }
@@ -356,6 +356,15 @@ static void become_bool(Inst *inst, bool value) {
     inst->op = OP_CONSTANT;
     inst->operand_count = 0;
     inst->constant = constant_bool(value);
+}
+
+// Most checks of the middle can now be proved.
+static void decide(Function *kernel, Inst *inst) {
+    Sym gap = compared_gap(kernel, inst);
+    if (!gap || (inst->op != OP_LT && inst->op != OP_LE)) return;
+    Answer answer =
+        (inst->op == OP_LT ? prove_lt : prove_le)(inst->facts, gap, sym_constant(gap->table, 0));
+    if (answer != ANSWER_UNKNOWN) become_bool(inst, answer == ANSWER_YES);
 }
 
 typedef struct Composition {
@@ -380,7 +389,9 @@ static Inst *add_parts(Splitter *s) {
         Sym outcome = map_get(&s->outcomes, *inst);
         Inst *copy = map_get(&copies, *inst);
         if (outcome) become_bool(copy, outcome->constant);
+        decide(s->builder.function, copy);
     }
+    middle->part = PART_MIDDLE;
     if (end != s->count) {
         Sym rest = sym_max(start, end);
         add_edge(s, rest, sym_sub(s->count, rest));
@@ -404,43 +415,6 @@ static Inst *split_loop(Splitting *splitting, Inst *loop) {
     if ((s.has_long_work && !s.has_window) || splitting->copied > MAX_COPIED) return NULL;
     splitting->copied += 2 * s.insts.count;
     return add_parts(&s);
-}
-
-// ---- Tidying the middle
-
-typedef struct Tidier {
-    Function *kernel;
-    Map known;
-} Tidier;
-
-// Finds the variables that have become polynomials, and the comparisons that are now decided.
-static void tidy(Inst *inst, void *context) {
-    Tidier *tidier = context;
-    Sym value = inst->op == OP_BIND ? simplify_as_sym(tidier->kernel, inst->operands[0]) : NULL;
-    if (value && sym_depth(value) == 0) {
-        Rewriter earlier = sym_replacer(&tidier->known);
-        map_put(sym_arena(value->table), &tidier->known, sym_atom(inst->sym),
-                earlier.apply(value, earlier.context));
-    }
-    Sym gap = compared_gap(tidier->kernel, inst);
-    if (!gap || (inst->op != OP_LT && inst->op != OP_LE)) return;
-    Answer answer =
-        (inst->op == OP_LT ? prove_lt : prove_le)(inst->facts, gap, sym_constant(gap->table, 0));
-    if (answer != ANSWER_UNKNOWN) become_bool(inst, answer == ANSWER_YES);
-}
-
-static Inst *tidy_middle(Splitting *splitting, Inst *middle) {
-    Tidier tidier = {splitting->kernel};
-    block_walk(middle->body, tidy, &tidier);
-    if (!tidier.known.count) return middle;
-    Builder builder = builder_before(splitting->kernel, middle);
-    Rewriter known = sym_replacer(&tidier.known);
-    Inst *copy = build_part(&builder, middle, sym_constant(middle->sym->table, 0), middle->count,
-                            &known, &(Map){0});
-    inst_remove(middle);
-    block_walk(copy->body, tidy, &(Tidier){splitting->kernel});
-    splitting->tidied = true;
-    return copy;
 }
 
 // ---- Walking
@@ -467,18 +441,15 @@ static void share_rows(Function *kernel, Inst *loop) {
 // Returns whether it split a loop. An edge stays as it is, and after the first round only a middle,
 // or a loop in one, can have more to give.
 static bool split_block(Splitting *splitting, const Block *block, bool in_middle) {
-    Arena *arena = sym_arena(splitting->kernel->syms);
     bool any = false;
     for (Inst *inst = block->first, *next; inst; inst = next) {
         next = inst->next;
-        if (!inst_owns_blocks(inst) || inst->edge) continue;
-        bool is_middle = map_get(&splitting->middles, inst);
-        if (is_middle) inst = tidy_middle(splitting, inst);
+        if (!inst_owns_blocks(inst) || inst->part == PART_EDGE) continue;
+        bool is_middle = inst->part == PART_MIDDLE;
         Inst *middle = inst->op == OP_FOR && (is_middle || in_middle || !splitting->round)
                            ? split_loop(splitting, inst)
                            : NULL;
         if (middle) inst = middle;
-        if (middle || is_middle) map_put(arena, &splitting->middles, inst, inst);
         bool within = split_block(splitting, inst->body, in_middle || is_middle);
         if (inst->op == OP_IF) within |= split_block(splitting, inst->otherwise, in_middle);
         if (within && inst->op == OP_FOR && !inst->parallel) share_rows(splitting->kernel, inst);
@@ -488,8 +459,7 @@ static bool split_block(Splitting *splitting, const Block *block, bool in_middle
 }
 
 bool simplify_split(Splitting *splitting) {
-    splitting->tidied = false;
     bool any = split_block(splitting, splitting->kernel->body, false);
     splitting->round++;
-    return any || splitting->tidied;
+    return any;
 }
