@@ -156,6 +156,26 @@ static Value floor_divide(const Primitive *p, bool remainder, Value a, Value b) 
     return remainder ? rest : where(p, special, binary(p, LLVMMul, a, b), quotient);
 }
 
+// Vectors have only products of halves. No sum of those below can overflow.
+static Value multiply_high(const Primitive *p, Value a, Value b) {
+    if (p->inst->type.lanes == 1) {
+        Type wide = LLVMInt128TypeInContext(p->unit->context);
+        Value product = binary(p, LLVMMul, LLVMBuildZExt(p->builder, a, wide, ""),
+                               LLVMBuildZExt(p->builder, b, wide, ""));
+        return LLVMBuildTrunc(p->builder, binary(p, LLVMLShr, product, unit_integer(wide, 64)),
+                              p->type, "");
+    }
+    Value half = integer(p, 32), low = integer(p, UINT32_MAX);
+    Value a0 = binary(p, LLVMAnd, a, low), a1 = binary(p, LLVMLShr, a, half);
+    Value b0 = binary(p, LLVMAnd, b, low), b1 = binary(p, LLVMLShr, b, half);
+    Value first = binary(p, LLVMAdd, binary(p, LLVMMul, a1, b0),
+                         binary(p, LLVMLShr, binary(p, LLVMMul, a0, b0), half));
+    Value second = binary(p, LLVMAdd, binary(p, LLVMMul, a0, b1), binary(p, LLVMAnd, first, low));
+    Value carried =
+        binary(p, LLVMAdd, binary(p, LLVMLShr, first, half), binary(p, LLVMLShr, second, half));
+    return binary(p, LLVMAdd, binary(p, LLVMMul, a1, b1), carried);
+}
+
 static Value fits(const Primitive *p, const char *name, Value a, Value b) {
     Value overflow = LLVMBuildExtractValue(p->builder, intrinsic(p, name, VALUES(a, b)), 1, "");
     return LLVMBuildNot(p->builder, overflow, "");
@@ -200,6 +220,26 @@ static Value float_to_integer(const Primitive *p, Value a, DType to) {
     if (is_signed)
         value = where(p, compare_floats(p, LLVMRealUNO, a, a), LLVMConstNull(wide), value);
     return LLVMBuildTruncOrBitCast(p->builder, value, result, "");
+}
+
+// A scalar that becomes an i32 or an i64 is nearly always in range, and a branch that says so is
+// cheaper than saturating.
+static Value float_to_index(const Primitive *p, Value a, DType to) {
+    Unit *unit = p->unit;
+    a = LLVMBuildFreeze(p->builder, a, "");
+    Value usual = LLVMBuildFPToSI(p->builder, a, type_of(p, to), "");
+    Value limit = unit_float(p->type, ldexp(1, 8 * dtype_bytes(to) - 1));
+    Value is_far = compare_floats(p, LLVMRealUGE, intrinsic(p, "llvm.fabs", VALUES(a)), limit);
+    Label ways[] = {LLVMGetInsertBlock(p->builder), unit_label(unit, "far")};
+    Label joined = unit_label(unit, "converted");
+    unit_branch_rarely(unit, is_far, ways[1], joined);
+    LLVMPositionBuilderAtEnd(p->builder, ways[1]);
+    Value saturated = float_to_integer(p, a, to);
+    LLVMBuildBr(p->builder, joined);
+    LLVMPositionBuilderAtEnd(p->builder, joined);
+    Value result = LLVMBuildPhi(p->builder, LLVMTypeOf(usual), "");
+    LLVMAddIncoming(result, (Value[]){usual, saturated}, ways, COUNT_OF(ways));
+    return result;
 }
 
 // Clears the bits of a large 64-bit integer that an f64 has no room for, and sets the next if any
@@ -254,7 +294,8 @@ static Value convert(const Primitive *p, Value a, DType to) {
                           : compare(p, LLVMIntNE, a, 0);
     if (dtype_kind(to) == KIND_FLOAT)
         return from_float ? LLVMBuildFPCast(p->builder, a, result, "") : integer_to_float(p, a, to);
-    if (from_float) return float_to_integer(p, a, to);
+    bool is_index = p->x86 && p->inst->type.lanes == 1 && (to == DTYPE_I32 || to == DTYPE_I64);
+    if (from_float) return (is_index ? float_to_index : float_to_integer)(p, a, to);
     return LLVMBuildIntCast2(p->builder, a, result, dtype_is_signed(p->dtype), "");
 }
 
@@ -290,6 +331,7 @@ Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst
     case OP_MAXIMUM: return float_extreme(p, op == OP_MAXIMUM, a, b);
     case OP_FLOOR_DIV:
     case OP_MOD: return floor_divide(p, op == OP_MOD, a, b);
+    case OP_MUL_HIGH: return multiply_high(p, a, b);
     case OP_SHL:
     case OP_SHR: return shift(p, op == OP_SHL, a, b);
     case OP_ADD_FITS: return fits(p, "llvm.sadd.with.overflow", a, b);

@@ -149,8 +149,24 @@ LoopInst *loop_advance(LoopBuilder *builder, LoopInst *pointer, int64_t bytes) {
     return bytes ? loop_offset(builder, pointer, loop_integer(builder, bytes)) : pointer;
 }
 
+// The scalar that `b` is, if it stays the same in a loop that changes `a`; or NULL.
+static LoopInst *invariant_divisor(const LoopBuilder *builder, const LoopInst *a, LoopInst *b) {
+    if (b->kind == LOOP_SPLAT) b = b->operands[0];
+    int floor = builder->open.items[top(builder)].floor;
+    bool in_loop = false;
+    for (int d = loop_depth(builder, a); d > loop_depth(builder, b) && d > floor; d--) {
+        const LoopInst *owner = builder->open.items[d].owner;
+        in_loop |= owner && (owner->kind == LOOP_FOR || owner->kind == LOOP_REPEAT);
+    }
+    return in_loop && b->type.lanes == 1 && b->kind != LOOP_CONSTANT ? b : NULL;
+}
+
 LoopInst *loop_compute(LoopBuilder *builder, Op op, DType dtype, int count,
                        LoopInst *const *operands) {
+    if ((op == OP_FLOOR_DIV || op == OP_MOD) && dtype_bytes(dtype) == sizeof(int64_t)) {
+        LoopInst *divisor = invariant_divisor(builder, operands[0], operands[1]);
+        if (divisor) return loop_divide_by_invariant(builder, op, operands[0], divisor);
+    }
     int lanes = 1;
     for (int i = 0; i < count; i++)
         if (operands[i]->type.lanes > lanes) lanes = operands[i]->type.lanes;

@@ -58,6 +58,9 @@ LoopInst *loop_binary(LoopBuilder *builder, Op op, LoopInst *a, LoopInst *b);
 LoopInst *loop_where(LoopBuilder *builder, LoopInst *condition, LoopInst *a, LoopInst *b);
 LoopInst *loop_convert(LoopBuilder *builder, LoopInst *value, DType dtype);
 
+// `floor_div` or `mod` of 64-bit integers by the scalar `b`. `loop_compute` uses it where it pays.
+LoopInst *loop_divide_by_invariant(LoopBuilder *builder, Op op, LoopInst *a, LoopInst *b);
+
 // `mask` may be NULL. A `stable` load reads memory that has not changed since `loop_stabilize`, and
 // may move up as far as that.
 LoopInst *loop_load(LoopBuilder *builder, LoopType type, LoopInst *pointer, LoopInst *mask,

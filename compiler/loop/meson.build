@@ -1,5 +1,6 @@
 compiler_sources += files(
   'build.c',
+  'divide.c',
   'print.c',
   'verify.c',
 )
