@@ -5,18 +5,11 @@ The bodies branch, loop, jump, fail checks, keep storage of their own and accumu
 Every number is a small integer, so the results must be equal, and so must the messages of errors.
 """
 
-import argparse
 import random
-import subprocess
 import sys
-import tempfile
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
-from harness import AARCH64, ROOT, THREADS, Harness
-from run import native_flags
-from schedules import answers
+from seeds import compare, try_seeds
 
 KERNELS = 12  # In a file.
 COUNTS = [0, 1, 3, 4, 7, 8, 9, 16, 23, 32, 37, 64, 70, 131, 2500]
@@ -197,12 +190,6 @@ def draw_call(rng, dtype):
     ]
 
 
-def agree(first, second):
-    if isinstance(first, bytes) or isinstance(second, bytes):
-        return type(first) is type(second) and first == second
-    return all(map(np.array_equal, first, second))
-
-
 def force_gangs(rng, kernels):
     """A schedule that puts each kernel's outer loop in gangs of some shape."""
     return "".join(
@@ -211,15 +198,14 @@ def force_gangs(rng, kernels):
     )
 
 
-def try_seed(harness, seed, aarch64):
+def try_seed(harness, seed, flags):
     """Returns how many calls failed a check, and what went wrong."""
-    rng, rotation = np.random.default_rng(seed), native_flags()
+    rng = np.random.default_rng(seed)
     bodies = {f"k{n}": Body(seed * KERNELS + n) for n in range(KERNELS)}
     texts = {name: body.kernel(name) for name, body in bodies.items()}
     source, schedule = harness.folder / "gangs.kdsl", harness.folder / "gangs.schedule"
     source.write_text("".join(texts.values()))
     schedule.write_text(force_gangs(rng, bodies))
-    flags = AARCH64 if aarch64 else rotation[seed % len(rotation)]
     flags += [(), ("--schedule", schedule), ("--schedule", schedule, "--schedule-seed", str(seed))][
         min(seed % 4, 2)
     ]
@@ -229,40 +215,14 @@ def try_seed(harness, seed, aarch64):
     if done.returncode or done.stderr.count(b"`i gang`") > (KERNELS + sharing) // 2:
         return 0, [f"FAIL seed {seed}: {done.stderr.decode()[-2000:]}"]
     calls = [(name, draw_call(rng, body.dtype)) for name, body in bodies.items() for _ in range(8)]
-    wanted = list(answers([harness.runners / "interpreted", source, "1"], calls, 1, may_fail=True))
-    got = answers(command, calls, len(THREADS), may_fail=True)
+    refused, differing = compare(harness, source, command, calls)
     failures = {}
-    for (name, arguments), right in zip(calls, wanted, strict=True):
-        for run in list(islice(got, len(THREADS))):
-            if not agree(run, right):
-                sizes = " ".join(f"{p}={a}" for p, _, a in arguments if not a.ndim)
-                failures[name] = f"FAIL seed {seed} {sizes} {flags}\n{texts[name]}{run}\n{right}"
-    return sum(isinstance(right, bytes) for right in wanted), list(failures.values())
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
-    parser.add_argument("--seed", type=int, default=1, help="the first file of kernels")
-    parser.add_argument("--count", type=int, default=4, help="how many files")
-    parser.add_argument("--aarch64", action="store_true", help="cross-compile, and run under qemu")
-    options = parser.parse_args()
-    failed = refused = 0
-    with tempfile.TemporaryDirectory() as folder:
-        harness = Harness(options.build.resolve(), Path(folder))
-        if options.aarch64:
-            harness.prepare_aarch64()
-        for seed in range(options.seed, options.seed + options.count):
-            try:
-                errors, failures = try_seed(harness, seed, options.aarch64)
-            except subprocess.CalledProcessError as error:
-                errors, failures = 0, [f"FAIL seed {seed}: {error}"]
-            refused, failed = refused + errors, failed + bool(failures)
-            print(*failures[:1], sep="", end="\n" * bool(failures), flush=True)
-    print(f"{options.count * KERNELS} kernels; {refused} calls failed a check")
-    print(f"{options.count - failed} passed, {failed} failed")
-    return bool(failed)
+    for name, arguments, run, right in differing:
+        sizes = " ".join(f"{p}={a}" for p, _, a in arguments if not a.ndim)
+        failures[name] = f"FAIL seed {seed} {sizes} {flags}\n{texts[name]}{run}\n{right}"
+    return refused, list(failures.values())
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    failed, _ = try_seeds(__doc__, try_seed, KERNELS, "calls failed a check")
+    sys.exit(bool(failed))

@@ -5,21 +5,13 @@ Each link is one of the shapes in loop_shapes.py. Every number is a small intege
 sum is exact: the results must be equal, and so must the messages of errors.
 """
 
-import argparse
 import random
 import re
-import subprocess
 import sys
-import tempfile
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
-from gangs import agree
-from harness import AARCH64, ROOT, THREADS, Harness
 from loop_shapes import PARTS, SHAPES
-from run import native_flags
-from schedules import answers
+from seeds import compare, try_seeds
 
 KERNELS, CALLS = 10, 6  # In a file, and of each.
 DTYPES = {"i32": "int32", "i64": "int64", "f32": "float32", "f64": "float64"}
@@ -110,56 +102,28 @@ def first_unbuilt(harness, source, texts, flags):
     return ""
 
 
-def try_seed(harness, seed, aarch64):
+def try_seed(harness, seed, flags):
     """Returns how many calls failed a check, and what went wrong."""
-    choices, rng, rotation = random.Random(seed), np.random.default_rng(seed), native_flags()
+    choices, rng = random.Random(seed), np.random.default_rng(seed)
     dtypes = {f"k{n}": choices.choice(list(DTYPES)) for n in range(KERNELS)}
     texts = {name: write_kernel(choices, name, dtype) for name, dtype in dtypes.items()}
     source = harness.folder / "loops.kdsl"
     source.write_text("".join(texts.values()))
-    flags = AARCH64 if aarch64 else rotation[seed % len(rotation)]
     flags += ("--schedule-seed", str(seed + 1)) * (seed % 3 == 0)
     done, command = harness.build(source, flags)
     if done.returncode:
         head = f"FAIL seed {seed} [{' '.join(flags)}]: {done.stderr.decode()[-2000:]}"
         return 0, [head + first_unbuilt(harness, source, texts.values(), flags)]
     calls = [(name, draw_call(rng, dtype)) for name, dtype in dtypes.items() for _ in range(CALLS)]
-    wanted = list(answers([harness.runners / "interpreted", source, "1"], calls, 1, may_fail=True))
-    got = answers(command, calls, len(THREADS), may_fail=True)
+    refused, differing = compare(harness, source, command, calls)
     failures = {}
-    for (name, arguments), right in zip(calls, wanted, strict=True):
-        for run in list(islice(got, len(THREADS))):
-            if not agree(run, right):
-                sizes = " ".join(f"{size}={n}" for size, _, n in arguments if size in SIZES)
-                head = f"FAIL seed {seed} {sizes} [{' '.join(flags)}]"
-                failures[name] = f"{head}: {difference(arguments, run, right)}\n{texts[name]}"
-    return sum(isinstance(right, bytes) for right in wanted), list(failures.values())
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
-    parser.add_argument("--seed", type=int, default=1, help="the first file of kernels")
-    parser.add_argument("--count", type=int, default=7, help="how many files")
-    parser.add_argument("--aarch64", action="store_true", help="cross-compile, and run under qemu")
-    options = parser.parse_args()
-    failed = refused = 0
-    with tempfile.TemporaryDirectory() as folder:
-        harness = Harness(options.build.resolve(), Path(folder))
-        if options.aarch64:
-            harness.prepare_aarch64()
-        for seed in range(options.seed, options.seed + options.count):
-            try:
-                errors, failures = try_seed(harness, seed, options.aarch64)
-            except subprocess.CalledProcessError as error:
-                errors, failures = 0, [f"FAIL seed {seed}: {error}"]
-            refused, failed = refused + errors, failed + bool(failures)
-            for text in failures:
-                print(text, flush=True)
-    print(f"{options.count * KERNELS} kernels; {refused} calls failed a check")
-    print(f"{options.count - failed} passed, {failed} failed")
-    return bool(failed)
+    for name, arguments, run, right in differing:
+        sizes = " ".join(f"{size}={n}" for size, _, n in arguments if size in SIZES)
+        head = f"FAIL seed {seed} {sizes} [{' '.join(flags)}]"
+        failures[name] = f"{head}: {difference(arguments, run, right)}\n{texts[name]}"
+    return refused, list(failures.values())
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    failed, _ = try_seeds(__doc__, try_seed, KERNELS, "calls failed a check")
+    sys.exit(bool(failed))

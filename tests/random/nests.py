@@ -5,19 +5,12 @@ Most can become stages, and the rest only just cannot. Every number is a small i
 of a sum is exact: the results must be equal, and so must the messages of errors.
 """
 
-import argparse
 import random
 import re
-import subprocess
 import sys
-import tempfile
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
-from harness import ROOT, THREADS, Harness
-from run import native_flags
-from schedules import answers
+from seeds import compare, try_seeds
 
 KERNELS = 12  # In a file.
 SIZES = [0, 1, 2, 3, 3, 5, 8, 9, 17]
@@ -193,20 +186,13 @@ def draw_call(rng, dtype):
     ]
 
 
-def agree(first, second):
-    if isinstance(first, bytes) or isinstance(second, bytes):
-        return type(first) is type(second) and first == second
-    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(first, second, strict=True))
-
-
-def try_seed(harness, seed):
+def try_seed(harness, seed, flags):
     """Returns how many kernels have a stage with axes, and what went wrong."""
-    rng, rotation = np.random.default_rng(seed), native_flags()
+    rng = np.random.default_rng(seed)
     nests = {f"k{n}": Nest(seed * KERNELS + n) for n in range(KERNELS)}
     texts = {name: nest.kernel(name) for name, nest in nests.items()}
     source = harness.folder / "nests.kdsl"
     source.write_text("".join(texts.values()))
-    flags = rotation[seed % len(rotation)]
     done, command = harness.build(source, (*flags, "--dump", "simplified"))
     if done.returncode:
         return 0, [f"FAIL seed {seed}: {done.stderr.decode()[-2000:]}"]
@@ -215,37 +201,13 @@ def try_seed(harness, seed):
         for dump in done.stdout.decode().split("kernel ")
     )
     calls = [(name, draw_call(rng, nest.dtype)) for name, nest in nests.items() for _ in range(12)]
-    wanted = list(answers([harness.runners / "interpreted", source, "1"], calls, 1, may_fail=True))
-    got = answers(command, calls, len(THREADS), may_fail=True)
     failures = {}
-    for (name, arguments), right in zip(calls, wanted, strict=True):
-        for run in list(islice(got, len(THREADS))):
-            if not agree(run, right):
-                sizes = " ".join(f"{p}={a}" for p, _, a in arguments if not a.ndim)
-                failures[name] = f"FAIL seed {seed} {sizes} {flags}\n{texts[name]}"
+    for name, arguments, _, _ in compare(harness, source, command, calls)[1]:
+        sizes = " ".join(f"{p}={a}" for p, _, a in arguments if not a.ndim)
+        failures[name] = f"FAIL seed {seed} {sizes} {flags}\n{texts[name]}"
     return lifted, list(failures.values())
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
-    parser.add_argument("--seed", type=int, default=1, help="the first file of kernels")
-    parser.add_argument("--count", type=int, default=7, help="how many files")
-    options = parser.parse_args()
-    failed = lifted = 0
-    with tempfile.TemporaryDirectory() as folder:
-        harness = Harness(options.build.resolve(), Path(folder))
-        for seed in range(options.seed, options.seed + options.count):
-            try:
-                count, failures = try_seed(harness, seed)
-            except subprocess.CalledProcessError as error:
-                count, failures = 0, [f"FAIL seed {seed}: {error}"]
-            lifted, failed = lifted + count, failed + bool(failures)
-            print(*failures[:1], sep="", end="\n" * bool(failures), flush=True)
-    print(f"{options.count * KERNELS} kernels; {lifted} have loops that became stages")
-    print(f"{options.count - failed} passed, {failed} failed")
-    return bool(failed or not lifted)
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    failed, lifted = try_seeds(__doc__, try_seed, KERNELS, "have loops that became stages")
+    sys.exit(bool(failed or not lifted))
