@@ -94,7 +94,11 @@ static const Value *call_reshape(Checker *c, const Call *call) {
     require_size(c, &shape, DTYPE_U8, ERROR_SHAPE);
 
     const View *view = x->kind == VALUE_VIEW ? reshape_view(c, x->view, &shape) : NULL;
-    if (view) return value_subview(c, x, view);
+    if (view) {
+        Value *result = arena_copy(c->arena, value_subview(c, x, view), sizeof *result);
+        result->restrided |= !reshape_is_dense(c, x->view);
+        return result;
+    }
     Inst *inst = value_inst(c, x);
     return inst ? value_derived(c, build_reshape(&c->builder, inst, &shape), x) : NULL;
 }
@@ -135,6 +139,14 @@ static const Value *reinterpret_storage(Checker *c, const Value *x, DType dtype)
                                       reshape_is_dense(c, x->view) ? NULL : strides));
 }
 
+// What `reshape` gives can always be viewed with another element size, if only as a copy.
+static bool views_in_place(const Value *x, bool same_size) {
+    if (x->kind != VALUE_VIEW || (!x->writable && reshape_repeats_elements(x->view))) return false;
+    int last = x->view->map.shape.rank - 1;
+    return same_size || !x->restrided ||
+           sym_is(view_stride(x->view, last), dtype_bytes(x->view->frame->dtype));
+}
+
 static const Value *call_view(Checker *c, const Call *call) {
     const Value *x = call->arguments[0];
     DType to;
@@ -147,7 +159,7 @@ static const Value *call_view(Checker *c, const Call *call) {
                dtype_name(from), dtype_bytes(from), dtype_name(to), dtype_bytes(to));
         return NULL;
     }
-    if (x->kind == VALUE_VIEW && (x->writable || !reshape_repeats_elements(x->view)))
+    if (views_in_place(x, same_size))
         return from == to ? value_subview(c, x, x->view) : reinterpret_storage(c, x, to);
 
     Inst *inst = value_inst(c, x);

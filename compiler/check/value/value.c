@@ -89,7 +89,8 @@ Value *value_allocation(Checker *c, const View *view, const Region *region) {
 }
 
 const Value *value_subview(Checker *c, const Value *base, const View *view) {
-    return VALUE(c, VIEW, .view = view, .writable = base->writable, .region = base->region,
+    return VALUE(c, VIEW, .view = view, .writable = base->writable, .restrided = base->restrided,
+                 .region = base->region,
                  .defaulted = base->defaulted && view->frame->dtype == base->view->frame->dtype);
 }
 

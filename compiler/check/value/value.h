@@ -119,6 +119,7 @@ struct Value {
         struct {
             const View *view;
             bool writable;
+            bool restrided; // It comes from a `reshape` of storage that is not dense.
         };
         struct {
             const Value *const *items; // Of a tuple or list.
