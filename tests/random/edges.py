@@ -4,19 +4,11 @@
 Everything is an integer, so the results must be equal, and so must the messages of errors.
 """
 
-import argparse
 import random
-import subprocess
 import sys
-import tempfile
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
-from gangs import agree
-from harness import ROOT, THREADS, Harness
-from run import native_flags
-from schedules import answers
+from seeds import compare, scalars, try_seeds
 
 KERNELS = 10  # In a file.
 WIDTHS = [0, 1, 2, 3, 5, 9, 31, 32, 33, 64, 70, 129, 300, 600]
@@ -173,48 +165,24 @@ def draw_call(rng, dtype):
     ]
 
 
-def try_seed(harness, seed):
+def try_seed(harness, seed, flags):
     """Returns how many calls failed a check, and what went wrong."""
-    rng, rotation = np.random.default_rng(seed), native_flags()
+    rng = np.random.default_rng(seed)
     kernels = {f"k{n}": Kernel(seed * KERNELS + n) for n in range(KERNELS)}
     texts = {name: kernel.source(name) for name, kernel in kernels.items()}
     source = harness.folder / "edges.kdsl"
     source.write_text("".join(texts.values()))
-    flags = rotation[seed % len(rotation)]
     done, command = harness.build(source, flags)
     if done.returncode:
         return 0, [f"FAIL seed {seed}: {done.stderr.decode()[-2000:]}"]
     calls = [(name, draw_call(rng, k.dtype)) for name, k in kernels.items() for _ in range(14)]
-    wanted = list(answers([harness.runners / "interpreted", source, "1"], calls, 1, may_fail=True))
-    got = answers(command, calls, len(THREADS), may_fail=True)
+    refused, differing = compare(harness, source, command, calls)
     failures = {}
-    for (name, arguments), right in zip(calls, wanted, strict=True):
-        if not all(agree(run, right) for run in list(islice(got, len(THREADS)))):
-            sizes = " ".join(f"{p}={a}" for p, _, a in arguments if not a.ndim)
-            failures[name] = f"FAIL seed {seed} {sizes} {flags}\n{texts[name]}"
-    return sum(isinstance(right, bytes) for right in wanted), list(failures.values())
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
-    parser.add_argument("--seed", type=int, default=1, help="the first file of kernels")
-    parser.add_argument("--count", type=int, default=6, help="how many files")
-    options = parser.parse_args()
-    failed = refused = 0
-    with tempfile.TemporaryDirectory() as folder:
-        harness = Harness(options.build.resolve(), Path(folder))
-        for seed in range(options.seed, options.seed + options.count):
-            try:
-                errors, failures = try_seed(harness, seed)
-            except subprocess.CalledProcessError as error:
-                errors, failures = 0, [f"FAIL seed {seed}: {error}"]
-            refused, failed = refused + errors, failed + bool(failures)
-            print(*failures[:1], sep="", end="\n" * bool(failures), flush=True)
-    print(f"{options.count * KERNELS} kernels; {refused} calls failed a check")
-    print(f"{options.count - failed} passed, {failed} failed")
-    return bool(failed)
+    for name, arguments, _, _ in differing:
+        failures[name] = f"FAIL seed {seed} {scalars(arguments)} {flags}\n{texts[name]}"
+    return refused, list(failures.values())
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    failed, _ = try_seeds(__doc__, try_seed, KERNELS, "calls failed a check")
+    sys.exit(bool(failed))

@@ -9,7 +9,7 @@ import random
 import sys
 
 import numpy as np
-from seeds import compare, try_seeds
+from seeds import compare, scalars, try_seeds
 
 KERNELS = 12  # In a file.
 COUNTS = [0, 1, 3, 4, 7, 8, 9, 16, 23, 32, 37, 64, 70, 131, 2500]
@@ -218,8 +218,9 @@ def try_seed(harness, seed, flags):
     refused, differing = compare(harness, source, command, calls)
     failures = {}
     for name, arguments, run, right in differing:
-        sizes = " ".join(f"{p}={a}" for p, _, a in arguments if not a.ndim)
-        failures[name] = f"FAIL seed {seed} {sizes} {flags}\n{texts[name]}{run}\n{right}"
+        failures[name] = (
+            f"FAIL seed {seed} {scalars(arguments)} {flags}\n{texts[name]}{run}\n{right}"
+        )
     return refused, list(failures.values())
 
 

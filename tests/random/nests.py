@@ -10,7 +10,7 @@ import re
 import sys
 
 import numpy as np
-from seeds import compare, try_seeds
+from seeds import compare, scalars, try_seeds
 
 KERNELS = 12  # In a file.
 SIZES = [0, 1, 2, 3, 3, 5, 8, 9, 17]
@@ -203,8 +203,7 @@ def try_seed(harness, seed, flags):
     calls = [(name, draw_call(rng, nest.dtype)) for name, nest in nests.items() for _ in range(12)]
     failures = {}
     for name, arguments, _, _ in compare(harness, source, command, calls)[1]:
-        sizes = " ".join(f"{p}={a}" for p, _, a in arguments if not a.ndim)
-        failures[name] = f"FAIL seed {seed} {sizes} {flags}\n{texts[name]}"
+        failures[name] = f"FAIL seed {seed} {scalars(arguments)} {flags}\n{texts[name]}"
     return lifted, list(failures.values())
 
 

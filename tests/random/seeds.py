@@ -31,6 +31,10 @@ def compare(harness, source, command, calls):
     return sum(isinstance(right, bytes) for right in wanted), differing
 
 
+def scalars(arguments):
+    return " ".join(f"{name}={value}" for name, _, value in arguments if not value.ndim)
+
+
 def try_seeds(description, try_seed, kernels, counted):
     """Calls `try_seed(harness, seed, flags)`, which returns a count and what went wrong.
 
