@@ -10,6 +10,7 @@ compiler_sources += files(
   'simplify.c',
   'simplify_branches.c',
   'simplify_copies.c',
+  'simplify_counted.c',
   'simplify_filter.c',
   'simplify_hoist.c',
   'simplify_lift.c',

@@ -37,6 +37,7 @@ void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bo
     Splitting splitting = {kernel};
     do {
         settle(arena, kernel);
+        simplify_counted(kernel);
         if (simplify_variables(arena, kernel)) settle(arena, kernel);
     } while (splitting.round < MAX_ROUNDS && simplify_split(&splitting));
     simplify(arena, kernel, tuning, strict_fp);

@@ -19,6 +19,12 @@ void simplify_overwritten(Arena *arena, Function *kernel);
 // Removes whatever no output, check or `print` depends on.
 void simplify_prune(Arena *arena, Function *kernel);
 
+// Makes a constant of each ordering of Syms in `block` that the facts decide.
+void simplify_decide(Function *kernel, Block *block);
+
+// Turns each `while` that counts its way through a tensor into a `for`.
+void simplify_counted(Function *kernel);
+
 // Resolves branches on constants. Returns whether it found any.
 bool simplify_branches(Block *block);
 
@@ -62,3 +68,6 @@ Inst *simplify_splat(Inst *value);
 
 // An i64 scalar as a Sym, if it is one or a constant; or NULL.
 Sym simplify_as_sym(const Function *kernel, const Inst *value);
+// The first operand of a comparison of Syms less the second, or NULL for any other instruction.
+Sym simplify_gap(const Function *kernel, const Inst *inst);
+void simplify_become_bool(Inst *inst, bool value);

@@ -1,5 +1,29 @@
-// Replaces each `if` on a constant by the block that it runs.
+// Decides comparisons, and replaces each `if` on a constant by the block that it runs.
 #include "transform/simplify.h"
+
+Sym simplify_gap(const Function *kernel, const Inst *inst) {
+    if (inst->op != OP_LT && inst->op != OP_LE && inst->op != OP_EQ && inst->op != OP_NE)
+        return NULL;
+    Sym a = simplify_as_sym(kernel, inst->operands[0]);
+    Sym b = simplify_as_sym(kernel, inst->operands[1]);
+    return a && b ? sym_sub(a, b) : NULL;
+}
+
+void simplify_become_bool(Inst *inst, bool value) {
+    inst->op = OP_CONSTANT;
+    inst->operand_count = 0;
+    inst->constant = constant_bool(value);
+}
+
+static void decide(Inst *inst, void *kernel) {
+    Sym gap = simplify_gap(kernel, inst);
+    if (!gap || (inst->op != OP_LT && inst->op != OP_LE)) return;
+    Answer answer =
+        (inst->op == OP_LT ? prove_lt : prove_le)(inst->facts, gap, sym_constant(gap->table, 0));
+    if (answer != ANSWER_UNKNOWN) simplify_become_bool(inst, answer == ANSWER_YES);
+}
+
+void simplify_decide(Function *kernel, Block *block) { block_walk(block, decide, kernel); }
 
 // A tensor would outlive its block if it moved out.
 static bool allocates_tensor(const Block *block) {

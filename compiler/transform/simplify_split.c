@@ -244,21 +244,12 @@ static Sym settle_atom(Splitter *s, const Atom *atom) {
     return sign && sym_mentions(taken, counter) && assume(s, sym_mul_int(gap, sign)) ? taken : NULL;
 }
 
-// The first operand of a comparison of Syms less the second, or NULL.
-static Sym compared_gap(Function *kernel, const Inst *inst) {
-    if (inst->op != OP_LT && inst->op != OP_LE && inst->op != OP_EQ && inst->op != OP_NE)
-        return NULL;
-    Sym a = simplify_as_sym(kernel, inst->operands[0]);
-    Sym b = simplify_as_sym(kernel, inst->operands[1]);
-    return a && b ? sym_sub(a, b) : NULL;
-}
-
 // Only the conditions of branches and selections narrow the middle. A check is moved out instead.
 static void settle_condition(Splitter *s, const Inst *inst, int depth) {
     if (inst->op == OP_AND || inst->op == OP_OR || inst->op == OP_NOT)
         for (int i = 0; depth < 2 * MAX_DEPTH && i < inst->operand_count; i++)
             settle_condition(s, inst->operands[i], depth + 1);
-    Sym gap = compared_gap(s->builder.function, inst);
+    Sym gap = simplify_gap(s->builder.function, inst);
     if (!gap || map_get(&s->outcomes, inst) || sym_depth(gap) > MAX_DEPTH) return;
     gap = resolved(s, gap);
     int sign = sym_mentions(gap, s->loop->sym) ? usual_sign(s, gap) : 0;
@@ -352,21 +343,6 @@ static void add_edge(Splitter *s, Sym start, Sym count) {
     edge->parallel &= !edge->interior || s->has_long_work;
 }
 
-static void become_bool(Inst *inst, bool value) {
-    inst->op = OP_CONSTANT;
-    inst->operand_count = 0;
-    inst->constant = constant_bool(value);
-}
-
-// Most checks of the middle can now be proved.
-static void decide(Function *kernel, Inst *inst) {
-    Sym gap = compared_gap(kernel, inst);
-    if (!gap || (inst->op != OP_LT && inst->op != OP_LE)) return;
-    Answer answer =
-        (inst->op == OP_LT ? prove_lt : prove_le)(inst->facts, gap, sym_constant(gap->table, 0));
-    if (answer != ANSWER_UNKNOWN) become_bool(inst, answer == ANSWER_YES);
-}
-
 typedef struct Composition {
     Rewriter first, second;
 } Composition;
@@ -388,9 +364,9 @@ static Inst *add_parts(Splitter *s) {
     LIST_EACH (inst, s->insts) {
         Sym outcome = map_get(&s->outcomes, *inst);
         Inst *copy = map_get(&copies, *inst);
-        if (outcome) become_bool(copy, outcome->constant);
-        decide(s->builder.function, copy);
+        if (outcome) simplify_become_bool(copy, outcome->constant);
     }
+    simplify_decide(s->builder.function, middle->body);
     middle->part = PART_MIDDLE;
     if (end != s->count) {
         Sym rest = sym_max(start, end);

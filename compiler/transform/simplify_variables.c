@@ -71,6 +71,7 @@ static void rewrite_root(Unifier *u) {
     Inst *copy = build_part(&builder, root, sym_constant(u->kernel->syms, 0), root->count, &known,
                             &(Map){0});
     copy->part = root->part;
+    simplify_decide(u->kernel, copy->body);
     inst_remove(root);
     u->known = (Map){0};
     u->changed = true;

@@ -131,11 +131,29 @@ class Kernel:
         rng.shuffle(lines)
         return "\n".join([f"for j in range({head}) {{", *lines, "}"])
 
+    def walk(self):
+        rng = self.rng
+        start, bound = rng.choice(["0", "1", "K", "p"]), rng.choice(["< W", "<= W - 2", "< W + 1"])
+        also = rng.choice(["", " and x[j] != 9", " and x[j] != 9 and y[j] != 9", " or n == 0"])
+        lines = [
+            "j += 1",
+            rng.choice(["", "n += 1", f"y[j] = {self.read('j')}"]),
+            rng.choice(
+                ["", "", f"if {self.read('j')} == 9 {{ break }}", "if x[j] == 9 { j += 1 }"]
+            ),
+        ]
+        rng.shuffle(lines)
+        lines += ["n += 1"] * ("or" in also)
+        head = f"var j = {start}\nwhile j {bound}{also} {{"
+        return "\n".join([head, *lines, "}", "n = 5 * n + j"])
+
     def source(self, name):
         rng = self.rng
         self.rows = rng.random() < 0.5
         head = rng.choice(["for", "for", "parallel for"])
-        body = rng.choice([self.filter, self.recurrence, *[lambda: self.stencil(head)] * 2])()
+        body = rng.choice(
+            [self.filter, self.recurrence, self.walk, *[lambda: self.stencil(head)] * 2]
+        )()
         if self.rows:
             body = f"for i in range(H) {{\n{body}\n}}"
         parameters = [f"{p}: {self.dtype}[{shape}]" for p, shape in INPUTS.items()]
