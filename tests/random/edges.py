@@ -133,7 +133,10 @@ class Kernel:
 
     def walk(self):
         rng = self.rng
-        start, bound = rng.choice(["0", "1", "K", "p"]), rng.choice(["< W", "<= W - 2", "< W + 1"])
+        start, bound = (
+            rng.choice(["0", "1", "K", "clip(p, -2, 50)"]),
+            rng.choice(["< W", "<= W - 2", "< W + 1"]),
+        )
         also = rng.choice(["", " and x[j] != 9", " and x[j] != 9 and y[j] != 9", " or n == 0"])
         lines = [
             "j += 1",
