@@ -179,9 +179,19 @@ static const Stage *check_tile(Scheduler *s, const Checked *checked, const Stage
     Stage *tile = stage_part(graph, &checked->extremes, "tile");
     tile->ranges[0] = user->ranges[0];
     Rewrite rewrite = {.graph = graph};
-    LIST_EACH (output, checked->extremes.outputs) {
-        const Node *index = output->value;
-        add_scratch(s, output->place->frame->storage, user->facts, out);
+    Stages closing = {0};
+    for (int i = 0; i < checked->extremes.outputs.count; i++) {
+        Output *output = &tile->outputs.items[i];
+        const Node *place = output->place, *index = output->value;
+        add_scratch(s, place->frame->storage, user->facts, out);
+        if (node_widens(index)) {
+            index = output->value = index->operands[0];
+            output->place = stage_scratch(graph, tile, 0, "extreme", index->dtype);
+            add_scratch(s, output->place->frame->storage, user->facts, out);
+            LIST_PUSH(graph->arena, closing,
+                      stage_map(graph, tile, "wide", 0, place,
+                                node_convert(graph, output->place, place->dtype)));
+        }
         bool is_next = index->kind == NODE_COMPUTE && index->op == OP_ADD &&
                        !index->operands[1]->axes && is_extreme(checked, index->operands[0]);
         if (index->kind != NODE_COMPUTE || is_next || map_get(&rewrite.done, index)) continue;
@@ -191,6 +201,7 @@ static const Stage *check_tile(Scheduler *s, const Checked *checked, const Stage
         map_put(graph->arena, &rewrite.done, index, kept);
     }
     schedule_stage(s, stage_finish(graph, *tile), THREADING_NONE, out);
+    LIST_EACH (stage, closing) add_plain_nest(s, *stage, -1, out);
     add_tests(graph, checked, false, out);
     const Node *passes = node_constant(graph, DTYPE_BOOL, constant_bool(true));
     LIST_EACH (action, checked->tests)

@@ -12,14 +12,9 @@ typedef struct Fission {
     Nodes ready;
 } Fission;
 
-static bool widens(const Node *node) {
-    return node->kind == NODE_COMPUTE && node->op == OP_CONVERT &&
-           dtype_bytes(node->dtype) > dtype_bytes(node->operands[0]->dtype);
-}
-
 // Takes a value that a late node uses, if it is more than a load. It is kept at its narrowest.
 static void offer(Arena *arena, Fission *fission, const Node *node) {
-    while (widens(node)) node = node->operands[0];
+    while (node_widens(node)) node = node->operands[0];
     if (node->kind != NODE_COMPUTE || map_get(&fission->late, node) ||
         !(node->axes & AXIS(fission->stage->rank - 1)) || fission->ready.count == MAX_OUTPUTS)
         return;

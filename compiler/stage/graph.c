@@ -196,6 +196,13 @@ void node_collect(Arena *arena, const Node *node, Map *seen, Nodes *nodes) {
     LIST_PUSH(arena, *nodes, node);
 }
 
+bool node_widens(const Node *node) {
+    if (node->kind != NODE_COMPUTE || node->op != OP_CONVERT) return false;
+    DType from = node->operands[0]->dtype, to = node->dtype;
+    return dtype_kind(from) == KIND_INTEGER && dtype_kind(to) == KIND_INTEGER &&
+           dtype_bytes(to) > dtype_bytes(from) && (dtype_is_signed(to) || !dtype_is_signed(from));
+}
+
 bool node_fuses(const Node *value, Op combine) {
     return combine == OP_ADD && value->kind == NODE_COMPUTE &&
            (value->op == OP_DOT_BYTES || value->op == OP_DOT_HALVES ||

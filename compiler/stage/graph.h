@@ -114,6 +114,9 @@ const Node *node_replace(Graph *graph, const Node *node, const Node *from, const
 // Appends the nodes under `node` that are not in `seen`, operands first.
 void node_collect(Arena *arena, const Node *node, Map *seen, Nodes *nodes);
 
+// Whether it converts an integer to a wider one that has all the same values.
+bool node_widens(const Node *node);
+
 // Whether an accumulator can take in a value with the instruction that computes it.
 bool node_fuses(const Node *value, Op combine);
 

@@ -72,6 +72,26 @@ static Inst *fold_constants(Merger *merger, const Inst *inst) {
     return settle(merger, build_constant(&merger->builder, inst->dtype, result));
 }
 
+// `minimum(wide(a), n)` is `wide(minimum(a, n))` if `n` is not below every `a`, and likewise
+// `maximum`. An index that is clipped to a size so stays narrow.
+static Inst *fold_clipping(Merger *merger, Inst *inst) {
+    Inst *wide = inst->operands[0], *limit = inst->operands[1];
+    if (!inst->shape.rank || wide->op != OP_CONVERT || limit->op != OP_SYM) return NULL;
+    DType narrow = wide->operands[0]->dtype;
+    if (dtype_kind(narrow) != KIND_INTEGER || dtype_bytes(narrow) == 8) return NULL;
+    SymTable *syms = merger->kernel->syms;
+    Sym low = sym_constant(syms, constant_lowest(narrow).integer);
+    Sym high = sym_constant(syms, constant_highest(narrow).integer);
+    bool least = inst->op == OP_MINIMUM;
+    if (prove_le(inst->facts, least ? low : limit->sym, least ? limit->sym : high) != ANSWER_YES)
+        return NULL;
+    Builder *builder = &merger->builder;
+    limit = settle(merger, build_sym(builder, sym_max(sym_min(limit->sym, high), low)));
+    limit = settle(merger, build_convert(builder, limit, narrow));
+    Inst *clipped = settle(merger, BUILD(builder, inst->op, wide->operands[0], limit));
+    return settle(merger, build_convert(builder, clipped, inst->dtype));
+}
+
 static Inst *fold_elementwise(Merger *merger, Inst *inst) {
     Inst **operands = inst->operands;
     bool all_scalars = true;
@@ -97,7 +117,9 @@ static Inst *fold_elementwise(Merger *merger, Inst *inst) {
         if (starts_from(inst, operands[0], operands[1])) return operands[1];
         if (identities[inst->op].commutes && is_neutral(inst, operands[0])) return operands[1];
     }
-    return fold_constants(merger, inst);
+    Inst *clipped =
+        inst->op == OP_MINIMUM || inst->op == OP_MAXIMUM ? fold_clipping(merger, inst) : NULL;
+    return clipped ? clipped : fold_constants(merger, inst);
 }
 
 static Inst *fold_move(Merger *merger, Inst *inst) {
