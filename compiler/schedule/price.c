@@ -156,7 +156,7 @@ static Price price_for(Pricer *p, const Action *loop, int dimension) {
     return price;
 }
 
-// A test of sizes is decided. Of any other, the dearer branch counts.
+// A test of sizes is decided. Of any other, the dearer branch counts, unless it is rare.
 static Price price_if(Pricer *p, const Action *action) {
     const Node *test = action->value;
     if (test->op == OP_LE && test->operands[0]->kind == NODE_INDEX &&
@@ -165,6 +165,7 @@ static Price price_if(Pricer *p, const Action *action) {
             evaluate(p, test->operands[0]->offset) <= evaluate(p, test->operands[1]->offset);
         return price_actions(p, holds ? action->body : action->otherwise);
     }
+    if (action->unlikely) return price_actions(p, action->otherwise);
     Price body = price_actions(p, action->body), otherwise = price_actions(p, action->otherwise);
     return body.cycles > otherwise.cycles ? body : otherwise;
 }

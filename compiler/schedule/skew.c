@@ -24,6 +24,7 @@ typedef struct Skew {
     Sym span, spans;
     Sym phase, start, step, round; // Where the loops are. `start` is the first tile of a span.
     const Follower *next;
+    Map totals; // For each stage that reduces, the one that combines the results of its tiles.
 } Skew;
 
 static Sym number(const Skew *skew, int64_t value) { return graph_number(skew->s->graph, value); }
@@ -166,6 +167,39 @@ static void allocate_rings(const Skew *skew, Map *rings, Actions *out) {
     }
 }
 
+// Reductions.
+
+// Allocates a result for each tile of a follower's reductions, and gives the stage that joins them.
+static const Stage *add_partials(const Skew *skew, const Follower *follower, Actions *out) {
+    Graph *graph = skew->s->graph;
+    const Stage *stage = follower->stage;
+    Sym rows = follower_rows(graph, follower), first = sym_div(follower->origin, skew->height);
+    Sym tiles = sym_sub(sym_ceil_div(sym_add(follower->origin, rows), skew->height), first);
+    tiles = clamp(skew, "tiles", sym_mul(tiles, sym_min(rows, graph->one)), 0, SIZE_LIMIT);
+    Stage total = {stage->name, .rank = 1, .reduced = AXIS(0), .span = stage->span,
+                   .facts = stage->facts};
+    total.ranges[0] = (AxisRange){sym_sub(first, skew->first), tiles, tiles, TILING_NONE};
+    LIST_EACH (whole, stage->outputs) {
+        if (!whole->combine) continue;
+        Output output = *whole;
+        const Storage *partials = storage_new(graph->syms, STORAGE_LOCAL, "partials", stage->span,
+                                              output.value->dtype, &(Shape){1, {skew->tiles}});
+        add_scratch(skew->s, partials, NULL, out);
+        output.value = node_element(graph, partials, graph->axes);
+        LIST_PUSH(graph->arena, total.outputs, output);
+    }
+    return stage_part(graph, stage_finish(graph, total), "total");
+}
+
+// Has the reductions of a stage write the results of one `tile`.
+static void reduce_to_partials(Graph *graph, Stage *stage, const Stage *total, Sym tile) {
+    const Output *next = total->outputs.items;
+    LIST_EACH (output, stage->outputs)
+        if (output->combine)
+            *output = (Output){node_element(graph, next++->value->frame->storage, &tile),
+                               output->value, .combine = output->combine};
+}
+
 // The loops.
 
 // The next stage's part of a step.
@@ -187,20 +221,30 @@ static void add_follower(Skew *skew, const Map *rings, Actions *out) {
     Stage *stage = stage_copy(graph, follower->stage);
     if (follower->axis >= 0)
         stage->ranges[follower->axis] = (AxisRange){start, rows, skew->height, TILING_FINE};
+    if (stage->reduced)
+        reduce_to_partials(graph, stage, map_get(&skew->totals, follower->stage), tile);
     Sym shift = sym_sub(sym_mul(ring_slot(skew, tile), skew->height), top);
     LIST_EACH (track, skew->wave.tracks) {
         Ring ring = {track->storage, map_get(rings, track->storage), skew->wave.dimension,
                      sym_sub(shift, track->offset)};
-        if (ring.to) stage = stage_rewrite(stage, &(Rewrite){graph, into_ring, .context = &ring});
+        if (ring.to && (stage_reads(stage, ring.from) || stage_writes(stage, ring.from)))
+            stage = stage_rewrite(stage, &(Rewrite){graph, into_ring, .context = &ring});
     }
     stage->cached = skew->wave.time != NULL;
-    schedule_stage(skew->s, stage, THREADING_NONE, out);
+    if (stage->reduced) {
+        const Stage *joined = guard_reduction(skew->s, stage_collapse(graph, stage));
+        add_nest_along(skew->s, joined, propose_vector(skew->s, joined), out);
+    } else {
+        schedule_stage(skew->s, stage, THREADING_NONE, out);
+    }
 }
 
 static Actions skewed(Skew *skew, const Map *rings, Actions actions) {
     Actions out = {0};
     LIST_EACH (old, actions) {
-        for (int i = 0; i < (*old)->stages.count; i++) add_follower(skew, rings, &out);
+        const Follower *end = skew->wave.followers.items + skew->wave.followers.count;
+        LIST_EACH (stage, (*old)->stages)
+            if (skew->next < end && skew->next->stage == *stage) add_follower(skew, rings, &out);
         if ((*old)->kind == ACTION_BATCH) continue;
         Action *action = action_add(skew->s->graph, **old, &out);
         action->body = skewed(skew, rings, action->body);
@@ -235,19 +279,9 @@ static Sym span_cycles(const Skew *skew) {
     return sym_mul(clamp(skew, "cycles", sym_div(cycles, skew->spans), 0, INT32_MAX), skew->rounds);
 }
 
-// `count` is the rounds of the loop around `actions`, or NULL.
-static void apply_wave(Skew *skew, Actions actions, Sym count, Threading threading, Actions *out) {
-    Scheduler *s = skew->s;
-    Graph *graph = s->graph;
-    const Stage *last = skew->wave.followers.items[skew->wave.followers.count - 1].stage;
-    // The checks before a loop vouch for its body only if it runs.
-    out = count ? &add_choice(s, graph->one, count, out)->body
-                : &action_add(graph, (Action){ACTION_SCOPE, last->span}, out)->body;
-    bool parallel = threading == THREADING_FREE;
-    decide_rounds(skew, last, count, parallel ? add_threads(s, out) : graph->one);
-    Map rings = {0};
-    allocate_rings(skew, &rings, out);
-
+static void add_loops(Skew *skew, const Map *rings, Actions actions, Sym count, bool parallel,
+                      Actions *out) {
+    Graph *graph = skew->s->graph;
     Sym one = graph->one, time = count ? count_to(skew, "time", count, skew->rounds, &out) : NULL;
     skew->phase = count_to(skew, "phase", number(skew, sym_is(skew->lag, 0) ? 1 : 2), one, &out);
     Action *spans = open_loop(skew, "part", skew->spans, one, &out);
@@ -266,8 +300,30 @@ static void apply_wave(Skew *skew, Actions actions, Sym count, Threading threadi
                    out);
     }
     skew->next = skew->wave.followers.items;
-    Actions step = skewed(skew, &rings, actions);
+    Actions step = skewed(skew, rings, actions);
     LIST_EACH (action, step) LIST_PUSH(graph->arena, *out, *action);
+}
+
+// `count` is the rounds of the loop around `actions`, or NULL.
+static void apply_wave(Skew *skew, Actions actions, Sym count, Threading threading, Actions *out) {
+    Scheduler *s = skew->s;
+    Graph *graph = s->graph;
+    const Stage *last = skew->wave.followers.items[skew->wave.followers.count - 1].stage;
+    // The checks before a loop vouch for its body only if it runs.
+    out = count ? &add_choice(s, graph->one, count, out)->body
+                : &action_add(graph, (Action){ACTION_SCOPE, last->span}, out)->body;
+    bool parallel = threading == THREADING_FREE;
+    decide_rounds(skew, last, count, parallel ? add_threads(s, out) : graph->one);
+    Map rings = {0};
+    allocate_rings(skew, &rings, out);
+    LIST_EACH (scalar, skew->wave.scalars) add_scratch(s, *scalar, NULL, out);
+    LIST_EACH (follower, skew->wave.followers)
+        if (follower->stage->reduced)
+            map_put(graph->arena, &skew->totals, follower->stage,
+                    add_partials(skew, follower, out));
+    add_loops(skew, &rings, actions, count, parallel, out);
+    LIST_EACH (stage, skew->wave.closing)
+        add_plain_nest(s, (*stage)->reduced ? map_get(&skew->totals, *stage) : *stage, -1, out);
 }
 
 // A copy whose stages are merged, and named for the wave.
@@ -309,6 +365,8 @@ Actions *schedule_wave(Scheduler *s, Action *action, Threading threading, Action
     subject.facts = action->facts;
     int cached_bytes = swap_grid(s, action) ? s->tuning->swapped_bytes : s->target->l2_bytes;
     Sym excess = decide_tiles(&skew, &subject, cached_bytes);
+    // A chain along one axis is as fast a wave at any size, and is too long to compile twice.
+    if (skew.wave.chain && skew.wave.followers.items->stage->rank == 1) excess = s->graph->one;
     Versions versions = decide_versions(s, &subject, KNOB_WAVE, true, excess, out);
     if (versions.large)
         apply_wave(&skew, actions, loop ? loop->end : NULL, threading, versions.large);

@@ -8,7 +8,8 @@
 // next round's first stage needs that result a tile ahead, so the period is two.
 #include "schedule/wave.h"
 
-enum { MAX_FOLLOWERS = 24 }; // Every pair is looked at.
+// Every pair of stages is looked at. Only a chain with many locals is worth that for more.
+enum { MAX_FOLLOWERS = 24, CHAIN_LOCALS = 8 };
 
 Sym follower_rows(const Graph *graph, const Follower *follower) {
     return follower->axis < 0 ? graph->one : follower->stage->ranges[follower->axis].extent;
@@ -24,38 +25,68 @@ static bool changes(const Wave *wave, Sym sym) {
     return wave->time && sym_mentions(sym, wave->time);
 }
 
-static bool add_batch(Arena *arena, Wave *wave, const Action *batch) {
-    LIST_EACH (item, batch->stages) {
-        const Stage *stage = *item;
-        if (stage->reduced || stage->ordered || wave->followers.count == MAX_FOLLOWERS)
-            return false;
-        for (int a = 0; a < stage->rank; a++)
-            if (changes(wave, stage->ranges[a].extent)) return false;
-        LIST_PUSH(arena, wave->followers, (Follower){stage});
-        LIST_EACH (output, stage->outputs) {
-            const Storage *storage = output->place->frame->storage;
-            if (!track_of(wave, storage)) LIST_PUSH(arena, wave->tracks, (Track){storage});
-        }
+static bool is_scalar(const Node *access) { return access->frame->storage->frame->shape.rank == 0; }
+
+static bool is_closed_over(const Wave *wave, const Storage *storage) {
+    LIST_EACH (stage, wave->closing)
+        if (storage->frame->shape.rank == 0 && stage_writes(*stage, storage)) return true;
+    return false;
+}
+
+static bool add_stage(Graph *graph, Wave *wave, const Stage *stage) {
+    if (stage->ordered || stage->running ||
+        (wave->followers.count == MAX_FOLLOWERS && !wave->chain) ||
+        (stage->reduced && stage->reduced != AXIS(stage->rank) - 1))
+        return false;
+    for (int a = 0; a < stage->rank; a++)
+        if (changes(wave, stage->ranges[a].extent)) return false;
+    bool closes = false, follows = stage->rank > 0;
+    Nodes accesses = stage_accesses(graph, stage);
+    LIST_EACH (access, accesses) follows |= !is_scalar(*access);
+    LIST_EACH (output, stage->outputs) {
+        const Storage *storage = output->place->frame->storage;
+        if (is_scalar(output->place) != (output->combine || !follows)) return false;
+        closes |= is_scalar(output->place);
+        if (!is_scalar(output->place) && !track_of(wave, storage))
+            LIST_PUSH(graph->arena, wave->tracks, (Track){storage});
     }
+    LIST_EACH (read, stage->reads)
+        if (follows && is_closed_over(wave, (*read)->frame->storage)) return false;
+    if (follows) LIST_PUSH(graph->arena, wave->followers, (Follower){stage});
+    if (closes) LIST_PUSH(graph->arena, wave->closing, stage);
+    return !closes || !wave->time;
+}
+
+static bool add_batch(Graph *graph, Wave *wave, const Action *batch) {
+    int locals = 0;
+    LIST_EACH (local, batch->locals) locals += (*local)->frame->shape.rank > 0;
+    LIST_EACH (stage, batch->stages)
+        wave->chain |= !wave->time && locals >= CHAIN_LOCALS && (*stage)->reduced;
+    LIST_EACH (stage, batch->stages)
+        if (!add_stage(graph, wave, *stage)) return false;
     LIST_EACH (local, batch->locals) {
         Track *track = track_of(wave, *local);
-        if (!track || changes(wave, storage_bytes(*local))) return false;
-        track->local = true;
+        if (is_closed_over(wave, *local))
+            LIST_PUSH(graph->arena, wave->scalars, *local);
+        else if (!track || changes(wave, storage_bytes(*local)))
+            return false;
+        else
+            track->local = true;
     }
     return true;
 }
 
 // Scalars and conditions are evaluated again for each tile, so what they read is collected too. A
 // local is allocated ahead of them, so it cannot be under a condition.
-static bool add_actions(Arena *arena, Wave *wave, Actions actions, bool certain, Nodes *scalars) {
+static bool add_actions(Graph *graph, Wave *wave, Actions actions, bool certain, Nodes *scalars) {
     LIST_EACH (item, actions) {
         const Action *action = *item;
         if (action->kind == ACTION_BATCH) {
-            if ((action->locals.count && !certain) || !add_batch(arena, wave, action)) return false;
+            if ((action->locals.count && !certain) || !add_batch(graph, wave, action)) return false;
         } else if (action->kind == ACTION_SCALAR || action->kind == ACTION_IF) {
-            node_collect(arena, action->value, &(Map){0}, scalars);
-            if (!add_actions(arena, wave, action->body, false, scalars) ||
-                !add_actions(arena, wave, action->otherwise, false, scalars))
+            node_collect(graph->arena, action->value, &(Map){0}, scalars);
+            if (!add_actions(graph, wave, action->body, false, scalars) ||
+                !add_actions(graph, wave, action->otherwise, false, scalars))
                 return false;
         } else {
             return false;
@@ -79,8 +110,11 @@ static Sym offset_of(const Graph *graph, const Wave *wave, const Follower *follo
 // Positions are the rows of the storage that a stage writes; but a local takes its numbering from
 // its last reader, which is why the stages come last first.
 static bool align(Graph *graph, Wave *wave, Follower *follower) {
-    const Node *place = follower->stage->outputs.items->place;
-    if (place->frame->shape.rank <= wave->dimension) return false;
+    Nodes accesses = stage_accesses(graph, follower->stage);
+    const Node *place = NULL; // A reduction has none with rows, and goes by what it reads.
+    LIST_EACH (access, accesses)
+        if (!place && track_of(wave, (*access)->frame->storage)) place = *access;
+    if (!place || place->frame->shape.rank <= wave->dimension) return false;
     int64_t step = 0;
     follower->axis = index_axis(graph, place->index[wave->dimension], &step);
     follower->origin = graph->zero;
@@ -89,7 +123,6 @@ static bool align(Graph *graph, Wave *wave, Follower *follower) {
     const Track *own = track_of(wave, place->frame->storage);
     follower->origin = own->local && own->offset ? sym_sub(first, own->offset) : first;
 
-    Nodes accesses = stage_accesses(graph, follower->stage);
     LIST_EACH (access, accesses) {
         Track *track = track_of(wave, (*access)->frame->storage);
         if (!track) continue;
@@ -106,7 +139,7 @@ static bool follow(Scheduler *s, Wave *wave, const Follower *first, const Follow
                    int *lag) {
     Contacts contacts = stage_contacts(s->graph, first->stage, second->stage);
     LIST_EACH (c, contacts) {
-        if (!c->first_output && !c->second_output) continue;
+        if ((!c->first_output && !c->second_output) || is_scalar(c->first)) continue;
         int64_t gap = 0, most = s->tuning->most_halo;
         if (!sym_is_constant(sym_sub(offset_of(s->graph, wave, first, c->first),
                                      offset_of(s->graph, wave, second, c->second)),
@@ -153,10 +186,11 @@ bool wave_find(Scheduler *s, Actions actions, Sym time, Wave *wave) {
     for (int dimension = 0; dimension < 2; dimension++) {
         *wave = (Wave){dimension, time};
         Nodes scalars = {0};
-        if (!add_actions(s->graph->arena, wave, actions, true, &scalars)) return false;
+        if (!add_actions(s->graph, wave, actions, true, &scalars)) return false;
         LIST_EACH (node, scalars)
             if ((*node)->frame && track_of(wave, (*node)->frame->storage)) return false;
-        if (find_lags(s, wave) && wave->overwrites && is_long(s, wave)) return true;
+        if (find_lags(s, wave) && (wave->overwrites || wave->chain) && is_long(s, wave))
+            return true;
     }
     return false;
 }

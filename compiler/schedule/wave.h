@@ -25,10 +25,14 @@ typedef struct Wave {
     Sym time;      // The variable of the loop around the stages, or NULL.
     LIST(Follower) followers;
     LIST(Track) tracks;
+    // The stages that write scalars, which are finished after the wave; and the locals among those.
+    Stages closing;
+    LIST(const Storage *) scalars;
     int reach;       // The most rows between two points that depend on one another.
     int lag;         // The longest.
     int period;      // What each round of the loop adds to every lag.
     bool overwrites; // A stage changes what itself or an earlier one read.
+    bool chain; // The stages pass on many locals, and reduce some to scalars, as no cluster can.
 } Wave;
 
 // `actions` is one batch, or the body of a loop over `time`. False if they cannot run as a wave.

@@ -37,8 +37,9 @@ typedef struct Request {
 typedef struct Demand {
     Request *requests;
     int count;
-    int cost; // Of computing an element with everything under it inlined.
-    int size; // For a root, the instructions inlined into it so far.
+    int cost;  // Of computing an element with everything under it inlined.
+    int size;  // For a root, the instructions inlined into it so far.
+    int depth; // Of the longest chain of instructions on tensors that it comes from.
 } Demand;
 
 typedef struct StorageUse {
@@ -92,6 +93,11 @@ static void number_block(Placer *placer, const Block *block) {
         for (int i = 0; i < inst->operand_count; i++)
             if (i == 0 || inst->operands[i] != inst->operands[i - 1])
                 cost += placer->demands[inst->operands[i]->id].cost;
+        int *depth = &placer->demands[inst->id].depth;
+        for (int i = 0; i < inst->operand_count; i++)
+            if (*depth < placer->demands[inst->operands[i]->id].depth)
+                *depth = placer->demands[inst->operands[i]->id].depth;
+        *depth += inst->shape.rank > 0;
         if (is_always_root(inst)) cost = inst->shape.rank > 0;
         if (cost > placer->tuning->cheap_cost && inst->op == OP_REINDEX && repeated_axes(inst))
             cost = 1; // What it repeats will be stored.
@@ -253,7 +259,20 @@ static int count_readers(const Placer *placer, const Demand *demand) {
     return others + scatters;
 }
 
+// Arithmetic on the sum of a long chain, such as a loss, is left to the stage that stores it. As a
+// scalar it would end the batch, with the chain's values all waiting for the backward pass.
+static bool is_closing(const Placer *placer, const Inst *inst) {
+    const Demand *demand = &placer->demands[inst->id];
+    if (!placer->optimize || demand->depth < placer->tuning->closing_depth || demand->count != 1 ||
+        inst->shape.rank || op_info(inst->op)->op_class != CLASS_PRIMITIVE || inst_loop(inst))
+        return false;
+    const Inst *root = demand->requests->root;
+    return root->op == OP_STORE && !root->view->map.shape.rank && root->block == inst->block &&
+           placer->demands[root->id].size < MAX_INLINED;
+}
+
 static bool should_inline(Placer *placer, const Inst *inst) {
+    if (is_closing(placer, inst)) return true;
     if (is_always_root(inst) || placer->kept[inst->id]) return false;
     if (inst->op == OP_LOAD && needs_copy(placer, inst)) return false;
     const Demand *demand = &placer->demands[inst->id];

@@ -50,6 +50,13 @@ class Stencil:
         extra = rng.choice(["1", "c" + self.inside(), *["i32(t)", "pulse[t]"] * timed])
         return f"({' + '.join(terms)}) * 3 + {extra}"
 
+    def chain(self, name, value):
+        """Many values that are too dear to compute twice, for a sum and for a store."""
+        steps = [f"let {name}_0 = {value}"]
+        steps += [f"let {name}_{i + 1} = {name}_{i} // 3 * 5 + {i}" for i in range(9)]
+        each = " + ".join(f"{name}_{i}" for i in range(10))
+        return "; ".join([*steps, f"total = sum({name}_9) * 3 + 1", f"b{self.inside()} = {each}"])
+
     def statement(self, timed):
         rng, grid, other = self.rng, self.rng.choice(self.grids), self.rng.choice(self.grids)
         self.names += 1
@@ -60,6 +67,7 @@ class Stencil:
             [
                 *[f"{grid}{inside} = {value}"] * 5,
                 f"{grid}{inside} += {value}",
+                self.chain(name, value),
                 f"let {name} = {value}; a{inside} = {name}; b{inside} -= {name}",
                 f"let {name} = a * a * b // 7; {grid}{inside} = {name}"
                 + self.window([1] * len(self.sizes)),
