@@ -63,7 +63,7 @@ static bool test_ends_loop(const Walk *w) {
     Arena *arena = sym_arena(w->kernel->syms);
     Map untrue = {0}, own = {0};
     BLOCK_EACH (inst, w->loop->body) {
-        const Inst *first = inst->operand_count ? inst->operands[0] : NULL;
+        const Inst *first = inst->operand_count ? inst->operands[0] : inst;
         bool fails = inst == w->test;
         if (inst->op == OP_AND)
             fails = map_get(&untrue, first) || map_get(&untrue, inst->operands[1]);
