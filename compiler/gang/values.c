@@ -68,32 +68,26 @@ static LoopInst *find_stride(Widener *w, const LoopInst *inst, Wide a, Wide b) {
     }
 }
 
-// The i32s that a vector of i64s was widened from, or NULL.
-static LoopInst *narrow_source(Widener *w, const LoopInst *vector) {
-    if (vector->type.dtype != DTYPE_I64 || vector->kind != LOOP_COMPUTE || vector->op != OP_CONVERT)
-        return NULL;
-    DType from = vector->operands[0]->type.dtype;
-    bool fits = dtype_kind(from) == KIND_INTEGER && (from == DTYPE_I32 || dtype_bytes(from) < 4);
-    return fits ? loop_convert(w->builder, vector->operands[0], DTYPE_I32) : NULL;
+static const LoopInst *converted_from(const LoopInst *value) {
+    return value->kind == LOOP_COMPUTE && value->op == OP_CONVERT ? value->operands[0] : NULL;
 }
 
-// Compares such a vector with a scalar in half the registers, as most checks of an index do. A
-// scalar that is no i32 compares with every lane as it does with 0.
-static LoopInst *compare_narrowly(Widener *w, const LoopInst *inst, LoopInst *const *operands) {
+// The check of an index is `u64(index) < u64(extent)`. For an index that came from an i32 it takes
+// half the registers as a comparison of u32s, with 2^31 for an extent that is no i32.
+static LoopInst *compare_narrowly(Widener *w, const LoopInst *inst, const LoopInst *left) {
     LoopBuilder *builder = w->builder;
-    if ((inst->op != OP_LT && inst->op != OP_LE) || 64 * w->lanes <= w->target->vector_bits)
+    if (inst->op != OP_LT || left->type.dtype != DTYPE_U64 ||
+        trait_of(&w->traits, inst->operands[1])->varies)
         return NULL;
-    int side = !trait_of(&w->traits, inst->operands[0])->varies;
-    LoopInst *narrow[2], *far[2];
-    if (trait_of(&w->traits, inst->operands[!side])->varies ||
-        !(narrow[side] = narrow_source(w, operands[side])))
-        return NULL;
-    far[side] = loop_integer(builder, 0), far[!side] = wide_of(w, inst->operands[!side]).scalar;
-    narrow[!side] = loop_convert(builder, far[!side], DTYPE_I32);
-    LoopInst *fits =
-        loop_binary(builder, OP_EQ, loop_convert(builder, narrow[!side], DTYPE_I64), far[!side]);
-    return loop_where(builder, fits, loop_binary(builder, inst->op, narrow[0], narrow[1]),
-                      loop_binary(builder, inst->op, far[0], far[1]));
+    const LoopInst *wide = converted_from(left), *index = wide ? converted_from(wide) : NULL;
+    if (!index || wide->type.dtype != DTYPE_I64 || index->type.dtype != DTYPE_I32) return NULL;
+    LoopInst *extent = wide_of(w, inst->operands[1]).scalar;
+    LoopInst *narrow = loop_convert(builder, extent, DTYPE_I32);
+    LoopInst *fits = loop_binary(builder, OP_EQ, loop_convert(builder, narrow, DTYPE_U64), extent);
+    narrow = loop_where(builder, fits, narrow,
+                        loop_constant(builder, narrow->type, constant_integer(INT32_MIN)));
+    return loop_binary(builder, OP_LT, loop_convert(builder, (LoopInst *)index, DTYPE_U32),
+                       loop_convert(builder, narrow, DTYPE_U32));
 }
 
 static Wide compute_vectors(Widener *w, const LoopInst *inst) {
@@ -106,7 +100,7 @@ static Wide compute_vectors(Widener *w, const LoopInst *inst) {
         LoopInst *operands[MAX_OPERANDS], *active = rare ? region_condition(w, c) : NULL;
         for (int i = 0; i < inst->operand_count; i++) operands[i] = all[i].of[c];
         if (active) operands[0] = loop_binary(w->builder, OP_AND, operands[0], active);
-        LoopInst *narrow = compare_narrowly(w, inst, operands);
+        LoopInst *narrow = compare_narrowly(w, inst, operands[0]);
         result.vectors.of[c] = narrow ? narrow
                                       : loop_compute(w->builder, inst->op, inst->type.dtype,
                                                      inst->operand_count, operands);

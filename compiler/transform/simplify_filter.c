@@ -93,11 +93,14 @@ static void note_sharing(Inst *inst, void *context) {
     Sharing *sharing = context;
     if (inst->op != OP_LOAD) return;
     Sym offset = view_offset(inst->view);
-    sharing->is_shared &=
-        !sym_mentions(offset, sharing->f->loop->sym) || !sym_mentions(offset, sharing->outer);
+    sharing->is_shared &= !sym_mentions(offset, sharing->f->loop->sym) ||
+                          !sym_mentions(offset, sharing->outer) ||
+                          sym_coefficient(offset, sharing->outer) ==
+                              sym_constant(offset->table, dtype_bytes(inst->dtype));
 }
 
-// Many searches through the same data do better one in each lane, where they share every load.
+// Many searches through the same data do better one in each lane, where they share every load or
+// make it side by side.
 static bool suits_gang(const Filter *f, Independence *independence) {
     const Inst *outer = inst_loop(f->loop);
     if (!f->breaks || !outer || outer->op != OP_FOR) return false;
