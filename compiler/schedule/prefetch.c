@@ -41,6 +41,17 @@ static void fetch(Scheduler *s, Stage *host, Node access) {
                   (Prefetch){node_intern(s->graph, access), 0, 2});
 }
 
+// A light update in place keeps memory busy by itself. In a program's loop it is also likely to
+// have left the storage in a cache, for any other `reader`.
+static bool is_updated(const Scheduler *s, Stages stages, const Stage *reader,
+                       const Storage *storage) {
+    LIST_EACH (stage, stages)
+        if ((*stage == reader || s->serial) && (*stage)->cost <= s->tuning->long_chain &&
+            stage_writes(*stage, storage))
+            return true;
+    return false;
+}
+
 void stages_prefetch(Scheduler *s, Stages stages, Sym variable, Sym step) {
     Graph *graph = s->graph;
     // Of the stages with the most axes, the host is the dearest. The last has its stores to wait
@@ -69,10 +80,7 @@ void stages_prefetch(Scheduler *s, Stages stages, Sym variable, Sym step) {
         const Stage *stage = stages.items[i];
         LIST_EACH (read, stage->reads) {
             if (!same_box(host, stage) || !is_stream(graph, stage, *read)) continue;
-            // A light update in place keeps memory busy by itself.
-            if (stage->cost <= s->tuning->long_chain &&
-                stage_writes(stage, (*read)->frame->storage))
-                continue;
+            if (is_updated(s, stages, stage, (*read)->frame->storage)) continue;
             Node access = **read;
             Sym next = next_offset(graph, stage, &access, variable, step);
             if (next == access.offset) continue;

@@ -152,12 +152,16 @@ static int unroll_short_axes(Draft *d) {
     return copies * stage->cost;
 }
 
-// An axis other than the vectors' along which a stencil reads neighbours, or -1.
-static int stencil_axis(const Draft *d) {
+// The last axis before `end`, besides the vectors', along which the rows of a map share loads; or
+// -1. A stencil's do, and so do those of an update by an outer product. That counts only in a
+// program's loop, since elsewhere it waits for memory.
+static int stencil_axis(const Draft *d, int end) {
     const Stage *stage = d->stage;
-    for (int a = stage->rank - 1; a >= 0 && !stage->reduced && !stage->ordered; a--) {
+    bool updates = d->s->serial && stage_reads(stage, stage->outputs.items->place->frame->storage);
+    for (int a = end - 1; a >= 0 && !stage->reduced && !stage->ordered; a--) {
         if (a == d->tile.vector || d->extents.of[a] < d->s->tuning->stencil_rows) continue;
         LIST_EACH (read, stage->reads) {
+            if (updates && end == stage->rank && (*read)->axes == AXIS(d->tile.vector)) return a;
             Sym stride = read_stride(d->s->graph, *read, a);
             if (!stride || sym_is(stride, 0)) continue;
             Sym next = sym_add((*read)->offset, stride);
@@ -166,6 +170,20 @@ static int stencil_axis(const Draft *d) {
         }
     }
     return -1;
+}
+
+// Whether the vectors along an output axis slide over the same data as the reduction goes on.
+static bool slides(const Draft *d) {
+    const Stage *stage = d->stage;
+    int vector = d->tile.vector;
+    if (stage->running || stage->reduced & AXIS(vector)) return false;
+    LIST_EACH (read, stage->reads)
+        for (int a = 0; a < stage->rank; a++)
+            if (stage->reduced & stage_axes(stage) & AXIS(a) &&
+                read_walk(d->s->graph, *read, a) == WALK_DENSE &&
+                read_walk(d->s->graph, *read, vector) == WALK_DENSE)
+                return true;
+    return false;
 }
 
 static void unroll_vectors(Draft *d, int most) {
@@ -179,8 +197,15 @@ static void unroll_plain(Draft *d) {
     const Tuning *tuning = d->s->tuning;
     RegisterTile *tile = &d->tile;
     int cost = unroll_short_axes(d), most = tuning->step_vectors, vector = tile->vector;
-    int stencil = cost == stage->cost && cost <= tuning->stencil_cost ? stencil_axis(d) : -1;
+    int stencil =
+        cost == stage->cost && cost <= tuning->stencil_cost ? stencil_axis(d, stage->rank) : -1;
     if (stencil >= 0) cost *= tile->copies[stencil] = tuning->stencil_rows;
+    // Rows from two planes share more than further vectors would save.
+    int planes = stencil_axis(d, stencil);
+    if (planes >= 0) cost *= tile->copies[planes] = tuning->stencil_rows, most = 1;
+    // A window stays in L1, so only the accumulators' latency holds it back.
+    if (cost == stage->cost && stage->outputs.count == 1 && slides(d))
+        most = tuning->latency * tuning->vector_ports;
     // Each output of a reduction has an accumulator for each vector.
     if (stage->reduced && stage->outputs.count > tuning->step_outputs) most /= 2;
     while (most > 1 && most * cost > tuning->step_cost) most /= 2;

@@ -39,6 +39,7 @@ typedef struct Scheduler {
     const Target *target;
     const Tuning *tuning;
     bool optimize;
+    bool serial;   // Inside a serial loop of the program.
     Map locals;    // Storage that only the stages in hand use, and that nobody has allocated.
     Map needs;     // Of the tree's batches, outermost loops and storage.
     Map sizes;     // The variables that are bound outside all control flow.
