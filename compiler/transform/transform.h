@@ -6,8 +6,9 @@
 #include "machine/machine.h"
 
 // Makes the iterations of every `parallel for` independent, by giving those that accumulate storage
-// of their own. It comes first, since all later passes take `parallel` at its word. Unless `parallel`,
-// it does the same for the plain loops that would then fit in vectors. Returns whether it cut any.
+// of their own. It comes first, since all later passes take `parallel` at its word. Unless
+// `parallel`, it does the same for the plain loops that would then fit in vectors. Returns whether
+// it cut any.
 bool transform_accumulate(Function *kernel, const Tuning *tuning, bool parallel, bool strict_fp);
 
 // Forwards stored values to loads, merges repeated values, removes dead values and storage, moves
