@@ -318,3 +318,28 @@ Stages merge_shifts(Scheduler *s, Stages stages) {
         if (*stage) LIST_PUSH(s->graph->arena, left, *stage);
     return left;
 }
+
+Actions merge_actions(const Scheduler *s, Actions actions, const char *part) {
+    Graph *graph = s->graph;
+    Actions out = {0};
+    LIST_EACH (old, actions) {
+        Action *action = action_add(graph, **old, &out);
+        action->body = merge_actions(s, action->body, part);
+        action->otherwise = merge_actions(s, action->otherwise, part);
+        Scheduler own = *s;
+        own.locals = (Map){0};
+        LIST_EACH (local, action->locals) map_put(graph->arena, &own.locals, *local, *local);
+        Stages stages = {0};
+        LIST_EACH (stage, action->stages)
+            LIST_PUSH(graph->arena, stages, stage_part(graph, *stage, part));
+        action->stages = merge_stages(&own, stages);
+        action->locals.count = action->locals.capacity = 0;
+        LIST_EACH (local, (*old)->locals) {
+            bool used = false;
+            LIST_EACH (stage, action->stages)
+                used |= stage_writes(*stage, *local) || stage_reads(*stage, *local);
+            if (used) LIST_PUSH(graph->arena, action->locals, *local);
+        }
+    }
+    return out;
+}

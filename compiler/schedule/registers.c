@@ -199,7 +199,8 @@ static void unroll_plain(Draft *d) {
     int cost = unroll_short_axes(d), most = tuning->step_vectors, vector = tile->vector;
     int stencil =
         cost == stage->cost && cost <= tuning->stencil_cost ? stencil_axis(d, stage->rank) : -1;
-    if (stencil >= 0) cost *= tile->copies[stencil] = tuning->stencil_rows;
+    // The rows' shared loads stay in registers, for each output.
+    if (stencil >= 0) cost *= stage->outputs.count * (tile->copies[stencil] = tuning->stencil_rows);
     // Rows from two planes share more than further vectors would save.
     int planes = stencil_axis(d, stencil);
     if (planes >= 0) cost *= tile->copies[planes] = tuning->stencil_rows, most = 1;

@@ -74,6 +74,8 @@ static inline int decide_number(Scheduler *s, const Stage *stage, Knob knob, int
 
 // merge.c: joins stages that can share one loop nest, and drops what nothing reads.
 Stages merge_stages(Scheduler *s, Stages stages);
+// The same in a copy of some actions, whose stages are named as this `part`.
+Actions merge_actions(const Scheduler *s, Actions actions, const char *part);
 // The same for updates in place, and the copies that shift.c can spare them.
 Stages merge_shifts(Scheduler *s, Stages stages);
 
@@ -86,9 +88,9 @@ void schedule_shift(Scheduler *s, const Stage *whole, Threading threading, Actio
 // list for its usual version, or NULL if it needs none.
 Actions *schedule_wave(Scheduler *s, Action *action, Threading threading, Actions *out);
 
-// swap.c: the grid that a loop updates through a copy, if two grids could take turns instead; and
-// the loop with them, or else as it was.
-const Storage *swap_grid(Scheduler *s, const Action *loop);
+// swap.c: whether a loop updates grids through copies, though each could take turns with a twin
+// instead; and the loop with those, or else as it was.
+bool can_swap(Scheduler *s, const Action *loop);
 Action *swap_loop(Scheduler *s, Action *loop);
 
 // checked.c: if `actions` start with the checks of some indices and then the batch that uses them,

@@ -326,32 +326,6 @@ static void apply_wave(Skew *skew, Actions actions, Sym count, Threading threadi
         add_plain_nest(s, (*stage)->reduced ? map_get(&skew->totals, *stage) : *stage, -1, out);
 }
 
-// A copy whose stages are merged, and named for the wave.
-static Actions merged(const Scheduler *s, Actions actions) {
-    Graph *graph = s->graph;
-    Actions out = {0};
-    LIST_EACH (old, actions) {
-        Action *action = action_add(graph, **old, &out);
-        action->body = merged(s, action->body);
-        action->otherwise = merged(s, action->otherwise);
-        Scheduler own = *s;
-        own.locals = (Map){0};
-        LIST_EACH (local, action->locals) map_put(graph->arena, &own.locals, *local, *local);
-        Stages stages = {0};
-        LIST_EACH (stage, action->stages)
-            LIST_PUSH(graph->arena, stages, stage_part(graph, *stage, "wave"));
-        action->stages = merge_stages(&own, stages);
-        action->locals.count = action->locals.capacity = 0;
-        LIST_EACH (local, (*old)->locals) {
-            bool used = false;
-            LIST_EACH (stage, action->stages)
-                used |= stage_writes(*stage, *local) || stage_reads(*stage, *local);
-            if (used) LIST_PUSH(graph->arena, action->locals, *local);
-        }
-    }
-    return out;
-}
-
 Actions *schedule_wave(Scheduler *s, Action *action, Threading threading, Actions *out) {
     const Dimension *loop = action->kind == ACTION_FOR ? action->dimensions.items : NULL;
     if (!s->optimize || action->parallel || !(loop || action->kind == ACTION_BATCH)) return out;
@@ -359,11 +333,11 @@ Actions *schedule_wave(Scheduler *s, Action *action, Threading threading, Action
     Sym time = loop ? loop->offset : NULL;
     Skew skew = {s};
     if (!wave_find(s, actions, time, &skew.wave)) return out;
-    actions = merged(s, actions);
+    actions = merge_actions(s, actions, "wave");
     if (!wave_find(s, actions, time, &skew.wave)) return out;
     Stage subject = *skew.wave.followers.items[skew.wave.followers.count - 1].stage;
     subject.facts = action->facts;
-    int cached_bytes = swap_grid(s, action) ? s->tuning->swapped_bytes : s->target->l2_bytes;
+    int cached_bytes = can_swap(s, action) ? s->tuning->swapped_bytes : s->target->l2_bytes;
     Sym excess = decide_tiles(&skew, &subject, cached_bytes);
     // A chain along one axis is as fast a wave at any size, and is too long to compile twice.
     if (skew.wave.chain && skew.wave.followers.items->stage->rank == 1) excess = s->graph->one;
