@@ -9,6 +9,8 @@
 // grids that one stage computes all change places at once.
 #include "schedule/scheduler.h"
 
+#include <assert.h>
+
 typedef struct Grid {
     const Storage *storage, *twin;
     const Stage *copy;
@@ -190,6 +192,7 @@ Action *swap_loop(Scheduler *s, Action *loop) {
     if (!s->optimize || loop->parallel || !find_swap(s, loop, &swap)) return loop;
     // A copy that the direction of the loop makes needless is better done without.
     const Stage *copy = swap.grids->copy;
+    assert(copy);
     if (!decide_flag(s, copy, KNOB_SWAP, swap.count > 1 || !shift_join(s, swap.compute, copy)))
         return loop;
     Sym steps = loop->dimensions.items->end, one = graph->one, two = graph_number(graph, 2);
