@@ -211,3 +211,10 @@ const char *index_map_format(Arena *arena, const IndexMap *map, const Shape *sou
     text_print(&out, "]");
     return text_string(&out);
 }
+
+bool frame_is_aligned(const Frame *frame) {
+    Sym size = sym_constant(frame->offset->table, dtype_bytes(frame->dtype));
+    for (int i = 0; i < frame->shape.rank; i++)
+        if (!sym_exact_quotient(frame->strides[i], size)) return false;
+    return sym_exact_quotient(frame->offset, size) != NULL;
+}

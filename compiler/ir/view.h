@@ -96,6 +96,8 @@ const Storage *storage_rewrite(const Storage *storage, Rewriter *rewriter);
 Sym view_offset(const View *view);
 Sym view_stride(const View *view, int axis);
 
+// Whether every element starts at a multiple of its size.
+bool frame_is_aligned(const Frame *frame);
 // Whether two frames give every index the same bytes.
 bool frame_equal(const Frame *a, const Frame *b);
 // Whether two views have the same elements in the same order.

@@ -279,6 +279,12 @@ static bool adopt(Sym *chosen, Sym found) {
     return found && found == *chosen;
 }
 
+// Whether an element of one frame is an element of the other, wherever they overlap.
+static bool share_elements(const Frame *a, const Frame *b) {
+    return frame_equal(a, b) ||
+           (a->dtype == b->dtype && frame_is_aligned(a) && frame_is_aligned(b));
+}
+
 // Whether the translation keeps two accesses in order, or need not.
 static bool excuses(const Inst *earlier, const Inst *later, void *context) {
     Inquiry *inquiry = context;
@@ -294,7 +300,9 @@ static bool excuses(const Inst *earlier, const Inst *later, void *context) {
     const Accumulator *second = map_get(&lifter->accumulators, later);
     if (first && first == second)
         return first->free & LOOP_BIT(outline_number(outline, inquiry->loop));
-    if (first && second) return first->combine && first->combine == second->combine;
+    if (first && second)
+        return first->combine && first->combine == second->combine &&
+               share_elements(earlier->view->frame, later->view->frame);
     if (inquiry->loop != outline->root || later->op != OP_LOAD) return false;
     return adopt(&inquiry->cuts->pivot, find_pivot(inquiry, earlier->view, later->view)) ||
            adopt(&inquiry->cuts->lead, find_lead(inquiry, earlier->view, later->view));

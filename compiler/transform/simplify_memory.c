@@ -84,22 +84,13 @@ static void become_reindex(Tracker *tracker, Inst *load, Inst *value, const Inde
     tracker->changed = true;
 }
 
-// Whether every element starts at a multiple of its size.
-static bool is_aligned(const View *view) {
-    const Frame *frame = view->frame;
-    Sym size = sym_constant(frame->offset->table, dtype_bytes(frame->dtype));
-    for (int i = 0; i < frame->shape.rank; i++)
-        if (!sym_exact_quotient(frame->strides[i], size)) return false;
-    return sym_exact_quotient(frame->offset, size) != NULL;
-}
-
 // Whether `load` reads only whole elements that `store` wrote, perhaps through a `reshape`.
 static bool reads_inside(const Inst *load, const Inst *store) {
     IndexMap map;
     if (view_covers(load->facts, store->view, load->view, &map)) return true;
     const View *within = load->view->frame->within;
-    return within && within->frame->dtype == load->dtype && is_aligned(load->view) &&
-           is_aligned(within) && view_covers(load->facts, store->view, within, &map);
+    return within && within->frame->dtype == load->dtype && frame_is_aligned(load->view->frame) &&
+           frame_is_aligned(within->frame) && view_covers(load->facts, store->view, within, &map);
 }
 
 // Returns whether the load is served, or will be if that lets the storage go.
