@@ -62,6 +62,7 @@ static bool writes_back(Graph *graph, const Action *loop, const Stage *compute, 
         int64_t border = 0;
         if (extent != compute->ranges[a].extent ||
             !sym_is_constant(sym_sub(grid->frame->shape.extents[a], extent), &border) ||
+            border > sym_range(extent).high ||
             graph_axes_of(graph, back->place->index[a]) != AXIS(a))
             return false;
     }

@@ -271,6 +271,28 @@ static bool is_closing(const Placer *placer, const Inst *inst) {
            placer->demands[root->id].size < MAX_INLINED;
 }
 
+// Whether a request is for so small a part of `value` that all of them together take less than the
+// whole: a row or an element, or a few of them.
+static bool is_sparse(Placer *placer, const Inst *value, const Request *request) {
+    Graph *graph = placer->graph;
+    Stage box = root_axes(graph, request->root, &(Point){0});
+    for (int d = 0; d < value->shape.rank; d++) {
+        AxisSet axes = survey_point(placer, &(Point){{request->point.index[d]}}).axes;
+        Interval taken = interval_of(placer->demands[value->id].count);
+        for (int a = 0; a < box.rank; a++)
+            if (axes & AXIS(a)) taken = interval_mul(taken, sym_range(box.ranges[a].extent));
+        if (taken.high <= MAX_REQUESTS && taken.high < sym_range(value->shape.extents[d]).high)
+            return true;
+    }
+    return false;
+}
+
+static bool all_are_sparse(Placer *placer, const Inst *value) {
+    for (const Request *r = placer->demands[value->id].requests; r; r = r->next)
+        if (!is_sparse(placer, value, r)) return false;
+    return true;
+}
+
 static bool should_inline(Placer *placer, const Inst *inst) {
     if (is_closing(placer, inst)) return true;
     if (is_always_root(inst) || placer->kept[inst->id]) return false;
@@ -292,9 +314,10 @@ static bool should_inline(Placer *placer, const Inst *inst) {
     bool is_free = inst->op == OP_REINDEX || inst->op == OP_RESHAPE || inst->operand_count == 0;
     if (is_free || inst->interior) return true;
     if (!placer->optimize || crowded || demand->count > MAX_REQUESTS) return false;
-    return demand->cost <= placer->tuning->cheap_cost ||
-           (!reused &&
-            (count_readers(placer, demand) - 1) * demand->cost <= placer->tuning->repeat_cost);
+    if (demand->cost <= placer->tuning->cheap_cost) return true;
+    return !reused &&
+           ((count_readers(placer, demand) - 1) * demand->cost <= placer->tuning->repeat_cost ||
+            all_are_sparse(placer, inst));
 }
 
 static const Inst *last_check(const Placer *placer, const Inst *root) {
