@@ -10,6 +10,8 @@
 
 // A loop of no more steps is quick even if they do nothing.
 enum { FEW_STEPS = 1 << 16 };
+// Bounds the stages that are compiled twice, and the time to find them.
+enum { MAX_REMNANT = 8 };
 
 static const Need never = {.never = true}, always = {0};
 
@@ -294,6 +296,75 @@ void guard_stages(Scheduler *s, Stages stages, const Map *own, Actions **out) {
                 need = either(need, output_need(*stage, output));
     need = unmet(s, stages.items[0]->facts, within(&s->sizes, need));
     if (stages_may_be_wasted(stages, need)) guard(s, need, out);
+}
+
+// What is left of a batch where a need is not met.
+typedef struct Remnant {
+    Stages stages; // Last first.
+    Map locals, read;
+    bool saves; // A long local is not among what they read.
+} Remnant;
+
+static bool implies(Need a, Need b) {
+    for (int i = 0; i < b.count; i++)
+        if (!has_size(&a, b.sizes[i])) return false;
+    return true;
+}
+
+static const Stage *without_terms(Graph *graph, const Stage *stage) {
+    Stage *empty = stage_copy(graph, stage);
+    for (int a = 0; a < stage->rank; a++)
+        if (stage->reduced & AXIS(a)) empty->ranges[a].extent = graph->zero;
+    LIST_EACH (output, empty->outputs) {
+        DType dtype = output->value->dtype;
+        output->value = node_constant(graph, dtype, op_identity(output->combine, dtype));
+    }
+    return stage_finish(graph, *empty);
+}
+
+static Remnant find_remnant(Graph *graph, const Action *batch, Need need) {
+    Remnant remnant = {0};
+    LIST_EACH (local, batch->locals) map_put(graph->arena, &remnant.locals, *local, *local);
+    for (int i = batch->stages.count - 1; i >= 0; i--) {
+        const Stage *stage = batch->stages.items[i];
+        bool matters = false;
+        LIST_EACH (output, stage->outputs) {
+            const Storage *storage = output->place->frame->storage;
+            if (implies(output_need(stage, output), need)) continue;
+            if (map_get(&remnant.locals, storage) && !map_get(&remnant.read, storage))
+                remnant.saves |= may_be_wasted(stage->facts, storage_bytes(storage), need);
+            else
+                matters = true;
+        }
+        if (!matters) continue;
+        if (implies(box_need(stage, ~0u), need)) stage = without_terms(graph, stage);
+        LIST_EACH (read, stage->reads)
+            map_put(graph->arena, &remnant.read, (*read)->frame->storage, *read);
+        LIST_PUSH(graph->arena, remnant.stages, stage);
+    }
+    return remnant;
+}
+
+void guard_reductions(Scheduler *s, const Action *batch, Actions **out) {
+    int tried = 0;
+    LIST_EACH (stage, batch->stages) {
+        AxisSet reduced = (*stage)->reduced;
+        if (!(reduced & (reduced - 1))) continue;
+        Need need = within(&s->sizes, box_need(*stage, reduced));
+        need = unmet(s, batch->stages.items[0]->facts, need);
+        if (!need.count || ++tried > MAX_REMNANT) continue;
+        Remnant remnant = find_remnant(s->graph, batch, need);
+        if (!remnant.saves || remnant.stages.count > MAX_REMNANT) continue;
+        Action *choice = add_choice(s, s->graph->one, least_size(s, need), *out);
+        LIST_EACH (local, batch->locals)
+            if (map_get(&remnant.read, *local))
+                add_scratch(s, *local, batch->stages.items[0]->facts, &choice->otherwise);
+        while (remnant.stages.count--)
+            add_plain_nest(s, remnant.stages.items[remnant.stages.count], -1, &choice->otherwise);
+        s->met = both(s->met, need);
+        *out = &choice->body;
+        return;
+    }
 }
 
 const Stage *guard_reduction(Scheduler *s, const Stage *stage) {
