@@ -302,7 +302,8 @@ void guard_stages(Scheduler *s, Stages stages, const Map *own, Actions **out) {
 typedef struct Remnant {
     Stages stages; // Last first.
     Map locals, read;
-    bool saves; // A long local is not among what they read.
+    bool saves;    // A long local is not among what they read.
+    bool is_heavy; // One of them has loops within loops.
 } Remnant;
 
 static bool implies(Need a, Need b) {
@@ -337,7 +338,10 @@ static Remnant find_remnant(Graph *graph, const Action *batch, Need need) {
                 matters = true;
         }
         if (!matters) continue;
-        if (implies(box_need(stage, ~0u), need)) stage = without_terms(graph, stage);
+        if (implies(box_need(stage, ~0u), need))
+            stage = without_terms(graph, stage);
+        else
+            remnant.is_heavy |= stage->rank > 1;
         LIST_EACH (read, stage->reads)
             map_put(graph->arena, &remnant.read, (*read)->frame->storage, *read);
         LIST_PUSH(graph->arena, remnant.stages, stage);
@@ -348,13 +352,12 @@ static Remnant find_remnant(Graph *graph, const Action *batch, Need need) {
 void guard_reductions(Scheduler *s, const Action *batch, Actions **out) {
     int tried = 0;
     LIST_EACH (stage, batch->stages) {
-        AxisSet reduced = (*stage)->reduced;
-        if (!(reduced & (reduced - 1))) continue;
-        Need need = within(&s->sizes, box_need(*stage, reduced));
+        if (!(*stage)->reduced || (*stage)->rank < 2) continue;
+        Need need = within(&s->sizes, box_need(*stage, ~0u));
         need = unmet(s, batch->stages.items[0]->facts, need);
         if (!need.count || ++tried > MAX_REMNANT) continue;
         Remnant remnant = find_remnant(s->graph, batch, need);
-        if (!remnant.saves || remnant.stages.count > MAX_REMNANT) continue;
+        if (!remnant.saves || remnant.is_heavy || remnant.stages.count > MAX_REMNANT) continue;
         Action *choice = add_choice(s, s->graph->one, least_size(s, need), *out);
         LIST_EACH (local, batch->locals)
             if (map_get(&remnant.read, *local))

@@ -60,7 +60,7 @@ static int point_bytes(const Skew *skew) {
 }
 
 // Cuts the rows into tiles. Returns a polynomial that is positive if a wave pays: the stages have
-// many tiles, lie close together, and take more than `cached_bytes`.
+// many tiles of rows that are not empty, lie close together, and take more than `cached_bytes`.
 static Sym decide_tiles(Skew *skew, const Stage *subject, int cached_bytes) {
     Scheduler *s = skew->s;
     const Tuning *tuning = s->tuning;
@@ -74,6 +74,7 @@ static Sym decide_tiles(Skew *skew, const Stage *subject, int cached_bytes) {
     }
     low = clamp(skew, "low", low, -SIZE_LIMIT, SIZE_LIMIT);
     high = clamp(skew, "high", high, -SIZE_LIMIT, SIZE_LIMIT);
+    Sym filled = clamp(skew, "filled", widest, 0, 1);
     widest = clamp(skew, "row", widest, 1, INT32_MAX);
     Sym points = number(skew, decide_number(s, subject, KNOB_TILE, tuning->wave_tile_points));
     Sym rows = sym_max(sym_div(points, widest), number(skew, skew->wave.reach));
@@ -87,7 +88,8 @@ static Sym decide_tiles(Skew *skew, const Stage *subject, int cached_bytes) {
         skew, "bytes", sym_mul_int(sym_mul(skew->height, widest), point_bytes(skew)), 1, INT32_MAX);
     Sym cached = sym_div(number(skew, cached_bytes), skew->tile_bytes);
     Sym few = sym_max(cached, number(skew, tuning->least_wave_tiles - 1));
-    return sym_min(sym_sub(skew->tiles, few), sym_sub(sym_mul_int(longest, 2), sym_sub(high, low)));
+    Sym closeness = sym_sub(sym_mul_int(longest, 2), sym_sub(high, low));
+    return sym_min(sym_min(sym_sub(skew->tiles, few), closeness), filled);
 }
 
 // The rounds whose tiles in flight are no more than `tiles`.
