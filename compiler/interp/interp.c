@@ -205,9 +205,15 @@ static kdsl_status run(Machine *machine, bool only_entry, int64_t *extents) {
     return machine->status;
 }
 
+static void count_uses(Inst *inst, void *uses) {
+    for (int i = 0; i < inst->operand_count; i++) ((int *)uses)[inst->operands[i]->id]++;
+}
+
 static Machine *machine_new(Arena *arena, const Function *kernel, void *const *arguments) {
+    int *uses = NEW_ARRAY(arena, int, kernel->inst_count);
+    block_walk(kernel->body, count_uses, uses);
     return MAKE(arena, Machine, .arena = arena, .kernel = kernel, .arguments = arguments,
-                .values = NEW_ARRAY(arena, Tensor, kernel->inst_count), .epoch = 1);
+                .uses = uses, .values = NEW_ARRAY(arena, Tensor, kernel->inst_count), .epoch = 1);
 }
 
 kdsl_status interp_call(Arena *arena, const Function *kernel, void *const *arguments) {

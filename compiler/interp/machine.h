@@ -60,6 +60,7 @@ typedef struct Machine {
     const Function *kernel;
     void *const *arguments;
     Tensor *values;        // By instruction id.
+    int *uses;             // Likewise.
     Map memories;          // From each live `Storage` to a tensor of its bytes.
     LIST(AtomValue) atoms; // By atom id.
     uint64_t epoch;        // Counts the changes to variables.

@@ -1,7 +1,8 @@
 // Computes the instructions that have a value, each one whole and element by element.
 //
-// A load copies unwritten bytes along with the rest, and the error waits until one is used: a
-// gather loads all of its table, but reads only the elements that its indices select.
+// A load copies unwritten bytes along with the rest, and the error waits until one is used. A
+// gather reads only the elements that its indices select, and where it can, straight from the
+// storage.
 #include "interp/element.h"
 #include "interp/interp.h"
 #include "interp/machine.h"
@@ -29,6 +30,12 @@ static Constant read_at(const Tensor *tensor, const int64_t *index) {
     return element_read(tensor->dtype, tensor_at(tensor, index));
 }
 
+static _Noreturn void fail_unwritten(Machine *machine, const Inst *load, const int64_t *index) {
+    machine->span = load->span;
+    machine_fail(machine, ERROR_UNINIT, "%s is read before it is written",
+                 machine_describe(machine, load->view, index));
+}
+
 // Fails, at the load that it came from, if a value's element at `offset` was never written.
 static void require_written(Machine *machine, const Tensor *value, int64_t offset) {
     if (tensor_is_written(value, offset)) return;
@@ -37,9 +44,7 @@ static void require_written(Machine *machine, const Tensor *value, int64_t offse
     for (int axis = 0; axis < loaded->rank; axis++)
         if (loaded->strides[axis])
             index.at[axis] = offset / loaded->strides[axis] % loaded->extents[axis];
-    machine->span = value->load->span;
-    machine_fail(machine, ERROR_UNINIT, "%s is read before it is written",
-                 machine_describe(machine, value->load->view, index.at));
+    fail_unwritten(machine, value->load, index.at);
 }
 
 const Tensor *tensor_read(Machine *machine, const Inst *inst) {
@@ -58,8 +63,21 @@ void value_match(Machine *machine, const Tensor *operand, const Tensor *shape) {
         machine_fault(machine, ERROR_SHAPE, "two shapes differ");
 }
 
+// Whether a load serves only a gather that comes before its storage can change.
+static bool is_only_gathered(const Machine *machine, const Inst *load) {
+    if (!load->shape.rank || machine->uses[load->id] != 1) return false;
+    const Storage *storage = load->view->frame->storage;
+    for (const Inst *inst = load->next; inst && !inst_owns_blocks(inst); inst = inst->next) {
+        for (int i = 0; i < inst->operand_count; i++)
+            if (inst->operands[i] == load) return inst->op == OP_GATHER && i == 0;
+        if (inst_writes(inst) && inst->view->frame->storage == storage) break;
+    }
+    return false;
+}
+
 static Tensor load(Machine *machine, const Inst *inst) {
     Tensor place = tensor_of_view(machine, inst->view);
+    if (is_only_gathered(machine, inst)) return place;
     if (inst->view->frame->storage->kind == STORAGE_IN) return place; // It never changes.
 
     Tensor result = place, distinct = tensor_distinct(&place);
@@ -134,6 +152,8 @@ static Tensor gather(Machine *machine, const Inst *inst) {
     for (Index i = index_first(&result); i.valid; index_next(&i, &result)) {
         Index selected = value_select(machine, inst, source, &result, i.at);
         int64_t offset = tensor_offset(source, selected.at);
+        if (inst->operands[0]->op == OP_LOAD && !tensor_is_written(source, offset))
+            fail_unwritten(machine, inst->operands[0], selected.at);
         require_written(machine, source, offset);
         memcpy(tensor_at(&result, i.at), source->data + offset, bytes);
     }
