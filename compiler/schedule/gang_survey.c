@@ -82,6 +82,10 @@ static double vector_cost(const Walker *w, const Node *node) {
     if (is_wide_integer(last) && (divides || node->op == OP_MUL_FITS))
         return lanes * (cost + tuning->scatter_cost);
     if (is_wide_integer(last) && node->op == OP_MUL) cost = tuning->wide_multiply_cost;
+    if (node->op == OP_CONVERT && is_wide_integer(node->dtype) != is_wide_integer(last) &&
+        (dtype_kind(node->dtype) == KIND_FLOAT || dtype_kind(last) == KIND_FLOAT) &&
+        node->operands[0]->kind != NODE_INDEX)
+        cost = tuning->wide_convert_cost, last = DTYPE_I64;
     return cost * fmax(1, 8.0 * dtype_bytes(last) * lanes / w->s->target->vector_bits);
 }
 
