@@ -367,10 +367,18 @@ static bool exchanges(const Outline *outline) {
     return false;
 }
 
+// A sum of matrix products is the program's own blocking, and each is packed better by itself.
+static bool sums_products(const Lifter *lifter) {
+    LIST_EACH (inst, lifter->outline->insts)
+        if ((*inst)->op == OP_DOT && (*inst)->shape.rank >= 2) return lifter->reduces;
+    return false;
+}
+
 // Some loops are better left to run in gangs, or inside one. A gang checks its indices as it goes,
 // and has each lane's own storage side by side.
 static bool pays(const Lifter *lifter, Independence *independence) {
     const Outline *outline = lifter->outline;
+    if (sums_products(lifter)) return false;
     if (!inst_loop(outline->root))
         return !lifter->tests_each || (outline->loop_count == 1 && lifter->reduces);
     return !lifter->tests_each && !is_small(outline) && !exchanges(outline) &&
