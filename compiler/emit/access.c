@@ -230,7 +230,7 @@ static LoopInst *index_in_lane(Tile *tile, Tile *single, const Node *index,
     LoopBuilder *builder = builder_of(tile);
     if (index->kind == NODE_READ && !index->operand_count)
         return tile_value(single, index, position);
-    const Node *first = index->operand_count ? index->operands[0] : NULL;
+    const Node *first = index->operand_count ? index->operands[0] : index;
     if (index->kind == NODE_COMPUTE && index->op == OP_CONVERT &&
         dtype_kind(first->dtype) == KIND_INTEGER)
         return loop_convert(builder, index_in_lane(tile, single, first, position, lane),

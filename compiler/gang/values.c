@@ -8,6 +8,8 @@
 // In an allocation whose contents differ, each element becomes a row with a place for every lane.
 #include "gang/widener.h"
 
+#include <assert.h>
+
 Wide wide_of(const Widener *w, const LoopInst *inst) {
     const Trait *t = trait_of(&w->traits, inst);
     return t->inside ? w->values[t - w->traits.items] : (Wide){(LoopInst *)inst};
@@ -30,6 +32,7 @@ LoopInst *wide_arithmetic(Widener *w, Op op, LoopInst *a, LoopInst *b) {
 }
 
 Vectors wide_vectors(Widener *w, const LoopInst *inst) {
+    assert(inst);
     LoopBuilder *builder = w->builder;
     Wide value = wide_of(w, inst);
     if (!value.scalar) return value.vectors;
@@ -60,7 +63,8 @@ static LoopInst *find_stride(Widener *w, const LoopInst *inst, Wide a, Wide b) {
                                a.stride ? b.scalar : a.scalar);
     case OP_CONVERT:
         // A narrow integer may wrap between two lanes, which a wider one would not.
-        if (dtype_bytes(inst->type.dtype) > dtype_bytes(a.stride->type.dtype)) return NULL;
+        if (!a.stride || dtype_bytes(inst->type.dtype) > dtype_bytes(a.stride->type.dtype))
+            return NULL;
         return a.stride->kind == LOOP_CONSTANT
                    ? loop_constant(w->builder, inst->type, a.stride->constant)
                    : loop_convert(w->builder, a.stride, inst->type.dtype);
@@ -91,6 +95,7 @@ static LoopInst *compare_narrowly(Widener *w, const LoopInst *inst, const LoopIn
 }
 
 static Wide compute_vectors(Widener *w, const LoopInst *inst) {
+    assert(inst->operand_count > 0);
     Vectors all[MAX_OPERANDS];
     for (int i = 0; i < inst->operand_count; i++) all[i] = wide_vectors(w, inst->operands[i]);
     bool rare = inst->op != OP_WHERE && op_info(inst->op)->typing == TYPING_SELECT;
@@ -109,7 +114,7 @@ static Wide compute_vectors(Widener *w, const LoopInst *inst) {
 }
 
 static Wide compute(Widener *w, const LoopInst *inst) {
-    LoopInst *scalars[MAX_OPERANDS], *stride = NULL;
+    LoopInst *scalars[MAX_OPERANDS] = {0}, *stride = NULL;
     for (int i = 0; i < inst->operand_count; i++)
         if (!(scalars[i] = wide_of(w, inst->operands[i]).scalar)) return compute_vectors(w, inst);
     bool even = false;

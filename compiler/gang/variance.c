@@ -64,7 +64,8 @@ static bool divides(const Survey *survey, const LoopInst *owner) {
 static bool must_keep(const Survey *survey, const Around *around, const LoopInst *root) {
     const Trait *storage = trait(survey, root);
     bool idle = false;
-    for (; trait(survey, around->owner)->position > storage->position; around = around->outer) {
+    for (; around->outer && trait(survey, around->owner)->position > storage->position;
+         around = around->outer) {
         const Trait *t = trait(survey, around->owner);
         if (around->owner->kind != LOOP_IF && (idle || t->skips)) return true;
         idle |= divides(survey, around->owner);
@@ -75,7 +76,7 @@ static bool must_keep(const Survey *survey, const Around *around, const LoopInst
 
 static void survey_jump(Survey *survey, const Around *around, const LoopInst *jump) {
     bool masked = false;
-    for (; around->owner->kind == LOOP_IF; around = around->outer)
+    for (; around->outer && around->owner->kind == LOOP_IF; around = around->outer)
         masked |= divides(survey, around->owner);
     Trait *loop = trait(survey, around->owner), *t = trait(survey, jump);
     // Lanes that have skipped the rest of the round do not take a later `break`.

@@ -325,7 +325,7 @@ int schedule_checked(const Scheduler *outer, Actions actions, Threading threadin
     Checked checked = {0};
     Scheduler s = *outer;
     Stages stages = find_stages(&s, actions, "checked", &checked);
-    int user = find_user(&s, &checked, stages);
+    int user = stages.items ? find_user(&s, &checked, stages) : -1;
     if (user < 0 || !decide_flag(&s, stages.items[user], KNOB_CHECK, true)) return 0;
 
     LIST_EACH (action, checked.before) action_add(graph, **action, out);

@@ -137,7 +137,7 @@ static void place_cluster(Scheduler *s, Cluster *cluster, Stages members, Thread
     Sym excess = cluster_excess(s, cluster);
     Stages again = excess ? stages_recompute(s, members, &own) : (Stages){0};
     Versions versions = {.usual = out};
-    if (again.count)
+    if (again.count && members.items)
         versions =
             decide_versions(s, members.items[members.count - 1], KNOB_RECOMPUTE, true, excess, out);
     if (versions.usual) apply_cluster(s, cluster, threading, parallel, versions.usual);

@@ -52,7 +52,7 @@ bool schedule_scatter(Scheduler *s, const Stage *whole, Actions *out) {
         return false;
     int64_t size = decide_number(s, whole, KNOB_TILE, s->tuning->prepared_points);
     if (size > stage_bound(whole, last)) size = stage_bound(whole, last) + 1;
-    const Storage *storages[MAX_OUTPUTS];
+    const Storage *storages[MAX_OUTPUTS] = {0};
     out = &action_add(graph, (Action){ACTION_SCOPE, whole->span}, out)->body;
     for (int i = 0; i < ready.count; i++) {
         storages[i] = storage_new(graph->syms, STORAGE_LOCAL, "ready", whole->span,

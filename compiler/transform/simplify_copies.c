@@ -47,8 +47,8 @@ static bool transfers(const Inst *store, const Storage *from, const Storage *to)
     if (store->op != OP_STORE || store->view->frame->storage != to) return false;
     const Inst *load = store->operands[0], *previous = store->previous;
     if (previous && previous->op == OP_ALLOCATE) previous = previous->previous;
-    return load == previous && load->op == OP_LOAD && load->view->frame->storage == from &&
-           is_whole(load->view) && is_whole(store->view);
+    return previous && load == previous && load->op == OP_LOAD &&
+           load->view->frame->storage == from && is_whole(load->view) && is_whole(store->view);
 }
 
 // The store that writes the copy back, if it could have been the original all along.

@@ -45,7 +45,7 @@ static void expect_the_same(bool only_descriptor) {
         memset(y, 0, sizeof y);
         EXPECT((way % 2 ? kdsl_call(&mixed_descriptor, arguments, 3) : mixed(small, x, y, N)) ==
                KDSL_OK);
-        EXPECT(!memcmp(y, expected, sizeof y));
+        EXPECT(!memcmp((const char *)y, (const char *)expected, sizeof y));
     }
     EXPECT(mixed(small, x, y, -1) == KDSL_ERROR_ARGUMENT);
     EXPECT(controls() == before && fegetround() == rounding);
