@@ -81,12 +81,46 @@ static bool is_below(Checker *c, const Inst *inst, Sym limit) {
     return prove_lt(facts, sym_constant(c->syms, integer_bounds(inst).high), limit) == ANSWER_YES;
 }
 
+// The scalar that an `op` of i64s has on its right, if that is symbolic; else NULL.
+static Sym right_side(Checker *c, const Inst *inst, Op op) {
+    if (inst->op != op || inst->dtype != DTYPE_I64) return NULL;
+    const Inst *right = inst->operands[1];
+    if (right->op == OP_CONSTANT) return sym_constant(c->syms, right->constant.integer);
+    return right->op == OP_SYM ? right->sym : NULL;
+}
+
+// For `clip(t, low, high) + shift` that could leave `extent` only by `high + shift` being negative,
+// which every element then is, returns that sum; else NULL.
+static Sym clipped_end(Checker *c, const Inst *inst, Sym extent) {
+    Sym zero = sym_constant(c->syms, 0), shift = right_side(c, inst, OP_ADD);
+    if (shift) inst = inst->operands[0];
+    Sym high = right_side(c, inst, OP_MINIMUM);
+    Sym low = high ? right_side(c, inst->operands[0], OP_MAXIMUM) : NULL;
+    if (!low) return NULL;
+    if (shift) low = sym_add(low, shift), high = sym_add(high, shift);
+    const Facts *facts = c->builder.facts;
+    bool holds = prove_le(facts, zero, low) == ANSWER_YES &&
+                 prove_lt(facts, high, extent) == ANSWER_YES && sym_range(high).low >= INT64_MIN;
+    return holds ? high : NULL;
+}
+
 // Checks the least and the greatest of a tensor of indices, and returns it as i64.
 static Inst *check_indices(Checker *c, Inst *indices, Sym extent, const char *what) {
     Builder *builder = &c->builder;
     const char *text =
         arena_format(c->arena, "index {} is out of bounds for %s, of extent {}", what);
     Inst *wide = build_convert(builder, indices, DTYPE_I64), *limit = build_sym(builder, extent);
+    Sym end = clipped_end(c, indices, extent);
+    if (end) {
+        Inst *least = build_sym(builder, end), *zero = build_sym(builder, sym_constant(c->syms, 0));
+        Inst *fine = BUILD(builder, OP_LE, zero, least);
+        for (int d = 0; d < indices->shape.rank; d++)
+            fine =
+                BUILD(builder, OP_OR, fine,
+                      BUILD(builder, OP_EQ, build_sym(builder, indices->shape.extents[d]), zero));
+        require_true(c, fine, ERROR_BOUNDS, text, 2, (Inst *[]){least, limit});
+        return wide;
+    }
     unsigned axes = (1U << indices->shape.rank) - 1;
     // The greatest of no unsigned elements is 0, which an empty axis would refuse.
     Inst *tested = dtype_is_signed(indices->dtype) ? indices : wide;
