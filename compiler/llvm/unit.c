@@ -34,8 +34,9 @@ static Value unit_spread(Type type, Value scalar) {
 
 Value unit_integer(Type type, int64_t value) {
     Type element = element_of(type);
-    uint64_t bits = (uint64_t)value & (UINT64_MAX >> (64 - LLVMGetIntTypeWidth(element)));
-    return unit_spread(type, LLVMConstInt(element, bits, false));
+    unsigned width = LLVMGetIntTypeWidth(element);
+    uint64_t bits = (uint64_t)value & (width < 64 ? ((uint64_t)1 << width) - 1 : UINT64_MAX);
+    return unit_spread(type, LLVMConstInt(element, bits, width > 64));
 }
 
 Value unit_float(Type type, double value) {
