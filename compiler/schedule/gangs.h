@@ -20,7 +20,7 @@ typedef struct Prospect {
     // A loop that the compiler made for itself has no `help`.
     const char *obstacle, *help;
     int lanes;
-    int variables;               // The registers that one vector of them takes.
+    int variables;               // The registers that its variables take, for each vector.
     double length;               // The instructions in the code for one vector.
     const Node *gathered;        // An access that would go a lane at a time, or NULL.
     bool streams;                // Each iteration goes along a row of its own.
