@@ -10,23 +10,6 @@
 #include "schedule/cluster.h"
 #include "schedule/cost.h"
 
-typedef struct Shrink {
-    const Storage *from, *to;
-    int d;
-    Sym origin;
-} Shrink;
-
-static const Node *shrink_access(Graph *graph, const Node *node, void *context) {
-    const Shrink *shrink = context;
-    if (node->kind != NODE_READ || node->frame->storage != shrink->from) return node;
-    Sym index[MAX_RANK];
-    for (int d = 0; d < node->frame->shape.rank; d++)
-        index[d] = d == shrink->d ? sym_sub(node->index[d], shrink->origin) : node->index[d];
-    Node model = node_read_model(shrink->to->frame, index);
-    model.operand_count = node->operand_count, model.operands = node->operands;
-    return node_intern(graph, model);
-}
-
 // Gives the stages of one tile a local of their own in place of `storage`, if they can do with one.
 static void shrink_local(Scheduler *s, const Cluster *cluster, const Dimension *tiles,
                          const Storage *storage, Stages inside) {
@@ -44,11 +27,11 @@ static void shrink_local(Scheduler *s, const Cluster *cluster, const Dimension *
         shape.extents[d] = sym_add_int(tiles->extent, window.halo);
         const Storage *small = storage_new(graph->syms, STORAGE_LOCAL, storage->name, storage->span,
                                            storage->frame->dtype, &shape);
-        Shrink shrink = {storage, small, d, sym_add(window.start, tiles->offset)};
+        Rewrite shrink = node_relocation(graph, storage, small, d,
+                                         sym_mul_int(sym_add(window.start, tiles->offset), -1));
         LIST_EACH (stage, inside)
             if (stage_reads(*stage, storage) || stage_writes(*stage, storage))
-                *stage =
-                    stage_rewrite(*stage, &(Rewrite){graph, shrink_access, .context = &shrink});
+                *stage = stage_rewrite(*stage, &shrink);
         map_put(graph->arena, &s->locals, storage, NULL);
         map_put(graph->arena, &s->locals, small, small);
         return;

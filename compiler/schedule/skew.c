@@ -126,20 +126,6 @@ static void decide_rounds(Skew *skew, const Stage *subject, Sym count, Sym threa
 
 // Rings.
 
-typedef struct Ring {
-    const Storage *from, *to;
-    int dimension;
-    Sym shift;
-} Ring;
-
-static const Node *into_ring(Graph *graph, const Node *node, void *context) {
-    const Ring *ring = context;
-    if (node->kind != NODE_READ || node->frame->storage != ring->from) return node;
-    Node model = *node;
-    model.index[ring->dimension] = sym_add(model.index[ring->dimension], ring->shift);
-    return node_intern(graph, node_read_model(ring->to->frame, model.index));
-}
-
 static Sym ring_tiles(const Skew *skew) { return sym_add_int(sym_mul_int(skew->lag, 2), 1); }
 
 // Where a ring keeps a tile. The last ones of a span stay, since nothing comes after them.
@@ -227,10 +213,11 @@ static void add_follower(Skew *skew, const Map *rings, Actions *out) {
         reduce_to_partials(graph, stage, map_get(&skew->totals, follower->stage), tile);
     Sym shift = sym_sub(sym_mul(ring_slot(skew, tile), skew->height), top);
     LIST_EACH (track, skew->wave.tracks) {
-        Ring ring = {track->storage, map_get(rings, track->storage), skew->wave.dimension,
-                     sym_sub(shift, track->offset)};
-        if (ring.to && (stage_reads(stage, ring.from) || stage_writes(stage, ring.from)))
-            stage = stage_rewrite(stage, &(Rewrite){graph, into_ring, .context = &ring});
+        const Storage *ring = map_get(rings, track->storage);
+        Rewrite move = node_relocation(graph, track->storage, ring, skew->wave.dimension,
+                                       sym_sub(shift, track->offset));
+        if (ring && (stage_reads(stage, track->storage) || stage_writes(stage, track->storage)))
+            stage = stage_rewrite(stage, &move);
     }
     stage->cached = skew->wave.time != NULL;
     if (stage->reduced) {

@@ -188,6 +188,28 @@ const Node *node_replace(Graph *graph, const Node *node, const Node *from, const
     return node_rewrite(&rewrite, node);
 }
 
+typedef struct Relocation {
+    const Storage *from, *to;
+    int dimension;
+    Sym shift;
+} Relocation;
+
+static const Node *relocate(Graph *graph, const Node *node, void *context) {
+    const Relocation *r = context;
+    if (node->kind != NODE_READ || node->frame->storage != r->from) return node;
+    Node moved = *node;
+    moved.index[r->dimension] = sym_add(moved.index[r->dimension], r->shift);
+    Node model = node_read_model(r->to->frame, moved.index);
+    model.operand_count = node->operand_count, model.operands = node->operands;
+    return node_intern(graph, model);
+}
+
+Rewrite node_relocation(Graph *graph, const Storage *from, const Storage *to, int dimension,
+                        Sym shift) {
+    return (Rewrite){graph, relocate,
+                     .context = MAKE(graph->arena, Relocation, from, to, dimension, shift)};
+}
+
 void node_collect(Arena *arena, const Node *node, Map *seen, Nodes *nodes) {
     if (map_get(seen, node)) return;
     map_put(arena, seen, node, node);

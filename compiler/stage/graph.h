@@ -111,6 +111,11 @@ const Node *node_rewrite(Rewrite *rewrite, const Node *node);
 Rewrite node_substitution(Graph *graph, int count, const Sym *from, const Sym *to);
 const Node *node_replace(Graph *graph, const Node *node, const Node *from, const Node *to);
 
+// The rewrite that moves the accesses of `from` to `to`, with `shift` added to one of their
+// indices.
+Rewrite node_relocation(Graph *graph, const Storage *from, const Storage *to, int dimension,
+                        Sym shift);
+
 // Appends the nodes under `node` that are not in `seen`, operands first.
 void node_collect(Arena *arena, const Node *node, Map *seen, Nodes *nodes);
 
