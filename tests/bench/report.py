@@ -135,10 +135,29 @@ def programs_goals(results):
     return f"### The programs' goals\n\n{table(header, lines)}\n" if lines else ""
 
 
-def tables(results, programs, overheads):
+def library_cells(row):
+    peer, time, ratio = fastest_peer(row)
+    verdict = " MISSED" if ratio < (row["goal"] or 0) else ""
+    return [duration(row["times"]["kdsl"]), f"{peer} {duration(time)}", f"{ratio:.2f}x{verdict}"]
+
+
+def library_table(results):
+    header = ["Function", "Goal"]
+    for threads in results:
+        header += [f"kdsl, {threads_label(threads)}", "Fastest peer", "Ratio"]
+    lines = [
+        [rows[0]["name"], f"{rows[0]['goal']:.3g}x" if rows[0]["goal"] else ""]
+        + [cell for row in rows for cell in library_cells(row)]
+        for rows in zip(*results.values(), strict=True)
+        if is_race(rows[0])
+    ]
+    return f"### The library\n\n{table(header, lines)}\n" if lines else ""
+
+
+def tables(results, programs, library, overheads):
     text = "".join(group_table(results, group) for group in TITLES)
     text += "".join(programs_table(threads, rows) for threads, rows in programs.items() if rows)
-    text += programs_goals(programs)
+    text += programs_goals(programs) + library_table(library)
     if any(results.values()):
         text += limits(results)
     if overheads:

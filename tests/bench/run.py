@@ -13,6 +13,11 @@ from pathlib import Path
 import report
 
 HERE = Path(__file__).parent
+SCRIPTS = {
+    "learning": "measure.py",
+    "programs": "measure_programs.py",
+    "library": "measure_library.py",
+}
 
 
 def run_script(script, arguments, threads, options):
@@ -69,25 +74,31 @@ def credit_serial_peers(programs):
 
 
 def race_groups(options):
-    """The rows of the machine-learning groups, and of the programs, for each thread count."""
-    alone = options.only == "programs"
-    selection = [options.programs if alone else options.only, options.contenders]
-    workloads, programs = {}, {}
+    """For each script, its rows at each thread count."""
+    alone = options.only in SCRIPTS
+    selection = [options.names if alone else options.only, options.contenders]
+    results = {group: {} for group in SCRIPTS}
     for threads in options.threads:
         print(f"{report.threads_label(threads)}:", flush=True)
-        workloads[threads] = [] if alone else run_script("measure.py", selection, threads, options)
-        programs[threads] = run_script("measure_programs.py", selection, threads, options)
-    credit_serial_peers(programs)
-    return workloads, programs
+        for group, script in SCRIPTS.items():
+            wanted = not alone or group == options.only
+            results[group][threads] = (
+                run_script(script, selection, threads, options) if wanted else []
+            )
+    credit_serial_peers(results["programs"])
+    return results.values()
 
 
 def parse_options(cpus):
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__.splitlines()[0])
     parser.add_argument(
-        "only", nargs="?", default="", help="`gpt2`, `programs`, or parts of names, as A|B"
+        "only",
+        nargs="?",
+        default="",
+        help="`gpt2`, `learning`, `programs`, `library`, or parts of names, as A|B",
     )
     parser.add_argument(
-        "programs", nargs="?", default="", help="after `programs`: parts of their names, as A|B"
+        "names", nargs="?", default="", help="after one of those groups: parts of names, as A|B"
     )
     parser.add_argument(
         "--model", default="openai-community/gpt2", help="for gpt2: a name or a folder"
@@ -102,8 +113,10 @@ def parse_options(cpus):
     parser.add_argument("--clang", default="clang-19", help="the compiler of the plain C")
     parser.add_argument("--out", type=Path, required=True, help="the folder for the results")
     options = parser.parse_args()
-    if options.only != "programs" and (options.avx2 or options.programs):
-        parser.error("--avx2 and a second list of names go only with `programs`")
+    if options.avx2 and options.only != "programs":
+        parser.error("--avx2 goes only with `programs`")
+    if options.names and options.only not in SCRIPTS:
+        parser.error("a second list of names goes only with `learning`, `programs` or `library`")
     if not all(1 <= threads <= cpus for threads in options.threads):
         parser.error(f"--threads takes counts from 1 to {cpus}")
     return options
@@ -117,12 +130,12 @@ def main():
     if options.only == "gpt2":
         sys.exit(race_gpt2(options))
 
-    workloads, programs = race_groups(options)
+    workloads, programs, library = race_groups(options)
     overheads = None
     if options.only in "overheads":
         print("overheads:", flush=True)
         overheads = run_script("overheads.py", [], cpus, options)
-    text = report.tables(workloads, programs, overheads)
+    text = report.tables(workloads, programs, library, overheads)
     if not text:
         sys.exit("nothing has such a name")
     written = [options.out / "results.md"]

@@ -3,6 +3,8 @@ if not is_variable('python_package') or get_option('b_sanitize') != 'none'
   subdir_done()
 endif
 
-test('python', find_program('./run'), args: ['folder', meson.project_build_root() / 'runtime/python'],
-     depends: python_package, suite: 'python', timeout: 300)
+foreach tests : ['functions', 'python']
+  test(tests, find_program('./run'), args: ['folder', meson.project_build_root() / 'runtime/python', tests],
+       depends: python_package, suite: 'python', timeout: 900)
+endforeach
 test('wheel', find_program('./run'), args: ['wheel', llvm_config.full_path()], suite: 'python', timeout: 1800)
