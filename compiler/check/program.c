@@ -75,6 +75,8 @@ Program *program_new(Arena *arena, Diagnostics *diagnostics, const CheckOptions 
 Global *program_builtin(Program *program, const char *name, bool in_library) {
     Global *global = map_find(&program->builtins, name, strlen(name));
     const Definition *definition = global ? NULL : library_find(name);
+    if (definition && definition->original)
+        return program_builtin(program, definition->original, in_library);
     if (definition) {
         global = MAKE(program->arena, Global, {definition->name}, .definition = definition,
                       .is_public = definition->summary != NULL);

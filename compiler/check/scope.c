@@ -126,7 +126,8 @@ static const char *find_similar(Checker *c, const char *name) {
     for (int i = 0; i < program->global_list.count && i < CANDIDATE_LIMIT; i++)
         LIST_PUSH(c->arena, names, program->global_list.items[i]->name.text);
     for (int i = 0; i < library_count; i++)
-        if (library_definitions[i].summary) LIST_PUSH(c->arena, names, library_definitions[i].name);
+        if (library_definitions[i].summary || library_definitions[i].original)
+            LIST_PUSH(c->arena, names, library_definitions[i].name);
     LIST_EACH (predeclared, program->predeclared) LIST_PUSH(c->arena, names, *predeclared);
     return diagnostic_suggest(name, names.items, names.count);
 }

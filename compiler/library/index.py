@@ -6,6 +6,8 @@
     @gradient g * LOG10_E / x         Makes it a math function; `g` is the adjoint of `result`.
     fn log10(x) { ... }
 
+    @alias asin = arcsin              Another name for a built-in, which shares its entry.
+
 A built-in without `@gradient` is a composite: the checker inlines it like a user's helper, and
 `grad` goes through its body. A math function has one or two operands, and a pair of gradients if
 it has two. Its body is straight-line code on f32 or f64 scalars, its reference is a row of
@@ -25,6 +27,7 @@ Row = dict[str, str | int]
 
 PIECE = re.compile(
     r"@family (?P<family>.+)\n"
+    r"|@alias (?P<alias>\w+) = (?P<original>\w+)\n"
     r"|(?P<summary>(?:## .+\n)*)(?:#(?!#).*\n)*(?:@gradient (?P<gradient>.+)\n)?"
     r"(?P<text>(?:const|fn) (?P<name>\w+)(?:\((?P<parameters>[^()]*)\))? [={].*\n(?:[ })].*\n|\n)*)"
     r"|(?:#(?!#).*)?\n"
@@ -50,6 +53,8 @@ def read(path: Path) -> Iterator[Row]:
             line = source.count("\n", 0, at) + 1
             sys.exit(f"{path}:{line}: not a definition as {__file__} describes one")
         at, family = piece.end(), piece["family"] or family
+        if piece["alias"]:
+            yield {"name": piece["alias"], "original": piece["original"]}
         name, parameters = piece["name"], piece["parameters"]
         if parameters is None:
             yield from [{"name": name, "text": piece["text"]}] if name else []

@@ -3,7 +3,7 @@
 // be parsed alone, if it is ever used. It also says how a definition is written.
 #pragma once
 
-// A `fn` or a `const`.
+// A `fn`, a `const` or an alias.
 typedef struct Definition {
     const char *name, *text;
     const char *parameters; // As written, such as "x, axis=-1"; NULL for a `const`.
@@ -12,6 +12,7 @@ typedef struct Definition {
     // Makes it a math function, whose calls stay whole until expansion. It names the `fn` that is
     // given the operands, the result and its adjoint, and returns the operands' adjoints.
     const char *gradient;
+    const char *original; // Makes it an alias of that built-in, with nothing else but a name.
 } Definition;
 
 extern const Definition library_definitions[]; // Sorted by name.

@@ -1,5 +1,6 @@
 // Prints each name that the checker declares for every program, one a line, in fields that tabs
-// separate: its colour in an editor and the name, then a function's family, parameters and summary.
+// separate: its colour in an editor and the name, then a function's family, parameters and summary,
+// or what an alias stands for.
 #include "check/evaluate.h"
 
 #include <stdio.h>
@@ -16,6 +17,7 @@ int main(void) {
     for (int i = 0; i < library_count; i++) {
         const Definition *row = &library_definitions[i];
         print_function(row->name, row->family, row->parameters, row->summary);
+        if (row->original) printf("Builtin\t%s\t%s\n", row->name, row->original);
     }
 
     static Arena arena;

@@ -21,22 +21,25 @@ class Function(NamedTuple):
     summary: str
 
 
-def tables(functions: list[Function]) -> str:
+def tables(functions: list[Function], originals: dict[str, str]) -> str:
     text = ""
     for family, members in groupby(sorted(functions), lambda function: function.family):
         text += f"\n## {family}\n\n| Function | |\n| --- | --- |\n"
         for _, name, parameters, summary in members:
-            text += f"| `{name}({parameters})` | " + summary.replace("|", "\\|") + " |\n"
+            aliases = "".join(f", `{alias}`" for alias in originals if originals[alias] == name)
+            text += f"| `{name}({parameters})`{aliases} | " + summary.replace("|", "\\|") + " |\n"
     return text
 
 
-def generated_parts(functions: list[Function]) -> dict[str, tuple[str, str]]:
+def generated_parts(
+    functions: list[Function], originals: dict[str, str]
+) -> dict[str, tuple[str, str]]:
     """For each file, a pattern that finds the generated part, and what that should be."""
-    names = sorted(function.name for function in functions)
+    names = sorted([*(function.name for function in functions), *originals])
     start = "syntax keyword kdslBuiltin "
     keywords = textwrap.fill(" ".join(names), 100, initial_indent=start, subsequent_indent=start)
     return {
-        "docs/functions.md": (r"(?s)(?<=-->\n).*", tables(functions)),
+        "docs/functions.md": (r"(?s)(?<=-->\n).*", tables(functions, originals)),
         "grammar/vim/syntax/kdsl.vim": (f"(?:{start}.*\n)+", keywords + "\n"),
         "grammar/textmate/kdsl.tmLanguage.json": (
             r'(?<="support\.function\.kdsl",\n      "match": "\\\\b\()[\w|]*',
@@ -51,12 +54,13 @@ def main() -> None:
     parser.add_argument("root", type=Path)
     options = parser.parse_args()
     rows = [line.rstrip("\n").split("\t") for line in sys.stdin if line.startswith("Builtin\t")]
-    functions = [Function(family, name, *rest) for _, name, family, *rest in rows]
+    functions = [Function(family, name, *rest) for _, name, family, *rest in rows if rest]
+    originals = {name: original for _, name, original, *rest in rows if not rest}
     if not functions:
         sys.exit("no functions were given on standard input")
 
     stale = []
-    for name, (pattern, wanted) in generated_parts(functions).items():
+    for name, (pattern, wanted) in generated_parts(functions, originals).items():
         path = options.root / name
         text = path.read_text(encoding="utf-8")
         part = re.search(pattern, text) or sys.exit(f"{name} has lost its list of functions")

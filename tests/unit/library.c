@@ -11,7 +11,8 @@
 static const char *parsed_by(Unit *unit, Program *program) {
     Text names = {.arena = &unit->arena};
     for (int i = 0; program && i < library_count; i++)
-        if (program_builtin(program, library_definitions[i].name, true)->decl)
+        if (!library_definitions[i].original &&
+            program_builtin(program, library_definitions[i].name, true)->decl)
             text_print(&names, "%s ", library_definitions[i].name);
     return text_string(&names);
 }
@@ -86,6 +87,11 @@ static void test(Unit *unit, int rounds) {
         const Definition *definition = &library_definitions[i];
         // A built-in in C of the same name would hide it.
         Global *global = program_builtin(program, definition->name, true);
+        if (definition->original) {
+            EXPECT(unit,
+                   global && global->is_public && !strcmp(global->name.text, definition->original));
+            continue;
+        }
         if (!EXPECT(unit, global->definition == definition)) continue;
         const Decl *decl = program_declaration(program, global);
         EXPECT(unit, !strcmp(decl->name.text, definition->name));

@@ -13,13 +13,13 @@ syntax keyword kdslConstant co1
 syntax keyword kdslType bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128 default_float
 syntax keyword kdslType int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32
 syntax keyword kdslType float64 complex64 complex128
-syntax keyword kdslBuiltin abs all alloc_blocks alloc_tiles any arange argmax argmin array astype
-syntax keyword kdslBuiltin blocks broadcast_to buffer cdiv ceil clip complex conj copy cos cumsum
-syntax keyword kdslBuiltin detach dma_transpose empty_like erf exp exp2 expm1 floor fma full
-syntax keyword kdslBuiltin full_like get grad imag isinf isnan item len log log10 log1p log2 max
-syntax keyword kdslBuiltin maximum mean min minimum ndarray ones ones_like print prod real
-syntax keyword kdslBuiltin requires_grad reshape round rsqrt sigmoid sign sin softmax sqrt sum tanh
-syntax keyword kdslBuiltin tiles transpose trunc view where zeros zeros_like
+syntax keyword kdslBuiltin abs absolute all alloc_blocks alloc_tiles any arange argmax argmin array
+syntax keyword kdslBuiltin astype blocks broadcast_to buffer cdiv ceil clip complex conj conjugate
+syntax keyword kdslBuiltin copy cos cumsum detach dma_transpose empty_like erf exp exp2 expm1 floor
+syntax keyword kdslBuiltin fma full full_like get grad imag isinf isnan item len log log10 log1p
+syntax keyword kdslBuiltin log2 max maximum mean min minimum ndarray ones ones_like print prod real
+syntax keyword kdslBuiltin requires_grad reshape rint round rsqrt sigmoid sign sin softmax sqrt sum
+syntax keyword kdslBuiltin tanh tiles transpose trunc view where zeros zeros_like
 
 syntax match kdslDefinition /\h\w*/ contained
 syntax match kdslNumber /\v\c(<\d[0-9_]*(\.[0-9_]*)?|\.\d[0-9_]*)(e[+-]?[0-9_]+)?j?/
