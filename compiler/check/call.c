@@ -176,7 +176,7 @@ static bool is_recursion(const Activation *call) {
 }
 
 static bool may_inline(Checker *c, const Activation *call) {
-    if (is_recursion(call))
+    if (!call->helper->definition && is_recursion(call))
         call_report_recursion(c->program, call->helper, c->builder.span);
     else if (c->call_depth >= LIMIT_CALL_DEPTH && !call->helper->definition)
         REPORT(c, LIMIT, "helpers are nested more than %d calls deep", LIMIT_CALL_DEPTH);

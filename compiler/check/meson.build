@@ -6,6 +6,7 @@ compiler_sources += files(
   'builtins/gradient.c',
   'builtins/grid.c',
   'builtins/intrinsic.c',
+  'builtins/moving.c',
   'builtins/print.c',
   'builtins/reduction.c',
   'builtins/scratch.c',

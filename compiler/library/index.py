@@ -14,7 +14,7 @@ it has two. Its body is straight-line code on f32 or f64 scalars, its reference 
 interp/reference.c, and it takes complex numbers if there is a `fn complex_NAME`.
 
 Unlike a user's, these helpers may `return` from inside an `if` on a constant, have `*rest` and
-keyword-only parameters, and call the built-ins whose names start with `__`.
+keyword-only parameters, recurse on constants, and call the built-ins whose names start with `__`.
 """
 
 import json

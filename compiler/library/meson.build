@@ -9,6 +9,7 @@ compiler_sources += custom_target(
     'fitted.kdsl',
     'logarithm.kdsl',
     'making.kdsl',
+    'moving.kdsl',
     'power.kdsl',
     'reducing.kdsl',
     'saturating.kdsl',

@@ -2,9 +2,15 @@
 #include "check/builtins/builtins.h"
 
 const BuiltinTable builtin_tables[] = {
-    {"Elementwise", elementwise_builtins}, {"Reducing", reduction_builtins},
-    {"Rearranging", view_builtins},        {"Making", creation_builtins},
-    {"Memory", scratch_builtins},          {"Grids", grid_builtins},
-    {"Gradients", gradient_builtins},      {"Output", print_builtins},
-    {"Intrinsics", intrinsic_builtins},    {0},
+    {"Elementwise", elementwise_builtins},
+    {"Reducing", reduction_builtins},
+    {"Rearranging", view_builtins},
+    {"Making", creation_builtins},
+    {"Memory", scratch_builtins},
+    {"Grids", grid_builtins},
+    {"Gradients", gradient_builtins},
+    {"Output", print_builtins},
+    {"Intrinsics", intrinsic_builtins},
+    {"Intrinsics", moving_builtins},
+    {0},
 };

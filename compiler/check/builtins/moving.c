@@ -1,0 +1,93 @@
+// What the library's functions need in order to work along any axis, and to refuse bad arguments.
+#include "check/builtins/builtins.h"
+
+#include <string.h>
+
+// An axis of a tensor of this rank, counted from the front.
+static const Value *call_axis(Checker *c, const Call *call) {
+    int axis, rank = (int)call->arguments[1]->constant.integer;
+    if (!require_axis(c, call->arguments[0], rank, &axis)) return NULL;
+    return value_constant(c, constant_integer(axis));
+}
+
+// The same for one axis or several that differ, as a tuple in their order. `None` is all of them.
+static const Value *call_axes(Checker *c, const Call *call) {
+    const Value *given = call->arguments[0], *axes[RANK_LIMIT + 1];
+    int rank = (int)call->arguments[1]->constant.integer;
+    if (!require_rank(c, rank)) return NULL;
+    int count = given->kind == VALUE_NONE ? rank : value_is_sequence(given) ? given->count : 1;
+    unsigned seen = 0;
+    for (int i = 0; i < count; i++) {
+        int axis = i;
+        if (given->kind != VALUE_NONE &&
+            !require_axis(c, value_is_sequence(given) ? given->items[i] : given, rank, &axis))
+            return NULL;
+        if (seen >> axis & 1) {
+            REPORT_AT(c, VALUE, given->span, "axis %d is given twice", axis);
+            return NULL;
+        }
+        seen |= 1U << axis;
+        axes[i] = value_constant(c, constant_integer(axis));
+    }
+    return value_tuple(c, count, axes);
+}
+
+// `x[:, :, index, ...]`, with `axis` slices before the index. Three values stand for a slice.
+static const Value *call_along(Checker *c, const Call *call) {
+    const Value *const *given = call->arguments[2]->items, *indices[RANK_LIMIT + 2], *parts[3];
+    int axis = (int)call->arguments[1]->constant.integer;
+    for (int i = 0; i < axis; i++) indices[i] = VALUE(c, SLICE, .start = NULL);
+    indices[axis] = given[0];
+    if (call->arguments[2]->count == 3) {
+        for (int i = 0; i < 3; i++) parts[i] = given[i]->kind == VALUE_NONE ? NULL : given[i];
+        indices[axis] = VALUE(c, SLICE, .start = parts[0], .stop = parts[1], .step = parts[2]);
+    }
+    indices[axis + 1] = value_new(c, &(Value){.kind = VALUE_ELLIPSIS});
+    Selection selection;
+    if (!index_select(c, call->arguments[0], axis + 2, indices, &selection)) return NULL;
+    return index_read(c, &selection);
+}
+
+// A number or a tensor as it is, and a tuple or a list as an array.
+static const Value *call_tensor(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0];
+    if (value_is_sequence(x)) return array_make(c, x, NULL);
+    return expect_numeric(c, x, "an operand") ? x : NULL;
+}
+
+// The items of a tuple or a list, as a tuple; `None` for anything else.
+static const Value *call_items(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0];
+    return value_is_sequence(x) ? value_tuple(c, x->count, x->items) : value_none(c);
+}
+
+static const Value *call_is_constant(Checker *c, const Call *call) {
+    return value_constant(c, constant_bool(call->arguments[0]->kind == VALUE_CONSTANT));
+}
+
+// Requires `a <= b` of two integers. The error has a class such as "value", and its message follows
+// the name of what the user called. Each `{}` in it stands for the next of the integer `values`.
+static const Value *call_require_le(Checker *c, const Call *call) {
+    const Value *const *arguments = call->arguments, *values = arguments[4];
+    Failure failure = {ERROR_CLASS_COUNT - 1,
+                       arena_format(c->arena, "`%s` %s", c->library_call, arguments[3]->string)};
+    while (failure.error && strcmp(error_class_name(failure.error), arguments[2]->string) != 0)
+        failure.error--;
+    const char *what = arena_format(c->arena, "an argument of `%s`", c->library_call);
+    Sym a = integer_exact(c, arguments[0], what, failure.error);
+    Sym b = a ? integer_exact(c, arguments[1], what, failure.error) : NULL;
+    for (int i = 0; b && i < values->count; i++)
+        failure.values[i] = integer_exact(c, values->items[i], what, failure.error);
+    return b && require_le(c, a, b, &failure) ? value_none(c) : NULL;
+}
+
+const Builtin moving_builtins[] = {
+    {"__axis", "axis, rank", call_axis},
+    {"__axes", "axis, rank", call_axes},
+    {"__along", "x, axis, *index", call_along},
+    {"__tensor", "x", call_tensor},
+    {"__items", "x", call_items},
+    {"__is_constant", "x", call_is_constant},
+    {"__require_le", "a, b, error, message, *values", call_require_le},
+    {0},
+};
