@@ -62,6 +62,7 @@ Token lexer_scan(const Source *source, uint32_t offset) {
         "parallel"  { return PLAIN(PARALLEL); }
         "requires"  { return PLAIN(REQUIRES); }
         "return"    { return PLAIN(RETURN); }
+        "strided"   { return PLAIN(STRIDED); }
         "True"      { return PLAIN(TRUE); }
         "var"       { return PLAIN(VAR); }
         "while"     { return PLAIN(WHILE); }

@@ -42,7 +42,7 @@
 start ::= BEGIN_FILE declarations END.
 start ::= BEGIN_EXPRESSION expr(E) END. { p->expression = E; }
 
-// The last four are keywords only where a name cannot stand. Each has a rule to itself, because
+// The last five are keywords only where a name cannot stand. Each has a rule to itself, because
 // Lemon cannot merge a choice of tokens with another rule that starts with one of them.
 %type name { const Token * }
 name(N) ::= NAME(T).     { N = T; }
@@ -50,6 +50,7 @@ name(N) ::= OUT(T).      { N = T; }
 name(N) ::= INOUT(T).    { N = T; }
 name(N) ::= PARALLEL(T). { N = T; }
 name(N) ::= REQUIRES(T). { N = T; }
+name(N) ::= STRIDED(T).  { N = T; }
 
 // Declarations. A head enters its declaration in the tree at once, so that the name is known even
 // if the rest has an error.
@@ -79,17 +80,24 @@ fn_formal ::= name(N) EQUALS expr(E). { make_fn_formal(p, N, E); }
 
 sizes ::= .
 sizes ::= LEFT_BRACKET RIGHT_BRACKET.                 { p->declaration->lists_sizes = true; }
-sizes ::= LEFT_BRACKET size_list comma RIGHT_BRACKET. { p->declaration->lists_sizes = true; }
-size_list ::= name(N).                 { make_size(p, N); }
-size_list ::= size_list COMMA name(N). { make_size(p, N); }
+sizes ::= LEFT_BRACKET size_list comma RIGHT_BRACKET.
+size_list ::= size.
+size_list ::= size_list COMMA size.
+size ::= name(N).               { make_size(p, N); }
+size ::= name(N) COLON expr(E). { make_type_variable(p, N, E); }
 
 kernel_formals ::= .
 kernel_formals ::= kernel_formal_list comma.
 kernel_formal_list ::= kernel_formal.
 kernel_formal_list ::= kernel_formal_list COMMA kernel_formal.
-kernel_formal ::= name(N) COLON type(T).              { make_kernel_formal(p, NULL, N, T); }
-kernel_formal ::= OUT(D) name(N) COLON type(T).       { make_kernel_formal(p, D, N, T); }
-kernel_formal ::= INOUT(D) name(N) COLON type(T).     { make_kernel_formal(p, D, N, T); }
+kernel_formal ::= typed_formal.
+kernel_formal ::= typed_formal EQUALS expr(E). { make_default(p, E); }
+typed_formal ::= name(N) COLON type(T).                     { make_kernel_formal(p, NULL, NULL, N, T); }
+typed_formal ::= OUT(D) name(N) COLON type(T).              { make_kernel_formal(p, D, NULL, N, T); }
+typed_formal ::= INOUT(D) name(N) COLON type(T).            { make_kernel_formal(p, D, NULL, N, T); }
+typed_formal ::= STRIDED(S) name(N) COLON type(T).          { make_kernel_formal(p, NULL, S, N, T); }
+typed_formal ::= OUT(D) STRIDED(S) name(N) COLON type(T).   { make_kernel_formal(p, D, S, N, T); }
+typed_formal ::= INOUT(D) STRIDED(S) name(N) COLON type(T). { make_kernel_formal(p, D, S, N, T); }
 
 type(T) ::= variable(D). { T = D; }
 type(T) ::= variable(D) LEFT_BRACKET items(L) RIGHT_BRACKET(R). { T = make_index(p, D, L, R); }

@@ -7,12 +7,13 @@
 #include <string.h>
 
 static const struct {
-    char name[5];
+    char name[7];
     unsigned char size, alignment;
 } dtypes[] = {
-    {"bool", 1, 1}, {"i8", 1, 1},  {"i16", 2, 2}, {"i32", 4, 4}, {"i64", 8, 8},
-    {"u8", 1, 1},   {"u16", 2, 2}, {"u32", 4, 4}, {"u64", 8, 8}, {"f16", 2, 2},
-    {"bf16", 2, 2}, {"f32", 4, 4}, {"f64", 8, 8}, {"c64", 8, 4}, {"c128", 16, 8},
+    {"bool", 1, 1},   {"i8", 1, 1},     {"i16", 2, 2}, {"i32", 4, 4}, {"i64", 8, 8},
+    {"u8", 1, 1},     {"u16", 2, 2},    {"u32", 4, 4}, {"u64", 8, 8}, {"f16", 2, 2},
+    {"bf16", 2, 2},   {"f32", 4, 4},    {"f64", 8, 8}, {"c64", 8, 4}, {"c128", 16, 8},
+    {"f8e4m3", 1, 1}, {"f8e5m2", 1, 1},
 };
 
 static bool is_dtype(kdsl_dtype dtype) { return (size_t)dtype < sizeof dtypes / sizeof *dtypes; }
@@ -28,7 +29,7 @@ typedef struct Call {
     const kdsl_tensor *arguments;
     int64_t count;
     kdsl_rt_arena *arena;
-    void **pointers;  // What the kernel's two functions take.
+    void **pointers;  // What the kernel's two functions take. The descriptor is just before.
     int64_t *sizes;   // By parameter: where a size's pointer points.
     int64_t *extents; // Of each tensor parameter in turn.
 } Call;
@@ -174,11 +175,12 @@ static kdsl_status prepare(Call *call) {
         return REFUSE(call, KDSL_ERROR_ARGUMENT, "the array of arguments is a null pointer");
 
     call->arena = kdsl_rt_acquire();
-    call->pointers = kdsl_rt_allocate(call->arena, total * (int64_t)sizeof(void *));
+    call->pointers = kdsl_rt_allocate(call->arena, (1 + total) * (int64_t)sizeof(void *));
     call->sizes =
         kdsl_rt_allocate(call->arena, total * (int64_t)sizeof(int64_t[1 + KDSL_MAX_RANK]));
     if (!call->pointers || !call->sizes)
         return REFUSE(call, KDSL_ERROR_MEMORY, "no memory is left to call `%s`", kernel->name);
+    *call->pointers++ = (void *)kernel;
     call->extents = call->sizes + total;
 
     kdsl_status status = take_arguments(call);

@@ -4,8 +4,9 @@
 
 #include <stdio.h>
 
-_Static_assert(KDSL_ABI_VERSION == 1, "this function's name carries the version");
+_Static_assert(KDSL_ABI_VERSION == 2, "each version has a function");
 void kdsl_rt_abi_1(void) {}
+void kdsl_rt_abi_2(void) {}
 
 #if defined(__x86_64__)
 

@@ -115,6 +115,12 @@ static double from_f16(uint16_t bits) {
     return bits >> 15 ? -size : size;
 }
 
+// Its bits are those of an f16 that is 256 times smaller, but for the one NaN.
+static double from_f8e4m3(unsigned bits) {
+    double size = (bits & 127) == 127 ? NAN : 256 * from_f16((uint16_t)((bits & 127) << 7));
+    return bits >> 7 ? -size : size;
+}
+
 static void append_element(Line *line, kdsl_dtype dtype, const void *data) {
     union {
         int8_t i8;
@@ -144,6 +150,8 @@ static void append_element(Line *line, kdsl_dtype dtype, const void *data) {
         e.u32 <<= 16;
         append_float(line, e.f32[0], bf16);
         break;
+    case KDSL_F8E4M3: append_float(line, from_f8e4m3(e.u16), f32); break;
+    case KDSL_F8E5M2: append_float(line, from_f16((uint16_t)(e.u16 << 8)), f32); break;
     case KDSL_F32: append_float(line, e.f32[0], f32); break;
     case KDSL_F64: append_float(line, e.f64[0], f64); break;
     case KDSL_C64: append_complex(line, e.f32[0], e.f32[1], f32); break;

@@ -99,7 +99,9 @@ static bool begin_parameter(Checker *c, const Formal *formal, Parameter *paramet
     *parameter = (Parameter){.kind = formal->is_tensor ? PARAMETER_TENSOR : PARAMETER_SCALAR,
                              .name = formal->name.text,
                              .span = formal->span,
-                             .declaration = span_text(c->arena, formal->span)};
+                             .declaration = span_text(c->arena, formal->span),
+                             .is_strided = formal->is_strided,
+                             .is_batched = formal->is_batched};
     c->builder.span = expr_span(formal->dtype);
     const Value *dtype = scope_find(c, expr_name(formal->dtype), NAME_TYPE);
     return dtype && expect_dtype(c, dtype, "the type of a parameter", &parameter->dtype);

@@ -107,7 +107,7 @@ Arguments arguments_read(Session *session, const Module *module, Pattern fallbac
     int kernel_index = choose_kernel(session, module, kernel_name);
     const Function *kernel = module->kernels.items[kernel_index];
     int count = kernel->parameters.count;
-    Arguments arguments = {kernel_index, kernel, NEW_ARRAY(arena, kdsl_tensor, 1 + count) + 1,
+    Arguments arguments = {kernel_index, kernel, NEW_ARRAY(arena, kdsl_tensor, count),
                            NEW_ARRAY(arena, Pattern, count)};
     Names names = {0};
     for (int i = 0; i < count; i++) {

@@ -7,55 +7,30 @@
 #include "driver/pipeline.h"
 #include "interp/interp.h"
 
-// The interpreter goes behind a descriptor too, so that both check their arguments alike. A
-// descriptor's functions take no context, so this one has an extra first parameter that carries it.
+// The interpreter goes behind a descriptor too, so that both check their arguments alike. The
+// runtime puts a descriptor's address just before the arguments of its functions.
 typedef struct Interpreter {
+    kdsl_kernel descriptor;
     Arena *arena;
     const Function *kernel;
 } Interpreter;
 
 static kdsl_status interpret_call(void **arguments) {
-    const Interpreter *interpreter = arguments[0];
-    return interp_call(interpreter->arena, interpreter->kernel, arguments + 1);
+    const Interpreter *interpreter = arguments[-1];
+    return interp_call(interpreter->arena, interpreter->kernel, arguments);
 }
 
 static kdsl_status interpret_extents(void **arguments, int64_t *extents) {
-    const Interpreter *interpreter = arguments[0];
-    return interp_extents(interpreter->arena, interpreter->kernel, arguments + 1, extents);
-}
-
-static kdsl_parameter describe_parameter(const Function *kernel, const Parameter *parameter) {
-    static const kdsl_role roles[] = {
-        [STORAGE_IN] = KDSL_IN, [STORAGE_OUT] = KDSL_OUT, [STORAGE_INOUT] = KDSL_INOUT};
-    kdsl_parameter described = {parameter->name, "",
-                                parameter->kind == PARAMETER_SIZE ? KDSL_SIZE : KDSL_SCALAR,
-                                (int32_t)parameter->dtype};
-    if (parameter->kind != PARAMETER_TENSOR) return described;
-    const Shape *shape = &parameter->storage->frame->shape;
-    described.shape = strchr(parameter->declaration, '[');
-    described.role = (int32_t)roles[parameter->storage->kind];
-    described.rank = shape->rank;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        described.sizes[axis] = -1;
-        LIST_EACH (size, kernel->parameters)
-            if (size->kind == PARAMETER_SIZE && size->variable == shape->extents[axis])
-                described.sizes[axis] = 1 + (int32_t)(size - kernel->parameters.items);
-    }
-    return described;
+    const Interpreter *interpreter = arguments[-1];
+    return interp_extents(interpreter->arena, interpreter->kernel, arguments, extents);
 }
 
 static const kdsl_kernel *describe_interpreter(Arena *arena, const Function *kernel) {
-    int count = 1 + kernel->parameters.count;
-    kdsl_parameter *parameters = NEW_ARRAY(arena, kdsl_parameter, count);
-    parameters[0] = (kdsl_parameter){"interpreter", "", KDSL_SCALAR, KDSL_U8};
-    for (int i = 1; i < count; i++)
-        parameters[i] = describe_parameter(kernel, &kernel->parameters.items[i - 1]);
-    Position position = span_position(kernel->span);
-    const char *location =
-        arena_format(arena, "%s:%d:%d", kernel->span.source->path, position.line, position.column);
-    return MAKE(arena, kdsl_kernel, .name = kernel->name, .location = location, .doc = "",
-                .requirements = "", .parameters = parameters, .parameter_count = count,
-                .run = interpret_call, .extents = interpret_extents);
+    Interpreter *interpreter =
+        MAKE(arena, Interpreter, *backend_describe(arena, kernel), arena, kernel);
+    interpreter->descriptor.run = interpret_call;
+    interpreter->descriptor.extents = interpret_extents;
+    return &interpreter->descriptor;
 }
 
 static const kdsl_kernel *compile(Session *session, Module *module, const Targets *targets,
@@ -87,9 +62,7 @@ const kdsl_kernel *run_once(Session *session, Module *module, const Targets *tar
         interpret ? describe_interpreter(arena, arguments->kernel)
                   : compile(session, module, targets, arguments->kernel_index);
     int64_t count = descriptor->parameter_count;
-    Interpreter interpreter = {arena, arguments->kernel};
-    kdsl_tensor *tensors = arguments->tensors - interpret;
-    if (interpret) tensors[0] = (kdsl_tensor){.data = &interpreter, .dtype = KDSL_U8};
+    kdsl_tensor *tensors = arguments->tensors;
 
     kdsl_set_num_threads(session->options.threads);
     int64_t *sizes = NEW_ARRAY(arena, int64_t, count);

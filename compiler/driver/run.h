@@ -27,8 +27,8 @@ void input_fill(Session *session, kdsl_tensor *tensor, Pattern pattern, int seed
 typedef struct Arguments {
     int kernel_index;
     const Function *kernel;
-    kdsl_tensor *tensors; // With room for one more in front, which the interpreter needs.
-    Pattern *patterns;    // Of the tensors that wait for their shapes.
+    kdsl_tensor *tensors;
+    Pattern *patterns; // Of the tensors that wait for their shapes.
 } Arguments;
 
 // Reads the operands after the file. Outputs, patterns and sizes that are not given stay absent.

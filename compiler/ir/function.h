@@ -114,6 +114,9 @@ typedef struct Parameter {
     const Storage *storage;  // Tensors: the direction and the shape.
     const char *declaration; // As written: "out y: f32[H - 2, W]".
     Sym variable;            // Sizes and integer scalars: the variable bound to it.
+    bool is_strided;
+    bool is_batched; // A tensor whose first extent is `...`, or the size that stands for it.
+    const Constant *fallback; // A scalar's default, exactly an element of the dtype; or NULL.
 } Parameter;
 
 // A kernel, or a scalar helper of the library.

@@ -7,6 +7,8 @@
 #include "loop/loop.h"
 #include "machine/machine.h"
 
+#include <kdsl/runtime.h>
+
 // `machine_resolve`, for the machine that the compiler runs on.
 const char *backend_resolve(Arena *arena, const TargetRequest *request, Targets *targets);
 
@@ -21,6 +23,9 @@ typedef struct BackendOptions {
 
 // A kernel exports a C function, PREFIX NAME, and a `kdsl_kernel` whose name adds this to that.
 #define BACKEND_DESCRIPTOR_SUFFIX "_descriptor"
+
+// The descriptor that an object has for `kernel`, but for its two functions.
+kdsl_kernel *backend_describe(Arena *arena, const Function *kernel);
 
 // Appends the whole output file to `out`. Kernel `k` as lowered for `targets->items[t]` is
 // `kernels[k * targets->count + t]`.

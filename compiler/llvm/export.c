@@ -5,11 +5,7 @@
 // A caller whose floating-point modes do not suit a kernel takes a detour, which sets them aside.
 #include "llvm/unit.h"
 
-#include <kdsl/runtime.h>
 #include <string.h>
-
-#define PASTE(a, b) #a #b
-#define ABI_FUNCTION(version) PASTE(kdsl_rt_abi_, version)
 
 typedef struct Export {
     Unit *unit;
@@ -91,7 +87,9 @@ static Value first_call(const Export *e, const Targets *targets, const Value *va
     LLVMBuilderRef builder = unit->builder;
     Value function = begin(e, name_with(e, "first"), e->type);
     unit_attribute(unit, function, LLVMAttributeFunctionIndex, "cold", 0);
-    unit_call(unit, ABI_FUNCTION(KDSL_ABI_VERSION), unit->nothing, 0, NULL, 0);
+    int version = descriptor_version(unit->arena, e->kernel);
+    unit_call(unit, arena_format(unit->arena, "kdsl_rt_abi_%d", version), unit->nothing, 0, NULL,
+              0);
     Value lacking =
         LLVMBuildNot(builder, unit_call(unit, "kdsl_rt_cpu", unit->i64, 0, NULL, 0), "");
     Value best = LLVMConstNull(unit->pointer);
@@ -193,74 +191,6 @@ static Value unpacking_call(const Export *e, Value extents) {
     return function;
 }
 
-static kdsl_role role_of(const Parameter *parameter) {
-    if (parameter->kind == PARAMETER_SIZE) return KDSL_SIZE;
-    if (parameter->kind == PARAMETER_SCALAR) return KDSL_SCALAR;
-    StorageKind kind = parameter->storage->kind;
-    return kind == STORAGE_IN ? KDSL_IN : kind == STORAGE_OUT ? KDSL_OUT : KDSL_INOUT;
-}
-
-static int size_index(const Function *kernel, Sym extent) {
-    LIST_EACH (parameter, kernel->parameters)
-        if (parameter->kind == PARAMETER_SIZE && parameter->variable == extent)
-            return (int)(parameter - kernel->parameters.items);
-    return -1;
-}
-
-// A `kdsl_parameter`.
-static Value describe_parameter(const Export *e, const Parameter *parameter) {
-    Unit *unit = e->unit;
-    bool tensor = parameter->kind == PARAMETER_TENSOR;
-    const Shape *shape = tensor ? &parameter->storage->frame->shape : &(Shape){0};
-    Value sizes[KDSL_MAX_RANK];
-    for (int axis = 0; axis < KDSL_MAX_RANK; axis++)
-        sizes[axis] = unit_integer(
-            unit->i32, axis < shape->rank ? size_index(e->kernel, shape->extents[axis]) : -1);
-    const char *written = tensor ? strchr(parameter->declaration, '[') : NULL;
-    Value fields[] = {unit_string(unit, parameter->name),
-                      unit_string(unit, written ? written : ""),
-                      unit_integer(unit->i32, role_of(parameter)),
-                      unit_integer(unit->i32, parameter->dtype),
-                      unit_integer(unit->i32, shape->rank),
-                      LLVMConstArray2(unit->i32, sizes, KDSL_MAX_RANK)};
-    return LLVMConstStructInContext(unit->context, fields, COUNT_OF(fields), false);
-}
-
-static Value constant_global(Unit *unit, const char *name, Value contents, LLVMLinkage linkage) {
-    Value global = LLVMAddGlobal(unit->module, LLVMTypeOf(contents), name);
-    LLVMSetInitializer(global, contents);
-    LLVMSetGlobalConstant(global, true);
-    LLVMSetLinkage(global, linkage);
-    return global;
-}
-
-// A `kdsl_kernel`.
-static void describe_kernel(const Export *e, Value extents) {
-    Unit *unit = e->unit;
-    const Function *kernel = e->kernel;
-    int count = kernel->parameters.count;
-    Value parameters = LLVMConstNull(unit->pointer), *each = NEW_ARRAY(unit->arena, Value, count);
-    for (int i = 0; i < count; i++) each[i] = describe_parameter(e, &kernel->parameters.items[i]);
-    if (count)
-        parameters = constant_global(unit, name_with(e, "parameters"),
-                                     LLVMConstArray2(LLVMTypeOf(each[0]), each, (uint64_t)count),
-                                     LLVMPrivateLinkage);
-    Position position = span_position(kernel->span);
-    const char *location = arena_format(unit->arena, "%s:%d:%d", kernel->span.source->path,
-                                        position.line, position.column);
-    Value fields[8];
-    const char *texts[] = {kernel->name, location, kernel->comment, kernel->requirements};
-    for (int i = 0; i < COUNT_OF(texts); i++)
-        fields[i] = unit_string(unit, texts[i] ? texts[i] : "");
-    fields[4] = parameters;
-    fields[5] = unit_integer(unit->i64, count);
-    fields[6] = unpacking_call(e, NULL);
-    fields[7] = unpacking_call(e, extents);
-    constant_global(unit, arena_format(unit->arena, "%s" BACKEND_DESCRIPTOR_SUFFIX, e->name),
-                    LLVMConstStructInContext(unit->context, fields, COUNT_OF(fields), false),
-                    LLVMExternalLinkage);
-}
-
 void export_kernel(Unit *unit, const Targets *targets, const LoopKernel *variants,
                    const char *prefix) {
     const Function *kernel = variants[0].source;
@@ -270,5 +200,7 @@ void export_kernel(Unit *unit, const Targets *targets, const LoopKernel *variant
     Value function = begin(&e, e.name, e.type);
     LLVMSetLinkage(function, LLVMExternalLinkage);
     enter(&e, arguments_of(&e, function), true);
-    describe_kernel(&e, extents_function(&e, targets, variants));
+    Value extents = extents_function(&e, targets, variants);
+    Value run = unpacking_call(&e, NULL);
+    descriptor_export(unit, kernel, e.name, run, unpacking_call(&e, extents));
 }

@@ -1,6 +1,7 @@
 compiler_sources += files(
   'compile.c',
   'debug.c',
+  'descriptor.c',
   'export.c',
   'function.c',
   'jit.c',

@@ -101,6 +101,14 @@ Value modes_suit_kernel(Unit *unit, Architecture architecture, bool in_haste);
 void export_kernel(Unit *unit, const Targets *targets, const LoopKernel *variants,
                    const char *prefix);
 
+// descriptor.c
+
+// The lowest version of the runtime that understands the kernel's descriptor.
+int descriptor_version(Arena *arena, const Function *kernel);
+// Exports the descriptor of the C function `name`.
+void descriptor_export(Unit *unit, const Function *kernel, const char *name, Value run,
+                       Value extents);
+
 // debug.c: line tables. All but the first do nothing without -g.
 
 void debug_begin(Unit *unit, const Source *source);

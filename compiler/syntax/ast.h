@@ -111,11 +111,19 @@ typedef struct Formal {
     Passing passing;
     Expr *dtype;    // An EXPR_NAME.
     bool is_tensor; // It has brackets, even empty ones.
+    bool is_strided;
+    bool is_batched; // Its first extent is `...`, which no other is.
     ExprList extents;
     Expr *fallback; // The default value.
 } Formal;
 
 typedef LIST(Formal) FormalList;
+
+// `T: (f32, f64)`, in a kernel's brackets.
+typedef struct TypeVariable {
+    Name name;
+    Expr *choices;
+} TypeVariable;
 
 typedef enum DeclKind { DECL_CONST, DECL_FN, DECL_KERNEL, DECL_IMPORT } DeclKind;
 
@@ -128,6 +136,7 @@ typedef struct Decl {
     Expr *value; // A const's.
     bool lists_sizes;
     NameList sizes; // kernel name[sizes]
+    LIST(TypeVariable) type_variables;
     FormalList formals;
     ExprList requirements;
     StmtList body;

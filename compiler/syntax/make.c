@@ -313,6 +313,12 @@ void make_declaration(Parser *p, DeclKind kind, const Token *keyword, const Toke
 void make_size(Parser *p, const Token *name) {
     count_term(p, token_span(p, name));
     LIST_PUSH(p->arena, p->declaration->sizes, make_name(p, name));
+    p->declaration->lists_sizes = true;
+}
+
+void make_type_variable(Parser *p, const Token *name, Expr *choices) {
+    LIST_PUSH(p->arena, p->declaration->type_variables,
+              (TypeVariable){make_name(p, name), choices});
 }
 
 void make_fn_formal(Parser *p, const Token *name, Expr *fallback) {
@@ -327,18 +333,39 @@ void make_fn_formal(Parser *p, const Token *name, Expr *fallback) {
     LIST_PUSH(p->arena, *formals, formal);
 }
 
+static void find_batch_axes(Parser *p, Formal *formal) {
+    LIST_EACH (extent, formal->extents) {
+        if ((*extent)->kind != EXPR_ELLIPSIS) continue;
+        formal->is_batched = true;
+        if (extent == formal->extents.items) continue;
+        Diagnostic *error = parser_error(p, ERROR_SYNTAX, expr_span(*extent),
+                                         "`...` stands only for the leading axes of a parameter");
+        diagnostic_help(error, "write it once, first: `f32[..., N]`");
+    }
+}
+
 // `type` is a name, or for a tensor that name indexed by the extents.
-void make_kernel_formal(Parser *p, const Token *passing, const Token *name, Expr *type) {
+void make_kernel_formal(Parser *p, const Token *passing, const Token *strided, const Token *name,
+                        Expr *type) {
+    const Token *first = passing ? passing : strided ? strided : name;
     Formal formal = {.name = make_name(p, name),
-                     .span = span_join(token_span(p, passing ? passing : name), expr_span(type)),
+                     .span = span_join(token_span(p, first), expr_span(type)),
                      .is_tensor = type->kind == EXPR_INDEX,
+                     .is_strided = strided != NULL,
                      .dtype = type};
     if (passing) formal.passing = passing->kind == TOKEN_OUT ? PASSING_OUT : PASSING_INOUT;
     if (formal.is_tensor) {
         formal.dtype = type->left;
         formal.extents = type->items;
+        find_batch_axes(p, &formal);
     }
     LIST_PUSH(p->arena, p->declaration->formals, formal);
+}
+
+void make_default(Parser *p, Expr *fallback) {
+    Formal *formal = &p->declaration->formals.items[p->declaration->formals.count - 1];
+    formal->fallback = fallback;
+    formal->span = span_join(formal->span, expr_outer(fallback));
 }
 
 // Reports each `return` among the statements, at any depth, other than `allowed`.

@@ -97,5 +97,8 @@ StmtList make_statements(Parser *p, StmtList statements, Stmt *statement);
 void make_declaration(Parser *p, DeclKind kind, const Token *keyword, const Token *name);
 void make_size(Parser *p, const Token *name);
 void make_fn_formal(Parser *p, const Token *name, Expr *fallback);
-void make_kernel_formal(Parser *p, const Token *passing, const Token *name, Expr *type);
+void make_type_variable(Parser *p, const Token *name, Expr *choices);
+void make_kernel_formal(Parser *p, const Token *passing, const Token *strided, const Token *name,
+                        Expr *type);
+void make_default(Parser *p, Expr *fallback); // Of the kernel's latest parameter.
 void make_body(Parser *p, Body body);

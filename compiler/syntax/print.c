@@ -115,12 +115,17 @@ static void print_statement(Text *out, const Stmt *statement, int depth) {
 
 static void print_signature(Text *out, const Decl *declaration) {
     static const char *const passings[] = {"", "out ", "inout "};
-    LIST_EACH (size, declaration->sizes)
-        text_print(out, "%s%s", size == declaration->sizes.items ? "[" : ", ", size->text);
-    text_print(out, declaration->sizes.count ? "](" : "(");
+    int listed = 0;
+    LIST_EACH (variable, declaration->type_variables) {
+        text_print(out, "%s%s", listed++ ? ", " : "[", variable->name.text);
+        print_after(out, ": ", variable->choices);
+    }
+    LIST_EACH (size, declaration->sizes) text_print(out, "%s%s", listed++ ? ", " : "[", size->text);
+    text_print(out, listed ? "](" : "(");
     LIST_EACH (formal, declaration->formals) {
-        text_print(out, "%s%s%s", formal == declaration->formals.items ? "" : ", ",
-                   passings[formal->passing], formal->name.text);
+        text_print(out, "%s%s%s%s", formal == declaration->formals.items ? "" : ", ",
+                   passings[formal->passing], formal->is_strided ? "strided " : "",
+                   formal->name.text);
         print_after(out, ": ", formal->dtype);
         if (formal->is_tensor) print_items(out, "[", formal->extents, "]");
         print_after(out, "=", formal->fallback);

@@ -5,6 +5,7 @@ endif
 let b:current_syntax = 'kdsl'
 
 syntax keyword kdslKeyword kernel fn nextgroup=kdslDefinition skipwhite
+syntax match kdslKeyword "\<strided\ze\s\+\h\w*\s*:"
 syntax keyword kdslKeyword and assert break const continue else for if import in inout let not or
 syntax keyword kdslKeyword out parallel range requires return var while
 syntax keyword kdslConstant False None True inf nan pi

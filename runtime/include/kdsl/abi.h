@@ -42,9 +42,24 @@ typedef struct kdsl_rt_item {
 } kdsl_rt_item;
 void kdsl_rt_print(const kdsl_rt_item *items, int64_t count);
 
-/* Does nothing. Its name ends in KDSL_ABI_VERSION and each kernel's first call reaches it, so an
-   object made for another version fails to link. */
+/* These do nothing. Each kernel's first call reaches the one named for the version that it needs,
+   so its object fails to link with an older runtime. Version 2 adds flags, the roles after
+   KDSL_SIZE and the dtypes after KDSL_C128. */
 void kdsl_rt_abi_1(void);
+void kdsl_rt_abi_2(void);
+
+/* `kdsl_kernel` and `kdsl_parameter` never change size, since hosts index and copy them; `flags`
+   lies where version 1 has zeros for padding. The rest is here: if any parameter has KDSL_DEFAULT
+   or KDSL_GENERIC, one of these for each follows the array of parameters. */
+typedef struct kdsl_rt_detail {
+    const void *fallback; /* KDSL_DEFAULT: the value. */
+    /* A type variable's dtypes. The first variable also has a kernel for each way to choose them
+       all, in row-major order. */
+    const int32_t *choices;
+    const kdsl_kernel *const *instances;
+    int32_t choice_count;
+    int32_t variable; /* KDSL_GENERIC: the index of the type variable among the parameters. */
+} kdsl_rt_detail;
 
 /* The optional instructions that an object may use. The levels are those of the x86-64 psABI. */
 enum {
@@ -78,6 +93,7 @@ kdsl_status kdsl_rt_fail_cpu(const char *prefix, uint64_t needed);
     X(kdsl_rt_poll)                                                                                \
     X(kdsl_rt_print)                                                                               \
     X(kdsl_rt_abi_1)                                                                               \
+    X(kdsl_rt_abi_2)                                                                               \
     X(kdsl_rt_cpu)                                                                                 \
     X(kdsl_rt_fail_cpu)
 

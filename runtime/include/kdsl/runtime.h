@@ -12,8 +12,9 @@
 extern "C" {
 #endif
 
-/* An object links only with a runtime of the version that it was made for. */
-#define KDSL_ABI_VERSION 1
+/* The runtime links with objects of this version and of all before it. An object has the lowest
+   version that can describe its kernels. */
+#define KDSL_ABI_VERSION 2
 
 /* Errors */
 
@@ -51,8 +52,10 @@ const char *kdsl_last_error(void);
 
 /* Elements */
 
-typedef uint16_t kdsl_f16;  /* The bits of an IEEE 754 binary16. */
-typedef uint16_t kdsl_bf16; /* The upper half of a float's bits. */
+typedef uint16_t kdsl_f16;   /* The bits of an IEEE 754 binary16. */
+typedef uint16_t kdsl_bf16;  /* The upper half of a float's bits. */
+typedef uint8_t kdsl_f8e4m3; /* The bits of a float8_e4m3fn. */
+typedef uint8_t kdsl_f8e5m2; /* The bits of a float8_e5m2. */
 
 typedef struct kdsl_c64 {
     float real, imag;
@@ -77,7 +80,9 @@ typedef enum kdsl_dtype {
     KDSL_F32,
     KDSL_F64,
     KDSL_C64,
-    KDSL_C128
+    KDSL_C128,
+    KDSL_F8E4M3,
+    KDSL_F8E5M2
 } kdsl_dtype;
 
 const char *kdsl_dtype_name(kdsl_dtype dtype); /* "f32" */
@@ -85,7 +90,24 @@ size_t kdsl_dtype_size(kdsl_dtype dtype);      /* In bytes. */
 
 /* Calls through descriptors */
 
-typedef enum kdsl_role { KDSL_IN, KDSL_OUT, KDSL_INOUT, KDSL_SCALAR, KDSL_SIZE } kdsl_role;
+typedef enum kdsl_role {
+    KDSL_IN,
+    KDSL_OUT,
+    KDSL_INOUT,
+    KDSL_SCALAR,
+    KDSL_SIZE,
+    KDSL_STRIDE, /* Of a strided tensor. `kdsl_call` takes it from the tensor. */
+    KDSL_TYPE    /* A generic kernel's type variable. Only its argument's `dtype` is read. */
+} kdsl_role;
+
+typedef enum kdsl_flag {
+    /* A tensor whose first axis stands for any number of leading axes, `...`; and the size that is
+       their product. */
+    KDSL_BATCHED = 1,
+    KDSL_STRIDED = 2, /* A tensor that is taken in place with any strides. */
+    KDSL_DEFAULT = 4, /* A scalar that may be absent. */
+    KDSL_GENERIC = 8  /* A type variable, or a parameter whose dtype is one. */
+} kdsl_flag;
 
 typedef struct kdsl_parameter {
     const char *name;
@@ -96,6 +118,7 @@ typedef struct kdsl_parameter {
     /* For each axis of a tensor, the index among the parameters of the size that is its whole
        extent, or -1 where the extent is anything else. */
     int32_t sizes[8];
+    uint32_t flags; /* Any of kdsl_flag. */
 } kdsl_parameter;
 
 /* A kernel's descriptor, which its object exports and its header declares. */
@@ -104,7 +127,8 @@ typedef struct kdsl_kernel {
     const char *location;     /* "FILE:LINE:COLUMN" */
     const char *doc;          /* The comment above it, or "". */
     const char *requirements; /* The text after `requires`, or "". */
-    /* In the order of the C function's arguments: as declared, then the sizes. */
+    /* In the order of the C function's arguments: as declared, then the sizes. Strides and type
+       variables come after those. */
     const kdsl_parameter *parameters;
     int64_t parameter_count;
     /* In both, `arguments[i]` is a tensor's data, or points to a scalar's or a size's value.

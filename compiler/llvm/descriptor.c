@@ -1,0 +1,141 @@
+// A kernel's descriptor: first as data in this process, and from that as constants of an object.
+#include "llvm/unit.h"
+
+#include <kdsl/abi.h>
+#include <string.h>
+
+static kdsl_role role_of(const Parameter *parameter) {
+    if (parameter->kind == PARAMETER_SIZE) return KDSL_SIZE;
+    if (parameter->kind == PARAMETER_SCALAR) return KDSL_SCALAR;
+    StorageKind kind = parameter->storage->kind;
+    return kind == STORAGE_IN ? KDSL_IN : kind == STORAGE_OUT ? KDSL_OUT : KDSL_INOUT;
+}
+
+static int size_index(const Function *kernel, Sym extent) {
+    LIST_EACH (parameter, kernel->parameters)
+        if (parameter->kind == PARAMETER_SIZE && parameter->variable == extent)
+            return (int)(parameter - kernel->parameters.items);
+    return -1;
+}
+
+static kdsl_parameter describe_parameter(const Function *kernel, const Parameter *parameter) {
+    bool is_tensor = parameter->kind == PARAMETER_TENSOR;
+    const Shape *shape = is_tensor ? &parameter->storage->frame->shape : &(Shape){0};
+    kdsl_parameter described = {
+        .name = parameter->name,
+        .shape = is_tensor ? strchr(parameter->declaration, '[') : "",
+        .role = role_of(parameter),
+        .dtype = parameter->dtype,
+        .rank = shape->rank,
+        .flags = (parameter->is_batched ? KDSL_BATCHED : 0) |
+                 (parameter->is_strided ? KDSL_STRIDED : 0) |
+                 (parameter->fallback ? KDSL_DEFAULT : 0),
+    };
+    for (int axis = 0; axis < KDSL_MAX_RANK; axis++)
+        described.sizes[axis] = axis < shape->rank ? size_index(kernel, shape->extents[axis]) : -1;
+    return described;
+}
+
+static kdsl_rt_detail *details_of(const kdsl_kernel *kernel) {
+    return (kdsl_rt_detail *)(kernel->parameters + kernel->parameter_count);
+}
+
+kdsl_kernel *backend_describe(Arena *arena, const Function *kernel) {
+    int count = kernel->parameters.count;
+    // The details follow the parameters, and are no larger.
+    kdsl_parameter *parameters = NEW_ARRAY(arena, kdsl_parameter, 2 * count);
+    Position position = span_position(kernel->span);
+    kdsl_kernel *described =
+        MAKE(arena, kdsl_kernel, .name = kernel->name,
+             .location = arena_format(arena, "%s:%d:%d", kernel->span.source->path, position.line,
+                                      position.column),
+             .doc = kernel->comment ? kernel->comment : "",
+             .requirements = kernel->requirements ? kernel->requirements : "",
+             .parameters = parameters, .parameter_count = count);
+    for (int i = 0; i < count; i++) {
+        const Parameter *parameter = &kernel->parameters.items[i];
+        parameters[i] = describe_parameter(kernel, parameter);
+        if (!parameter->fallback) continue;
+        int64_t *value = NEW(arena, int64_t);
+        constant_encode(*parameter->fallback, parameter->dtype, value);
+        details_of(described)[i].fallback = value;
+    }
+    return described;
+}
+
+int descriptor_version(Arena *arena, const Function *kernel) {
+    const kdsl_kernel *described = backend_describe(arena, kernel);
+    for (int i = 0; i < described->parameter_count; i++)
+        if (described->parameters[i].flags || described->parameters[i].dtype > KDSL_C128) return 2;
+    return 1;
+}
+
+static Value structure(Unit *unit, Value *fields, int count) {
+    return LLVMConstStructInContext(unit->context, fields, (unsigned)count, false);
+}
+
+static Value constant_global(Unit *unit, const char *name, Value contents, LLVMLinkage linkage) {
+    Value global = LLVMAddGlobal(unit->module, LLVMTypeOf(contents), name);
+    LLVMSetInitializer(global, contents);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, linkage);
+    return global;
+}
+
+static Value pointer_to(Unit *unit, Value contents) {
+    return constant_global(unit, "described", contents, LLVMPrivateLinkage);
+}
+
+static Value integers(Unit *unit, const int32_t *values, int count) {
+    Value *items = NEW_ARRAY(unit->arena, Value, count);
+    for (int i = 0; i < count; i++) items[i] = unit_integer(unit->i32, values[i]);
+    return LLVMConstArray2(unit->i32, items, (uint64_t)count);
+}
+
+static Value parameter_constant(Unit *unit, const kdsl_parameter *parameter) {
+    Value fields[] = {
+        unit_string(unit, parameter->name),       unit_string(unit, parameter->shape),
+        unit_integer(unit->i32, parameter->role), unit_integer(unit->i32, parameter->dtype),
+        unit_integer(unit->i32, parameter->rank), integers(unit, parameter->sizes, KDSL_MAX_RANK),
+        unit_integer(unit->i32, parameter->flags)};
+    return structure(unit, fields, COUNT_OF(fields));
+}
+
+static Value detail_constant(Unit *unit, const kdsl_rt_detail *detail) {
+    Value null = LLVMConstNull(unit->pointer);
+    Value fields[] = {null, null, null, unit_integer(unit->i32, detail->choice_count),
+                      unit_integer(unit->i32, detail->variable)};
+    if (detail->fallback)
+        fields[0] = pointer_to(unit, unit_integer(unit->i64, *(const int64_t *)detail->fallback));
+    return structure(unit, fields, COUNT_OF(fields));
+}
+
+static Value parameters_constant(Unit *unit, const kdsl_kernel *kernel) {
+    int count = (int)kernel->parameter_count;
+    if (!count) return LLVMConstNull(unit->pointer);
+    Value *each = NEW_ARRAY(unit->arena, Value, 2 * count);
+    uint32_t flags = 0;
+    for (int i = 0; i < count; i++) {
+        each[i] = parameter_constant(unit, &kernel->parameters[i]);
+        flags |= kernel->parameters[i].flags;
+    }
+    bool has_details = flags & (KDSL_DEFAULT | KDSL_GENERIC);
+    for (int i = 0; has_details && i < count; i++)
+        each[count + i] = detail_constant(unit, &details_of(kernel)[i]);
+    return pointer_to(unit, structure(unit, each, has_details ? 2 * count : count));
+}
+
+void descriptor_export(Unit *unit, const Function *kernel, const char *name, Value run,
+                       Value extents) {
+    const kdsl_kernel *described = backend_describe(unit->arena, kernel);
+    Value fields[] = {unit_string(unit, described->name),
+                      unit_string(unit, described->location),
+                      unit_string(unit, described->doc),
+                      unit_string(unit, described->requirements),
+                      parameters_constant(unit, described),
+                      unit_integer(unit->i64, described->parameter_count),
+                      run,
+                      extents};
+    constant_global(unit, arena_format(unit->arena, "%s" BACKEND_DESCRIPTOR_SUFFIX, name),
+                    structure(unit, fields, COUNT_OF(fields)), LLVMExternalLinkage);
+}
