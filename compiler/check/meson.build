@@ -11,6 +11,7 @@ compiler_sources += files(
   'builtins/reduction.c',
   'builtins/scratch.c',
   'builtins/view.c',
+  'builtins/windows.c',
   'call.c',
   'check.c',
   'expression.c',
@@ -36,4 +37,5 @@ compiler_sources += files(
   'value/reshape.c',
   'value/store.c',
   'value/value.c',
+  'value/window.c',
 )

@@ -115,3 +115,23 @@ Inst *moves_undo_gather(Gradients *gradients, Builder *builder, const Inst *gath
                   OP_ADD, g);
     return load_assembled(gradients, builder, whole);
 }
+
+// Element `i` is at place `k` of window `i - k`. With zeros for the windows that are not there,
+// those adjoints lie on a diagonal of the windows of `g`.
+Inst *moves_undo_window(Gradients *gradients, Builder *builder, const Inst *window, Inst *g) {
+    SymTable *syms = builder->function->syms;
+    int axis = window->axis, last = window->shape.rank - 1;
+    Sym size = window->shape.extents[last];
+    Shape padded = window->shape;
+    padded.extents[axis] = sym_add(padded.extents[axis], sym_mul_int(size, 2));
+    IndexMap map = index_map_identity(syms, &window->shape);
+    map.source[axis].start = size;
+    g = build_window(builder, moves_undo_map(gradients, builder, &map, &padded, g), axis, size);
+
+    map = index_map_identity(syms, &g->shape);
+    map.shape.extents[axis] = window->operands[0]->shape.extents[axis];
+    map.source[axis].start = sym_constant(syms, 1);
+    map.source[last] = (AxisMap){sym_add_int(size, -1), sym_constant(syms, -1), last};
+    g = build_diagonal(builder, build_reindex(builder, g, &map));
+    return build_reduce(builder, OP_ADD, g, 1U << last);
+}

@@ -15,4 +15,5 @@ Inst *moves_undo_map(Gradients *gradients, Builder *builder, const IndexMap *map
                      const Shape *source, Inst *g);
 // For the whole storage under a view that changes no dtype.
 Inst *moves_undo_view(Gradients *gradients, Builder *builder, const View *view, Inst *g);
+Inst *moves_undo_window(Gradients *gradients, Builder *builder, const Inst *window, Inst *g);
 Inst *moves_undo_gather(Gradients *gradients, Builder *builder, const Inst *gather, Inst *g);

@@ -114,6 +114,17 @@ static Tensor reshape(Machine *machine, const Inst *inst) {
     return result;
 }
 
+static Tensor window(Machine *machine, const Inst *inst) {
+    Tensor result = machine->values[inst->operands[0]->id];
+    int64_t size = machine_evaluate(machine, inst->shape.extents[result.rank]);
+    if (size < 0 || size > result.extents[inst->axis])
+        machine_fault(machine, ERROR_SHAPE, "a window does not fit");
+    result.extents[inst->axis] -= size - 1;
+    result.strides[result.rank] = result.strides[inst->axis];
+    result.extents[result.rank++] = size;
+    return result;
+}
+
 Tensor value_selection(Machine *machine, const Inst *inst, const Tensor *source) {
     const Tensor *first = &machine->values[inst->operands[1]->id];
     for (int i = 1; i < inst->operand_count; i++)
@@ -285,6 +296,7 @@ static Tensor compute(Machine *machine, const Inst *inst) {
     case OP_REINDEX:
         return tensor_reindex(machine, &machine->values[inst->operands[0]->id], inst->map);
     case OP_RESHAPE: return reshape(machine, inst);
+    case OP_WINDOW: return window(machine, inst);
     case OP_GATHER: return gather(machine, inst);
     case OP_REDUCE:
     case OP_DOT:

@@ -158,6 +158,19 @@ Inst *build_reshape(Builder *builder, Inst *value, const Shape *shape) {
     return inst;
 }
 
+Inst *build_window(Builder *builder, Inst *value, int axis, Sym size) {
+    Inst *inst = build_on(builder, OP_WINDOW, value, 0, NULL);
+    inst->shape = shape_of_windows(&value->shape, axis, size);
+    inst->axis = axis;
+    return inst;
+}
+
+Inst *build_diagonal(Builder *builder, Inst *value) {
+    int first = value->shape.rank - 2;
+    Inst *index = build_iota(builder, value->shape.extents[first]);
+    return build_gather(builder, value, first, 2, (Inst *[]){index, index});
+}
+
 Inst *build_broadcast(Builder *builder, Inst *value, const Shape *shape) {
     IndexMap map = index_map_identity(builder->function->syms, &value->shape);
     map.shape = *shape;

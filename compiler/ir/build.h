@@ -38,6 +38,9 @@ Inst *build_broadcast(Builder *builder, Inst *value, const Shape *shape);
 Inst *build_convert(Builder *builder, Inst *value, DType dtype);
 Inst *build_bitcast(Builder *builder, Inst *value, DType dtype);
 
+Inst *build_window(Builder *builder, Inst *value, int axis, Sym size);
+// Of the last two axes, which have one extent. It is a gather.
+Inst *build_diagonal(Builder *builder, Inst *value);
 Inst *build_gather(Builder *builder, Inst *value, int axis, int count, Inst *const *indices);
 
 Inst *build_elementwise(Builder *builder, Op op, Inst *const *operands);

@@ -34,6 +34,9 @@ typedef enum LoopPart { PART_WHOLE, PART_EDGE, PART_MIDDLE } LoopPart;
 //   load       The contents of `view` at this point.
 //   reindex    a0 read through `map`.
 //   reshape    a0's elements in row-major order, in another shape.
+//   window     The runs of consecutive elements along a0's `axis`. That axis numbers the runs, and
+//   a
+//              new last one goes through each.
 //   gather     a0 with the adjacent axes from `axis` on indexed by a1, a2, ..., which are i64, in
 //              range, and of one shape. That shape takes the place of those axes.
 //   (elementwise)  Each operand has the result's shape, or rank 0. f16 and bf16 appear only in

@@ -127,6 +127,7 @@ static void print_operands(const Printer *printer, const Inst *inst) {
         break;
     case OP_GATHER:
     case OP_SCATTER:
+    case OP_WINDOW:
     case OP_ARGMAX:
     case OP_ARGMIN:
     case OP_CUMSUM: text_print(out, " axis %d", inst->axis); break;

@@ -146,6 +146,15 @@ static void verify_reduction(Verifier *verifier, const Inst *inst) {
     expect(verifier, shapes_agree(&inst->shape, &kept), "its shape is wrong");
 }
 
+static void verify_window(Verifier *verifier, const Inst *inst) {
+    const Shape *source = &inst->operands[0]->shape;
+    if (!expect(verifier, inst->shape.rank == source->rank + 1 && inst->axis < source->rank,
+                "it slides along an axis that is not there"))
+        return;
+    Shape windows = shape_of_windows(source, inst->axis, inst->shape.extents[source->rank]);
+    expect(verifier, shapes_agree(&inst->shape, &windows), "its shape is wrong");
+}
+
 static void verify_jump(Verifier *verifier, const Inst *inst) {
     const Inst *loop = inst_loop(inst);
     expect(verifier, loop && !(loop->op == OP_FOR && loop->parallel), "it is in no serial loop");
@@ -170,6 +179,7 @@ static void verify_meaning(Verifier *verifier, const Inst *inst) {
         verify_map(verifier, inst->map, &operands[0]->shape);
         expect(verifier, shapes_agree(&inst->shape, &inst->map->shape), "its shape is wrong");
         break;
+    case OP_WINDOW: verify_window(verifier, inst); break;
     case OP_GATHER: verify_indices(verifier, &operands[0]->shape, inst); break;
     case OP_SCATTER:
         verify_indices(verifier, &inst->view->map.shape, operands[0]);

@@ -23,6 +23,13 @@ bool shape_identical(const Shape *a, const Shape *b) {
     return true;
 }
 
+Shape shape_of_windows(const Shape *shape, int axis, Sym size) {
+    Shape windows = *shape;
+    windows.extents[axis] = sym_add_int(sym_sub(shape->extents[axis], size), 1);
+    windows.extents[windows.rank++] = size;
+    return windows;
+}
+
 IndexMap index_map_identity(SymTable *table, const Shape *shape) {
     IndexMap map = {.shape = *shape, .source_rank = shape->rank};
     AxisMap whole = {sym_constant(table, 0), sym_constant(table, 1), 0};
@@ -40,6 +47,15 @@ IndexMap index_map_compose(const IndexMap *first, const IndexMap *second) {
                                   sym_mul(outer.step, inner.step), inner.axis};
     }
     return map;
+}
+
+bool index_map_pass_window(IndexMap *map, int axis) {
+    AxisMap window = map->source[axis], place = map->source[map->source_rank - 1];
+    if (window.axis >= 0 && place.axis >= 0) return false;
+    map->source[axis] = place.axis < 0 ? window : place;
+    map->source[axis].start = sym_add(window.start, place.start);
+    map->source_rank--;
+    return true;
 }
 
 bool index_map_is_identity(const IndexMap *map, const Shape *source) {

@@ -23,6 +23,8 @@ Sym shape_size(SymTable *table, const Shape *shape);
 const char *shape_format(Arena *arena, const Shape *shape); // "[M, 2 * N]"
 // Whether the extents are the same polynomials.
 bool shape_identical(const Shape *a, const Shape *b);
+// Of the runs of `size` elements along `axis`, which go along a new last axis.
+Shape shape_of_windows(const Shape *shape, int axis, Sym size);
 
 // Where one axis of a source is read: at `start + step * i`, with `i` the result's index on
 // `axis`; or just at `start`, if `axis` is -1 (then `step` is 0).
@@ -42,6 +44,9 @@ typedef struct IndexMap {
 IndexMap index_map_identity(SymTable *table, const Shape *shape);
 // The map that applies `first`, then `second` to its result.
 IndexMap index_map_compose(const IndexMap *first, const IndexMap *second);
+// Turns a map of the windows along `axis` into one of what they slide over. That takes a map that
+// fixes the window, or the place in it; any other is left alone, and gives false.
+bool index_map_pass_window(IndexMap *map, int axis);
 // Whether the map reads all of a source of this shape, as it is.
 bool index_map_is_identity(const IndexMap *map, const Shape *source);
 const char *index_map_format(Arena *arena, const IndexMap *map, const Shape *source); // "[i, 2:]"

@@ -113,6 +113,14 @@ static Point reshaped_point(Graph *graph, const Inst *inst, const Point *point) 
     return source;
 }
 
+static Point slid_point(const Inst *inst, const Point *point) {
+    Point source = *point;
+    int last = inst->shape.rank - 1;
+    source.index[inst->axis] = sym_add(point->index[inst->axis], point->index[last]);
+    source.index[last] = NULL;
+    return source;
+}
+
 static Point gathered_point(const Inst *inst, int number, const Point *point, const Sym *gathered) {
     Point result = {0};
     int index_rank = inst->operands[1]->shape.rank, rank = 0;
@@ -133,6 +141,7 @@ Point operand_point(Graph *graph, const Inst *inst, int number, const Point *poi
     switch (inst->op) {
     case OP_REINDEX: return point_through(inst->map, point);
     case OP_RESHAPE: return reshaped_point(graph, inst, point);
+    case OP_WINDOW: return slid_point(inst, point);
     case OP_GATHER: return gathered_point(inst, number, point, gathered);
     case OP_SCATTER: return number ? gathered_point(inst, number, point, gathered) : *point;
     default: return *point;

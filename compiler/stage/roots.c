@@ -79,6 +79,7 @@ static const Node *define(Stager *stager, const Inst *inst, const Point *point) 
     case OP_IOTA: return index_of(stager, point->index[0]);
     case OP_LOAD: return read_view(stager, inst->view, point);
     case OP_REINDEX:
+    case OP_WINDOW:
     case OP_RESHAPE: return operand(stager, inst, 0, point);
     case OP_GATHER: {
         Point source = indexed_point(stager, inst, 0, point);

@@ -31,6 +31,7 @@ typedef struct Request {
     Point point;
     AxisSet all_axes; // Of the root's stage.
     const Selection *selections;
+    bool slides; // Through windows, so that several points want the same element.
     struct Request *next;
 } Request;
 
@@ -308,10 +309,12 @@ static bool should_inline(Placer *placer, const Inst *inst) {
         if (!inst->interior && is_dear_table(placer, inst, request)) return false;
         PointSurvey survey = survey_point(placer, &request->point);
         if (inst->op == OP_RESHAPE && survey.irregular) return false;
-        reused |= survey.axes != request->all_axes || loop_between(inst, request->root);
+        reused |= request->slides || survey.axes != request->all_axes ||
+                  loop_between(inst, request->root);
         crowded |= placer->demands[request->root->id].size > MAX_INLINED;
     }
-    bool is_free = inst->op == OP_REINDEX || inst->op == OP_RESHAPE || inst->operand_count == 0;
+    bool is_free = inst->op == OP_REINDEX || inst->op == OP_RESHAPE || inst->op == OP_WINDOW ||
+                   inst->operand_count == 0;
     if (is_free || inst->interior) return true;
     if (!placer->optimize || crowded || demand->count > MAX_REQUESTS) return false;
     if (demand->cost <= placer->tuning->cheap_cost) return true;
@@ -360,6 +363,7 @@ static void request_operands(Placer *placer, const Inst *inst, const Request *re
         next.point = operand_point(graph, inst, i, &request->point, gathered);
         if (inst != request->root && (inst->op == OP_GATHER || inst->op == OP_REINDEX))
             next.selections = MAKE(graph->arena, Selection, inst, request->selections);
+        next.slides |= inst->op == OP_WINDOW;
         request_element(placer, inst->operands[i], next);
         if (inst->op != OP_GATHER || i == 0) continue;
         AxisSet axes = survey_point(placer, &next.point).axes;

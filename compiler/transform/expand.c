@@ -34,6 +34,7 @@ static Inst *expand_inst(Expander *expander, Inst *inst) {
     case OP_DOT: return is_complex(inst->dtype) ? expand_complex_dot(expander, inst) : inst;
     case OP_REINDEX:
     case OP_RESHAPE:
+    case OP_WINDOW:
     case OP_GATHER:
     case OP_CUMSUM:
     case OP_REDUCE:

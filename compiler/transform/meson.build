@@ -24,4 +24,5 @@ compiler_sources += files(
   'simplify_serial.c',
   'simplify_split.c',
   'simplify_variables.c',
+  'simplify_windows.c',
 )

@@ -13,6 +13,9 @@ bool simplify_forward(Arena *arena, Function *kernel);
 // Has a tensor stand for a copy of it that is changed and written back.
 void simplify_copies(Function *kernel);
 
+// Writes each reduction over small windows as a stencil.
+void simplify_windows(Function *kernel, const Tuning *tuning);
+
 // Removes stores that are wholly overwritten before anything reads them.
 void simplify_overwritten(Arena *arena, Function *kernel);
 

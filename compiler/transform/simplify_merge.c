@@ -126,7 +126,12 @@ static Inst *fold_move(Merger *merger, Inst *inst) {
     Inst *source = inst->operands[0], *scalar = simplify_splat(source);
     if (scalar && (scalar != source || inst->op != OP_REINDEX || inst->shape.rank == 0))
         return spread(merger, scalar, &inst->shape);
-    if (inst->op == OP_GATHER) return NULL;
+    if (inst->op == OP_GATHER || inst->op == OP_WINDOW) return NULL;
+    if (inst->op == OP_REINDEX && source->op == OP_WINDOW) {
+        IndexMap map = *inst->map;
+        if (index_map_pass_window(&map, source->axis))
+            return settle(merger, build_reindex(&merger->builder, source->operands[0], &map));
+    }
     if (source->op == inst->op) {
         if (inst->op == OP_REINDEX) {
             IndexMap map = index_map_compose(source->map, inst->map);

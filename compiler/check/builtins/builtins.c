@@ -5,6 +5,7 @@ const BuiltinTable builtin_tables[] = {
     {"Elementwise", elementwise_builtins},
     {"Reducing", reduction_builtins},
     {"Rearranging", view_builtins},
+    {"Rearranging", window_builtins},
     {"Making", creation_builtins},
     {"Memory", scratch_builtins},
     {"Grids", grid_builtins},

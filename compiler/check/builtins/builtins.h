@@ -32,4 +32,4 @@ typedef struct BuiltinTable {
 extern const BuiltinTable builtin_tables[];
 extern const Builtin elementwise_builtins[], reduction_builtins[], view_builtins[],
     creation_builtins[], print_builtins[], scratch_builtins[], grid_builtins[], gradient_builtins[],
-    intrinsic_builtins[], moving_builtins[];
+    intrinsic_builtins[], moving_builtins[], window_builtins[];

@@ -140,8 +140,10 @@ static const Value *reinterpret_storage(Checker *c, const Value *x, DType dtype)
 }
 
 // What `reshape` gives can always be viewed with another element size, if only as a copy.
-static bool views_in_place(const Value *x, bool same_size) {
-    if (x->kind != VALUE_VIEW || (!x->writable && reshape_repeats_elements(x->view))) return false;
+static bool views_in_place(const Checker *c, const Value *x, bool same_size) {
+    if (x->kind != VALUE_VIEW || window_is_under(c, x->view) ||
+        (!x->writable && reshape_repeats_elements(x->view)))
+        return false;
     int last = x->view->map.shape.rank - 1;
     return same_size || !x->restrided ||
            sym_is(view_stride(x->view, last), dtype_bytes(x->view->frame->dtype));
@@ -159,7 +161,7 @@ static const Value *call_view(Checker *c, const Call *call) {
                dtype_name(from), dtype_bytes(from), dtype_name(to), dtype_bytes(to));
         return NULL;
     }
-    if (views_in_place(x, same_size))
+    if (views_in_place(c, x, same_size))
         return from == to ? value_subview(c, x, x->view) : reinterpret_storage(c, x, to);
 
     Inst *inst = value_inst(c, x);

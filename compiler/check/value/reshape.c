@@ -107,6 +107,7 @@ static bool find_strides(Checker *c, const View *view, const Shape *shape, Sym *
 const View *reshape_view(Checker *c, const View *view, const Shape *shape) {
     DType dtype = view->frame->dtype;
     Sym zero = sym_constant(c->syms, 0), strides[MAX_RANK];
+    if (window_is_under(c, view)) return move_unit_axes(c, view, shape);
     if (reshape_is_dense(c, view) || shape_size(c->syms, &view->map.shape) == zero)
         return view_reframe(view, dtype, shape, zero, NULL);
     // A frame's elements are distinct. What repeats is read-only, so a copy loses no store.

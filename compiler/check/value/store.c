@@ -34,7 +34,10 @@ bool store_allowed(Checker *c, const Value *place) {
     Diagnostic *error =
         REPORT_AT(c, TYPE, place->span, "cannot store into %s: it is read-only", name);
     const Storage *storage = place->kind == VALUE_VIEW ? place->view->frame->storage : NULL;
-    if (storage && storage->kind == STORAGE_IN) {
+    if (storage && window_is_under(c, place->view)) {
+        diagnostic_help(error, "windows and diagonals are only read; store into what they view, as "
+                               "in `a[arange(N), arange(N)] = value`");
+    } else if (storage && storage->kind == STORAGE_IN) {
         diagnostic_note(error, storage->span, "`%s` is an input", storage->name);
         diagnostic_help(error, "declare it `out %s` or `inout %s`, or copy it with `var`",
                         storage->name, storage->name);

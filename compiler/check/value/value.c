@@ -170,7 +170,7 @@ static Inst *load(Checker *c, const Value *value) {
     }
     Builder builder = c->builder;
     if (value->span.source) builder.span = value->span;
-    Inst *inst = build_load(&builder, value->view);
+    Inst *inst = window_load(c, &builder, value->view);
     if (is_shared) {
         if (c->recent_loads.count == RECENT_LOAD_LIMIT) c->recent_loads.count = 0;
         LIST_PUSH(c->arena, c->recent_loads, value_computed(c, inst));

@@ -59,6 +59,7 @@ typedef struct Checker {
     Inst *check_waived; // In `entry`, which has no `if`: new checks pass wherever this holds.
     Map ties;       // From each size to another that a `==` in `requires` ties it to, or to itself.
     Map bound;      // The variable bound to each integer scalar that has needed one.
+    Map windows;    // The frames that window.c has made.
     Map remembered; // Checks and divisions that need not be made again.
     LIST(const Value *) recent_loads; // Integer scalars that no store has changed since.
 } Checker;
@@ -354,6 +355,14 @@ Inst *array_element(Checker *c, const Value *value, DType dtype);
 const Value *array_make(Checker *c, const Value *items, const DType *dtype);
 // The dtype that would be inferred.
 bool array_dtype(Checker *c, const Value *items, DType *dtype, bool *defaulted);
+
+// ---- window.c: windows and diagonals, which are read-only
+
+// The runs of `size` elements along `axis`, which has that many.
+const Value *window_slide(Checker *c, const Value *x, int axis, Sym size);
+const Value *window_diagonal(Checker *c, const Value *x); // Of the last two axes, of one extent.
+bool window_is_under(const Checker *c, const View *view); // Whether it is a part of either.
+Inst *window_load(Checker *c, Builder *builder, const View *view); // `build_load`, for any view.
 
 // ---- reshape.c: strides
 

@@ -16,13 +16,14 @@ syntax keyword kdslType int8 int16 int32 int64 uint8 uint16 uint32 uint64 float1
 syntax keyword kdslType float64 complex64 complex128
 syntax keyword kdslBuiltin abs absolute all alloc_blocks alloc_tiles any arange argmax argmin array
 syntax keyword kdslBuiltin astype blocks broadcast_to buffer cdiv ceil clip complex conj conjugate
-syntax keyword kdslBuiltin copy cos cumsum detach dma_transpose empty_like erf exp exp2 expand_dims
-syntax keyword kdslBuiltin expm1 flatten flip fliplr flipud floor fma full full_like get grad imag
-syntax keyword kdslBuiltin isinf isnan item len log log10 log1p log2 matrix_transpose max maximum
-syntax keyword kdslBuiltin mean min minimum moveaxis ndarray ones ones_like permute_dims print prod
-syntax keyword kdslBuiltin ravel real requires_grad reshape rint round rsqrt sigmoid sign sin
-syntax keyword kdslBuiltin softmax sqrt squeeze sum swapaxes take take_along_axis tanh tiles
-syntax keyword kdslBuiltin transpose trunc view where zeros zeros_like
+syntax keyword kdslBuiltin copy cos cumsum detach diagonal dma_transpose empty_like erf exp exp2
+syntax keyword kdslBuiltin expand_dims expm1 flatten flip fliplr flipud floor fma full full_like get
+syntax keyword kdslBuiltin grad imag isinf isnan item len log log10 log1p log2 matrix_transpose max
+syntax keyword kdslBuiltin maximum mean min minimum moveaxis ndarray ones ones_like permute_dims
+syntax keyword kdslBuiltin print prod ravel real requires_grad reshape rint round rsqrt sigmoid sign
+syntax keyword kdslBuiltin sin sliding_window_view softmax sqrt squeeze sum swapaxes take
+syntax keyword kdslBuiltin take_along_axis tanh tiles trace transpose trunc view where zeros
+syntax keyword kdslBuiltin zeros_like
 
 syntax match kdslDefinition /\h\w*/ contained
 syntax match kdslNumber /\v\c(<\d[0-9_]*(\.[0-9_]*)?|\.\d[0-9_]*)(e[+-]?[0-9_]+)?j?/
