@@ -97,7 +97,7 @@ Token lexer_scan(const Source *source, uint32_t offset) {
         ">>"   { return OPERATOR(SHIFT, SHR); }
         "+"    { return OPERATOR(SIGN, ADD); }
         "-"    { return OPERATOR(SIGN, SUB); }
-        "*"    { return OPERATOR(PRODUCT, MUL); }
+        "*"    { return OPERATOR(STAR, MUL); }
         "/"    { return OPERATOR(PRODUCT, DIV); }
         "//"   { return OPERATOR(PRODUCT, FLOOR_DIV); }
         "%"    { return OPERATOR(PRODUCT, MOD); }

@@ -27,6 +27,7 @@
 %token_class terminator NEWLINE|SEMICOLON.
 
 // Python's precedence, loosest first.
+%right IF ELSE.
 %left OR.
 %left AND.
 %right NOT.
@@ -35,7 +36,7 @@
 %left AMPERSAND.
 %left SHIFT.
 %left SIGN.
-%left PRODUCT.
+%left PRODUCT STAR.
 %right TILDE.
 %right POWER.
 
@@ -69,6 +70,7 @@ declaration ::= SKIPPED block.
 
 const_head  ::= CONST(K) name(N).  { make_declaration(p, DECL_CONST, K, N); }
 fn_head     ::= FN(K) name(N).     { make_declaration(p, DECL_FN, K, N); }
+fn_head     ::= FN(K) VAR(N).      { make_declaration(p, DECL_FN, K, N); }
 kernel_head ::= KERNEL(K) name(N). { make_declaration(p, DECL_KERNEL, K, N); }
 
 fn_formals ::= .
@@ -77,6 +79,8 @@ fn_formal_list ::= fn_formal.
 fn_formal_list ::= fn_formal_list COMMA fn_formal.
 fn_formal ::= name(N).                { make_fn_formal(p, N, NULL); }
 fn_formal ::= name(N) EQUALS expr(E). { make_fn_formal(p, N, E); }
+fn_formal ::= STAR(S).                { make_star_formal(p, S, NULL); }
+fn_formal ::= STAR(S) name(N).        { make_star_formal(p, S, N); }
 
 sizes ::= .
 sizes ::= LEFT_BRACKET RIGHT_BRACKET.                 { p->declaration->lists_sizes = true; }
@@ -128,8 +132,8 @@ statement(S) ::= LET(K) pattern(T) EQUALS expr(E).  { S = make_binding(p, STMT_L
 statement(S) ::= VAR(K) variable(T) EQUALS expr(E). { S = make_binding(p, STMT_VAR, K, T, E); }
 statement(S) ::= expr(T) EQUALS|UPDATE(O) expr(E).  { S = make_store(p, T, O, E); }
 statement(S) ::= expr(E).                           { S = make_effect(p, E); }
-statement(S) ::= FOR(K) variable(V) IN expr(E) block(B).             { S = make_for(p, K, V, E, B); }
-statement(S) ::= PARALLEL(K) FOR variable(V) IN expr(E) block(B).    { S = make_for(p, K, V, E, B); }
+statement(S) ::= FOR(K) pattern(V) IN expr(E) block(B).              { S = make_for(p, K, V, E, B); }
+statement(S) ::= PARALLEL(K) FOR pattern(V) IN expr(E) block(B).     { S = make_for(p, K, V, E, B); }
 statement(S) ::= WHILE(K) expr(C) block(B).         { S = make_while(p, K, C, B); }
 statement(S) ::= conditional(C).                    { S = C; }
 statement(S) ::= BREAK(K).                          { S = make_statement(p, STMT_BREAK, K, NULL); }
@@ -156,20 +160,24 @@ pattern(P) ::= LEFT_PAREN(A) patterns(L) pattern(Q) RIGHT_PAREN(Z).
 patterns(M) ::= pattern(Q) COMMA.             { M = make_items(p, (ExprList){0}, Q); }
 patterns(M) ::= patterns(L) pattern(Q) COMMA. { M = make_items(p, L, Q); }
 
-// Expressions. Comparisons have a level to themselves, so that they cannot chain.
+// Expressions. Comparisons have a level to themselves, since `a < b < c` is not `(a < b) < c`.
 
+expr(E) ::= expr(A) IF expr(C) ELSE expr(B).  { E = make_conditional(p, A, C, B); }
 expr(E) ::= expr(A) OR(O) expr(B).            { E = make_binary(p, EXPR_OR, A, O, B); }
 expr(E) ::= expr(A) AND(O) expr(B).           { E = make_binary(p, EXPR_AND, A, O, B); }
 expr(E) ::= NOT(O) expr(A).                   { E = make_unary(p, EXPR_NOT, O, A); }
-expr(E) ::= term(A) COMPARE(O) term(B).       { E = make_binary(p, EXPR_BINARY, A, O, B); }
+expr(E) ::= comparison(A).                    { E = A; }
 expr(E) ::= term(A).                          { E = A; }
+
+comparison(E) ::= term(A) COMPARE(O) term(B).       { E = make_binary(p, EXPR_BINARY, A, O, B); }
+comparison(E) ::= comparison(A) COMPARE(O) term(B). { E = make_chain(p, A, O, B); }
 
 term(E) ::= term(A) BAR(O) term(B).           { E = make_binary(p, EXPR_BINARY, A, O, B); }
 term(E) ::= term(A) CARET(O) term(B).         { E = make_binary(p, EXPR_BINARY, A, O, B); }
 term(E) ::= term(A) AMPERSAND(O) term(B).     { E = make_binary(p, EXPR_BINARY, A, O, B); }
 term(E) ::= term(A) SHIFT(O) term(B).         { E = make_binary(p, EXPR_BINARY, A, O, B); }
 term(E) ::= term(A) SIGN(O) term(B).          { E = make_binary(p, EXPR_BINARY, A, O, B); }
-term(E) ::= term(A) PRODUCT(O) term(B).       { E = make_binary(p, EXPR_BINARY, A, O, B); }
+term(E) ::= term(A) PRODUCT|STAR(O) term(B).  { E = make_binary(p, EXPR_BINARY, A, O, B); }
 term(E) ::= SIGN|TILDE(O) term(A). [TILDE]    { E = make_unary(p, EXPR_UNARY, O, A); }
 term(E) ::= term(A) POWER(O) term(B).         { E = make_binary(p, EXPR_BINARY, A, O, B); }
 term(E) ::= primary(A).                       { E = A; }
@@ -185,6 +193,10 @@ primary(E) ::= primary(X) DOT name(N).                            { E = make_att
 primary(E) ::= name(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).    { E = make_call(p, NULL, N, L, Z); }
 primary(E) ::= primary(X) DOT name(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).
                                                                   { E = make_call(p, X, N, L, Z); }
+// `var` is the name of a function too.
+primary(E) ::= VAR(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).     { E = make_call(p, NULL, N, L, Z); }
+primary(E) ::= primary(X) DOT VAR(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).
+                                                                  { E = make_call(p, X, N, L, Z); }
 variable(E) ::= name(N). { E = make_variable(p, N); }
 
 %type items { ExprList }
@@ -194,13 +206,15 @@ variable(E) ::= name(N). { E = make_variable(p, N); }
 
 items(M) ::= .                                { M = (ExprList){0}; }
 items(M) ::= item_list(L) comma.              { M = L; }
-item_list(M) ::= expr(E).                     { M = make_items(p, (ExprList){0}, E); }
-item_list(M) ::= item_list(L) COMMA expr(E).  { M = make_items(p, L, E); }
+item_list(M) ::= item(E).                     { M = make_items(p, (ExprList){0}, E); }
+item_list(M) ::= item_list(L) COMMA item(E).  { M = make_items(p, L, E); }
+item(E) ::= expr(A).                          { E = A; }
+item(E) ::= STAR(O) term(A).                  { E = make_unary(p, EXPR_SPREAD, O, A); }
 
 // A tuple of one needs its comma.
 tuple_items(M) ::= .                           { M = (ExprList){0}; }
 tuple_items(M) ::= item_list(L) COMMA.         { M = L; }
-tuple_items(M) ::= item_list(L) COMMA expr(E). { M = make_items(p, L, E); }
+tuple_items(M) ::= item_list(L) COMMA item(E). { M = make_items(p, L, E); }
 
 indices(M) ::= index(E).                  { M = make_items(p, (ExprList){0}, E); }
 indices(M) ::= indices(L) COMMA index(E). { M = make_items(p, L, E); }
@@ -218,7 +232,7 @@ arguments(M) ::= .                       { M = (ArgumentList){0}; }
 arguments(M) ::= argument_list(L) comma. { M = L; }
 argument_list(M) ::= argument(A).        { M = make_arguments(p, (ArgumentList){0}, A); }
 argument_list(M) ::= argument_list(L) COMMA argument(A). { M = make_arguments(p, L, A); }
-argument(A) ::= expr(E).                 { A = (Argument){.value = E}; }
+argument(A) ::= item(E).                 { A = (Argument){.value = E}; }
 argument(A) ::= name(N) EQUALS expr(E).  { A = (Argument){make_name(p, N), E}; }
 
 %code {

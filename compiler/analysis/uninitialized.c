@@ -61,7 +61,9 @@ static void note_read(Search *search, const Inst *inst, const Storage *storage) 
     for (int i = 0; i < elements->shape.rank; i++)
         if (is_none(at_first(elements->shape.extents[i]))) return;
     Read read = {inst, storage};
-    for (const Inst *owner = inst->block->owner; owner; owner = owner->block->owner) {
+    for (const Block *block = inst->block; block->owner; block = block->owner->block) {
+        const Inst *owner = block->owner;
+        if (block->is_sequel && !inst_loop(owner)) continue;
         if (owner->op == OP_IF || (owner->op == OP_FOR && is_none(owner->count))) return;
         if (!read.skipped && (map_get(&search->jumped, owner) || may_start_late(owner)))
             read.skipped = owner;

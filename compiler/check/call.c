@@ -40,14 +40,16 @@ static Signature builtin_signature(Checker *c, const char *name, const char *par
     return signature;
 }
 
-static Signature helper_signature(Checker *c, const Decl *decl) {
+static Signature helper_signature(Checker *c, const Decl *decl, const char *parameters) {
     int count = decl->formals.count;
     Slot *slots = NEW_ARRAY(c->arena, Slot, count);
     for (int i = 0; i < count; i++) {
         const Formal *formal = &decl->formals.items[i];
         slots[i] = (Slot){.name = formal->name.text, .is_optional = formal->fallback != NULL};
     }
-    return (Signature){decl->name.text, NULL, decl->name.span, slots, count, count};
+    return (Signature){decl->name.text, parameters, decl->name.span,
+                       slots,           count,      decl->has_star ? decl->star : count,
+                       decl->has_rest};
 }
 
 // Ends a diagnostic about a call by showing what the function takes. Always false.
@@ -63,7 +65,8 @@ static bool report_keyword(Checker *c, const Signature *signature, Name keyword)
     Diagnostic *error = REPORT_AT(c, TYPE, checker_span(c, keyword.span),
                                   "`%s` has no parameter `%s`", signature->name, keyword.text);
     const char **names = NEW_ARRAY(c->arena, const char *, signature->count);
-    for (int i = 0; i < signature->count; i++) names[i] = signature->slots[i].name;
+    for (int i = 0; i < signature->count; i++)
+        names[i] = strcmp(signature->slots[i].name, keyword.text) ? signature->slots[i].name : "";
     const char *similar = diagnostic_suggest(keyword.text, names, signature->count);
     for (int i = 0; i < signature->count; i++)
         if (!strcmp(keyword.text, "dim") && !strcmp(names[i], "axis")) similar = names[i];
@@ -76,9 +79,11 @@ static bool match_keyword(Checker *c, Signature *signature, Name keyword, const 
     while (index < signature->count && strcmp(signature->slots[index].name, keyword.text) != 0)
         index++;
     if (!checker_spend(c, 0, index / 16)) return false;
-    if (index == signature->count) return report_keyword(c, signature, keyword);
-    Slot *slot = &signature->slots[index];
+    // Only a built-in's rest has a name to be given by, as in `zeros(size=(2, 3))`.
     bool is_rest = signature->has_rest && index == signature->positional;
+    if (index == signature->count || (is_rest && !signature->parameters))
+        return report_keyword(c, signature, keyword);
+    Slot *slot = &signature->slots[index];
     if (slot->value && !(is_rest && slot->value->count == 0))
         return show_signature(REPORT_AT(c, TYPE, checker_span(c, keyword.span),
                                         "`%s` is given twice, by position and by name", slot->name),
@@ -118,6 +123,7 @@ static bool match_builtin(Checker *c, const char *name, const char *parameters, 
                           const Value *const *values, const Name *keywords, Call *call) {
     Signature signature = builtin_signature(c, name, parameters);
     if (!match(c, &signature, count, values, keywords)) return false;
+    call->has_keywords = keywords && count && keywords[count - 1].text;
     for (int i = 0; i < signature.count; i++) {
         const Slot *slot = &signature.slots[i];
         if (slot->value && !(slot->is_optional && slot->value->kind == VALUE_NONE))
@@ -198,7 +204,7 @@ static const Value *inline_body(Checker *c, const Decl *decl, Signature *signatu
     }
     for (int i = 0; i < signature->count; i++)
         scope_declare(c, decl->formals.items[i].name, signature->slots[i].value);
-    const Value *result = statement_block(c, &decl->body, decl->end);
+    const Value *result = statement_body(c, decl);
     scope_leave(c);
     return checker_spend(c, 0, 0) ? value_named(c, result) : NULL;
 }
@@ -207,22 +213,18 @@ const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
                          const Value *const *values, const Name *keywords) {
     const Decl *decl = program_declaration(c->program, helper);
     const Definition *definition = helper->definition;
-    Signature signature = definition
-                              ? builtin_signature(c, definition->name, definition->parameters)
-                              : helper_signature(c, decl);
+    Signature signature = helper_signature(c, decl, definition ? definition->parameters : NULL);
     Activation call = {helper, &signature, is_passed, c->activation};
     if (!match(c, &signature, count, values, keywords) || !may_inline(c, &call)) return NULL;
 
     const Span *caller = c->caller;
     const char *outer_call = c->library_call;
-    const Inst *loop = c->loop;
     int errors = c->errors_before_call;
     if (!definition || !outer_call) {
         c->caller = arena_copy(c->arena, &c->builder.span, sizeof(Span));
         c->library_call = definition ? definition->name : NULL;
         c->errors_before_call = c->diagnostics->error_count;
     }
-    c->loop = NULL;
     c->call_depth++;
     c->activation = &call;
     helper->seen = true;
@@ -230,7 +232,6 @@ const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
     c->activation = call.outer;
     c->call_depth--;
     c->errors_before_call = errors;
-    c->loop = loop;
     c->library_call = outer_call;
     c->caller = caller;
     return result ? value_new(c, result) : NULL;
@@ -272,15 +273,16 @@ static void report_not_callable(Checker *c, const Expr *call, const Value *calle
 }
 
 const Value *call_evaluate(Checker *c, const Expr *call) {
-    int count = call->arguments.count;
-    const Value **values = NEW_ARRAY(c->arena, const Value *, count);
-    Name *keywords = NEW_ARRAY(c->arena, Name, count);
+    ValueList given = {0};
+    NameList names = {0};
     bool is_poisoned = false;
-    for (int i = 0; i < count; i++) {
-        keywords[i] = call->arguments.items[i].keyword;
-        values[i] = expression_evaluate(c, call->arguments.items[i].value);
-        is_poisoned |= !values[i];
+    LIST_EACH (argument, call->arguments) {
+        is_poisoned |= !expression_item(c, argument->value, &given);
+        while (names.count < given.count) LIST_PUSH(c->arena, names, argument->keyword);
     }
+    int count = given.count;
+    const Value **values = given.items;
+    const Name *keywords = names.items;
     if (call->is_method && !values[0]) return NULL; // `np.relu(x)` is one mistake.
     const Value *callee =
         scope_find(c, expr_name(call), call->is_method ? NAME_METHOD : NAME_PLAIN);

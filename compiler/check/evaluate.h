@@ -83,11 +83,70 @@ typedef enum NameUse {
 const Value *scope_find(Checker *c, Name name, NameUse use);
 bool scope_has_function(Checker *c, Name name); // Among the local names.
 
+// ---- choice.c: a value that depends on the path taken at run time
+
+// Where one path ends, and the value that it has there, which has been read.
+typedef struct Path {
+    Builder builder;
+    const Value *value;
+} Path;
+
+// The value of whichever path was taken. All lie in `first`, or in blocks after it, and the builder
+// is past them. Takes poison.
+const Value *choice_returned(Checker *c, Inst *first, int count, Path *paths);
+// `a if condition else b` for a run-time condition, where `sides` are the contexts of `a` and `b`.
+const Value *choice_conditional(Checker *c, const Value *condition,
+                                const Value *(*evaluate)(Checker *c, const void *context),
+                                const void *const *sides);
+
+// ---- flow.c: `break`, `continue` and `return`
+
+typedef enum StretchKind {
+    STRETCH_BODY,     // Of a helper or a kernel.
+    STRETCH_LOOP,     // Of the IR.
+    STRETCH_UNROLLED, // A loop over a tuple,
+    STRETCH_ITEM,     // and one of its iterations.
+} StretchKind;
+
+// Code that a jump can leave.
+typedef struct Stretch {
+    StretchKind kind;
+    struct Stretch *outer;
+    Block *home;       // Where it began. For a loop of the IR, its body.
+    LIST(Path) exits;  // The jumps to its end. A loop of the IR notes only its `break`s.
+    int since, latest; // `Checker.exits` when it began, and after the last of them.
+    Inst *first;       // What holds the first, in `home`; NULL if that one is always taken.
+    const View *flag;  // Whether one was taken, once some code has to ask.
+    int flagged;       // How many of them set it.
+} Stretch;
+
+// Around a stretch. `goes_on` tells whether its last statement can finish, and the result whether
+// anything after it can run.
+void flow_enter(Checker *c, Stretch *stretch, StretchKind kind);
+bool flow_leave(Checker *c, bool goes_on);
+const Value *flow_leave_body(Checker *c, bool goes_on, const Decl *decl); // What it returns.
+
+// Each tells whether the statements after it are still to be checked.
+bool flow_jump(Checker *c, Op op);
+bool flow_return(Checker *c, const Value *value); // Takes poison.
+// What the body at hand is sure to have returned, or NULL.
+const Value *flow_result(const Checker *c);
+
+// These are about the jumps made since `Checker.exits` was `since`.
+bool flow_has_returned(const Checker *c, int since);
+// Whether the code from here on has to be skipped for them, with no `break` to do it.
+bool flow_must_skip(const Checker *c, int since);
+// Sees to it that it is. `after_loop`, a `return` may also have to leave the next loop out.
+void flow_skip(Checker *c, int since, bool after_loop);
+
 // ---- attribute.c, expression.c and call.c
 
 const Value *attribute_find(Checker *c, const Value *value, const char *name);
 const Value *expression_evaluate(Checker *c, const Expr *expr);
-// The same, but a bare name of storage gives its contents now, inside tuples too.
+// Adds an item of a tuple or an argument, or all those of `*items`. False if it adds poison.
+typedef LIST(const Value *) ValueList;
+bool expression_item(Checker *c, const Expr *expr, ValueList *items);
+// As `expression_evaluate`, but a bare name of storage gives its contents now, inside tuples too.
 const Value *expression_snapshot(Checker *c, const Expr *expr);
 // The target of a store. An element is left as a view, and a gather is not carried out.
 bool expression_place(Checker *c, const Expr *expr, Selection *place);
@@ -101,8 +160,8 @@ const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
 
 // ---- statement.c and kernel.c
 
-// Checks a block in a scope of its own. Gives what it returns, or `None`.
-const Value *statement_block(Checker *c, const StmtList *body, Span end);
+// Checks the body of a helper or a kernel. Gives what it returns, or `None`.
+const Value *statement_body(Checker *c, const Decl *decl);
 
 // NULL if the kernel has an error.
 Function *kernel_check(Program *program, const Decl *decl);

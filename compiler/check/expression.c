@@ -6,10 +6,28 @@
 
 typedef const Value *(*Evaluator)(Checker *c, const Expr *expr);
 
+static bool add_item(Checker *c, const Expr *expr, Evaluator evaluate, ValueList *items) {
+    bool is_spread = expr->kind == EXPR_SPREAD;
+    const Value *value = evaluate(c, is_spread ? expr->left : expr);
+    if (value && is_spread && !value_is_sequence(value)) {
+        expect_failed(c, value, "what follows `*`", "a tuple or a list");
+        value = NULL;
+    }
+    if (value && is_spread && !checker_spend(c, 0, value->count)) value = NULL;
+    if (!value || !is_spread) LIST_PUSH(c->arena, *items, value);
+    for (int i = 0; value && is_spread && i < value->count; i++)
+        LIST_PUSH(c->arena, *items, value->items[i]);
+    return value != NULL;
+}
+
+bool expression_item(Checker *c, const Expr *expr, ValueList *items) {
+    return add_item(c, expr, expression_evaluate, items);
+}
+
 static const Value *evaluate_sequence(Checker *c, const Expr *expr, Evaluator evaluate) {
-    const Value **items = NEW_ARRAY(c->arena, const Value *, expr->items.count);
-    for (int i = 0; i < expr->items.count; i++) items[i] = evaluate(c, expr->items.items[i]);
-    const Value *tuple = value_tuple(c, expr->items.count, items);
+    ValueList items = {0};
+    LIST_EACH (item, expr->items) add_item(c, *item, evaluate, &items);
+    const Value *tuple = value_tuple(c, items.count, items.items);
     if (!tuple || expr->kind == EXPR_TUPLE) return tuple;
     Value *list = value_new(c, tuple);
     list->kind = VALUE_LIST;
@@ -37,7 +55,41 @@ static const Value *evaluate_operand(Checker *c, const Expr *expr) {
                                                                          : value;
 }
 
+static const Value *compare(Checker *c, const Expr *expr, const Value *left, const Value *right) {
+    return logic_compare(c, expr->op, expr->reversed ? right : left, expr->reversed ? left : right);
+}
+
+// One comparison of `a < b < c`, with the value on its left.
+typedef struct Link {
+    const Expr *expr;
+    const Value *left;
+    struct Link *next;
+} Link;
+
+static const Value *evaluate_links(Checker *c, const void *context) {
+    const Link *link = context;
+    const Value *right = evaluate_operand(c, link->expr->right);
+    const Value *holds = link->left && right ? compare(c, link->expr, link->left, right) : NULL;
+    if (!holds || !checker_spend(c, 1, 1)) return NULL;
+    if (value_shape(holds)->rank) {
+        diagnostic_help(REPORT(c, TYPE, "comparisons of tensors cannot be chained"),
+                        "write `(a < b) & (b < c)`");
+        return NULL;
+    }
+    if (!link->next) return holds;
+    link->next->left = right;
+    return logic_short_circuit(c, OP_AND, holds, evaluate_links, link->next);
+}
+
+static const Value *evaluate_chain(Checker *c, const Expr *expr) {
+    Link *first = MAKE(c->arena, Link, expr);
+    while (first->expr->is_chained) first = MAKE(c->arena, Link, first->expr->left, NULL, first);
+    first->left = evaluate_operand(c, first->expr->left);
+    return evaluate_links(c, first);
+}
+
 static const Value *evaluate_binary(Checker *c, const Expr *expr) {
+    if (expr->is_chained) return evaluate_chain(c, expr);
     const Value *left = evaluate_operand(c, expr->left), *right = evaluate_operand(c, expr->right);
     if (!left || !right) return NULL;
     switch (expr->op) {
@@ -45,9 +97,7 @@ static const Value *evaluate_binary(Checker *c, const Expr *expr) {
     case OP_EQ:
     case OP_NE:
     case OP_LT:
-    case OP_LE:
-        return expr->reversed ? logic_compare(c, expr->op, right, left)
-                              : logic_compare(c, expr->op, left, right);
+    case OP_LE: return compare(c, expr, left, right);
     default:
         if (expr->op == OP_ADD && left->kind == VALUE_TUPLE && right->kind == VALUE_TUPLE)
             return concatenate(c, left, right);
@@ -89,6 +139,19 @@ static const Value *evaluate_logical(Checker *c, const Expr *expr) {
     if (expr->kind == EXPR_NOT) return logic_not(c, left);
     return logic_short_circuit(c, expr->kind == EXPR_AND ? OP_AND : OP_OR, left,
                                evaluate_right_side, expr);
+}
+
+static const Value *evaluate_side(Checker *c, const void *expr) {
+    return expression_evaluate(c, expr);
+}
+
+static const Value *evaluate_conditional(Checker *c, const Expr *expr, Evaluator evaluate) {
+    const Value *condition = expression_condition(c, expr->condition, "the condition of `if`");
+    if (!condition) return NULL;
+    if (condition->kind == VALUE_CONSTANT)
+        return evaluate(c, condition->constant.integer ? expr->left : expr->right);
+    return choice_conditional(c, condition, evaluate_side,
+                              (const void *[]){expr->left, expr->right});
 }
 
 static const Value *evaluate_attribute(Checker *c, const Expr *expr) {
@@ -183,6 +246,11 @@ static const Value *dispatch(Checker *c, const Expr *expr) {
     case EXPR_NOT:
     case EXPR_AND:
     case EXPR_OR: return evaluate_logical(c, expr);
+    case EXPR_IF: return evaluate_conditional(c, expr, expression_evaluate);
+    case EXPR_SPREAD:
+        REPORT(c, SYNTAX,
+               "`*` spreads a tuple only into a call, or into a tuple or list that is read");
+        return NULL;
     case EXPR_CALL: return call_evaluate(c, expr);
     case EXPR_ATTRIBUTE: return evaluate_attribute(c, expr);
     case EXPR_INDEX: return evaluate_index(c, expr);
@@ -210,6 +278,7 @@ const Value *expression_evaluate(Checker *c, const Expr *expr) {
 static const Value *snapshot(Checker *c, const Expr *expr) {
     if (expr->kind == EXPR_TUPLE || expr->kind == EXPR_LIST)
         return evaluate_sequence(c, expr, expression_snapshot);
+    if (expr->kind == EXPR_IF) return evaluate_conditional(c, expr, expression_snapshot);
     const Value *value = dispatch(c, expr);
     if (!value || expr->kind != EXPR_NAME || value->kind != VALUE_VIEW) return value;
     // An input never changes, so it can stay a view.

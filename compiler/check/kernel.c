@@ -297,7 +297,7 @@ static void check_once(Checker *c, const Decl *decl) {
     check_header(&(Header){.c = c, .decl = decl});
     c->in_entry = false;
     c->builder.block = function->body;
-    statement_block(c, &decl->body, decl->end);
+    statement_body(c, decl);
     c->builder.span = decl->name.span;
 }
 

@@ -1,6 +1,9 @@
 // Checks statements. Every source block is a scope; it is a block of the IR too unless it is a
-// helper's body or the branch that a constant condition takes.
+// helper's body, the branch that a constant condition takes, or unrolled. What gives a bool tells
+// whether the statements after it are to be checked: those after a `return` are not.
 #include "check/evaluate.h"
+
+static bool check_block(Checker *c, const StmtList *body, Span end);
 
 static void declare(Checker *c, const Expr *pattern, const Value *value) {
     if (pattern->kind == EXPR_NAME) {
@@ -83,15 +86,39 @@ static void check_store(Checker *c, const Stmt *stmt) {
 }
 
 static bool evaluate_range(Checker *c, const Expr *call, Range *range, Sym *end) {
-    const Value *arguments[3] = {0};
-    int count = call->arguments.count;
+    ValueList given = {0};
     bool is_poisoned = false;
-    for (int i = 0; i < count; i++) {
-        const Value *argument = expression_evaluate(c, call->arguments.items[i].value);
-        is_poisoned |= !argument;
-        arguments[count == 1 ? 1 : i] = argument ? value_read(c, argument) : NULL;
+    LIST_EACH (argument, call->arguments) {
+        int first = given.count;
+        is_poisoned |= !expression_item(c, argument->value, &given);
+        for (int i = first; i < given.count && !is_poisoned; i++)
+            given.items[i] = value_read(c, given.items[i]);
     }
-    return !is_poisoned && integer_range(c, arguments[0], arguments[1], arguments[2], range, end);
+    if (is_poisoned) return false;
+    if (given.count < 1 || given.count > 3) {
+        REPORT(c, TYPE, "`range` takes 1 to 3 integers, not %d", given.count);
+        return false;
+    }
+    const Value *arguments[3] = {0};
+    for (int i = 0; i < given.count; i++) arguments[given.count == 1 ? 1 : i] = given.items[i];
+    return integer_range(c, arguments[0], arguments[1], arguments[2], range, end);
+}
+
+// The positions along the first axis of a tensor or a grid.
+static bool find_rows(Checker *c, const Value *source, Range *range, Sym *end) {
+    bool has_shape = value_is_numeric(source) || source->kind == VALUE_GRID;
+    const Value *shape = has_shape ? attribute_find(c, source, "shape") : NULL;
+    if (shape && shape->count) return integer_range(c, NULL, shape->items[0], NULL, range, end);
+    Diagnostic *error = expect_failed(c, source, "what a `for` runs over",
+                                      "a `range`, a tuple, or a tensor with an axis");
+    if (value_is_integer(c, source)) diagnostic_help(error, "to count, write `range(n)`");
+    return false;
+}
+
+static const Value *find_row(Checker *c, const Value *source, const Value *index) {
+    if (source->kind == VALUE_GRID) return grid_index(c, source, 1, &index);
+    Selection row;
+    return index_select(c, source, 1, &index, &row) ? index_read(c, &row) : NULL;
 }
 
 // The user's index in terms of the loop's own variable, which counts from 0.
@@ -107,25 +134,50 @@ static const Value *loop_index(Checker *c, const Inst *loop, const Range *range,
     return VALUE(c, COMPUTED, .inst = build_sym(&c->builder, index), .sym = index);
 }
 
-static void check_loop_body(Checker *c, const Stmt *stmt, const Inst *loop) {
-    const Inst *outer = c->loop;
-    c->loop = loop;
-    statement_block(c, &stmt->body, stmt->end);
-    c->loop = outer;
+static bool check_item(Checker *c, const Stmt *stmt, const Value *item) {
+    scope_enter(c, false);
+    declare(c, stmt->target, item);
+    bool goes_on = check_block(c, &stmt->body, stmt->end);
+    scope_leave(c);
+    return goes_on;
 }
 
-static void check_for(Checker *c, const Stmt *stmt) {
+static bool check_unrolled(Checker *c, const Stmt *stmt, const Value *tuple) {
+    if (stmt->is_parallel)
+        diagnostic_help(REPORT(c, TYPE, "a `parallel for` cannot run over a tuple or a list"),
+                        "its loop is unrolled: write a plain `for`");
+    Stretch loop, iteration;
+    flow_enter(c, &loop, STRETCH_UNROLLED);
+    int errors = c->diagnostics->error_count;
+    bool goes_on = true;
+    for (int i = 0; i < tuple->count && goes_on && errors == c->diagnostics->error_count; i++) {
+        flow_enter(c, &iteration, STRETCH_ITEM);
+        goes_on = check_item(c, stmt, value_new(c, tuple->items[i]));
+        goes_on = flow_leave(c, goes_on) && checker_spend(c, 0, 1);
+    }
+    return flow_leave(c, goes_on);
+}
+
+static bool check_for(Checker *c, const Stmt *stmt) {
+    bool counts = expr_is_range(stmt->value);
+    const Value *source = counts ? NULL : expression_evaluate(c, stmt->value);
+    if (source && value_is_sequence(source)) return check_unrolled(c, stmt, source);
     Range range;
     Sym end;
-    bool is_valid = evaluate_range(c, stmt->value, &range, &end);
+    bool is_valid = counts ? evaluate_range(c, stmt->value, &range, &end)
+                           : source && find_rows(c, source, &range, &end);
     Sym count = is_valid ? range.count : sym_constant(c->syms, 1);
-    Inst *loop = build_for(&c->builder, stmt->target->name, count, stmt->is_parallel);
+    const char *name = stmt->target->kind == EXPR_NAME ? stmt->target->name : "item";
+    Inst *loop = build_for(&c->builder, name, count, stmt->is_parallel);
     Builder outer = checker_enter_block(c, loop->body);
-    scope_enter(c, false);
-    scope_declare(c, expr_name(stmt->target), is_valid ? loop_index(c, loop, &range, end) : NULL);
-    check_loop_body(c, stmt, loop);
-    scope_leave(c);
+    const Value *item = is_valid ? loop_index(c, loop, &range, end) : NULL;
+    Stretch stretch;
+    flow_enter(c, &stretch, STRETCH_LOOP);
+    check_item(c, stmt, item && source ? find_row(c, source, item) : item);
+    flow_leave(c, true);
     checker_leave_block(c, &outer);
+    flow_skip(c, stretch.since, true);
+    return true;
 }
 
 static bool is_constant(const Value *condition, bool truth) {
@@ -133,9 +185,11 @@ static bool is_constant(const Value *condition, bool truth) {
            (condition->constant.integer != 0) == truth;
 }
 
-static void check_while(Checker *c, const Stmt *stmt) {
+static bool check_while(Checker *c, const Stmt *stmt) {
     Inst *loop = build_loop(&c->builder);
     Builder outer = checker_enter_block(c, loop->body);
+    Stretch stretch;
+    flow_enter(c, &stretch, STRETCH_LOOP);
     const Value *condition = expression_condition(c, stmt->value, "the condition of `while`");
     if (is_constant(condition, false)) {
         build_jump(&c->builder, OP_BREAK);
@@ -146,56 +200,66 @@ static void check_while(Checker *c, const Stmt *stmt) {
             build_jump(&leave, OP_BREAK);
             logic_assume(c, condition, true);
         }
-        check_loop_body(c, stmt, loop);
+        check_block(c, &stmt->body, stmt->end);
     }
+    flow_leave(c, true);
     checker_leave_block(c, &outer);
+    flow_skip(c, stretch.since, true);
+    return !is_constant(condition, true) || stretch.exits.count ||
+           !flow_has_returned(c, stretch.since);
 }
 
-static bool check_block(Checker *c, const StmtList *body, Span end, const Value **result);
+static bool check_branch(Checker *c, const Stmt *stmt, bool truth) {
+    const StmtList *body = truth ? &stmt->body : &stmt->otherwise;
+    return !body->count ||
+           check_block(c, body, truth ? stmt->end : body->items[body->count - 1]->span);
+}
 
-// Checks one branch of a run-time `if`, and tells whether it ends in a jump.
-static bool check_branch(Checker *c, const Stmt *stmt, Inst *branch, const Value *condition,
+// How one branch of a run-time `if` ends.
+typedef struct Ending {
+    Builder builder;
+    bool goes_on, leaves; // A `break` leaves, though what follows it is checked.
+} Ending;
+
+static Ending check_side(Checker *c, const Stmt *stmt, Inst *branch, const Value *condition,
                          bool truth) {
     Block *block = truth ? branch->body : branch->otherwise;
-    const StmtList *body = truth ? &stmt->body : &stmt->otherwise;
-    if (body->count == 0) return false;
-    Builder outer = checker_enter_block(c, block);
+    Builder outer = c->builder;
+    c->builder.block = block;
+    if (!(truth ? stmt->body : stmt->otherwise).count) {
+        Ending ending = {c->builder, true};
+        c->builder = outer;
+        return ending;
+    }
     logic_assume(c, condition, truth);
-    const Value *result = NULL;
-    check_block(c, body, truth ? stmt->end : body->items[body->count - 1]->span, &result);
-    if (result) arena_abandon(c->arena, "the library returns from inside an `if` at run time");
+    bool goes_on = check_branch(c, stmt, truth);
+    Ending ending = {c->builder, goes_on, !goes_on};
+    ending.leaves |= block->last && (block->last->op == OP_BREAK || block->last->op == OP_CONTINUE);
     checker_leave_block(c, &outer);
-    return block->last && (block->last->op == OP_BREAK || block->last->op == OP_CONTINUE);
+    return ending;
 }
 
-static bool check_if(Checker *c, const Stmt *stmt, const Value **result) {
+static bool check_if(Checker *c, const Stmt *stmt) {
     const Value *condition = expression_condition(c, stmt->value, "the condition of `if`");
-    if (is_constant(condition, true)) return check_block(c, &stmt->body, stmt->end, result);
-    if (is_constant(condition, false)) {
-        const StmtList *body = &stmt->otherwise;
-        return body->count && check_block(c, body, body->items[body->count - 1]->span, result);
-    }
+    if (condition && condition->kind == VALUE_CONSTANT)
+        return check_branch(c, stmt, is_constant(condition, true));
     Inst *test =
         condition ? condition->inst : build_constant(&c->builder, DTYPE_BOOL, constant_bool(true));
     Inst *branch = build_if(&c->builder, test);
-    bool body_jumps = check_branch(c, stmt, branch, condition, true);
-    bool otherwise_jumps = check_branch(c, stmt, branch, condition, false);
-    if (body_jumps != otherwise_jumps) logic_assume(c, condition, otherwise_jumps);
-    return false;
-}
-
-static void check_jump(Checker *c, Op op) {
-    const char *word = op_info(op)->name;
-    if (!c->loop) {
-        REPORT(c, SYNTAX, "`%s` is not inside a loop", word);
-    } else if (c->loop->op == OP_FOR && c->loop->parallel) {
-        Diagnostic *error = REPORT(c, SYNTAX, "`%s` cannot be used in a `parallel for`", word);
-        diagnostic_help(error, "put the rest of the body under an `if`");
-    } else {
-        build_jump(&c->builder, op);
-        // What follows is still checked, in a block that is no part of the function.
-        c->builder.block = MAKE(c->arena, Block, .owner = c->builder.block->owner);
+    int since = c->exits;
+    Ending body = check_side(c, stmt, branch, condition, true);
+    Ending otherwise = check_side(c, stmt, branch, condition, false);
+    if (body.leaves == otherwise.leaves) {
+        if (body.leaves && !(body.goes_on && otherwise.goes_on)) return false;
+        flow_skip(c, since, false);
+        return true;
     }
+    if (flow_must_skip(c, since)) { // What follows can simply join the branch that goes on.
+        (otherwise.leaves ? branch->body : branch->otherwise)->is_sequel = true;
+        c->builder = (otherwise.leaves ? body : otherwise).builder;
+    }
+    logic_assume(c, condition, otherwise.leaves);
+    return true;
 }
 
 static void check_assert(Checker *c, const Stmt *stmt) {
@@ -217,46 +281,45 @@ static void check_assert(Checker *c, const Stmt *stmt) {
     logic_assume(c, condition, true);
 }
 
-// Tells whether it returned, and then gives `*result`. So do `check_if` and `check_block`.
-static bool check_statement(Checker *c, const Stmt *stmt, const Value **result) {
+static bool check_statement(Checker *c, const Stmt *stmt) {
     switch (stmt->kind) {
     case STMT_LET: declare(c, stmt->target, expression_snapshot(c, stmt->value)); break;
     case STMT_VAR: check_var(c, stmt); break;
     case STMT_STORE: check_store(c, stmt); break;
     case STMT_CALL: expression_evaluate(c, stmt->value); break;
-    case STMT_FOR: check_for(c, stmt); break;
-    case STMT_WHILE: check_while(c, stmt); break;
-    case STMT_IF: return check_if(c, stmt, result);
-    case STMT_BREAK: check_jump(c, OP_BREAK); break;
-    case STMT_CONTINUE: check_jump(c, OP_CONTINUE); break;
+    case STMT_FOR: return check_for(c, stmt);
+    case STMT_WHILE: return check_while(c, stmt);
+    case STMT_IF: return check_if(c, stmt);
+    case STMT_BREAK: return flow_jump(c, OP_BREAK);
+    case STMT_CONTINUE: return flow_jump(c, OP_CONTINUE);
     case STMT_ASSERT: check_assert(c, stmt); break;
     case STMT_RETURN:
-        *result = stmt->value ? expression_evaluate(c, stmt->value) : value_none(c);
-        return true;
+        return flow_return(c, stmt->value ? expression_evaluate(c, stmt->value) : value_none(c));
     }
-    return false;
+    return true;
 }
 
 // What the library allocates belongs to the block of the user's call.
-static bool check_block(Checker *c, const StmtList *body, Span end, const Value **result) {
+static bool check_block(Checker *c, const StmtList *body, Span end) {
     Span outer = c->builder.span;
-    bool returned = false;
+    bool goes_on = true;
     scope_enter(c, false);
     if (!c->library_call) memory_enter(c);
-    for (int i = 0; i < body->count && !returned; i++) {
+    for (int i = 0; i < body->count && goes_on; i++) {
         const Stmt *stmt = body->items[i];
         c->builder.span = checker_span(c, stmt->span);
         bool is_operation =
             stmt->kind != STMT_LET && stmt->kind != STMT_CALL && stmt->kind != STMT_RETURN;
-        returned = !checker_spend(c, is_operation, 1) || check_statement(c, stmt, result);
+        goes_on = checker_spend(c, is_operation, 1) && check_statement(c, stmt);
     }
-    if (!c->library_call) memory_leave(c, checker_span(c, end), *result);
+    if (!c->library_call) memory_leave(c, checker_span(c, end), flow_result(c));
     scope_leave(c);
     c->builder.span = outer;
-    return returned;
+    return goes_on;
 }
 
-const Value *statement_block(Checker *c, const StmtList *body, Span end) {
-    const Value *result = NULL;
-    return check_block(c, body, end, &result) ? result : value_none(c);
+const Value *statement_body(Checker *c, const Decl *decl) {
+    Stretch stretch;
+    flow_enter(c, &stretch, STRETCH_BODY);
+    return flow_leave_body(c, check_block(c, &decl->body, decl->end), decl);
 }

@@ -46,14 +46,19 @@ static void read_expression(Reader *reader, const Expr *expr) {
     if (!expr) return;
     if (expr->kind == EXPR_NAME || expr->kind == EXPR_CALL)
         read_name(reader, expr_name(expr), expr->kind == EXPR_CALL);
-    int count = expr->kind == EXPR_AND || expr->kind == EXPR_OR ? 1 : expr_part_count(expr);
+    if (expr->kind == EXPR_IF) {
+        read_expression(reader, expr->condition);
+        return;
+    }
+    bool may_skip = expr->kind == EXPR_AND || expr->kind == EXPR_OR || expr->is_chained;
+    int count = may_skip ? 1 : expr_part_count(expr);
     for (int i = 0; i < count; i++) read_expression(reader, expr_part(expr, i));
 }
 
 static void read_block(Reader *reader, const StmtList *body) {
     LIST_EACH (item, *body) {
         const Stmt *stmt = *item;
-        if (stmt->kind == STMT_FOR) {
+        if (stmt->kind == STMT_FOR && expr_is_range(stmt->value)) {
             LIST_EACH (argument, stmt->value->arguments) read_expression(reader, argument->value);
         } else {
             read_expression(reader, stmt->value);

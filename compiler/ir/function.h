@@ -11,7 +11,8 @@ typedef struct Inst Inst;
 
 typedef struct Block {
     Inst *first, *last;
-    Inst *owner; // The `for`, `loop` or `if`; NULL at the top.
+    Inst *owner;    // The `for`, `loop` or `if`; NULL at the top.
+    bool is_sequel; // As the checker leaves it: a branch that holds what follows a `return`.
 } Block;
 
 #define BLOCK_EACH(inst, block) for (Inst *inst = (block)->first; inst; inst = inst->next)

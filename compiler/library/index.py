@@ -13,8 +13,8 @@ A built-in without `@gradient` is a composite: the checker inlines it like a use
 it has two. Its body is straight-line code on f32 or f64 scalars, its reference is a row of
 interp/reference.c, and it takes complex numbers if there is a `fn complex_NAME`.
 
-Unlike a user's, these helpers may `return` from inside an `if` on a constant, have `*rest` and
-keyword-only parameters, recurse on constants, and call the built-ins whose names start with `__`.
+Unlike a user's, these helpers may recurse on constants, and call the built-ins whose names start
+with `__`.
 """
 
 import json
@@ -29,19 +29,18 @@ PIECE = re.compile(
     r"@family (?P<family>.+)\n"
     r"|@alias (?P<alias>\w+) = (?P<original>\w+)\n"
     r"|(?P<summary>(?:## .+\n)*)(?:#(?!#).*\n)*(?:@gradient (?P<gradient>.+)\n)?"
-    r"(?P<text>(?:const|fn) (?P<name>\w+)(?:\((?P<parameters>[^()]*)\))? [={].*\n(?:[ })].*\n|\n)*)"
+    r"(?P<text>(?:const|fn) (?P<name>\w+)(?:\((?P<parameters>(?:[^()]|\([^()]*\))*)\))?"
+    r" [={].*\n(?:[ })].*\n|\n)*)"
     r"|(?:#(?!#).*)?\n"
 )
 
 
 def function(name: str, parameters: str, text: str) -> Row:
-    """The checker matches arguments by `parameters`, so the parser need not see their stars."""
-    plain = re.sub(r"\*(,\s*)?", "", parameters)
     return {
         "name": name,
-        "text": text.replace(parameters, plain, 1),
+        "text": text,
         "parameters": " ".join(parameters.split()),
-        "arity": len(plain.split(",")),
+        "arity": len(parameters.split(",")),
     }
 
 

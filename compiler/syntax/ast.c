@@ -16,14 +16,20 @@ Name expr_name(const Expr *expr) {
     return (Name){expr->name, {expr->source, expr->word_start, end}};
 }
 
+bool expr_is_range(const Expr *expr) {
+    return expr->kind == EXPR_CALL && !expr->is_method && !strcmp(expr->name, "range");
+}
+
 int expr_part_count(const Expr *expr) {
     switch (expr->kind) {
     case EXPR_UNARY:
     case EXPR_NOT:
+    case EXPR_SPREAD:
     case EXPR_ATTRIBUTE: return 1;
     case EXPR_BINARY:
     case EXPR_AND:
     case EXPR_OR: return 2;
+    case EXPR_IF:
     case EXPR_SLICE: return 3;
     case EXPR_TUPLE:
     case EXPR_LIST: return expr->items.count;
@@ -39,6 +45,7 @@ const Expr *expr_part(const Expr *expr, int index) {
     case EXPR_LIST: return expr->items.items[index];
     case EXPR_INDEX: return index ? expr->items.items[index - 1] : expr->left;
     case EXPR_CALL: return expr->arguments.items[index].value;
+    case EXPR_IF: return (const Expr *[]){expr->left, expr->condition, expr->right}[index];
     default: return (const Expr *[]){expr->left, expr->right, expr->step}[index];
     }
 }

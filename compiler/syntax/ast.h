@@ -34,21 +34,24 @@ typedef enum ExprKind {
     EXPR_NOT,       // not left
     EXPR_AND,       // left and right
     EXPR_OR,        // left or right
+    EXPR_IF,        // left if condition else right
     EXPR_CALL,      // name(arguments); `x.f(a)` is stored as `f(x, a)`, with `is_method` set
     EXPR_ATTRIBUTE, // left.name
     EXPR_INDEX,     // left[items], with at least one item
     EXPR_SLICE,     // left:right:step, each NULL if left out; only as an item of EXPR_INDEX
+    EXPR_SPREAD,    // *left, as an item or an argument
 } ExprKind;
 
 // A source may have one of these for each of its bytes, so they are small: a kind has only the
 // members that are listed for it above, and places are offsets that the functions below read.
 struct Expr {
-    ExprKind kind : 8;
+    ExprKind kind : 7;
     Op op : 8;
     unsigned depth : 14; // The longest chain of operators below, which the parser limits.
     bool reversed : 1; // `a > b` and `a >= b` are OP_LT and OP_LE with this set: apply `op` to (b,
                        // a).
     bool is_method : 1;
+    bool is_chained : 1; // `a < b < c` is `(a < b) < c` with this set.
     uint32_t start, end, outer_start, outer_end;
     uint32_t word_start; // Of its name or its operator.
     const Source *source;
@@ -60,7 +63,10 @@ struct Expr {
             Expr *left;
             union {
                 struct {
-                    Expr *right, *step;
+                    Expr *right;
+                    union {
+                        Expr *step, *condition;
+                    };
                 };
                 ExprList items;
                 ArgumentList arguments;
@@ -76,20 +82,20 @@ Name expr_name(const Expr *expr);  // Of a kind that has a `name`.
 // What it is made of, in the order written. A part that a slice leaves out is NULL.
 int expr_part_count(const Expr *expr);
 const Expr *expr_part(const Expr *expr, int index);
+bool expr_is_range(const Expr *expr); // `range(...)`, which is no call if a `for` runs over it.
 
 typedef enum StmtKind {
     STMT_LET,   // let target = value; the target is an EXPR_NAME, or an EXPR_TUPLE of such targets
     STMT_VAR,   // var target = value; the target is an EXPR_NAME
     STMT_STORE, // target = value, or target op= value; the target is any expression
     STMT_CALL,  // value, an EXPR_CALL; `print(...)` is one
-    STMT_FOR,   // for target in value { body }: an EXPR_NAME, and a call of `range` with 1 to 3
-                // positional arguments
+    STMT_FOR,   // for target in value { body }; the target is as in STMT_LET
     STMT_WHILE, // while value { body }
     STMT_IF,    // if value { body } else { otherwise }; `else if` is a lone STMT_IF in `otherwise`
     STMT_BREAK, // The checker sees to it that this
     STMT_CONTINUE, // and this are inside a loop.
     STMT_ASSERT,   // assert value, message; the message is any expression, or NULL
-    STMT_RETURN,   // return value, which may be NULL; a user's only ends a `fn`'s body
+    STMT_RETURN,   // return value, which may be NULL, and is in a kernel
 } StmtKind;
 
 struct Stmt {
@@ -138,6 +144,10 @@ typedef struct Decl {
     NameList sizes; // kernel name[sizes]
     LIST(TypeVariable) type_variables;
     FormalList formals;
+    // A helper's `*` stands before the formal numbered `star`. With `has_rest` that one is its
+    // name.
+    bool has_star, has_rest;
+    int star;
     ExprList requirements;
     StmtList body;
     Span end;            // The `}` that closes `body`.

@@ -111,6 +111,20 @@ Expr *make_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr 
     return expr;
 }
 
+Expr *make_chain(Parser *p, Expr *comparison, const Token *sign, Expr *right) {
+    Expr *expr = make_binary(p, EXPR_BINARY, comparison, sign, right);
+    expr->is_chained = true;
+    return expr;
+}
+
+Expr *make_conditional(Parser *p, Expr *left, Expr *condition, Expr *right) {
+    Expr *expr = new_expr(p, EXPR_IF, span_join(expr_outer(left), expr_outer(right)));
+    expr->left = adopt(p, expr, left);
+    expr->condition = adopt(p, expr, condition);
+    expr->right = adopt(p, expr, right);
+    return expr;
+}
+
 Expr *make_attribute(Parser *p, Expr *object, const Token *name) {
     Expr *expr = new_expr(p, EXPR_ATTRIBUTE, span_through(p, expr_outer(object), name));
     set_name(p, expr, name);
@@ -185,6 +199,9 @@ ArgumentList make_arguments(Parser *p, ArgumentList arguments, Argument argument
 Stmt *make_statement(Parser *p, StmtKind kind, const Token *keyword, Expr *value) {
     Span span = token_span(p, keyword);
     if (value) span = span_join(span, expr_outer(value));
+    if (kind == STMT_RETURN && value && p->declaration && p->declaration->kind == DECL_KERNEL)
+        diagnostic_help(parser_error(p, ERROR_SYNTAX, span, "a kernel returns no value"),
+                        "store it in a parameter such as `out y: f32[N]`");
     return MAKE(p->arena, Stmt, .kind = kind, .span = span, .value = value);
 }
 
@@ -195,6 +212,9 @@ Stmt *make_binding(Parser *p, StmtKind kind, const Token *keyword, Expr *target,
 }
 
 Stmt *make_store(Parser *p, Expr *target, const Token *sign, Expr *value) {
+    if (target->kind == EXPR_CALL && !target->is_method && !strcmp(target->name, "var"))
+        diagnostic_help(parser_error(p, ERROR_SYNTAX, expr_span(target), "`var` declares one name"),
+                        "write a `var` for each, or `let (a, b) = ...`");
     return MAKE(p->arena, Stmt, .kind = STMT_STORE,
                 .span = span_join(expr_outer(target), expr_outer(value)), .op = sign->op,
                 .target = target, .value = value);
@@ -240,21 +260,14 @@ static Stmt *with_body(Parser *p, Stmt *statement, Body body) {
     return statement;
 }
 
-static bool is_range(const Expr *expr) {
-    if (expr->kind != EXPR_CALL || expr->is_method || strcmp(expr->name, "range") != 0)
-        return false;
-    int count = expr->arguments.count;
-    return count >= 1 && count <= 3 && !expr->arguments.items[count - 1].keyword.text;
-}
-
-Stmt *make_for(Parser *p, const Token *keyword, Expr *variable, Expr *range, Body body) {
-    if (!is_range(range)) {
-        Diagnostic *error = parser_error(p, ERROR_SYNTAX, expr_span(range),
-                                         "a `for` loop runs over `range` of 1 to 3 integers");
-        diagnostic_help(error, "write `range(stop)` or `range(start, stop, step)`; to visit a "
-                               "tensor's rows, write `range(x.shape[0])` and index it");
+Stmt *make_for(Parser *p, const Token *keyword, Expr *pattern, Expr *source, Body body) {
+    int count = expr_is_range(source) ? source->arguments.count : -1;
+    if (count == 0 || count > 3 || (count > 0 && source->arguments.items[count - 1].keyword.text)) {
+        Diagnostic *error = parser_error(p, ERROR_SYNTAX, expr_span(source),
+                                         "`range` takes 1 to 3 integers, by position");
+        diagnostic_help(error, "write `range(stop)` or `range(start, stop, step)`");
     }
-    Stmt *statement = make_binding(p, STMT_FOR, keyword, variable, range);
+    Stmt *statement = make_binding(p, STMT_FOR, keyword, pattern, source);
     statement->is_parallel = keyword->kind == TOKEN_PARALLEL;
     return with_body(p, statement, body);
 }
@@ -325,7 +338,8 @@ void make_fn_formal(Parser *p, const Token *name, Expr *fallback) {
     FormalList *formals = &p->declaration->formals;
     Formal formal = {.name = make_name(p, name), .span = token_span(p, name), .fallback = fallback};
     if (fallback) formal.span = span_join(formal.span, expr_outer(fallback));
-    if (!fallback && formals->count && formals->items[formals->count - 1].fallback)
+    if (!fallback && !p->declaration->has_star && formals->count &&
+        formals->items[formals->count - 1].fallback)
         parser_error(p, ERROR_SYNTAX, formal.span,
                      "`%s` needs a default value, since the parameter before it has one",
                      formal.name.text);
@@ -342,6 +356,16 @@ static void find_batch_axes(Parser *p, Formal *formal) {
                                          "`...` stands only for the leading axes of a parameter");
         diagnostic_help(error, "write it once, first: `f32[..., N]`");
     }
+}
+
+void make_star_formal(Parser *p, const Token *star, const Token *name) {
+    Decl *declaration = p->declaration;
+    if (declaration->has_star)
+        parser_error(p, ERROR_SYNTAX, token_span(p, star), "a `fn` can have only one `*`");
+    declaration->has_star = true;
+    declaration->has_rest = name != NULL;
+    declaration->star = declaration->formals.count;
+    if (name) make_fn_formal(p, name, NULL);
 }
 
 // `type` is a name, or for a tensor that name indexed by the extents.
@@ -368,30 +392,7 @@ void make_default(Parser *p, Expr *fallback) {
     formal->span = span_join(formal->span, expr_outer(fallback));
 }
 
-// Reports each `return` among the statements, at any depth, other than `allowed`.
-static void check_returns(Parser *p, StmtList statements, const Stmt *allowed) {
-    bool in_kernel = p->declaration->kind == DECL_KERNEL;
-    LIST_EACH (each, statements) {
-        const Stmt *statement = *each;
-        check_returns(p, statement->body, allowed);
-        check_returns(p, statement->otherwise, allowed);
-        if (statement->kind != STMT_RETURN || statement == allowed) continue;
-        Diagnostic *error =
-            parser_error(p, ERROR_SYNTAX, statement->span,
-                         in_kernel ? "a kernel has no `return`"
-                                   : "`return` must be the last statement of a `fn`");
-        diagnostic_help(error, in_kernel ? "store results in a parameter such as `out y: f32[N]`; "
-                                           "to skip work, put it under an `if`"
-                                         : "choose the value with `where(c, a, b)`, or store it in "
-                                           "a `var` and return that at the end");
-    }
-}
-
 void make_body(Parser *p, Body body) {
-    StmtList statements = body.statements;
-    p->declaration->body = statements;
+    p->declaration->body = body.statements;
     p->declaration->end = token_span(p, body.end);
-    bool may_return = p->declaration->kind == DECL_FN && statements.count;
-    if (!p->failed && !p->source->built_in)
-        check_returns(p, statements, may_return ? statements.items[statements.count - 1] : NULL);
 }

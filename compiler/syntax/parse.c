@@ -37,7 +37,7 @@ typedef enum Trait {
     OPENS = 1,
     CLOSES = 2,
     CONTINUES_LINE = 4,
-    STARTS_STATEMENT = 8, // And cannot stand inside one.
+    STARTS_STATEMENT = 8, // And cannot stand inside one, but see `starts_statement`.
     STARTS_DECLARATION = 16,
 } Trait;
 
@@ -59,9 +59,20 @@ static bool has(const Token *token, int traits) {
         [TOKEN_BREAK] = STARTS_STATEMENT,    [TOKEN_CONTINUE] = STARTS_STATEMENT,
         [TOKEN_RETURN] = STARTS_STATEMENT,   [TOKEN_CONST] = STARTS_DECLARATION,
         [TOKEN_FN] = STARTS_DECLARATION,     [TOKEN_KERNEL] = STARTS_DECLARATION,
-        [TOKEN_IMPORT] = STARTS_DECLARATION,
+        [TOKEN_IMPORT] = STARTS_DECLARATION, [TOKEN_STAR] = CONTINUES_LINE,
     };
     return table[token->kind] & traits;
+}
+
+// Whether a token that starts a line is no part of an expression, as `var(x)` is, and an `if` that
+// meets its `else` before any brace.
+static bool starts_statement(const Token *token) {
+    if (token->kind == TOKEN_VAR) return token[1].kind != TOKEN_LEFT_PAREN;
+    if (token->kind != TOKEN_IF) return has(token, STARTS_STATEMENT);
+    do token++;
+    while (token->kind != TOKEN_ELSE && token->kind != TOKEN_LEFT_BRACE &&
+           token->kind != TOKEN_END && !(token->kind == TOKEN_IF && token->starts_line));
+    return token->kind != TOKEN_ELSE;
 }
 
 // The blanks that start the line of `token`.
@@ -154,7 +165,7 @@ static const Token *find_statement_end(const Parser *p, int depth) {
         bool starts_line = token->starts_line && token != p->statement;
         bool ends = token->kind == TOKEN_END || (token->kind == TOKEN_RIGHT_BRACE && !braces) ||
                     (token->kind == TOKEN_LEFT_BRACE && !opens_value(p, token, depth)) ||
-                    (starts_line && has(token, STARTS_STATEMENT)) ||
+                    (starts_line && starts_statement(token)) ||
                     (starts_line && has(token, STARTS_DECLARATION) && is_at_margin(p, token));
         if (ends || (depth > 0 && token - p->next > LONGEST_SEARCH)) return depth ? NULL : token;
         if (depth == 0 && token->kind == TOKEN_SEMICOLON) return token;
@@ -264,6 +275,13 @@ static bool begin(Parser *p, int kind) {
     return true;
 }
 
+// A bracket that was left open must not take in the `if` statement below it.
+static bool accepts_next(const Parser *p) {
+    const Token *next = p->next;
+    return grammar_accepts(p, next->kind) &&
+           !(next->starts_line && parser_open_bracket(p) && starts_statement(next));
+}
+
 const Ast *parse_file(Arena *arena, Diagnostics *diagnostics, const Source *source) {
     return parse_sharing(arena, diagnostics, source, &(void *){NULL});
 }
@@ -285,7 +303,7 @@ const Ast *parse_sharing(Arena *arena, Diagnostics *diagnostics, const Source *s
                 insert(p, TOKEN_NEWLINE);
             else
                 recover(p, &newline);
-        } else if (!grammar_accepts(p, p->next->kind)) {
+        } else if (!accepts_next(p)) {
             recover(p, p->next);
         } else if (p->next->kind == TOKEN_END) {
             return p->ast;

@@ -75,6 +75,8 @@ Expr *make_group(const Token *left, Expr *inner, const Token *right);
 Expr *make_sequence(Parser *p, const Token *left, ExprList items, const Token *right);
 Expr *make_unary(Parser *p, ExprKind kind, const Token *sign, Expr *operand);
 Expr *make_binary(Parser *p, ExprKind kind, Expr *left, const Token *sign, Expr *right);
+Expr *make_chain(Parser *p, Expr *comparison, const Token *sign, Expr *right);
+Expr *make_conditional(Parser *p, Expr *left, Expr *condition, Expr *right);
 Expr *make_attribute(Parser *p, Expr *object, const Token *name);
 Expr *make_index(Parser *p, Expr *object, ExprList items, const Token *end);
 Expr *make_slice(Parser *p, Expr *start, const Token *first_colon, Expr *stop,
@@ -89,7 +91,7 @@ Stmt *make_binding(Parser *p, StmtKind kind, const Token *keyword, Expr *target,
 Stmt *make_store(Parser *p, Expr *target, const Token *sign, Expr *value);
 Stmt *make_effect(Parser *p, Expr *value);
 Stmt *make_assert(Parser *p, const Token *keyword, Expr *condition, Expr *message);
-Stmt *make_for(Parser *p, const Token *keyword, Expr *variable, Expr *range, Body body);
+Stmt *make_for(Parser *p, const Token *keyword, Expr *pattern, Expr *source, Body body);
 Stmt *make_while(Parser *p, const Token *keyword, Expr *condition, Body body);
 Stmt *make_if(Parser *p, const Token *keyword, Expr *condition, Body body, StmtList otherwise);
 StmtList make_statements(Parser *p, StmtList statements, Stmt *statement);
@@ -101,4 +103,5 @@ void make_type_variable(Parser *p, const Token *name, Expr *choices);
 void make_kernel_formal(Parser *p, const Token *passing, const Token *strided, const Token *name,
                         Expr *type);
 void make_default(Parser *p, Expr *fallback); // Of the kernel's latest parameter.
+void make_star_formal(Parser *p, const Token *star, const Token *name);
 void make_body(Parser *p, Body body);

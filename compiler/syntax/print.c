@@ -26,6 +26,13 @@ static void print_operator(Text *out, const char *before, const Expr *expr) {
                expr->source->text + token.start);
 }
 
+// A comparison that another one goes on from has no parentheses of its own.
+static void print_operands(Text *out, const Expr *expr) {
+    (expr->is_chained ? print_operands : print_expr)(out, expr->left);
+    print_operator(out, " ", expr);
+    print_after(out, " ", expr->right);
+}
+
 static void print_call(Text *out, const Expr *call) {
     text_print(out, "%s(", call->name);
     LIST_EACH (argument, call->arguments) {
@@ -55,11 +62,17 @@ static void print_expr(Text *out, const Expr *expr) {
     case EXPR_BINARY:
     case EXPR_AND:
     case EXPR_OR:
-        print_after(out, "(", expr->left);
-        print_operator(out, " ", expr);
-        print_after(out, " ", expr->right);
+        text_print(out, "(");
+        print_operands(out, expr);
         text_print(out, ")");
         break;
+    case EXPR_IF:
+        print_after(out, "(", expr->left);
+        print_after(out, " if ", expr->condition);
+        print_after(out, " else ", expr->right);
+        text_print(out, ")");
+        break;
+    case EXPR_SPREAD: print_after(out, "*", expr->left); break;
     case EXPR_ATTRIBUTE:
         print_expr(out, expr->left);
         text_print(out, ".%s", expr->name);
@@ -123,8 +136,10 @@ static void print_signature(Text *out, const Decl *declaration) {
     LIST_EACH (size, declaration->sizes) text_print(out, "%s%s", listed++ ? ", " : "[", size->text);
     text_print(out, listed ? "](" : "(");
     LIST_EACH (formal, declaration->formals) {
-        text_print(out, "%s%s%s%s", formal == declaration->formals.items ? "" : ", ",
-                   passings[formal->passing], formal->is_strided ? "strided " : "",
+        if (formal != declaration->formals.items) text_print(out, ", ");
+        if (declaration->has_star && formal == declaration->formals.items + declaration->star)
+            text_print(out, declaration->has_rest ? "*" : "*, ");
+        text_print(out, "%s%s%s", passings[formal->passing], formal->is_strided ? "strided " : "",
                    formal->name.text);
         print_after(out, ": ", formal->dtype);
         if (formal->is_tensor) print_items(out, "[", formal->extents, "]");

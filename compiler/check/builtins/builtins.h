@@ -11,6 +11,7 @@ enum { PARAMETER_LIMIT = 10 };
 typedef struct Call {
     const Builtin *builtin;
     const Value *arguments[PARAMETER_LIMIT];
+    bool has_keywords;
 } Call;
 
 // `parameters` is like "x, dtype=None, *, address=None". A default is there for the reader, and

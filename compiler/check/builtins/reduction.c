@@ -103,7 +103,7 @@ static bool check_ordered(Checker *c, const Call *call, const Reduction *reducti
     return false;
 }
 
-// Whether `max(a, b)` was written for `maximum(a, b)`.
+// Whether `max(a, b)` was written for `maximum(a, b)`. The library's `b` is always an axis.
 static bool has_two_operands(const Checker *c, const Call *call) {
     const Value *x = call->arguments[0], *axis = call->arguments[1];
     return axis && !c->library_call && value_is_numeric(x) && value_is_numeric(axis) &&
@@ -113,6 +113,11 @@ static bool has_two_operands(const Checker *c, const Call *call) {
 
 static const Value *call_extreme(Checker *c, const Call *call) {
     Op op = (Op)call->builtin->variant;
+    const Value *const *given = call->arguments;
+    if (has_two_operands(c, call) && !call->has_keywords && value_shape(given[0])->rank == 0) {
+        const Value *extreme = APPLY(c, op, given[0], given[1]);
+        return given[2] ? APPLY(c, op, extreme, given[2]) : extreme;
+    }
     if (has_two_operands(c, call)) {
         Diagnostic *error =
             REPORT(c, TYPE, "`%s` reduces one tensor, and its second argument is an axis",
@@ -165,9 +170,11 @@ const Builtin reduction_builtins[] = {
     {"sum", "x, axis=None, keepdims=False, dtype=None", call_sum, OP_ADD, "The sum."},
     {"prod", "x, axis=None, keepdims=False, dtype=None", call_sum, OP_MUL, "The product."},
     {"max", "x, axis=None, keepdims=False", call_extreme, OP_MAXIMUM,
-     "The greatest. NaN propagates; of no elements, the dtype's lowest value."},
+     "The greatest. NaN propagates; of no elements, the dtype's lowest value. `max(a, b)` "
+     "is `maximum(a, b)` if `a` has no axes."},
     {"min", "x, axis=None, keepdims=False", call_extreme, OP_MINIMUM,
-     "The least. NaN propagates; of no elements, the dtype's highest value."},
+     "The least. NaN propagates; of no elements, the dtype's highest value. `min(a, b)` "
+     "is `minimum(a, b)` if `a` has no axes."},
     {"argmax", "x, axis=None, keepdims=False", call_argmax, OP_ARGMAX,
      "Where the first NaN is, or else the first greatest. Of no elements, a `value` error."},
     {"argmin", "x, axis=None, keepdims=False", call_argmax, OP_ARGMIN,

@@ -181,10 +181,9 @@ static bool is_speculable(Checker *c, const Block *block) {
     return true;
 }
 
-// Replaces `branch` with the instructions of one of its blocks.
-static void flatten(Inst *branch, const Block *inner) {
-    while (inner->first) {
-        Inst *inst = inner->first;
+void logic_flatten(Inst *branch) {
+    for (Inst *inst;
+         (inst = branch->body->first ? branch->body->first : branch->otherwise->first);) {
         inst_remove(inst);
         inst_insert(inst, branch->block, branch);
         inst->facts = branch->facts;
@@ -194,16 +193,21 @@ static void flatten(Inst *branch, const Block *inner) {
 
 typedef const Value *(*Operand)(Checker *c, const void *context);
 
-// A kernel's `entry` has no `if`, so there the right side always runs, with its checks waived.
-static const Value *evaluate_waived(Checker *c, Op op, const Value *left, Operand right,
-                                    const void *context) {
+const Value *logic_evaluate_waived(Checker *c, const Value *condition, bool truth, Operand evaluate,
+                                   const void *context) {
     Inst *waived = c->check_waived;
     const Facts *facts = c->builder.facts;
-    Inst *decided = op == OP_OR ? left->inst : BUILD(&c->builder, OP_NOT, left->inst);
-    c->check_waived = waived ? BUILD(&c->builder, OP_OR, waived, decided) : decided;
-    const Value *other = right(c, context);
+    Inst *skipped = truth ? BUILD(&c->builder, OP_NOT, condition->inst) : condition->inst;
+    c->check_waived = waived ? BUILD(&c->builder, OP_OR, waived, skipped) : skipped;
+    const Value *value = evaluate(c, context);
     c->check_waived = waived;
     c->builder.facts = facts;
+    return value;
+}
+
+static const Value *evaluate_waived(Checker *c, Op op, const Value *left, Operand right,
+                                    const void *context) {
+    const Value *other = logic_evaluate_waived(c, left, op == OP_AND, right, context);
     if (!other) return NULL;
     return explained(c, BUILD(&c->builder, op, left->inst, value_inst(c, other)), op, left, other);
 }
@@ -224,7 +228,7 @@ const Value *logic_short_circuit(Checker *c, Op op, const Value *left, Operand r
     Builder inside = c->builder;
     c->builder = outer;
     if (other && is_speculable(c, inner)) {
-        flatten(branch, inner);
+        logic_flatten(branch);
         return explained(c, BUILD(&c->builder, op, left->inst, other_inst), op, left, other);
     }
     checker_leave_block(c, &outer);

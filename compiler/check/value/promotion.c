@@ -130,10 +130,9 @@ static bool has_complex_form(Checker *c, const Definition *callee) {
     return callee && library_find(arena_format(c->arena, "complex_%s", callee->name));
 }
 
-bool promotion_find(Checker *c, Op op, const Definition *callee, const Value *const *operands,
-                    Promotion *promotion) {
+static bool promote(Checker *c, Op op, const Definition *callee, int count,
+                    const Value *const *operands, Promotion *promotion) {
     const Rule *rule = &rules[op];
-    int count = callee ? callee->arity : op_info(op)->operands;
     Survey survey;
     if (!survey_operands(c, count, operands, &survey)) return false;
     Kind typed_kind = dtype_kind(survey.typed);
@@ -169,4 +168,14 @@ bool promotion_find(Checker *c, Op op, const Definition *callee, const Value *co
                              .untyped = untyped,
                              .defaulted = survey.defaulted};
     return true;
+}
+
+bool promotion_find(Checker *c, Op op, const Definition *callee, const Value *const *operands,
+                    Promotion *promotion) {
+    int count = callee ? callee->arity : op_info(op)->operands;
+    return promote(c, op, callee, count, operands, promotion);
+}
+
+bool promotion_choose(Checker *c, int count, const Value *const *values, Promotion *promotion) {
+    return promote(c, OP_WHERE, NULL, count, values, promotion);
 }

@@ -317,7 +317,7 @@ Diagnostic *expect_failed(Checker *c, const Value *value, const char *what, cons
 
 bool expect_numeric(Checker *c, const Value *value, const char *what) {
     static const char *const advice[] = {
-        [VALUE_NONE] = "a helper gives `None` unless it ends with `return`",
+        [VALUE_NONE] = "a helper gives `None` unless it returns a value",
         [VALUE_TUPLE] = "`array(...)` makes a tensor of a tuple",
         [VALUE_LIST] = "`array([...])` makes a tensor of a list",
         [VALUE_FUNCTION] = "call it, with its arguments in parentheses",

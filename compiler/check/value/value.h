@@ -49,8 +49,9 @@ typedef struct Checker {
     int errors_before_call;
     const struct Activation *activation; // The innermost helper being inlined.
     int call_depth;
-    const Inst *loop; // What `break` would leave; NULL outside the loops of this helper.
-    int allocations;  // How many have been made.
+    struct Stretch *stretch; // The innermost body or loop that a jump could leave.
+    int exits; // How many jumps have left one, other than those that are a loop's own in the IR.
+    int allocations; // How many have been made.
     int64_t operations;
     int64_t steps;      // All that is evaluated, however small.
     bool met_poison;    // Some name was poisoned, perhaps by an error outside this kernel.
@@ -307,6 +308,8 @@ typedef struct Promotion {
 
 bool promotion_find(Checker *c, Op op, const Definition *callee, const Value *const *operands,
                     Promotion *promotion);
+// The dtype that `where` would choose among any number of values.
+bool promotion_choose(Checker *c, int count, const Value *const *values, Promotion *promotion);
 bool promotion_join(Checker *c, DType a, DType b, DType *result); // Reports a pair that has none.
 DType promotion_widen_float(DType dtype);                         // f32 for f16 and bf16.
 DType promotion_widen(DType dtype); // That, and i32 for 8- and 16-bit integers.
@@ -337,6 +340,12 @@ const Value *logic_not(Checker *c, const Value *condition);
 const Value *logic_short_circuit(Checker *c, Op op, const Value *left,
                                  const Value *(*right)(Checker *c, const void *context),
                                  const void *context);
+// For `entry`, which has no `if`: evaluates as if only where `condition` is `truth`, though it
+// always runs, by waiving its checks elsewhere.
+const Value *logic_evaluate_waived(Checker *c, const Value *condition, bool truth,
+                                   const Value *(*evaluate)(Checker *c, const void *context),
+                                   const void *context);
+void logic_flatten(Inst *branch); // Replaces an `if` with the instructions of both its blocks.
 // Adds to the facts what follows from a condition being `truth`.
 void logic_assume(Checker *c, const Value *condition, bool truth);
 
