@@ -68,7 +68,7 @@ static Inst *pull_call(Gradients *gradients, Builder *builder, Inst *y, int whic
             *copy = algebra_apply(builder, step->op, step->op == OP_CALL ? step->callee : NULL,
                                   operands);
     }
-    return copies[rule->results.items[which]->id];
+    return algebra_fill(builder, copies[rule->results.items[which]->id], &y->shape);
 }
 
 // The value that is clipped gets all of the gradient at a bound.

@@ -74,6 +74,7 @@ static bool apply_integer(Op op, DType dtype, const Constant *operands, Constant
     case OP_OR: GIVES(of_integer(a | b));
     case OP_XOR: GIVES(of_integer(a ^ b));
     case OP_NOT: GIVES(dtype == DTYPE_BOOL ? of_bool(!a) : of_integer(~a));
+    case OP_BIT_COUNT: GIVES(of_integer(__builtin_popcountll((uint64_t)integer_magnitude(a))));
     case OP_SHL: GIVES(of_integer(shifts_out ? 0 : low_a << low_b));
     case OP_SHR: GIVES(of_integer(a >> (shifts_out ? 64 : low_b)));
     case OP_EQ: GIVES(of_bool(a == b));
@@ -149,6 +150,7 @@ static double complex complex_div(double complex a, double complex b) {
 
 // Small whole powers are products, which keeps `1j ** 2` and `0j ** 0` exact.
 static double complex complex_power(double complex a, double complex b) {
+    if (b == 0.5) return csqrt(a);
     double count = fabs(creal(b));
     if (cimag(b) != 0 || count != floor(count) || count >= 100) return cpow(a, b);
     double complex power = count == 0 ? 1 : a;
@@ -169,6 +171,7 @@ static bool apply_complex(Op op, const Constant *operands, Constant *result) {
     case OP_DIV: GIVES(of_complex(complex_div(a, b)));
     case OP_POW: GIVES(of_complex(complex_power(a, b)));
     case OP_NEG: GIVES(of_complex(-a));
+    case OP_SQRT: GIVES(of_complex(csqrt(a)));
     case OP_ABS: GIVES(of_float(cabs(a)));
     case OP_REAL: GIVES(of_float(creal(a)));
     case OP_IMAG: GIVES(of_float(cimag(a)));

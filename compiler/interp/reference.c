@@ -15,22 +15,47 @@ struct Reference {
 
 static double rsqrt_of(double x) { return 1 / sqrt(x); }
 static double sigmoid_of(double x) { return x < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x)); }
+// The C library's `cbrt` may be off by several last places, even for a cube.
+static double cbrt_of(double x) { return (double)cbrtl(x); }
+
+static double logaddexp_of(double x, double y) {
+    if (x == y) return x + M_LN2;
+    return (double)(fmax(x, y) + log1pl(expl(-fabsl((long double)x - y))));
+}
+
+static double complex complex_log2(double complex z) { return clog(z) / M_LN2; }
+static double complex complex_log10(double complex z) { return clog(z) / M_LN10; }
 
 // clang-format off
 static const Reference references[] = {
-    {"cos", cos},
+    {"arccos", acos, cacos},
+    {"arccosh", acosh, cacosh},
+    {"arcsin", asin, casin},
+    {"arcsinh", asinh, casinh},
+    {"arctan", atan, catan},
+    {"arctan2", .binary = atan2},
+    {"arctanh", atanh, catanh},
+    {"cbrt", cbrt_of},
+    {"copysign", .binary = copysign},
+    {"cos", cos, ccos},
+    {"cosh", cosh, ccosh},
     {"erf", erf},
+    {"erfc", erfc},
     {"exp", exp, cexp},
     {"exp2", exp2},
     {"expm1", expm1},
-    {"log", log},
-    {"log10", log10},
+    {"hypot", .binary = hypot},
+    {"log", log, clog},
+    {"log10", log10, complex_log10},
     {"log1p", log1p},
-    {"log2", log2},
+    {"log2", log2, complex_log2},
+    {"logaddexp", .binary = logaddexp_of},
     {"rsqrt", rsqrt_of},
     {"sigmoid", sigmoid_of},
-    {"sin", sin},
-    {"tanh", tanh},
+    {"sin", sin, csin},
+    {"sinh", sinh, csinh},
+    {"tan", tan, ctan},
+    {"tanh", tanh, ctanh},
 };
 // clang-format on
 

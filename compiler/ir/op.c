@@ -93,6 +93,9 @@ static FoldStatus fold_integer(Op op, Int128 a, Int128 b, Int128 c, Constant *re
     case OP_OR: value = a | b; break;
     case OP_XOR: value = a ^ b; break;
     case OP_NOT: value = ~a; break;
+    case OP_BIT_COUNT:
+        for (UInt128 bits = integer_magnitude(a); bits; bits &= bits - 1) value++;
+        break;
     case OP_SIGN: value = (a > 0) - (a < 0); break;
     case OP_FLOOR:
     case OP_CEIL:
@@ -172,6 +175,7 @@ static FoldStatus fold_float(Op op, double a, double b, double c, Constant *resu
 
 // Small whole powers are products, so that 1j ** 2 is exactly -1.
 static double complex complex_power(double complex base, double complex exponent) {
+    if (exponent == 0.5) return csqrt(base);
     double whole = trunc(creal(exponent));
     if (exponent != whole || fabs(whole) > 100) return cpow(base, exponent);
     double complex value = 1;
@@ -189,6 +193,7 @@ static FoldStatus fold_complex(Op op, Constant first, Constant second, Constant 
     case OP_DIV: value = a / b; break;
     case OP_POW: value = complex_power(a, b); break;
     case OP_NEG: value = -a; break;
+    case OP_SQRT: value = csqrt(a); break;
     case OP_ABS: return give(result, constant_float(cabs(a)));
     case OP_REAL: return give(result, constant_float(creal(a)));
     case OP_IMAG: return give(result, constant_float(cimag(a)));

@@ -1,12 +1,14 @@
 compiler_sources += files('library.c')
 compiler_sources += custom_target(
   input: [
+    'angles.kdsl',
     'basic.kdsl',
     'complex.kdsl',
     'convert.kdsl',
     'elementwise.kdsl',
     'exponential.kdsl',
     'fitted.kdsl',
+    'hyperbolic.kdsl',
     'logarithm.kdsl',
     'making.kdsl',
     'moving.kdsl',

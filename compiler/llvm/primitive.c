@@ -96,6 +96,11 @@ static Value float_extreme(const Primitive *p, bool greatest, Value a, Value b) 
     return where(p, compare_floats(p, LLVMRealUNO, a, a), a, extreme);
 }
 
+static Value magnitude(const Primitive *p, Value a) {
+    if (!dtype_is_signed(p->dtype)) return a;
+    return intrinsic(p, "llvm.abs", VALUES(a, unit_integer(p->unit->i1, false)));
+}
+
 static Value shift(const Primitive *p, bool left, Value a, Value b) {
     if (!left && dtype_is_signed(p->dtype))
         return binary(p, LLVMAShr, a,
@@ -324,9 +329,8 @@ Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst
     switch (op) {
     case OP_NEG: return (number == NUMBER_FLOAT ? LLVMBuildFNeg : LLVMBuildNeg)(p->builder, a, "");
     case OP_NOT: return LLVMBuildNot(p->builder, a, "");
-    case OP_ABS:
-        if (number == NUMBER_UNSIGNED) return a;
-        return intrinsic(p, "llvm.abs", VALUES(a, unit_integer(unit->i1, false)));
+    case OP_ABS: return magnitude(p, a);
+    case OP_BIT_COUNT: return intrinsic(p, "llvm.ctpop", (Value[]){magnitude(p, a)}, 1);
     case OP_MINIMUM:
     case OP_MAXIMUM: return float_extreme(p, op == OP_MAXIMUM, a, b);
     case OP_FLOOR_DIV:
@@ -347,6 +351,7 @@ Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst
     case OP_DOT_HALVES:
     case OP_RARE_SIN:
     case OP_RARE_COS:
+    case OP_RARE_TAN:
     case OP_RARE_FMOD: return special_translate(unit, target, inst, operands);
     default:
         arena_abandon(unit->arena, arena_format(unit->arena, "`%s` of `%s` reached the back end",

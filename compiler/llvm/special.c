@@ -2,6 +2,8 @@
 // lanes that the usual code cannot handle.
 #include "llvm/unit.h"
 
+#include <string.h>
+
 enum { LOOKUP_LANES = 16, ROUND_AS_USUAL = 4 };
 
 static int lane_count(Value value) {
@@ -116,7 +118,7 @@ static Value call_each_lane(Unit *unit, const char *name, Value *vectors, int co
 
 static Value compute_slowly(Unit *unit, const LoopInst *inst, Value *operands) {
     if (inst->op == OP_RARE_DIV) return LLVMBuildFDiv(unit->builder, operands[1], operands[2], "");
-    const char *name = inst->op == OP_RARE_SIN ? "sin" : inst->op == OP_RARE_COS ? "cos" : "fmod";
+    const char *name = op_info(inst->op)->name + strlen("rare_"); // The C library's function.
     if (inst->type.dtype == DTYPE_F32) name = arena_format(unit->arena, "%sf", name);
     int count = inst->operand_count - 2;
     Value *vectors = NEW_ARRAY(unit->arena, Value, count);

@@ -123,8 +123,8 @@ static Inst *expand_power(Expander *expander, Inst *const *operands) {
         return is_constant ? power_by_squaring(expander, base, (uint64_t)exponent.integer)
                            : power_of_integers(expander, base, operands[1]);
     bool is_pair = expand_is_pair(base);
-    if (is_constant && exponent.real == 0.5 && !is_pair)
-        return expand_helper(expander, "pow_half", 1, &base);
+    if (is_constant && exponent.real == 0.5)
+        return expand_helper(expander, is_pair ? "complex_sqrt" : "pow_half", 1, &base);
     if (is_constant && exponent.real == trunc(exponent.real) &&
         exponent.real <= (is_pair ? COMPLEX_POWER_LIMIT : REAL_POWER_LIMIT) &&
         -exponent.real <= (is_pair ? COMPLEX_POWER_LIMIT : RECIPROCAL_POWER_LIMIT)) {

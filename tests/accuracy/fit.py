@@ -25,6 +25,7 @@ FITTED = Path(__file__).parents[2] / "compiler/library/fitted.kdsl"
 TANH_LIMIT = 9.25
 TANH_SHIFT = 0.625
 ERF_LIMIT = 4.0
+ERFC_PIVOT = 1.5
 PIECE_DEGREE = 4
 
 
@@ -98,6 +99,11 @@ class Series:
     degrees: dict[str, int]
 
 
+def erfc_exponent(t: Real) -> Real:
+    x = ERFC_PIVOT * (0.5 + t) / (0.5 - t)
+    return (mp.log((1 + 2 * x) * mp.erfc(x)) + x**2) / (0.5 + t)
+
+
 SERIES = [
     Series(
         "exp_series",
@@ -161,7 +167,47 @@ SERIES = [
         lambda t: (mp.atan(mp.sqrt(t)) / mp.sqrt(t) - 1) / t,
         lambda t: t,
         (0, 1),
-        {"f64": 18},
+        {"f32": 7, "f64": 19},
+    ),
+    Series(
+        "tan_series",
+        "(tan(r) - r) / r**3, where t = r**2",
+        lambda t: (mp.tan(mp.sqrt(t)) / mp.sqrt(t) - 1) / t,
+        lambda t: t**1.5 / mp.tan(mp.sqrt(t)),
+        (0, 0.635),
+        {"f32": 6, "f64": 14},
+    ),
+    Series(
+        "asin_series",
+        "(asin(r) - r) / r**3, where t = r**2",
+        lambda t: (mp.asin(mp.sqrt(t)) / mp.sqrt(t) - 1) / t,
+        lambda t: t,
+        (0, 0.25),
+        {"f32": 4, "f64": 11},
+    ),
+    Series(
+        "sinh_series",
+        "(sinh(r) - r) / r**3, where t = r**2",
+        lambda t: (mp.sinh(mp.sqrt(t)) / mp.sqrt(t) - 1) / t,
+        lambda t: t,
+        (0, 0.1208),
+        {"f32": 2, "f64": 4},
+    ),
+    Series(
+        "cosh_series",
+        "(cosh(r) - 1) / r**2, where t = r**2",
+        lambda t: (mp.cosh(mp.sqrt(t)) - 1) / t,
+        lambda t: t,
+        (0, 0.1208),
+        {"f32": 2, "f64": 5},
+    ),
+    Series(
+        "cbrt_series",
+        "cbrt(1 + t), to half the digits",
+        lambda t: mp.cbrt(1 + t),
+        lambda t: 1 / mp.cbrt(1 + t),
+        (-0.2929, 0.4143),
+        {"f32": 4, "f64": 9},
     ),
     Series(
         "tanh_odds_series",
@@ -186,6 +232,14 @@ SERIES = [
         lambda t: t * mp.erfc(t) / mp.erf(t),
         (0, 6),
         {"f64": 23},
+    ),
+    Series(
+        "erfc_series",
+        "(log((1 + 2x) * erfc(x)) + x**2) / s, where s = t + 1/2 = x / (x + ERFC_PIVOT)",
+        erfc_exponent,
+        lambda t: t + 0.5,
+        (-0.5, 0.448),
+        {"f32": 11, "f64": 27},
     ),
 ]
 
@@ -263,7 +317,8 @@ def main() -> None:
     erf_edges = [max(i - 0.5, 0) * ERF_LIMIT / 31 for i in range(32)]
     sections = [
         "# Written by tests/accuracy/fit.py: change that and run it, rather than editing this.\n",
-        f"const {TANH_LIMIT = }\nconst {TANH_SHIFT = }\nconst {ERF_LIMIT = }\n",
+        f"const {TANH_LIMIT = }\nconst {TANH_SHIFT = }\nconst {ERF_LIMIT = }\n"
+        f"const {ERFC_PIVOT = }\n",
         half_pi_text("HALF_PI_F32", [24, 24, 24]),
         half_pi_text("HALF_PI_F64", [53, 53, 53]),
         half_pi_text("SHORT_HALF_PI_F32", [12, 12, 12, 24]),

@@ -3,8 +3,9 @@
 //     measure F32.so F64.so STRIDE SAMPLES [FUNCTION...]
 //
 // Unary f32 functions get every STRIDE-th encoding, against the C library's f64 function. All f64
-// functions, and pow in f32, get SAMPLES seeded inputs, against MPFR. A wrong NaN, infinity or sign
-// of zero is an infinite error. The exit status is 1 if any error is past the language's bound.
+// functions, and binary ones in f32, get SAMPLES seeded inputs, against MPFR. A wrong NaN, infinity
+// or sign of zero is an infinite error. The exit status is 1 if any error is past the language's
+// bound.
 #include <dlfcn.h>
 #include <float.h>
 #include <math.h>
@@ -36,12 +37,24 @@ static int precise_reciprocal_root(mpfr_ptr y, mpfr_srcptr x, mpfr_rnd_t mode) {
     return mpfr_ui_div(y, 1, y, mode);
 }
 
+static int precise_logaddexp(mpfr_ptr y, mpfr_srcptr a, mpfr_srcptr b, mpfr_rnd_t mode) {
+    MPFR_DECL_INIT(term, REFERENCE_BITS);
+    mpfr_set_zero(term, 1);
+    if (!mpfr_equal_p(a, b)) mpfr_sub(term, a, b, mode);
+    mpfr_setsign(term, term, true, mode);
+    mpfr_exp(term, term, mode);
+    mpfr_log1p(term, term, mode);
+    mpfr_max(y, a, b, mode);
+    return mpfr_add(y, y, term, mode);
+}
+
 typedef struct Function {
     const char *name;
     double bound;
-    double (*wide)(double); // NULL for pow, like the next.
+    double (*wide)(double); // NULL for a binary function, like the next.
     int (*precise)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t);
     double (*derivative)(double); // For sin and cos only.
+    int (*binary)(mpfr_ptr, mpfr_srcptr, mpfr_srcptr, mpfr_rnd_t);
 } Function;
 
 static const Function functions[] = {
@@ -58,7 +71,21 @@ static const Function functions[] = {
     {"erf", 3.5, erf, mpfr_erf},
     {"sigmoid", 3.5, sigmoid, precise_sigmoid},
     {"rsqrt", 3.5, reciprocal_root, precise_reciprocal_root},
-    {"pow", 3.5, NULL, NULL},
+    {"tan", 3.5, tan, mpfr_tan},
+    {"arcsin", 3.5, asin, mpfr_asin},
+    {"arccos", 3.5, acos, mpfr_acos},
+    {"arctan", 3.5, atan, mpfr_atan},
+    {"sinh", 3.5, sinh, mpfr_sinh},
+    {"cosh", 3.5, cosh, mpfr_cosh},
+    {"arcsinh", 3.5, asinh, mpfr_asinh},
+    {"arccosh", 3.5, acosh, mpfr_acosh},
+    {"arctanh", 3.5, atanh, mpfr_atanh},
+    {"cbrt", 3.5, cbrt, mpfr_cbrt},
+    {"erfc", 3.5, erfc, mpfr_erfc},
+    {"pow", 3.5, .binary = mpfr_pow},
+    {"arctan2", 3.5, .binary = mpfr_atan2},
+    {"hypot", 3.5, .binary = mpfr_hypot},
+    {"logaddexp", 3.5, .binary = precise_logaddexp},
 };
 
 typedef struct Format {
@@ -232,6 +259,11 @@ static double random_exponent(const Format *format, uint64_t *state, double base
     return base < 0 ? round(exponent) : exponent;
 }
 
+// As often as not it is of the first operand's size, where both matter to the result.
+static double random_partner(const Format *format, uint64_t *state, double first) {
+    return next_random(state) >> 63 ? first * uniform(state, -3, 3) : random_input(format, state);
+}
+
 static double precise_error(const Function *function, const Format *format, double a, double b,
                             double value) {
     MPFR_DECL_INIT(x, REFERENCE_BITS);
@@ -241,11 +273,14 @@ static double precise_error(const Function *function, const Format *format, doub
     if (function->precise)
         function->precise(y, x, MPFR_RNDN);
     else
-        mpfr_pow(y, x, y, MPFR_RNDN);
+        function->binary(y, x, y, MPFR_RNDN);
     double error;
     if (is_special(value, narrow(format, mpfr_get_d(y, MPFR_RNDN)), &error)) return error;
     if (mpfr_zero_p(y)) return error;
     int place = last_place(format, mpfr_get_exp(y));
+    // f64 has nothing wider to make up for a sum that cancels, so there its larger term counts.
+    if (function->binary == precise_logaddexp && format != single && fmax(a, b) < 0)
+        place = last_place(format, ilogb(fmax(fabs(value), value - fmax(a, b))) + 1);
     mpfr_sub_d(y, y, value, MPFR_RNDN);
     mpfr_mul_2si(y, y, -place, MPFR_RNDN);
     return fabs(mpfr_get_d(y, MPFR_RNDN));
@@ -259,7 +294,9 @@ static Worst sample(const Function *function, const Format *format, void *kernel
         float narrowed[3][BLOCK];
         for (int i = 0; i < BLOCK; i++) {
             wide[0][i] = narrow(format, random_input(format, &state));
-            wide[1][i] = narrow(format, random_exponent(format, &state, wide[0][i]));
+            wide[1][i] =
+                narrow(format, (function->binary == mpfr_pow ? random_exponent : random_partner)(
+                                   format, &state, wide[0][i]));
             for (int k = 0; k < 2; k++) narrowed[k][i] = (float)wide[k][i];
         }
         void *arrays[3];
@@ -307,9 +344,9 @@ int main(int argc, char **argv) {
             Worst worst = &formats[k] == single && function->wide
                               ? sweep(function, __extension__(Unary) kernel, (uint64_t)stride)
                               : sample(function, &formats[k], kernel, samples);
-            printf("%-8s %s %6.3f ULP at %.17g", function->name, formats[k].name, worst.error,
+            printf("%-9s %s %6.3f ULP at %.17g", function->name, formats[k].name, worst.error,
                    worst.a);
-            if (!function->wide) printf(" ** %.17g", worst.b);
+            if (!function->wide) printf(", %.17g", worst.b);
             printf("%s\n", worst.error > function->bound ? ": past the bound" : "");
             fflush(stdout);
             measured++;

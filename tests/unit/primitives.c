@@ -90,6 +90,7 @@ static bool applies(Op op, DType dtype, const Target *target) {
     case OP_NOT: return kind != KIND_FLOAT;
     case OP_FLOOR_DIV:
     case OP_MOD:
+    case OP_BIT_COUNT:
     case OP_SHL:
     case OP_SHR: return kind == KIND_INTEGER;
     case OP_ADD_FITS:

@@ -13,6 +13,11 @@ static const Value *call_astype(Checker *c, const Call *call) {
     return elementwise_astype(c, call->arguments[0], dtype);
 }
 
+static const Value *call_bitwise_count(Checker *c, const Call *call) {
+    const Value *count = call_operation(c, call);
+    return count && count->kind != VALUE_CONSTANT ? elementwise_astype(c, count, DTYPE_U8) : count;
+}
+
 static const Value *call_cdiv(Checker *c, const Call *call) {
     const Value *operands[2];
     for (int i = 0; i < 2; i++) {
@@ -50,12 +55,14 @@ const Builtin elementwise_builtins[] = {
     {"ceil", "x", call_operation, OP_CEIL, "Rounds up."},
     {"round", "x", call_operation, OP_ROUND, "Rounds to nearest, and ties to even."},
     {"trunc", "x", call_operation, OP_TRUNC, "Rounds toward zero."},
-    {"sqrt", "x", call_operation, OP_SQRT, "The square root of a real `x`."},
+    {"sqrt", "x", call_operation, OP_SQRT, "The square root."},
     {"fma", "a, b, c", call_operation, OP_FMA, "`a * b + c`, rounded once if it is real."},
     {"real", "x", call_operation, OP_REAL, "The real part."},
     {"imag", "x", call_operation, OP_IMAG, "The imaginary part."},
     {"complex", "real, imag", call_operation, OP_COMPLEX, "`real + imag * 1j`."},
     {"astype", "x, dtype", call_astype, 0, "Converts, even to a lower kind."},
+    {"bitwise_count", "x", call_bitwise_count, OP_BIT_COUNT,
+     "How many bits of `abs(x)` are 1, as a `u8`."},
     {"cdiv", "a, b", call_cdiv, 0, "Integer division, rounding up."},
     {0},
 };

@@ -71,6 +71,7 @@ const Builtin intrinsic_builtins[] = {
     {"__rare_div", "*operands", call_primitive, OP_RARE_DIV},
     {"__rare_sin", "*operands", call_primitive, OP_RARE_SIN},
     {"__rare_cos", "*operands", call_primitive, OP_RARE_COS},
+    {"__rare_tan", "*operands", call_primitive, OP_RARE_TAN},
     {"__rare_fmod", "*operands", call_primitive, OP_RARE_FMOD},
     {"__polynomial", "t, *coefficients", call_polynomial},
     {"__kind", "x", call_kind},

@@ -14,15 +14,18 @@ syntax keyword kdslConstant co1
 syntax keyword kdslType bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128 default_float
 syntax keyword kdslType int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32
 syntax keyword kdslType float64 complex64 complex128
-syntax keyword kdslBuiltin abs absolute all alloc_blocks alloc_tiles any arange argmax argmin array
-syntax keyword kdslBuiltin astype blocks broadcast_to buffer cdiv ceil clip complex conj conjugate
-syntax keyword kdslBuiltin copy cos cumsum detach diagonal dma_transpose empty_like erf exp exp2
+syntax keyword kdslBuiltin abs absolute acos acosh all alloc_blocks alloc_tiles angle any arange
+syntax keyword kdslBuiltin arccos arccosh arcsin arcsinh arctan arctan2 arctanh argmax argmin array
+syntax keyword kdslBuiltin asin asinh astype atan atan2 atanh bitwise_count blocks broadcast_to
+syntax keyword kdslBuiltin buffer cbrt cdiv ceil clip complex conj conjugate copy copysign cos cosh
+syntax keyword kdslBuiltin cumsum detach diagonal dma_transpose empty_like erf erfc exp exp2
 syntax keyword kdslBuiltin expand_dims expm1 flatten flip fliplr flipud floor fma full full_like get
-syntax keyword kdslBuiltin grad imag isinf isnan item len log log10 log1p log2 matrix_transpose max
-syntax keyword kdslBuiltin maximum mean min minimum moveaxis ndarray ones ones_like permute_dims
-syntax keyword kdslBuiltin print prod ravel real requires_grad reshape rint round rsqrt sigmoid sign
-syntax keyword kdslBuiltin sin sliding_window_view softmax sqrt squeeze sum swapaxes take
-syntax keyword kdslBuiltin take_along_axis tanh tiles trace transpose trunc view where zeros
+syntax keyword kdslBuiltin grad hypot imag isfinite isinf isnan item len log log10 log1p log2
+syntax keyword kdslBuiltin logaddexp matrix_transpose max maximum mean min minimum moveaxis ndarray
+syntax keyword kdslBuiltin ones ones_like permute_dims pow power print prod ravel real requires_grad
+syntax keyword kdslBuiltin reshape rint round rsqrt sigmoid sign signbit sin sinh
+syntax keyword kdslBuiltin sliding_window_view softmax sqrt square squeeze sum swapaxes take
+syntax keyword kdslBuiltin take_along_axis tan tanh tiles trace transpose trunc view where zeros
 syntax keyword kdslBuiltin zeros_like
 
 syntax match kdslDefinition /\h\w*/ contained
