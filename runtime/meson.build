@@ -3,6 +3,7 @@ runtime_sources = files(
   'cancel.c',
   'cpu.c',
   'error.c',
+  'generic.c',
   'parallel.c',
   'pool.c',
   'print.c',

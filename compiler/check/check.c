@@ -18,6 +18,40 @@ static void warn_of_unused_define(const Program *program, const Global *define) 
     if (similar) diagnostic_help(warning, "did you mean `%s`?", similar);
 }
 
+// Gives `name`, its own or an instance's, to the kernel `decl`. False if another has it.
+static bool claim_name(Program *program, Map *names, const char *name, const Decl *decl) {
+    void **slot = map_slot(program->arena, names, name, strlen(name));
+    const Decl *earlier = *slot;
+    if (!earlier) {
+        *slot = (void *)decl;
+        return true;
+    }
+    Diagnostic *error = diagnostic_error(program->diagnostics, ERROR_NAME, decl->name.span,
+                                         "the kernel `%s` is declared twice", name);
+    diagnostic_note(error, earlier->name.span, "it was first declared here");
+    const char *generic = strcmp(name, decl->name.text) ? decl->name.text : earlier->name.text;
+    if (strcmp(name, generic) != 0)
+        diagnostic_help(error, "rename one: `%s` is generic, and `%s` is one of its C functions",
+                        generic, name);
+    return false;
+}
+
+// Stops at the first instance with an error, which the others would most likely repeat.
+static void check_generic(Program *program, const Decl *decl, Map *names, Module *module) {
+    Diagnostics *diagnostics = program->diagnostics;
+    const Generic *generic = generic_read(program, decl);
+    for (int i = 0; generic && i < generic->instances.count; i++) {
+        if (!claim_name(program, names, generic->instances.items[i], decl)) return;
+        diagnostics->context =
+            arena_format(program->arena, "with `%s`", generic_describe(program->arena, generic, i));
+        diagnostics->context_span = generic->variables.items[0].span;
+        Function *kernel = kernel_check(program, decl, generic, i);
+        diagnostics->context = NULL;
+        if (!kernel) return;
+        LIST_PUSH(program->arena, module->kernels, kernel);
+    }
+}
+
 Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *source,
                      const CheckOptions *options) {
     Program *program = program_load(arena, diagnostics, source, options);
@@ -27,19 +61,16 @@ Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *sourc
         if ((*global)->decl) program_value(program, *global);
     }
 
-    Map kernels = {0};
+    Map names = {0};
     LIST_EACH (item, program->root->ast->decls) {
         const Decl *decl = *item;
         if (decl->kind != DECL_KERNEL || decl->is_broken || program->budget.exhausted) continue;
-        void **slot = map_slot(arena, &kernels, decl->name.text, strlen(decl->name.text));
-        const Decl *earlier = *slot;
-        if (earlier)
-            diagnostic_note(diagnostic_error(diagnostics, ERROR_NAME, decl->name.span,
-                                             "the kernel `%s` is declared twice", decl->name.text),
-                            earlier->name.span, "it was first declared here");
-        else
-            *slot = *item;
-        Function *kernel = kernel_check(program, decl);
+        bool is_new = claim_name(program, &names, decl->name.text, decl);
+        if (decl->type_variables.count) {
+            if (is_new) check_generic(program, decl, &names, module);
+            continue;
+        }
+        Function *kernel = kernel_check(program, decl, NULL, 0);
         if (kernel) LIST_PUSH(arena, module->kernels, kernel);
     }
 

@@ -158,13 +158,23 @@ const Value *call_evaluate(Checker *c, const Expr *call);
 const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
                          const Value *const *values, const Name *keywords);
 
+// ---- generic.c
+
+// The type variables of a kernel that has some. NULL if they have an error.
+const Generic *generic_read(Program *program, const Decl *decl);
+// Gives each variable its dtype, in the current scope. Here and below `generic` may be NULL.
+void generic_declare(Checker *c, const Generic *generic, int instance);
+// The default of a scalar parameter, as an element of `dtype`. NULL if it has an error.
+const Constant *generic_default(Program *program, const Generic *generic, int instance,
+                                const Formal *formal, DType dtype);
+
 // ---- statement.c and kernel.c
 
 // Checks the body of a helper or a kernel. Gives what it returns, or `None`.
 const Value *statement_body(Checker *c, const Decl *decl);
 
-// NULL if the kernel has an error.
-Function *kernel_check(Program *program, const Decl *decl);
+// NULL if the kernel has an error. `generic` is NULL unless it has type variables.
+Function *kernel_check(Program *program, const Decl *decl, const Generic *generic, int instance);
 
 // Reports that the call at `span` comes back to `helper`.
 void call_report_recursion(Program *program, const Global *helper, Span span);

@@ -7,16 +7,20 @@
 typedef struct Size {
     Name name;
     bool stands_alone;
+    bool is_batch; // The product of the axes that `...` stands for. The program has no name for it.
     Sym variable;
 } Size;
 
 typedef struct Header {
     Checker *c;
     const Decl *decl;
+    const Generic *generic;
+    int instance;
     Map formals, size_names;
     LIST(Size *) sizes;
     Sym tied;             // While tying sizes: one of those in the comparison at hand.
     bool mentions_tensor; // While looking through a requirement.
+    const Expr *variable; // While looking through a default: a size or a parameter in it.
 } Header;
 
 static void *find_name(const Map *map, const char *name) {
@@ -39,18 +43,32 @@ static void add_size(Header *header, Name name) {
     LIST_PUSH(arena, header->sizes, size);
 }
 
+static bool is_declared(const Header *header, const char *name) {
+    return find_name(&header->formals, name) || find_name(&header->size_names, name) ||
+           generic_variable(header->generic, name) >= 0;
+}
+
 static void discover_size(Header *header, const Expr *expr) {
     if (expr->kind != EXPR_NAME) return;
     const char *name = expr->name;
     const Global *global = program_global(header->c->program, name);
     DType dtype;
     bool is_const = (global && !program_is_helper(global)) || dtype_from_name(name, &dtype);
-    if (!is_const && !find_name(&header->formals, name) && !find_name(&header->size_names, name))
-        add_size(header, expr_name(expr));
+    if (!is_const && !is_declared(header, name)) add_size(header, expr_name(expr));
+}
+
+static const Expr *first_ellipsis(const Decl *decl) {
+    LIST_EACH (formal, decl->formals)
+        if (formal->is_batched) return formal->extents.items[0];
+    return NULL;
 }
 
 static void find_sizes(Header *header) {
     const Decl *decl = header->decl;
+    Arena *arena = header->c->arena;
+    const Expr *ellipsis = first_ellipsis(decl);
+    Size *batch = ellipsis ? MAKE(arena, Size, {"batch", expr_span(ellipsis)}, true, true) : NULL;
+    if (batch) LIST_PUSH(arena, header->sizes, batch);
     LIST_EACH (name, decl->sizes) add_size(header, *name);
     LIST_EACH (formal, decl->formals) {
         LIST_EACH (extent, formal->extents) {
@@ -61,6 +79,8 @@ static void find_sizes(Header *header) {
             if (size) size->stands_alone = true;
         }
     }
+    while (batch && is_declared(header, batch->name.text))
+        batch->name.text = arena_format(arena, "%s_", batch->name.text);
 }
 
 static void declare_size(Checker *c, Size *size, int index) {
@@ -83,8 +103,9 @@ static void declare_size(Checker *c, Size *size, int index) {
                                                              .span = size->name.span,
                                                              .dtype = DTYPE_I64,
                                                              .declaration = name,
-                                                             .variable = size->variable};
-    scope_declare(c, size->name, value_from_sym(c, size->variable));
+                                                             .variable = size->variable,
+                                                             .is_batched = size->is_batch};
+    if (!size->is_batch) scope_declare(c, size->name, value_from_sym(c, size->variable));
 }
 
 static void report_undetermined(Checker *c, const Size *size) {
@@ -100,6 +121,7 @@ static bool begin_parameter(Checker *c, const Formal *formal, Parameter *paramet
                              .name = formal->name.text,
                              .span = formal->span,
                              .declaration = span_text(c->arena, formal->span),
+                             .type_name = formal->dtype->name,
                              .is_strided = formal->is_strided,
                              .is_batched = formal->is_batched};
     c->builder.span = expr_span(formal->dtype);
@@ -107,8 +129,39 @@ static bool begin_parameter(Checker *c, const Formal *formal, Parameter *paramet
     return dtype && expect_dtype(c, dtype, "the type of a parameter", &parameter->dtype);
 }
 
-static const Value *scalar_parameter(Checker *c, const Formal *formal, int index) {
+static void find_variable(Header *header, const Expr *expr) {
+    if (expr->kind != EXPR_NAME || program_global(header->c->program, expr->name)) return;
+    if (find_name(&header->formals, expr->name) || find_name(&header->size_names, expr->name))
+        header->variable = expr;
+}
+
+static const Constant *check_default(Header *header, const Formal *formal, DType dtype) {
+    Checker *c = header->c;
+    Span span = expr_span(formal->fallback);
+    header->variable = NULL;
+    walk(header, formal->fallback, find_variable);
+    if (formal->is_tensor) {
+        REPORT_AT(c, TYPE, span, "`%s` is a tensor, and only a scalar can have a default",
+                  formal->name.text);
+    } else if (header->variable) {
+        REPORT_AT(c, TYPE, span, "a default must be a constant, but `%s` is known only in a call",
+                  header->variable->name);
+    } else if (dtype_kind(dtype) != KIND_COMPLEX) {
+        const Constant *value =
+            generic_default(c->program, header->generic, header->instance, formal, dtype);
+        c->met_poison |= !value;
+        return value;
+    }
+    return NULL;
+}
+
+static const Value *scalar_parameter(Header *header, const Formal *formal, int index) {
+    Checker *c = header->c;
     Parameter *parameter = &c->builder.function->parameters.items[index];
+    // C has no narrow floats, so where a type variable is one, its scalars arrive as f32.
+    DType declared = parameter->dtype;
+    if (generic_variable(header->generic, parameter->type_name) >= 0)
+        parameter->dtype = promotion_widen_float(declared);
     DType dtype = parameter->dtype;
     if (formal->passing != PASSING_IN || promotion_widen_float(dtype) != dtype ||
         dtype_kind(dtype) == KIND_COMPLEX) {
@@ -125,16 +178,18 @@ static const Value *scalar_parameter(Checker *c, const Formal *formal, int index
         parameter->variable = integer_variable(c, value);
         if (dtype != DTYPE_U64) value->sym = parameter->variable;
     }
-    return value;
+    return dtype == declared ? value : elementwise_astype(c, value, declared);
 }
 
-static const Value *tensor_parameter(Checker *c, const Formal *formal, Parameter *parameter) {
+static const Value *tensor_parameter(Header *header, const Formal *formal, Parameter *parameter) {
+    Checker *c = header->c;
     static const StorageKind kinds[] = {
         [PASSING_IN] = STORAGE_IN, [PASSING_OUT] = STORAGE_OUT, [PASSING_INOUT] = STORAGE_INOUT};
     if (!require_rank(c, formal->extents.count)) return NULL;
     Shape shape = {.rank = formal->extents.count};
     bool is_valid = true;
-    for (int axis = 0; axis < shape.rank; axis++) {
+    if (formal->is_batched) shape.extents[0] = header->sizes.items[0]->variable;
+    for (int axis = formal->is_batched; axis < shape.rank; axis++) {
         const Value *value = expression_evaluate(c, formal->extents.items[axis]);
         Sym extent = value ? integer_exact(c, value, "an extent", ERROR_SHAPE) : NULL;
         const char *text = arena_format(c->arena, "axis %d of `%s` has the negative extent {}",
@@ -191,7 +246,8 @@ static void add_witness(Header *header, const Expr *expr) {
     const Value *value = scope_find(c, expr_name(expr), NAME_PLAIN);
     if (!value || value->kind != VALUE_COMPUTED) return;
     text_print(&breach->text, "%s %s = {}", breach->values.count ? "," : ":", name);
-    LIST_PUSH(c->arena, breach->values, value->inst);
+    LIST_PUSH(c->arena, breach->values,
+              value_convert(c, value, promotion_widen_float(value->inst->dtype)));
 }
 
 static void check_requirement(Header *header, const Expr *expr) {
@@ -252,6 +308,7 @@ static void check_header(Header *header) {
 
     // Types come first, so that a parameter called `f32` or `T` does not hide the next one's.
     int errors = c->diagnostics->error_count;
+    generic_declare(c, header->generic, header->instance);
     bool *has_dtype = NEW_ARRAY(c->arena, bool, count);
     for (int i = 0; i < count; i++)
         has_dtype[i] = begin_parameter(c, &decl->formals.items[i], &function->parameters.items[i]);
@@ -259,9 +316,13 @@ static void check_header(Header *header) {
         declare_size(c, header->sizes.items[i], count + i);
     for (int i = 0; i < count; i++) {
         const Formal *formal = &decl->formals.items[i];
+        Parameter *parameter = &function->parameters.items[i];
         c->builder.span = formal->span;
+        if (formal->fallback && has_dtype[i])
+            parameter->fallback = check_default(header, formal, parameter->dtype);
         if (!formal->is_tensor)
-            scope_declare(c, formal->name, has_dtype[i] ? scalar_parameter(c, formal, i) : NULL);
+            scope_declare(c, formal->name,
+                          has_dtype[i] ? scalar_parameter(header, formal, i) : NULL);
     }
     LIST_EACH (requirement, decl->requirements) walk(header, *requirement, tie_sizes);
     int checked = check_early_requirements(header);
@@ -271,7 +332,7 @@ static void check_header(Header *header) {
         c->builder.span = formal->span;
         if (formal->is_tensor)
             scope_declare(c, formal->name,
-                          has_dtype[i] ? tensor_parameter(c, formal, parameter) : NULL);
+                          has_dtype[i] ? tensor_parameter(header, formal, parameter) : NULL);
     }
     while (checked < decl->requirements.count)
         check_requirement(header, decl->requirements.items[checked++]);
@@ -294,19 +355,22 @@ static void check_once(Checker *c, const Decl *decl) {
     memory_begin(c);
     c->builder.block = function->entry;
     c->in_entry = true;
-    check_header(&(Header){.c = c, .decl = decl});
+    check_header(&(Header){c, decl, function->generic, function->instance});
     c->in_entry = false;
     c->builder.block = function->body;
     statement_body(c, decl);
     c->builder.span = decl->name.span;
 }
 
-Function *kernel_check(Program *program, const Decl *decl) {
+Function *kernel_check(Program *program, const Decl *decl, const Generic *generic, int instance) {
+    const char *name = generic ? generic->instances.items[instance] : decl->name.text;
     // Hand-placed allocations that overlap share a storage, which only a second pass can know.
     struct MemoryState *memory = NULL;
     int errors = program->diagnostics->error_count;
     for (;;) {
-        Checker c = checker_new(program, decl->name.text, decl->name.span);
+        Checker c = checker_new(program, name, decl->name.span);
+        c.builder.function->generic = generic;
+        c.builder.function->instance = instance;
         c.memory = memory;
         check_once(&c, decl);
         bool repeats = memory_end(&c);

@@ -17,6 +17,7 @@ compiler_sources += files(
   'choice.c',
   'expression.c',
   'flow.c',
+  'generic.c',
   'instance.c',
   'kernel.c',
   'memory/allocate.c',

@@ -17,41 +17,67 @@ static const char *join_names(Arena *arena, Names names) {
     return names.count ? text_string(&text) : "none";
 }
 
-// `name` may be NULL if there is only one kernel.
+static const char *declared_name(const Function *kernel) {
+    return kernel->generic ? kernel->generic->name : kernel->name;
+}
+
+// `name` may be NULL if there is only one kernel. A generic one's own gives its first instance.
 static int choose_kernel(Session *session, const Module *module, const char *name) {
     const char *path = module->source->path;
     Names names = {0};
-    LIST_EACH (kernel, module->kernels) LIST_PUSH(session->arena, names, (*kernel)->name);
+    for (int i = 0; i < module->kernels.count; i++) {
+        const Function *kernel = module->kernels.items[i];
+        if (name && (!strcmp(name, kernel->name) || !strcmp(name, declared_name(kernel)))) return i;
+        if (!kernel->instance) LIST_PUSH(session->arena, names, declared_name(kernel));
+    }
     if (!names.count) session_fail(session, "`%s` has no kernel", path);
     if (!name && names.count > 1)
         session_fail(session, "`%s` has several kernels; name one after the file: %s", path,
                      join_names(session->arena, names));
-    int index = name ? find_name(names, name) : 0;
-    if (index < 0)
+    if (name)
         session_fail(session, "`%s` has no kernel `%s`%s; it has %s", path, name,
                      session_suggest(session, name, names.items, names.count),
                      join_names(session->arena, names));
-    return index;
+    return 0;
 }
 
 static bool is_output(const Parameter *parameter) {
     return parameter->kind == PARAMETER_TENSOR && parameter->storage->kind == STORAGE_OUT;
 }
 
-static void give(Session *session, const Arguments *arguments, int index, const char *value) {
-    const Parameter *parameter = &arguments->kernel->parameters.items[index];
-    kdsl_tensor *tensor = &arguments->tensors[index];
-    if (tensor->rank != KDSL_ABSENT || arguments->patterns[index])
-        session_fail(session, "`%s` is given twice", parameter->name);
+static Given read_value(Session *session, const Parameter *parameter, const char *value) {
     if (is_output(parameter))
         session_fail(session, "`%s` is an output, so it takes no value; `--out DIR` saves it",
                      parameter->name);
-    arguments->patterns[index] =
-        parameter->kind == PARAMETER_SIZE ? PATTERN_NONE : input_pattern(value);
-    if (arguments->patterns[index]) return;
-    *tensor = input_read(session, parameter, value);
-    if (parameter->kind != PARAMETER_TENSOR && tensor->rank > 0)
-        session_fail(session, "`%s` takes one number, not a tensor", parameter->name);
+    Pattern pattern = parameter->kind == PARAMETER_SIZE ? PATTERN_NONE : input_pattern(value);
+    if (pattern) return (Given){.pattern = pattern};
+    Input input = input_read(session, parameter->name, value);
+    if (parameter->kind != PARAMETER_TENSOR && input.tensor.rank > parameter->is_batched)
+        session_fail(session, "`%s` takes one number%s, not a tensor", parameter->name,
+                     parameter->is_batched ? " or a list of extents" : "");
+    return (Given){arena_copy(session->arena, &input, sizeof input)};
+}
+
+// The VALUE of each of `names` among the `NAME=VALUE`s, or NULL.
+static const char **match_words(Session *session, const char *kernel, Names names,
+                                const char **word, const char **end) {
+    const char **values = NEW_ARRAY(session->arena, const char *, names.count);
+    for (; word < end; word++) {
+        const char *equals = strchr(*word, '=');
+        if (!equals)
+            session_fail(session,
+                         "expected NAME=VALUE, found `%s`; a value with spaces needs quotes",
+                         *word);
+        const char *name = arena_string(session->arena, *word, (size_t)(equals - *word));
+        int index = find_name(names, name);
+        if (index < 0)
+            session_fail(session, "`%s` has no parameter or size `%s`%s; it has %s", kernel, name,
+                         session_suggest(session, name, names.items, names.count),
+                         join_names(session->arena, names));
+        if (values[index]) session_fail(session, "`%s` is given twice", name);
+        values[index] = equals + 1;
+    }
+    return values;
 }
 
 static bool is_size_known(const Arguments *arguments, const Parameter *size) {
@@ -91,9 +117,10 @@ static void settle_missing(Session *session, const Arguments *arguments, Pattern
         }
     }
     if (inputs.count)
-        session_fail(
-            session, "`%s` needs a value for %s: write `%s=FILE.npy`, a literal, or `%s=random`",
-            kernel->name, join_names(session->arena, inputs), inputs.items[0], inputs.items[0]);
+        session_fail(session,
+                     "`%s` needs a value for %s: write `%s=FILE.npy`, a literal, or `%s=random`",
+                     declared_name(kernel), join_names(session->arena, inputs), inputs.items[0],
+                     inputs.items[0]);
     if (sizes.count)
         session_fail(session, "no input gives the size%s %s: write, for example, `%s=256`",
                      sizes.count > 1 ? "s" : "", join_names(session->arena, sizes), sizes.items[0]);
@@ -106,28 +133,31 @@ Arguments arguments_read(Session *session, const Module *module, Pattern fallbac
     const char *kernel_name = word < end && !strchr(*word, '=') ? *word++ : NULL;
     int kernel_index = choose_kernel(session, module, kernel_name);
     const Function *kernel = module->kernels.items[kernel_index];
+    bool chooses = kernel->generic && (!kernel_name || strcmp(kernel_name, kernel->name) != 0);
+    Names names = {0};
+    LIST_EACH (parameter, kernel->parameters) LIST_PUSH(arena, names, parameter->name);
+    for (int i = 0; chooses && i < kernel->generic->variables.count; i++)
+        LIST_PUSH(arena, names, kernel->generic->variables.items[i].name);
+    const char **values =
+        match_words(session, chooses ? kernel->generic->name : kernel->name, names, word, end);
+
     int count = kernel->parameters.count;
+    Given *given = NEW_ARRAY(arena, Given, count);
+    for (int i = 0; i < count; i++)
+        if (values[i]) given[i] = read_value(session, &kernel->parameters.items[i], values[i]);
+    if (chooses) kernel_index += choose_instance(session, kernel, given, values + count);
+    kernel = module->kernels.items[kernel_index];
+
     Arguments arguments = {kernel_index, kernel, NEW_ARRAY(arena, kdsl_tensor, count),
                            NEW_ARRAY(arena, Pattern, count)};
-    Names names = {0};
     for (int i = 0; i < count; i++) {
-        arguments.tensors[i].rank = KDSL_ABSENT;
-        LIST_PUSH(arena, names, kernel->parameters.items[i].name);
-    }
-
-    for (; word < end; word++) {
-        const char *equals = strchr(*word, '=');
-        if (!equals)
-            session_fail(session,
-                         "expected NAME=VALUE, found `%s`; a value with spaces needs quotes",
-                         *word);
-        const char *name = arena_string(arena, *word, (size_t)(equals - *word));
-        int index = find_name(names, name);
-        if (index < 0)
-            session_fail(session, "`%s` has no parameter or size `%s`%s; it has %s", kernel->name,
-                         name, session_suggest(session, name, names.items, names.count),
-                         join_names(arena, names));
-        give(session, &arguments, index, equals + 1);
+        const Parameter *parameter = &kernel->parameters.items[i];
+        const Input *input = given[i].input;
+        Input own = {.elements = {(Constant *)parameter->fallback, 1}};
+        if (!values[i] && parameter->fallback) input = &own;
+        arguments.tensors[i] =
+            input ? input_convert(session, parameter, input) : (kdsl_tensor){.rank = KDSL_ABSENT};
+        arguments.patterns[i] = given[i].pattern;
     }
     settle_missing(session, &arguments, fallback);
     return arguments;

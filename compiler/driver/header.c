@@ -41,9 +41,15 @@ static void append_documentation(Text *out, const Function *kernel) {
     text_print(out, "/**\n");
     append_comment_lines(out, " ", kernel->comment ? kernel->comment : kernel->name);
     if (kernel->parameters.count) text_print(out, " *\n");
-    LIST_EACH (parameter, kernel->parameters)
+    if (kernel->generic)
+        append_comment_lines(out, "     ",
+                             generic_describe(out->arena, kernel->generic, kernel->instance));
+    LIST_EACH (parameter, kernel->parameters) {
         if (parameter->kind != PARAMETER_SIZE)
             append_comment_lines(out, "     ", parameter->declaration);
+        else if (parameter->is_batched)
+            text_print(out, " *     %s: the product of the leading axes, `...`\n", parameter->name);
+    }
     if (kernel->requirements)
         append_comment_lines(out, "     ",
                              arena_format(out->arena, "requires %s", kernel->requirements));
@@ -72,6 +78,13 @@ static void append_kernel(Text *out, const Function *kernel, const char *prefix)
     }
     text_print(out, ");\nextern const kdsl_kernel %s%s" BACKEND_DESCRIPTOR_SUFFIX ";\n\n", prefix,
                kernel->name);
+    const Generic *generic = kernel->generic;
+    if (generic && kernel->instance == generic->instances.count - 1)
+        text_print(
+            out,
+            "/** With this, kdsl_call chooses one of the above by its arguments' dtypes. */\n"
+            "extern const kdsl_kernel %s%s" BACKEND_DESCRIPTOR_SUFFIX ";\n\n",
+            prefix, generic->name);
 }
 
 Text header_write(Arena *arena, const Module *module, const char *prefix) {

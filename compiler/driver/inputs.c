@@ -23,12 +23,23 @@ static void store(Session *session, const Parameter *parameter, Constant value, 
 
 // Files.
 
-static kdsl_tensor read_file(Session *session, const Parameter *parameter, const char *path) {
+static kdsl_tensor load_file(Session *session, const char *path) {
     Text contents = file_read(session, path);
     kdsl_tensor given;
     const char *problem = npy_read(session->arena, contents.bytes, contents.length, &given);
     if (problem) session_fail(session, "cannot read `%s`: %s", path, problem);
-    if (given.dtype == KDSL_U16 && parameter->dtype == DTYPE_BF16) given.dtype = KDSL_BF16;
+    return given;
+}
+
+bool input_is(const Input *input, DType dtype) {
+    DType held = (DType)input->tensor.dtype;
+    return input->path && (held == dtype || (held == DTYPE_U16 && dtype == DTYPE_BF16));
+}
+
+static kdsl_tensor convert_file(Session *session, const Parameter *parameter, const Input *input) {
+    const char *path = input->path;
+    kdsl_tensor given = input->tensor;
+    if (input_is(input, parameter->dtype)) given.dtype = (kdsl_dtype)parameter->dtype;
     DType from = (DType)given.dtype;
     if (from == parameter->dtype) return given;
     if (dtype_kind(from) > dtype_kind(parameter->dtype))
@@ -50,9 +61,8 @@ static kdsl_tensor read_file(Session *session, const Parameter *parameter, const
 
 typedef struct Literal {
     Session *session;
-    const Parameter *parameter;
-    kdsl_tensor tensor;
-    LIST(Constant) elements;
+    const char *name;
+    Input input;
 } Literal;
 
 static _Noreturn void refuse_literal(const Literal *literal, const char *text) {
@@ -60,7 +70,7 @@ static _Noreturn void refuse_literal(const Literal *literal, const char *text) {
         literal->session,
         "`%s` cannot be `%.60s`: a value is a .npy file, a number, True, False, a list such "
         "as [[1,2],[3,4]], or random, zeros, ones or arange",
-        literal->parameter->name, text);
+        literal->name, text);
 }
 
 // Arithmetic is allowed, since `-1` and `1+2j` need it.
@@ -95,10 +105,10 @@ static bool is_sequence(const Expr *expr) {
 
 static void collect(Literal *literal, const Expr *expr, int axis) {
     Session *session = literal->session;
-    if (is_sequence(expr) != (axis < literal->tensor.rank) ||
-        (is_sequence(expr) && expr->items.count != literal->tensor.shape[axis]))
-        session_fail(session, "the rows of `%s` differ in shape, at `%.60s`",
-                     literal->parameter->name, span_text(session->arena, expr_span(expr)));
+    if (is_sequence(expr) != (axis < literal->input.tensor.rank) ||
+        (is_sequence(expr) && expr->items.count != literal->input.tensor.shape[axis]))
+        session_fail(session, "the rows of `%s` differ in shape, at `%.60s`", literal->name,
+                     span_text(session->arena, expr_span(expr)));
     if (is_sequence(expr)) {
         LIST_EACH (item, expr->items) collect(literal, *item, axis + 1);
         return;
@@ -106,37 +116,46 @@ static void collect(Literal *literal, const Expr *expr, int axis) {
     Constant value;
     if (!evaluate(expr, &value))
         refuse_literal(literal, span_text(session->arena, expr_span(expr)));
-    LIST_PUSH(session->arena, literal->elements, value);
+    LIST_PUSH(session->arena, literal->input.elements, value);
+    if (value.kind > literal->input.kind) literal->input.kind = value.kind;
 }
 
-static kdsl_tensor read_literal(Session *session, const Parameter *parameter, const char *text) {
+static Input read_literal(Session *session, const char *name, const char *text) {
     Arena *arena = session->arena;
-    Literal literal = {session, parameter, {.dtype = (kdsl_dtype)parameter->dtype}};
-    kdsl_tensor *tensor = &literal.tensor;
-    const Expr *expr =
-        parse_expression(arena, &(Diagnostics){.arena = arena},
-                         source_from_bytes(arena, parameter->name, text, strlen(text)));
+    Literal literal = {session, name};
+    kdsl_tensor *tensor = &literal.input.tensor;
+    const Expr *expr = parse_expression(arena, &(Diagnostics){.arena = arena},
+                                        source_from_bytes(arena, name, text, strlen(text)));
     if (!expr) refuse_literal(&literal, text);
     for (const Expr *row = expr; is_sequence(row); row = row->items.items[0]) {
         if (tensor->rank == KDSL_MAX_RANK)
-            session_fail(session, "the rank of `%s` is over the limit of 8", parameter->name);
+            session_fail(session, "the rank of `%s` is over the limit of 8", name);
         tensor->shape[tensor->rank++] = row->items.count;
         if (!row->items.count) break;
     }
     collect(&literal, expr, 0);
-    tensor_allocate(arena, tensor);
-    for (int i = 0; i < literal.elements.count; i++)
-        store(session, parameter, literal.elements.items[i], element_at(tensor, (size_t)i));
-    return *tensor;
+    return literal.input;
 }
 
-kdsl_tensor input_read(Session *session, const Parameter *parameter, const char *text) {
+Input input_read(Session *session, const char *name, const char *text) {
     const char *dot = strrchr(text, '.');
     // Any other file that exists is read too, unless it could be a number: /dev/stdin, but not `3`.
     bool is_file =
         (dot && strcmp(dot, ".npy") == 0) ||
         (strpbrk(text, "./") && text[strspn(text, "0123456789.")] && access(text, F_OK) == 0);
-    return is_file ? read_file(session, parameter, text) : read_literal(session, parameter, text);
+    if (!is_file) return read_literal(session, name, text);
+    kdsl_tensor tensor = load_file(session, text);
+    return (Input){text, tensor, dtype_kind((DType)tensor.dtype)};
+}
+
+kdsl_tensor input_convert(Session *session, const Parameter *parameter, const Input *input) {
+    if (input->path) return convert_file(session, parameter, input);
+    kdsl_tensor tensor = input->tensor;
+    tensor.dtype = (kdsl_dtype)parameter->dtype;
+    tensor_allocate(session->arena, &tensor);
+    for (int i = 0; i < input->elements.count; i++)
+        store(session, parameter, input->elements.items[i], element_at(&tensor, (size_t)i));
+    return tensor;
 }
 
 // Patterns.

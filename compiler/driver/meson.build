@@ -2,6 +2,7 @@ compiler_sources += files(
   'arguments.c',
   'bench.c',
   'build.c',
+  'choose.c',
   'commands.c',
   'depfile.c',
   'driver.c',

@@ -75,21 +75,25 @@ static const char *find_clash(const char *name, bool has_prefix) {
     return is_runtime_name(name) ? "reserved for the kdsl runtime" : NULL;
 }
 
+static void add_descriptor(Arena *arena, Map *descriptors, const char *owner) {
+    const char *name = arena_format(arena, "%s" BACKEND_DESCRIPTOR_SUFFIX, owner);
+    *map_slot(arena, descriptors, name, strlen(name)) = (void *)owner;
+}
+
 void names_check(Session *session, const Module *module) {
     Arena *arena = session->arena;
     const char *prefix = session->options.prefix;
     Map descriptors = {0};
     LIST_EACH (kernel, module->kernels) {
-        const char *name = arena_format(arena, "%s" BACKEND_DESCRIPTOR_SUFFIX, (*kernel)->name);
-        *map_slot(arena, &descriptors, name, strlen(name)) = *kernel;
+        add_descriptor(arena, &descriptors, (*kernel)->name);
+        if ((*kernel)->generic) add_descriptor(arena, &descriptors, (*kernel)->generic->name);
     }
     LIST_EACH (each, module->kernels) {
         const Function *kernel = *each;
         const char *name = arena_format(arena, "%s%s", prefix, kernel->name);
-        const Function *owner = map_find(&descriptors, kernel->name, strlen(kernel->name));
-        const char *clash =
-            owner ? arena_format(arena, "the name of the descriptor of `%s`", owner->name)
-                  : find_clash(name, *prefix);
+        const char *owner = map_find(&descriptors, kernel->name, strlen(kernel->name));
+        const char *clash = owner ? arena_format(arena, "the name of the descriptor of `%s`", owner)
+                                  : find_clash(name, *prefix);
         if (!clash) continue;
         Diagnostic *error = diagnostic_error(&session->diagnostics, ERROR_NAME, kernel->span,
                                              "`%s` cannot be exported: it is %s", name, clash);

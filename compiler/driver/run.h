@@ -15,11 +15,34 @@ typedef enum Pattern {
 } Pattern;
 
 Pattern input_pattern(const char *text);
-// Reads a file or a literal, converted to the parameter's dtype.
-kdsl_tensor input_read(Session *session, const Parameter *parameter, const char *text);
+
+// A file or a literal, before it has a parameter's dtype.
+typedef struct Input {
+    const char *path;   // NULL for a literal,
+    kdsl_tensor tensor; // which has only its shape here,
+    Kind kind;
+    LIST(Constant) elements; // and its values here.
+} Input;
+
+Input input_read(Session *session, const char *name, const char *text);
+bool input_is(const Input *input, DType dtype); // Whether it is a file of that dtype, or its bits.
+kdsl_tensor input_convert(Session *session, const Parameter *parameter, const Input *input);
 // Allocates a tensor whose dtype and shape are set, and fills it. A seed always gives the same
 // values.
 void input_fill(Session *session, kdsl_tensor *tensor, Pattern pattern, int seed);
+
+// choose.c
+
+// What the command line gives for a parameter. Neither is set if it gives nothing.
+typedef struct Given {
+    const Input *input;
+    Pattern pattern;
+} Given;
+
+// The number of the instance of `first`'s generic kernel to run. `given` is by parameter, and
+// `named` has the text of each type variable's value, or NULL.
+int choose_instance(Session *session, const Function *first, const Given *given,
+                    const char *const *named);
 
 // arguments.c
 

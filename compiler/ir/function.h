@@ -118,10 +118,30 @@ typedef struct Parameter {
     const Storage *storage;  // Tensors: the direction and the shape.
     const char *declaration; // As written: "out y: f32[H - 2, W]".
     Sym variable;            // Sizes and integer scalars: the variable bound to it.
+    const char *type_name;   // What stands for its dtype in the declaration: "f32" or "T".
     bool is_strided;
     bool is_batched; // A tensor whose first extent is `...`, or the size that stands for it.
     const Constant *fallback; // A scalar's default, exactly an element of the dtype; or NULL.
 } Parameter;
+
+// A type variable, and the dtypes that it may be.
+typedef struct Choices {
+    const char *name;
+    Span span;
+    LIST(DType) dtypes;
+} Choices;
+
+// A kernel with type variables. Each way to choose their dtypes is an instance: a Function of its
+// own. They are numbered in row-major order, and lie side by side in their module.
+typedef struct Generic {
+    const char *name;
+    LIST(Choices) variables;
+    LIST(const char *) instances; // Their names: "k_f32".
+} Generic;
+
+DType generic_dtype(const Generic *generic, int instance, int variable);
+int generic_variable(const Generic *generic, const char *name); // Or -1. Either may be NULL.
+const char *generic_describe(Arena *arena, const Generic *generic, int instance); // "T = f32"
 
 // A kernel, or a scalar helper of the library.
 typedef struct Function {
@@ -130,6 +150,8 @@ typedef struct Function {
     const char *comment;        // The comment lines just above it, without their `#`; or NULL.
     const char *requirements;   // The text after `requires`, or NULL.
     LIST(Parameter) parameters; // As declared, then the sizes: the order of the C arguments.
+    const Generic *generic;     // If it is an instance of one,
+    int instance;               // and which.
     // `entry` has only scalar instructions: it binds the sizes and checks them, the parameters'
     // extents and `requires`. `body` continues it, and sees its values.
     Block *entry, *body;

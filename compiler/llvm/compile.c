@@ -110,9 +110,13 @@ void backend_compile(Arena *arena, const Targets *targets, const LoopKernel *ker
     char *error = NULL;
     LLVMContextSetDiagnosticHandler(unit.context, note_diagnostic, (void *)&error);
     if (options->debug_lines && kernel_count) debug_begin(&unit, kernels[0].source->span.source);
+    const char *prefix = options->prefix ? options->prefix : "";
     for (int k = 0; k < kernel_count; k++)
-        export_kernel(&unit, targets, &kernels[(ptrdiff_t)k * targets->count],
-                      options->prefix ? options->prefix : "");
+        export_kernel(&unit, targets, &kernels[(ptrdiff_t)k * targets->count], prefix);
+    for (int k = 0; k < kernel_count; k++) {
+        const Function *kernel = kernels[(ptrdiff_t)k * targets->count].source;
+        if (kernel->generic && !kernel->instance) descriptor_export_generic(&unit, kernel, prefix);
+    }
     debug_end(&unit);
     LLVMDisposeBuilder(unit.builder);
     LLVMDisposeBuilder(unit.aside);

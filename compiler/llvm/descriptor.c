@@ -37,7 +37,7 @@ static kdsl_parameter describe_parameter(const Function *kernel, const Parameter
 }
 
 static kdsl_rt_detail *details_of(const kdsl_kernel *kernel) {
-    return (kdsl_rt_detail *)(kernel->parameters + kernel->parameter_count);
+    return (kdsl_rt_detail *)kdsl_rt_details(kernel);
 }
 
 kdsl_kernel *backend_describe(Arena *arena, const Function *kernel) {
@@ -63,7 +63,41 @@ kdsl_kernel *backend_describe(Arena *arena, const Function *kernel) {
     return described;
 }
 
+// That of the first instance, with a parameter more for each type variable.
+static kdsl_kernel *describe_generic(Arena *arena, const Function *first) {
+    const Generic *generic = first->generic;
+    const kdsl_kernel *instance = backend_describe(arena, first);
+    int count = (int)instance->parameter_count, total = count + generic->variables.count;
+    kdsl_parameter *parameters = NEW_ARRAY(arena, kdsl_parameter, 2 * total);
+    kdsl_kernel *described = arena_copy(arena, instance, sizeof *instance);
+    described->name = generic->name;
+    described->parameters = parameters;
+    described->parameter_count = total;
+    kdsl_rt_detail *details = details_of(described);
+    for (int i = 0; i < count; i++) {
+        parameters[i] = instance->parameters[i];
+        details[i] = details_of(instance)[i];
+        if (parameters[i].role > KDSL_SCALAR) continue;
+        int variable = generic_variable(generic, first->parameters.items[i].type_name);
+        if (variable < 0) continue;
+        parameters[i].flags |= KDSL_GENERIC;
+        details[i].variable = count + variable;
+    }
+    for (int i = count; i < total; i++) {
+        const Choices *variable = &generic->variables.items[i - count];
+        int32_t *choices = NEW_ARRAY(arena, int32_t, variable->dtypes.count);
+        for (int n = 0; n < variable->dtypes.count; n++) choices[n] = variable->dtypes.items[n];
+        parameters[i] =
+            (kdsl_parameter){variable->name, "", KDSL_TYPE, choices[0], .flags = KDSL_GENERIC};
+        memset(parameters[i].sizes, -1, sizeof parameters[i].sizes);
+        details[i] = (kdsl_rt_detail){
+            .choices = choices, .choice_count = variable->dtypes.count, .variable = i};
+    }
+    return described;
+}
+
 int descriptor_version(Arena *arena, const Function *kernel) {
+    if (kernel->generic) return 2;
     const kdsl_kernel *described = backend_describe(arena, kernel);
     for (int i = 0; i < described->parameter_count; i++)
         if (described->parameters[i].flags || described->parameters[i].dtype > KDSL_C128) return 2;
@@ -101,16 +135,20 @@ static Value parameter_constant(Unit *unit, const kdsl_parameter *parameter) {
     return structure(unit, fields, COUNT_OF(fields));
 }
 
-static Value detail_constant(Unit *unit, const kdsl_rt_detail *detail) {
+static Value detail_constant(Unit *unit, const kdsl_rt_detail *detail, Value instances) {
     Value null = LLVMConstNull(unit->pointer);
     Value fields[] = {null, null, null, unit_integer(unit->i32, detail->choice_count),
                       unit_integer(unit->i32, detail->variable)};
     if (detail->fallback)
         fields[0] = pointer_to(unit, unit_integer(unit->i64, *(const int64_t *)detail->fallback));
+    if (detail->choices) {
+        fields[1] = pointer_to(unit, integers(unit, detail->choices, detail->choice_count));
+        fields[2] = instances;
+    }
     return structure(unit, fields, COUNT_OF(fields));
 }
 
-static Value parameters_constant(Unit *unit, const kdsl_kernel *kernel) {
+static Value parameters_constant(Unit *unit, const kdsl_kernel *kernel, Value instances) {
     int count = (int)kernel->parameter_count;
     if (!count) return LLVMConstNull(unit->pointer);
     Value *each = NEW_ARRAY(unit->arena, Value, 2 * count);
@@ -121,21 +159,44 @@ static Value parameters_constant(Unit *unit, const kdsl_kernel *kernel) {
     }
     bool has_details = flags & (KDSL_DEFAULT | KDSL_GENERIC);
     for (int i = 0; has_details && i < count; i++)
-        each[count + i] = detail_constant(unit, &details_of(kernel)[i]);
+        each[count + i] = detail_constant(unit, &details_of(kernel)[i], instances);
     return pointer_to(unit, structure(unit, each, has_details ? 2 * count : count));
 }
 
-void descriptor_export(Unit *unit, const Function *kernel, const char *name, Value run,
-                       Value extents) {
-    const kdsl_kernel *described = backend_describe(unit->arena, kernel);
+static const char *symbol_of(Unit *unit, const char *prefix, const char *name) {
+    return arena_format(unit->arena, "%s%s" BACKEND_DESCRIPTOR_SUFFIX, prefix, name);
+}
+
+static void export(Unit *unit, const kdsl_kernel *described, const char *prefix, Value run,
+                   Value extents, Value instances) {
     Value fields[] = {unit_string(unit, described->name),
                       unit_string(unit, described->location),
                       unit_string(unit, described->doc),
                       unit_string(unit, described->requirements),
-                      parameters_constant(unit, described),
+                      parameters_constant(unit, described, instances),
                       unit_integer(unit->i64, described->parameter_count),
                       run,
                       extents};
-    constant_global(unit, arena_format(unit->arena, "%s" BACKEND_DESCRIPTOR_SUFFIX, name),
+    constant_global(unit, symbol_of(unit, prefix, described->name),
                     structure(unit, fields, COUNT_OF(fields)), LLVMExternalLinkage);
+}
+
+void descriptor_export(Unit *unit, const Function *kernel, const char *prefix, Value run,
+                       Value extents) {
+    export(unit, backend_describe(unit->arena, kernel), prefix, run, extents, NULL);
+}
+
+void descriptor_export_generic(Unit *unit, const Function *first, const char *prefix) {
+    int count = first->generic->instances.count;
+    Value *instances = NEW_ARRAY(unit->arena, Value, count);
+    for (int i = 0; i < count; i++) {
+        const char *symbol = symbol_of(unit, prefix, first->generic->instances.items[i]);
+        instances[i] = LLVMGetNamedGlobal(unit->module, symbol);
+        if (!instances[i]) return;
+    }
+    Value fields = LLVMGetInitializer(instances[0]);
+    unsigned last = (unsigned)LLVMGetNumOperands(fields) - 1;
+    export(unit, describe_generic(unit->arena, first), prefix, LLVMGetOperand(fields, last - 1),
+           LLVMGetOperand(fields, last),
+           pointer_to(unit, LLVMConstArray2(unit->pointer, instances, (uint64_t)count)));
 }

@@ -202,5 +202,5 @@ void export_kernel(Unit *unit, const Targets *targets, const LoopKernel *variant
     enter(&e, arguments_of(&e, function), true);
     Value extents = extents_function(&e, targets, variants);
     Value run = unpacking_call(&e, NULL);
-    descriptor_export(unit, kernel, e.name, run, unpacking_call(&e, extents));
+    descriptor_export(unit, kernel, prefix, run, unpacking_call(&e, extents));
 }

@@ -105,9 +105,10 @@ void export_kernel(Unit *unit, const Targets *targets, const LoopKernel *variant
 
 // The lowest version of the runtime that understands the kernel's descriptor.
 int descriptor_version(Arena *arena, const Function *kernel);
-// Exports the descriptor of the C function `name`.
-void descriptor_export(Unit *unit, const Function *kernel, const char *name, Value run,
+void descriptor_export(Unit *unit, const Function *kernel, const char *prefix, Value run,
                        Value extents);
+// Exports the descriptor of a generic kernel, given its first instance, if all have been exported.
+void descriptor_export_generic(Unit *unit, const Function *first, const char *prefix);
 
 // debug.c: line tables. All but the first do nothing without -g.
 

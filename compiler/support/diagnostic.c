@@ -19,6 +19,7 @@ struct Diagnostic {
     Span span;
     const char *headline, *label;
     LIST(Note) notes;
+    Note context;
     LIST(const char *) helps;
     int file_order, order; // When its file was first reported on, and when it was.
     uint32_t root_offset;  // Of the outermost call that led to it.
@@ -76,6 +77,7 @@ static Diagnostic *add(Diagnostics *diagnostics, Severity severity, ErrorClass e
     const char *file_key = arena_format(arena, "%p", (void *)root.source);
     diagnostic->file_order = first_with(diagnostics, file_key, diagnostic)->order;
     LIST_PUSH(arena, diagnostics->all, diagnostic);
+    diagnostic->context = (Note){diagnostics->context_span, diagnostics->context};
     return diagnostic;
 }
 
@@ -257,6 +259,8 @@ static void print_diagnostic(Text *out, const Diagnostic *diagnostic, const Pale
     if (diagnostic->severity != SEVERITY_REMARK) print_excerpt(out, diagnostic, palette);
     LIST_EACH (note, diagnostic->notes) print_note(out, note->span, note->text, palette);
     print_calls(out, diagnostic->span, palette);
+    const Note *context = &diagnostic->context;
+    if (context->text) print_note(out, context->span, context->text, palette);
     LIST_EACH (help, diagnostic->helps) {
         text_print(out, "%shelp:%s ", palette->help, palette->reset);
         print_message(out, *help);

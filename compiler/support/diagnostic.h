@@ -46,6 +46,9 @@ typedef struct Diagnostics {
     LIST(Diagnostic *) all;
     Map seen;
     int error_count; // Repeats count too, so that a rise always shows that something failed.
+    // While this is set, each new diagnostic has it as a note at `context_span`.
+    const char *context;
+    Span context_span;
 } Diagnostics;
 
 // Each starts a diagnostic with its headline. The span's chain of callers is shown as notes, and

@@ -106,6 +106,12 @@ Sym require_tie_root(Checker *c, Sym size) {
     return root;
 }
 
+static bool is_batch(const Checker *c, Sym size) {
+    LIST_EACH (parameter, c->builder.function->parameters)
+        if (parameter->is_batched && parameter->variable == size) return true;
+    return false;
+}
+
 // `advice`, unless NULL, is the help for extents that cannot match.
 static Sym match_extents(Checker *c, Sym a, Sym b, const char *what, const char *advice) {
     if (a == b) return a;
@@ -123,6 +129,10 @@ static Sym match_extents(Checker *c, Sym a, Sym b, const char *what, const char 
             REPORT(c, SHAPE, "%s: `%s` and `%s` are different sizes", what, first, second);
         if (advice)
             diagnostic_help(error, "%s", advice);
+        else if (is_batch(c, a) || is_batch(c, b))
+            diagnostic_help(error,
+                            "`%s` is the axes of `...`: if they are the same, write that in both",
+                            is_batch(c, a) ? first : second);
         else
             diagnostic_help(error, "if they are equal, use one name or add `requires %s == %s`",
                             first, second);

@@ -53,13 +53,17 @@ void kdsl_rt_abi_2(void);
    or KDSL_GENERIC, one of these for each follows the array of parameters. */
 typedef struct kdsl_rt_detail {
     const void *fallback; /* KDSL_DEFAULT: the value. */
-    /* A type variable's dtypes. The first variable also has a kernel for each way to choose them
-       all, in row-major order. */
+    /* A type variable's dtypes. It also has the kernel for each way to choose those of
+       all the variables, in row-major order. */
     const int32_t *choices;
     const kdsl_kernel *const *instances;
     int32_t choice_count;
     int32_t variable; /* KDSL_GENERIC: the index of the type variable among the parameters. */
 } kdsl_rt_detail;
+
+static inline const kdsl_rt_detail *kdsl_rt_details(const kdsl_kernel *kernel) {
+    return (const kdsl_rt_detail *)(kernel->parameters + kernel->parameter_count);
+}
 
 /* The optional instructions that an object may use. The levels are those of the x86-64 psABI. */
 enum {

@@ -63,6 +63,15 @@ KDSL_PRIVATE void kdsl_watch_process(void);
 /* In a new child, forgets the workers, which `fork` did not copy. */
 KDSL_PRIVATE void kdsl_pool_forget(void);
 
+/* Sets the thread's error to one at the kernel's place, and gives `status`. */
+#define KDSL_REFUSE(kernel, status, ...) (kdsl_describe_error(kernel, status, __VA_ARGS__), status)
+KDSL_PRIVATE KDSL_COLD void kdsl_describe_error(const kdsl_kernel *kernel, kdsl_status status,
+                                                const char *format, ...);
+
+/* Replaces a generic kernel with the instance that the arguments choose. */
+KDSL_PRIVATE kdsl_status kdsl_choose_instance(const kdsl_kernel **kernel,
+                                              const kdsl_tensor *arguments, int64_t count);
+
 /* Frees the chunks of every arena that is not in use. */
 KDSL_PRIVATE void kdsl_workspace_free(void);
 KDSL_PRIVATE bool kdsl_workspace_is_from_host(void);

@@ -151,7 +151,14 @@ typedef struct kdsl_tensor {
 } kdsl_tensor;
 
 /* Checks the dtypes, shapes and strides of `arguments`, infers the sizes, and runs the kernel. The
-   arguments are in the order of the parameters. Sizes may be absent, or lie beyond `count`. */
+   arguments are in the order of the parameters. Sizes, type variables and scalars with a default
+   may be absent, or lie beyond `count`.
+
+   Tensors have their real leading axes where the kernel has `...`. If none of those is given, the
+   argument for the batch's size is one extent, or a list of them with rank 1.
+
+   A type variable has the dtype of its own argument, else of the first tensor that has it, else of
+   the first such scalar, else the first in its list. */
 kdsl_status kdsl_call(const kdsl_kernel *kernel, const kdsl_tensor *arguments, int64_t count);
 
 /* Checks and infers as `kdsl_call` does, but runs nothing and reads no tensor's data, and tensors
@@ -159,6 +166,13 @@ kdsl_status kdsl_call(const kdsl_kernel *kernel, const kdsl_tensor *arguments, i
    caller can allocate it. Unless `sizes` is NULL, it receives the value of each size in turn. */
 kdsl_status kdsl_infer(const kdsl_kernel *kernel, kdsl_tensor *arguments, int64_t count,
                        int64_t *sizes);
+
+/* Points to the default of the parameter numbered `index`; NULL if it has none. */
+const void *kdsl_default(const kdsl_kernel *kernel, int64_t index);
+
+/* A generic kernel's descriptor has the dtypes of its first instance. This gives each instance's in
+   turn, and then NULL. A kernel that is not generic has none. */
+const kdsl_kernel *kdsl_instance(const kdsl_kernel *kernel, int64_t number);
 
 /* Cancellation */
 

@@ -1,51 +1,46 @@
 """Loaded modules and their kernels."""
 
 import inspect
-import keyword
+import itertools
 import operator
 import os
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native
 from ._arrays import LIBRARIES
 from ._build import PREFIX, Recipe
 from ._cache import Entry, entry_for, key_of
 from ._errors import CompileWarning
+from ._generic import Variable
+from ._signature import Parameter, Signature
+
+
+class Descriptor(NamedTuple):
+    capsule: object
+    location: str
+    comment: str
+    requires: str
+    signature: Signature
+
+
+def find_descriptor(library: bytes, name: str) -> Descriptor:
+    capsule, location, comment, requires, rows = _native.find(library, f"{PREFIX}{name}_descriptor")
+    signature = Signature([Parameter(*row) for row in rows])
+    return Descriptor(capsule, location, comment, requires, signature)
 
 
 class Kernel(_native.Kernel):
     """A compiled kernel. `help` and `inspect.signature` show its parameters."""
 
-    def __init__(self, module: "Module", name: str, library: bytes) -> None:
-        descriptor, comment, requires, rows = _native.find(library, f"{PREFIX}{name}_descriptor")
-        names = [row[0] for row in rows]
-        inferred = {size for _, role, _, _, sizes in rows if role != "out" for size in sizes}
-        named, positional, by_position, by_name, declared = {}, [], [], [], []
-        for index, (original, role, dtype, shape, _) in enumerate(rows):
-            usable = original
-            while keyword.iskeyword(usable) or (usable != original and usable in names):
-                usable += "_"
-            named[original] = named[usable] = index
-            default = None if role in ("out", "size") else inspect.Parameter.empty
-            parameter = inspect.Parameter(
-                usable, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=dtype + shape
-            )
-            if role == "out":
-                by_name.append(parameter)
-            elif index not in inferred:
-                positional.append(index)
-                by_position.append(parameter.replace(kind=parameter.POSITIONAL_OR_KEYWORD))
-            if role != "size":
-                direction = f"{role} " if role in ("out", "inout") else ""
-                declared.append(f"{direction}{original}: {dtype}{shape}")
-        super().__init__(descriptor, tuple(positional), named, LIBRARIES)
-
+    def __init__(self, module: "Module", name: str, descriptor: Descriptor) -> None:
+        capsule, _, comment, requires, signature = descriptor
+        super().__init__(capsule, tuple(signature.positional), signature.named, LIBRARIES)
         self._module = module
         self.__name__ = self.__qualname__ = name
-        self.__signature__ = inspect.Signature(by_position + by_name)
-        self._declaration = f"kernel {name}({', '.join(declared)})"
+        self.__signature__ = signature.for_inspect()
+        self._declaration = signature.declaration(name)
         lines = self._declaration + (f" requires {requires}" if requires else "")
         self.__doc__ = f"{inspect.cleandoc(comment)}\n\n{lines}".lstrip()
 
@@ -56,13 +51,48 @@ class Kernel(_native.Kernel):
         return operator.getitem, (self._module, self.__name__)
 
 
+class GenericKernel(Kernel):
+    """A kernel with type variables. It hands each call to the instance for its dtypes."""
+
+    def __init__(self, module: "Module", name: str, descriptor: Descriptor) -> None:
+        super().__init__(module, name, descriptor)
+        self._variables = [
+            Variable(descriptor.signature, index, descriptor.location)
+            for index, each in enumerate(descriptor.signature.parameters)
+            if each.role == "type"
+        ]
+        choices = itertools.product(*(variable.choices for variable in self._variables))
+        self._instances = [module["_".join((name, *dtypes))] for dtypes in choices]
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        number = 0
+        for variable in self._variables:
+            number = number * len(variable.choices) + variable.choose(arguments, named)
+        return self._instances[number](*arguments, **named)
+
+
 class Module:
-    """The kernels of one file, as attributes and as items. Iterating gives their names."""
+    """The kernels of one file, as attributes and as items. Iterating gives their names.
+
+    A generic kernel's instances, such as `k_f32`, are there too, but are not listed.
+    """
 
     def __init__(self, recipe: Recipe, entry: Entry) -> None:
         library = os.fsencode(entry.path)
         self.__recipe = recipe
-        self.__kernels = {name: Kernel(self, name, library) for name in entry.kernels}
+        self.__kernels: dict[str, Kernel] = {}
+        self.__names: list[str] = []
+        for name in entry.kernels:
+            descriptor = find_descriptor(library, name)
+            kernel: Kernel
+            if any(each.role == "type" for each in descriptor.signature.parameters):
+                kernel = GenericKernel(self, name, descriptor)
+                # Its instances came just before it.
+                del self.__names[-len(kernel._instances) :]
+            else:
+                kernel = Kernel(self, name, descriptor)
+            self.__kernels[name] = kernel
+            self.__names.append(name)
         vars(self).update(self.__kernels)
 
     def __getattr__(self, name: str) -> Kernel:
@@ -72,7 +102,7 @@ class Module:
         return self.__kernels[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.__kernels)
+        return iter(self.__names)
 
     def __repr__(self) -> str:
         return f"<kdsl module {self.__recipe.files[0][0]!r}: {', '.join(self)}>"

@@ -252,7 +252,9 @@ bool argument_tensor(const kdsl_kernel *kernel, int index, PyObject *object, PyO
     if (!check_dtype(kernel, parameter, &array, argument->buffer.obj)) return false;
 
     *tensor = (kdsl_tensor){.data = array.data, .dtype = parameter->dtype, .rank = array.rank};
-    if (array.rank != parameter->rank) return true; // The runtime says what is wrong.
+    if (parameter->flags & KDSL_BATCHED ? array.rank < 0 || array.rank > KDSL_MAX_RANK
+                                        : array.rank != parameter->rank)
+        return true; // The runtime says what is wrong.
     memcpy(tensor->shape, array.shape, sizeof array.shape);
     const char *fault = why_unreadable(&array);
     if (fault) return error_refuse(kernel, KDSL_ERROR_ARGUMENT, "`%s` %s", name, fault);
@@ -315,10 +317,29 @@ static bool read_bool(const kdsl_kernel *kernel, const char *name, Argument *arg
                         argument->given);
 }
 
+// The axes that `...` stands for, from a tuple or a list.
+static bool read_batch(const kdsl_kernel *kernel, const char *name, Argument *argument,
+                       kdsl_tensor *tensor) {
+    tensor->rank = 1;
+    tensor->shape[0] = PySequence_Size(argument->given);
+    int64_t *extents = tensor->data = argument->copy = PyMem_Calloc(KDSL_MAX_RANK, sizeof *extents);
+    if (!extents) PyErr_NoMemory();
+    for (int axis = 0; axis < tensor->shape[0] && axis < KDSL_MAX_RANK && !PyErr_Occurred();
+         axis++) {
+        PyObject *item = PySequence_GetItem(argument->given, axis);
+        if (item && extents) extents[axis] = PyLong_AsLongLong(item);
+        Py_XDECREF(item);
+    }
+    return !PyErr_Occurred() || refuse_object(kernel, name, "a shape");
+}
+
 bool argument_scalar(const kdsl_kernel *kernel, int index, Argument *argument,
                      kdsl_tensor *tensor) {
     const kdsl_parameter *parameter = &kernel->parameters[index];
     *tensor = (kdsl_tensor){.data = &argument->scalar, .dtype = parameter->dtype};
+    if (parameter->flags & KDSL_BATCHED &&
+        (PyTuple_Check(argument->given) || PyList_Check(argument->given)))
+        return read_batch(kernel, parameter->name, argument, tensor);
     if (parameter->dtype == KDSL_BOOL) return read_bool(kernel, parameter->name, argument);
     if (codes[parameter->dtype] != DL_FLOAT) return read_integer(kernel, parameter, argument);
     double value = PyFloat_AsDouble(argument->given);

@@ -63,7 +63,8 @@ static bool take_tensor(Call *call, int index, PyObject *object) {
 static bool take(Call *call, int index) {
     const kdsl_parameter *parameter = &call->kernel->parameters[index];
     Argument *argument = &call->arguments[index];
-    bool optional = parameter->role == KDSL_OUT || parameter->role == KDSL_SIZE;
+    bool optional = parameter->role == KDSL_OUT || parameter->role >= KDSL_SIZE ||
+                    parameter->flags & KDSL_DEFAULT;
     if (optional && argument->given == Py_None) argument->given = NULL;
     if (!argument->given) {
         call->tensors[index].rank = KDSL_ABSENT;

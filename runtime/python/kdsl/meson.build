@@ -30,8 +30,10 @@ foreach name : [
   '_build.py',
   '_cache.py',
   '_errors.py',
+  '_generic.py',
   '_module.py',
   '_native.pyi',
+  '_signature.py',
   'py.typed',
 ]
   python_package += custom_target(input: name, output: name, kwargs: package)

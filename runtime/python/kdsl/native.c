@@ -62,12 +62,19 @@ static void print_line(void *context, const char *text, size_t length) {
     PyGILState_Release(state);
 }
 
-static PyObject *describe_parameter(const kdsl_parameter *parameter) {
-    static const char *const roles[] = {"in", "out", "inout", "scalar", "size"};
+// The fields of `kdsl._signature.Parameter`.
+static PyObject *describe_parameter(const kdsl_kernel *kernel, Py_ssize_t index) {
+    static const char *const roles[] = {"in", "out", "inout", "scalar", "size", "stride", "type"};
+    const kdsl_parameter *parameter = &kernel->parameters[index];
     const int32_t *s = parameter->sizes;
-    return Py_BuildValue("(ssss(iiiiiiii))", parameter->name, roles[parameter->role],
-                         kdsl_dtype_name(parameter->dtype), parameter->shape, s[0], s[1], s[2],
-                         s[3], s[4], s[5], s[6], s[7]);
+    kdsl_rt_detail generic = {.variable = -1};
+    if (parameter->flags & KDSL_GENERIC) generic = kdsl_rt_details(kernel)[index];
+    return Py_BuildValue("(ssis(iiiiiiii)Ny#iy#)", parameter->name, roles[parameter->role],
+                         parameter->dtype, parameter->shape, s[0], s[1], s[2], s[3], s[4], s[5],
+                         s[6], s[7], PyBool_FromLong(parameter->flags & KDSL_STRIDED),
+                         kdsl_default(kernel, index), (Py_ssize_t)kdsl_dtype_size(parameter->dtype),
+                         generic.variable, generic.choices,
+                         (Py_ssize_t)(generic.choice_count * sizeof(int32_t)));
 }
 
 // A library is never closed, so its kernels can outlive their module.
@@ -80,12 +87,18 @@ static PyObject *find(PyObject *module, PyObject *arguments) {
     if (!kernel) return PyErr_Format(PyExc_OSError, "%s", dlerror());
     PyObject *parameters = PyTuple_New(kernel->parameter_count);
     for (Py_ssize_t i = 0; parameters && i < kernel->parameter_count; i++) {
-        PyObject *item = describe_parameter(&kernel->parameters[i]);
+        PyObject *item = describe_parameter(kernel, i);
         if (!item || PyTuple_SetItem(parameters, i, item) != 0) Py_CLEAR(parameters);
     }
     if (!parameters) return NULL;
-    return Py_BuildValue("(NssN)", PyCapsule_New(kernel, DESCRIPTOR_CAPSULE, NULL), kernel->doc,
-                         kernel->requirements, parameters);
+    return Py_BuildValue("(NsssN)", PyCapsule_New(kernel, DESCRIPTOR_CAPSULE, NULL),
+                         kernel->location, kernel->doc, kernel->requirements, parameters);
+}
+
+static PyObject *dtype_name(PyObject *module, PyObject *code) {
+    (void)module;
+    long dtype = PyLong_AsLong(code);
+    return PyErr_Occurred() ? NULL : PyUnicode_FromString(kdsl_dtype_name((kdsl_dtype)dtype));
 }
 
 static PyObject *set_num_threads(PyObject *module, PyObject *arguments) {
@@ -103,6 +116,7 @@ static PyObject *get_num_threads(PyObject *module, PyObject *nothing) {
 
 static PyMethodDef functions[] = {
     {"find", find, METH_VARARGS, NULL},
+    {"dtype_name", dtype_name, METH_O, NULL},
     {"set_num_threads", set_num_threads, METH_VARARGS,
      "set_num_threads(count, /)\n--\n\nSets how many threads a kernel may use; 0 for the default."},
     {"get_num_threads", get_num_threads, METH_NOARGS,

@@ -2,6 +2,7 @@
 #pragma once
 
 #define Py_LIMITED_API 0x030B0000 // One build serves Python 3.11 and later.
+#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include <kdsl/runtime.h>
