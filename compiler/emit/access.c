@@ -288,8 +288,23 @@ static LoopInst *load_stored(Tile *tile, const Node *read, const TilePosition *p
                        tile->mask);
 }
 
+// The indices are computed first, since other reads may share them.
+static LoopInst *load_guarded(Tile *tile, const Node *read, const TilePosition *position,
+                              Walk walk) {
+    LoopBuilder *builder = builder_of(tile);
+    for (int k = 0; k < read->operand_count; k++) tile_value(tile, read->operands[k], position);
+    LoopType type = loop_type(stored_dtype(tile, read), walk == WALK_FIXED ? 1 : tile->lanes);
+    LoopInst *slot = loop_slot(builder, (int64_t)type.lanes * dtype_bytes(type.dtype));
+    loop_store(builder, slot, loop_constant(builder, type, constant_bool(false)), NULL);
+    loop_open_if(builder, tile_value(tile, read_guard(read), position));
+    loop_store(builder, slot, load_stored(tile, read, position, walk), NULL);
+    loop_close(builder);
+    return loop_load(builder, type, slot, NULL, false);
+}
+
 LoopInst *tile_load(Tile *tile, const Node *read, const TilePosition *position) {
     Walk walk = walk_of(tile, read);
+    if (read_guard(read)) return as_value(tile, read, load_guarded(tile, read, position, walk));
     int axis = walk == WALK_SCATTERED ? transposed_axis(tile, read) : -1;
     if (axis >= 0) return load_transposed(tile, read, position, axis);
     return as_value(tile, read, load_stored(tile, read, position, walk));

@@ -48,11 +48,27 @@ Sym tile_offset(Tile *tile, const Node *node, const TilePosition *position, bool
         }
         count++;
     }
-    for (int k = 0; k < node->operand_count; k++) {
+    for (int k = 0; k < node->operand_count - (read_guard(node) != NULL); k++) {
         from[count] = emitter->graph->gathered[k];
         to[count++] = emit_name(emitter, tile_value(tile, node->operands[k], position));
     }
     return count ? sym_substitute(node->offset, count, from, to) : node->offset;
+}
+
+static LoopInst *border(LoopBuilder *b, Op op, LoopInst *index, LoopInst *extent) {
+    LoopInst *one = loop_integer(b, 1), *last = loop_binary(b, OP_SUB, extent, one);
+    if (op == OP_INSIDE)
+        return loop_binary(b, OP_LT, loop_convert(b, index, DTYPE_U64),
+                           loop_convert(b, extent, DTYPE_U64));
+    if (op == OP_CLAMP)
+        return loop_binary(b, OP_MINIMUM, loop_binary(b, OP_MAXIMUM, index, loop_integer(b, 0)),
+                           last);
+    if (op == OP_WRAP) return loop_binary(b, OP_MOD, index, extent);
+    // A period of 0, for a single element, leaves 0.
+    LoopInst *turn = loop_binary(b, OP_ADD, last, op == OP_REFLECT ? last : extent);
+    LoopInst *period = op == OP_REFLECT ? turn : loop_binary(b, OP_ADD, turn, one);
+    LoopInst *phase = loop_binary(b, OP_MOD, index, period);
+    return loop_binary(b, OP_MINIMUM, phase, loop_binary(b, OP_SUB, turn, phase));
 }
 
 static LoopInst *compute(Tile *tile, const Node *node, const TilePosition *position) {
@@ -68,6 +84,7 @@ static LoopInst *compute(Tile *tile, const Node *node, const TilePosition *posit
     LoopInst *operands[MAX_OPERANDS];
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = tile_value(tile, node->operands[i], position);
+    if (node_is_border(node)) return border(builder, node->op, operands[0], operands[1]);
     LoopInst *value = loop_compute(builder, node->op, node->dtype, node->operand_count, operands);
     bool pinned = tile->abreast && node->op == OP_FMA && value->type.lanes > 1;
     return pinned ? LOOP_APPEND(builder, LOOP_PIN, value->type, value) : value;

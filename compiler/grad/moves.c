@@ -135,3 +135,47 @@ Inst *moves_undo_window(Gradients *gradients, Builder *builder, const Inst *wind
     g = build_diagonal(builder, build_reindex(builder, g, &map));
     return build_reduce(builder, OP_ADD, g, 1U << last);
 }
+
+static Inst *slice_along(Builder *builder, Inst *value, int axis, Sym start, Sym stop) {
+    IndexMap map = index_map_identity(builder->function->syms, &value->shape);
+    map.shape.extents[axis] = sym_sub(stop, start);
+    map.source[axis].start = start;
+    return algebra_reindex(builder, value, &map);
+}
+
+// Each element that an `extend` repeats in its borders also gets their part of `g`.
+static Inst *add_borders(Gradients *gradients, Builder *builder, const Inst *extend, Inst *g,
+                         Inst *inner) {
+    int axis = extend->axis;
+    Sym extent = inner->shape.extents[axis], total = extend->shape.extents[axis];
+    Sym zero = sym_constant(extent->table, 0);
+    Inst *positions = build_extend(builder, build_iota(builder, extent), 0, extend->before, total,
+                                   extend->border, NULL);
+    const View *whole = view_whole(build_allocate(builder, "gradient", g->dtype, &inner->shape));
+    build_store(builder, whole, inner);
+    Sym ends[] = {zero, extend->before, sym_add(extend->before, extent), total};
+    for (int i = 1; i <= 2; i++) ends[i] = sym_min(sym_max(ends[i], zero), total);
+    for (int i = 0; i <= 2; i += 2) {
+        Inst *at = slice_along(builder, positions, 0, ends[i], ends[i + 1]);
+        build_scatter(builder, whole, axis, 1, &at, OP_ADD,
+                      slice_along(builder, g, axis, ends[i], ends[i + 1]));
+    }
+    return load_assembled(gradients, builder, whole);
+}
+
+Inst *moves_undo_extend(Gradients *gradients, Builder *builder, const Inst *extend, int which,
+                        Inst *g) {
+    const Shape *source = &extend->operands[0]->shape;
+    int axis = extend->axis;
+    Sym extent = source->extents[axis], total = extend->shape.extents[axis];
+    if (which == 1) {
+        if (extend->border != OP_INSIDE) return NULL;
+        Inst *hole = algebra_fill(builder, algebra_number(builder, g->dtype, 0), source);
+        return build_extend(builder, hole, axis, extend->before, total, OP_INSIDE, g);
+    }
+    bool rolls = extend->border == OP_WRAP && extent == total;
+    Inst *inner = build_extend(builder, g, axis, sym_mul_int(extend->before, -1), extent,
+                               rolls ? OP_WRAP : OP_INSIDE, NULL);
+    if (rolls || extend->border == OP_INSIDE) return inner;
+    return add_borders(gradients, builder, extend, g, inner);
+}

@@ -17,3 +17,5 @@ Inst *moves_undo_map(Gradients *gradients, Builder *builder, const IndexMap *map
 Inst *moves_undo_view(Gradients *gradients, Builder *builder, const View *view, Inst *g);
 Inst *moves_undo_window(Gradients *gradients, Builder *builder, const Inst *window, Inst *g);
 Inst *moves_undo_gather(Gradients *gradients, Builder *builder, const Inst *gather, Inst *g);
+Inst *moves_undo_extend(Gradients *gradients, Builder *builder, const Inst *extend, int which,
+                        Inst *g);

@@ -171,6 +171,37 @@ static Tensor gather(Machine *machine, const Inst *inst) {
     return result;
 }
 
+// The position on an axis of this extent that a border has at `index`; -1 if it has none.
+static int64_t border_position(Op border, int64_t index, int64_t extent) {
+    if (index >= 0 && index < extent) return index;
+    if (border == OP_INSIDE || extent == 0) return -1;
+    if (border == OP_CLAMP || extent == 1) return index < 0 ? 0 : extent - 1;
+    int64_t leg = extent - (border == OP_REFLECT), rest = (index % leg + leg) % leg;
+    bool returns = border != OP_WRAP && (index - rest) / leg % 2;
+    return returns ? extent - 1 - rest : rest;
+}
+
+static Tensor extend(Machine *machine, const Inst *inst) {
+    const Tensor *source = tensor_read(machine, inst->operands[0]);
+    const Tensor *fill = tensor_read(machine, inst->operands[1]);
+    Tensor result = result_of(machine, inst, 0), across = result;
+    across.extents[inst->axis] = source->extents[inst->axis];
+    value_match(machine, source, &across);
+    value_match(machine, fill, &result);
+    int64_t before = machine_evaluate(machine, inst->before);
+    for (Index i = index_first(&result); i.valid; index_next(&i, &result)) {
+        Index from = i;
+        int64_t *at = &from.at[inst->axis];
+        *at = border_position(inst->border, *at - before, source->extents[inst->axis]);
+        if (*at < 0 && inst->border != OP_INSIDE)
+            machine_fault(machine, ERROR_BOUNDS, "an empty axis is extended");
+        memcpy(tensor_at(&result, i.at),
+               *at < 0 ? tensor_at(fill, i.at) : tensor_at(source, from.at),
+               (size_t)dtype_bytes(result.dtype));
+    }
+    return result;
+}
+
 // Where every operand repeats along an axis, so does the result.
 static Tensor elementwise(Machine *machine, const Inst *inst) {
     Tensor operands[3] = {0};
@@ -297,6 +328,7 @@ static Tensor compute(Machine *machine, const Inst *inst) {
         return tensor_reindex(machine, &machine->values[inst->operands[0]->id], inst->map);
     case OP_RESHAPE: return reshape(machine, inst);
     case OP_WINDOW: return window(machine, inst);
+    case OP_EXTEND: return extend(machine, inst);
     case OP_GATHER: return gather(machine, inst);
     case OP_REDUCE:
     case OP_DOT:

@@ -57,6 +57,7 @@ void inst_each_sym(const Inst *inst, void (*visit)(Sym sym, void *context), void
     visit_shape(&inst->shape, visit, context);
     switch (inst->op) {
     case OP_SYM: visit(inst->sym, context); break;
+    case OP_EXTEND: visit(inst->before, context); break;
     case OP_FOR: visit(inst->count, context); break;
     case OP_REINDEX: visit_map(inst->map, visit, context); break;
     case OP_ALLOCATE: visit_shape(&inst->storage->frame->shape, visit, context); break;
@@ -215,6 +216,23 @@ Inst *build_gather(Builder *builder, Inst *value, int axis, int count, Inst *con
     for (int i = 0; i < index->rank; i++) shape->extents[shape->rank++] = index->extents[i];
     for (int i = axis + count; i < value->shape.rank; i++)
         shape->extents[shape->rank++] = value->shape.extents[i];
+    return inst;
+}
+
+Inst *build_extend(Builder *builder, Inst *value, int axis, Sym before, Sym extent, Op border,
+                   Inst *fill) {
+    Sym zero = sym_constant(extent->table, 0), last = sym_add(before, value->shape.extents[axis]);
+    if (prove_le(builder->facts, before, zero) == ANSWER_YES &&
+        prove_le(builder->facts, extent, last) == ANSWER_YES) {
+        IndexMap slice = index_map_identity(extent->table, &value->shape);
+        slice.shape.extents[axis] = extent;
+        slice.source[axis].start = sym_sub(zero, before);
+        return build_reindex(builder, value, &slice);
+    }
+    if (!fill) fill = build_constant(builder, value->dtype, constant_bool(false));
+    Inst *inst = build_on(builder, OP_EXTEND, value, 1, &fill);
+    inst->shape.extents[axis] = extent;
+    inst->axis = axis, inst->before = before, inst->border = border;
     return inst;
 }
 

@@ -43,6 +43,10 @@ Inst *build_window(Builder *builder, Inst *value, int axis, Sym size);
 Inst *build_diagonal(Builder *builder, Inst *value);
 Inst *build_gather(Builder *builder, Inst *value, int axis, int count, Inst *const *indices);
 
+// The result has `extent` along `axis`. A NULL `fill` is 0.
+Inst *build_extend(Builder *builder, Inst *value, int axis, Sym before, Sym extent, Op border,
+                   Inst *fill);
+
 Inst *build_elementwise(Builder *builder, Op op, Inst *const *operands);
 #define BUILD(builder, op, ...) build_elementwise(builder, op, (Inst *[]){__VA_ARGS__})
 Inst *build_call(Builder *builder, const Definition *callee, Inst *const *operands);

@@ -20,6 +20,7 @@ static void clone_attributes(Cloner *cloner, Inst *inst) {
     Rewriter *rewriter = &cloner->rewriter;
     switch (inst->op) {
     case OP_SYM: inst->sym = clone_sym(inst->sym, cloner); break;
+    case OP_EXTEND: inst->before = clone_sym(inst->before, cloner); break;
     case OP_BIND:
     case OP_FOR:
         inst->sym = clone_sym(inst->sym, cloner);

@@ -30,6 +30,7 @@ static const Facts *copy_facts(Copier *copier, Arena *arena, const Facts *origin
 static void copy_attributes(Copier *copier, Arena *arena, Inst *inst) {
     Rewriter *rewriter = &copier->rewriter;
     if (inst->op == OP_SYM) inst->sym = apply(inst->sym, copier);
+    if (inst->op == OP_EXTEND) inst->before = apply(inst->before, copier);
     if (inst->op == OP_FOR) inst->count = apply(inst->count, copier);
     if (inst->op == OP_ALLOCATE) inst->storage = storage_rewrite(inst->storage, rewriter);
     if (inst->op == OP_LOAD || inst_writes(inst)) inst->view = view_rewrite(inst->view, rewriter);

@@ -40,6 +40,9 @@ typedef enum LoopPart { PART_WHOLE, PART_EDGE, PART_MIDDLE } LoopPart;
 //              new last one goes through each.
 //   gather     a0 with the adjacent axes from `axis` on indexed by a1, a2, ..., which are i64, in
 //              range, and of one shape. That shape takes the place of those axes.
+//   extend     Along `axis`, element i is a0's element i - `before`. Where a0 has none, it is a1's
+//              element i if the `border` is `inside`; any other picks one of a0's, which then has
+//              one. a1 has a0's dtype, and the result's shape or rank 0.
 //   (elementwise)  Each operand has the result's shape, or rank 0. f16 and bf16 appear only in
 //              `convert`, `bitcast` and `where`.
 //   call       The library's math function `callee`, elementwise, on floats or complex numbers.
@@ -87,9 +90,10 @@ struct Inst {
         const Definition *callee;
         struct {
             const View *view;
-            Op combine;
+            Op combine, border;
             int axis;
             unsigned axes;
+            Sym before;
         };
         struct {
             ErrorClass error;

@@ -30,6 +30,10 @@ void inst_key(const Inst *inst, InstKey *key) {
         add_pointer(key, view_offset(inst->view));
         for (int i = 0; i < inst->shape.rank; i++) add_pointer(key, view_stride(inst->view, i));
         break;
+    case OP_EXTEND:
+        add_pointer(key, inst->before);
+        add_word(key, inst->border | (unsigned)inst->axis << 8);
+        break;
     case OP_REINDEX:
         for (int i = 0; i < inst->map->source_rank; i++) {
             add_pointer(key, inst->map->source[i].start);

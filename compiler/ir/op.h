@@ -14,6 +14,7 @@ typedef enum Op {
 typedef enum OpClass {
     CLASS_SOURCE,    // Makes a value from nothing, or from storage.
     CLASS_MOVE,      // Rearranges elements.
+    CLASS_BORDER,    // Says what lies beyond the ends of an axis.
     CLASS_PRIMITIVE, // Elementwise, and known to the back end.
     CLASS_FUNCTION,  // Elementwise, and expanded into primitives.
     CLASS_REDUCTION, // Combines elements along axes.

@@ -119,6 +119,10 @@ static void print_operands(const Printer *printer, const Inst *inst) {
     }
     switch (inst->op) {
     case OP_REINDEX: print_map(out, inst->map, &inst->operands[0]->shape); break;
+    case OP_EXTEND:
+        text_print(out, " axis %d from %s %s", inst->axis, sym_format(inst->before),
+                   op_info(inst->border)->name);
+        break;
     case OP_REDUCE:
     case OP_DOT:
         text_print(out, " axes");

@@ -161,6 +161,16 @@ static void verify_jump(Verifier *verifier, const Inst *inst) {
     expect(verifier, !inst->next, "it does not end its block");
 }
 
+static void verify_extend(Verifier *verifier, const Inst *inst) {
+    Shape shape = inst->operands[0]->shape;
+    expect(verifier, op_info(inst->border)->op_class == CLASS_BORDER, "it has no border");
+    expect(verifier, inst->axis >= 0 && inst->axis < shape.rank, "there is no such axis");
+    shape.extents[inst->axis] = inst->shape.extents[inst->axis];
+    expect(verifier, shapes_agree(&inst->shape, &shape), "its shape is wrong");
+    expect(verifier, inst->operands[1]->dtype == inst->dtype && fills(inst->operands[1], &shape),
+           "its fill has another dtype or shape");
+}
+
 static void verify_meaning(Verifier *verifier, const Inst *inst) {
     Inst *const *operands = inst->operands;
     OpClass op_class = op_info(inst->op)->op_class;
@@ -180,6 +190,7 @@ static void verify_meaning(Verifier *verifier, const Inst *inst) {
         expect(verifier, shapes_agree(&inst->shape, &inst->map->shape), "its shape is wrong");
         break;
     case OP_WINDOW: verify_window(verifier, inst); break;
+    case OP_EXTEND: verify_extend(verifier, inst); break;
     case OP_GATHER: verify_indices(verifier, &operands[0]->shape, inst); break;
     case OP_SCATTER:
         verify_indices(verifier, &inst->view->map.shape, operands[0]);

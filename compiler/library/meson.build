@@ -9,6 +9,7 @@ compiler_sources += custom_target(
     'exponential.kdsl',
     'fitted.kdsl',
     'hyperbolic.kdsl',
+    'joining.kdsl',
     'logarithm.kdsl',
     'making.kdsl',
     'moving.kdsl',

@@ -20,7 +20,8 @@ static int brief_limit(Scheduler *s, Stages stages, Threading threading) {
         const Stage *stage = stage_collapse(s->graph, *item);
         Product product;
         int axes = __builtin_popcount(stage_axes(stage));
-        if (axes > 2 || stage->ordered || product_find(s, stage, &product)) return 0;
+        if (axes > 2 || stage->ordered || stage->bordered || product_find(s, stage, &product))
+            return 0;
         if (axes) cost += stage->cost;
         if (axes > rank) rank = axes;
         reduces |= stage->reduced != 0;

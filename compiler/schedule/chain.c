@@ -56,7 +56,7 @@ void cut_sum(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, int vector
         Output *output = &stage->outputs.items[o];
         if (!output_rounds(output)) continue;
         // In `y += sum(x)`, the sum is complete before it meets `y`.
-        if (output->resume)
+        if (output->resume && !output->finish)
             output->interim =
                 add_rare_scratch(s, stage, output, "sums", sym_sub(total, size), *out);
         if (output->interim) output->resume = NULL;

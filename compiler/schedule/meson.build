@@ -1,5 +1,6 @@
 compiler_sources += files(
   'blocking.c',
+  'borders.c',
   'brief.c',
   'chain.c',
   'checked.c',

@@ -71,6 +71,9 @@ static void apply_cluster(Scheduler *s, const Cluster *cluster, Threading thread
             range->start = sym_add(member->start, tiles->offset);
             range->extent = sym_add_int(tiles->extent, member->halo);
             range->nominal = sym_min(range->nominal, size);
+            if (stage->bordered)
+                stage->facts = facts_add_le(stage->facts, sym_add(tiles->offset, tiles->extent),
+                                            cluster->total);
         }
         range->tiling = cluster->depth ? TILING_COARSE : TILING_FINE;
         cycles = sym_add(cycles, cost_stage(s, stage));

@@ -322,7 +322,7 @@ static Sym packing_excess(Scheduler *s, const Stage *stage, Product product) {
                                 sym_add_int(bytes, -s->tuning->unpacked_bytes)));
 }
 
-void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actions *out) {
+void schedule_piece(Scheduler *s, const Stage *stage, Threading threading, Actions *out) {
     stage = guard_reduction(s, stage_collapse(s->graph, stage));
     if (stage->shifts) {
         schedule_shift(s, stage, threading, out);

@@ -7,6 +7,7 @@
 //     merge.c       joins stages point by point, and shift.c those of an update in place
 //     brief.c       gives short work in a loop a version that skips the steps below
 //     cluster.c     finds stages that can share tiles, and place.c puts them in one loop
+//     borders.c     cuts a stage that joins or pads into pieces with plain reads
 //     blocking.c    tiles one stage, for caches and threads; product.c and words.c, one product
 //     flatten.c     gives a task a version for short rows
 //     registers.c   chooses the register tile, and nest.c lays out its loops
@@ -152,8 +153,11 @@ void schedule_in_gang(Scheduler *s, Stages stages, Actions *out);
 // `step`.
 void stages_prefetch(Scheduler *s, Stages stages, Sym variable, Sym step);
 
-// product.c: schedules one stage, by whichever of the next three ways suit it.
+// borders.c: schedules one stage, in pieces if it has borders.
 void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actions *out);
+
+// product.c: schedules one piece, by whichever of the next three ways suit it.
+void schedule_piece(Scheduler *s, const Stage *stage, Threading threading, Actions *out);
 
 // words.c: as a sum of products of narrow integers. False if it is not one.
 bool schedule_words(Scheduler *s, const Stage *stage, Threading threading, Actions *out);

@@ -128,6 +128,17 @@ bool node_fuses(const Node *value, Op combine);
 // How many bytes a read moves for each step along an axis; NULL if that is not uniform.
 Sym read_stride(const Graph *graph, const Node *read, int axis);
 
+// A read's last operand may be a bool that varies along no axis. Where that is false, the read
+// touches no memory and its indices mean nothing. NULL if it has none.
+static inline const Node *read_guard(const Node *read) {
+    const Node *last = read->operand_count ? read->operands[read->operand_count - 1] : NULL;
+    return last && last->dtype == DTYPE_BOOL ? last : NULL;
+}
+
+static inline bool node_is_border(const Node *node) {
+    return node->kind == NODE_COMPUTE && op_info(node->op)->op_class == CLASS_BORDER;
+}
+
 // Whether two reads are of the same element, at every point.
 bool read_same(const Node *a, const Node *b);
 

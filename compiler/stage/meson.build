@@ -1,5 +1,6 @@
 compiler_sources += files(
   'batch.c',
+  'borders.c',
   'build.c',
   'graph.c',
   'points.c',

@@ -135,6 +135,12 @@ static Point gathered_point(const Inst *inst, int number, const Point *point, co
     return result;
 }
 
+static Point extended_point(const Inst *inst, const Point *point, const Sym *gathered) {
+    Point source = *point;
+    source.index[inst->axis] = gathered[0];
+    return source;
+}
+
 Point operand_point(Graph *graph, const Inst *inst, int number, const Point *point,
                     const Sym *gathered) {
     if (number >= 0 && inst->operands[number]->shape.rank == 0) return (Point){0};
@@ -143,6 +149,7 @@ Point operand_point(Graph *graph, const Inst *inst, int number, const Point *poi
     case OP_RESHAPE: return reshaped_point(graph, inst, point);
     case OP_WINDOW: return slid_point(inst, point);
     case OP_GATHER: return gathered_point(inst, number, point, gathered);
+    case OP_EXTEND: return number ? *point : extended_point(inst, point, gathered);
     case OP_SCATTER: return number ? gathered_point(inst, number, point, gathered) : *point;
     default: return *point;
     }

@@ -71,6 +71,42 @@ static const Node *index_of(Stager *stager, Sym value) {
     return finish_indexed(stager, (Node){NODE_INDEX, DTYPE_I64, .offset = value});
 }
 
+static const Node *add_guard(Graph *graph, const Node *node, void *guard) {
+    if (node->kind != NODE_READ) return node;
+    const Node *operands[MAX_OPERANDS], *old = read_guard(node);
+    Node model = *node;
+    model.operands = operands, model.operand_count += !old;
+    for (int i = 0; i < node->operand_count; i++) operands[i] = node->operands[i];
+    operands[model.operand_count - 1] = old ? NODE(graph, OP_AND, DTYPE_BOOL, old, guard) : guard;
+    return node_intern(graph, model);
+}
+
+// A fill is chosen after the nearest element has been read, so only an empty axis needs a guard.
+static const Node *extended(Stager *stager, const Inst *inst, const Point *point) {
+    Graph *graph = stager->graph;
+    Sym length = inst->operands[0]->shape.extents[inst->axis];
+    const Node *index = index_of(stager, sym_sub(point->index[inst->axis], inst->before));
+    const Node *extent = node_index(graph, length);
+    bool fills = inst->border == OP_INSIDE;
+    const Node *moved = NODE(graph, fills ? OP_CLAMP : inst->border, DTYPE_I64, index, extent);
+    Sym variable = map_get(&stager->gathered, moved);
+    if (!variable) {
+        variable = sym_variable(graph->syms, "gathered", 0, INT64_MAX, NULL);
+        map_put(graph->arena, &stager->gathered, variable, moved);
+        map_put(graph->arena, &stager->gathered, moved, variable);
+    }
+    Point source = operand_point(graph, inst, 0, point, &variable);
+    const Node *value = element(stager, inst->operands[0], &source);
+    if (!fills) return value;
+    if (prove_le(inst->facts, graph->one, length) != ANSWER_YES) {
+        const Node *guard =
+            NODE(graph, OP_INSIDE, DTYPE_BOOL, node_index(graph, graph->zero), extent);
+        value = node_rewrite(&(Rewrite){graph, add_guard, (void *)guard}, value);
+    }
+    return NODE(graph, OP_WHERE, inst->dtype, NODE(graph, OP_INSIDE, DTYPE_BOOL, index, extent),
+                value, operand(stager, inst, 1, point));
+}
+
 // An element of `inst`, from its definition.
 static const Node *define(Stager *stager, const Inst *inst, const Point *point) {
     switch (inst->op) {
@@ -81,6 +117,7 @@ static const Node *define(Stager *stager, const Inst *inst, const Point *point) 
     case OP_REINDEX:
     case OP_WINDOW:
     case OP_RESHAPE: return operand(stager, inst, 0, point);
+    case OP_EXTEND: return extended(stager, inst, point);
     case OP_GATHER: {
         Point source = indexed_point(stager, inst, 0, point);
         return element(stager, inst->operands[0], &source);

@@ -29,9 +29,11 @@ Stage *stage_finish(Graph *graph, Stage draft) {
             node_collect(graph->arena, output->place->operands[i], &seen, &draft.nodes);
     }
     draft.cost = draft.outputs.count;
+    draft.bordered = false;
     LIST_EACH (item, draft.nodes) {
         const Node *node = *item;
         if (node->kind == NODE_READ) LIST_PUSH(graph->arena, draft.reads, node);
+        draft.bordered |= node_is_border(node);
         if (node->axes) draft.cost += node->kind == NODE_COMPUTE ? op_info(node->op)->cost : 1;
     }
     return stage_copy(graph, &draft);

@@ -72,7 +72,8 @@ typedef struct Stage {
     // Set by `stage_finish`. After that only a copy may change, and not in its values.
     Nodes nodes; // Under the values and the places' indices, operands first.
     Nodes reads;
-    int cost; // Instructions per point.
+    int cost;      // Instructions per point.
+    bool bordered; // Some node is a border.
 } Stage;
 
 typedef LIST(const Stage *) Stages;
@@ -136,3 +137,8 @@ bool stage_conflicts(Graph *graph, const Stage *first, const Stage *second);
 // If `index` is `step * axis + rest`, with a constant step and no other axis, gives the axis; else
 // -1.
 int index_axis(const Graph *graph, Sym index, int64_t *step);
+
+// borders.c: whether an index is below `limit`, given `facts` about the axes.
+Answer border_is_below(const Facts *facts, const Node *index, Sym limit);
+// The stage without the borders and guards that those facts decide.
+Stage *stage_resolve(Graph *graph, const Stage *stage, const Facts *facts);

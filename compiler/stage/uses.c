@@ -54,6 +54,7 @@ typedef struct Placer {
     Demand *demands;
     LIST(const Inst *) order;
     Map requested, gathered_axes;
+    Map border_indices; // The variable for each index that an `extend` reads at.
     const Tuning *tuning;
     bool optimize;
     bool *kept;            // By id: a selection that is stored, to spare the load under it.
@@ -94,6 +95,10 @@ static void number_block(Placer *placer, const Block *block) {
         for (int i = 0; i < inst->operand_count; i++)
             if (i == 0 || inst->operands[i] != inst->operands[i - 1])
                 cost += placer->demands[inst->operands[i]->id].cost;
+        if (inst->op == OP_EXTEND) { // An element comes from only one operand.
+            int inner = placer->demands[inst->operands[0]->id].cost;
+            cost = inner > cost - inner ? inner : cost - inner;
+        }
         int *depth = &placer->demands[inst->id].depth;
         for (int i = 0; i < inst->operand_count; i++)
             if (*depth < placer->demands[inst->operands[i]->id].depth)
@@ -203,14 +208,26 @@ typedef struct PointSurvey {
     const Placer *placer;
     AxisSet axes;
     bool irregular; // It is gathered, or divides an axis.
+    bool bordered;  // It divides an index that may lie in a border.
 } PointSurvey;
+
+typedef struct Gathered {
+    AxisSet axes;
+    bool is_border;
+} Gathered;
+
+static void survey_dividend(const Atom *atom, void *context) {
+    PointSurvey *survey = context;
+    survey->bordered |= map_get(&survey->placer->gathered_axes, atom->self) != NULL;
+}
 
 static void survey_atom(const Atom *atom, void *context) {
     PointSurvey *survey = context;
-    const AxisSet *gathered = map_get(&survey->placer->gathered_axes, atom->self);
-    if (gathered) survey->axes |= *gathered;
-    if (gathered || (atom->kind == ATOM_DIV && graph_axes_of(survey->placer->graph, atom->self)))
-        survey->irregular = true;
+    const Gathered *gathered = map_get(&survey->placer->gathered_axes, atom->self);
+    if (gathered) survey->axes |= gathered->axes, survey->irregular |= !gathered->is_border;
+    if (atom->kind != ATOM_DIV) return;
+    survey->irregular |= graph_axes_of(survey->placer->graph, atom->self) != 0;
+    sym_visit(atom->left, survey_dividend, survey);
 }
 
 static PointSurvey survey_point(const Placer *placer, const Point *point) {
@@ -294,6 +311,14 @@ static bool all_are_sparse(Placer *placer, const Inst *value) {
     return true;
 }
 
+// Whether a reshape would divide an index in a way that no split of the stage's axes undoes.
+static bool is_tangled(Placer *placer, const Inst *reshape, const Point *point) {
+    if (survey_point(placer, point).irregular) return true;
+    if (!placer->border_indices.count) return false;
+    Point source = operand_point(placer->graph, reshape, 0, point, NULL);
+    return survey_point(placer, &source).bordered;
+}
+
 static bool should_inline(Placer *placer, const Inst *inst) {
     if (is_closing(placer, inst)) return true;
     if (is_always_root(inst) || placer->kept[inst->id]) return false;
@@ -308,13 +333,13 @@ static bool should_inline(Placer *placer, const Inst *inst) {
             return false;
         if (!inst->interior && is_dear_table(placer, inst, request)) return false;
         PointSurvey survey = survey_point(placer, &request->point);
-        if (inst->op == OP_RESHAPE && survey.irregular) return false;
+        if (inst->op == OP_RESHAPE && is_tangled(placer, inst, &request->point)) return false;
         reused |= request->slides || survey.axes != request->all_axes ||
                   loop_between(inst, request->root);
         crowded |= placer->demands[request->root->id].size > MAX_INLINED;
     }
     bool is_free = inst->op == OP_REINDEX || inst->op == OP_RESHAPE || inst->op == OP_WINDOW ||
-                   inst->operand_count == 0;
+                   inst->op == OP_EXTEND || inst->operand_count == 0;
     if (is_free || inst->interior) return true;
     if (!placer->optimize || crowded || demand->count > MAX_REQUESTS) return false;
     if (demand->cost <= placer->tuning->cheap_cost) return true;
@@ -351,6 +376,26 @@ static void request_element(Placer *placer, const Inst *value, Request request) 
         placement(placer, value)->last_use = position;
 }
 
+// A variable for an index that depends on `point`.
+static Sym gathered_index(Placer *placer, const Point *point, bool is_border) {
+    Graph *graph = placer->graph;
+    PointSurvey survey = survey_point(placer, point);
+    Sym variable = sym_variable(graph->syms, "gathered", 0, INT64_MAX, NULL);
+    map_put(graph->arena, &placer->gathered_axes, variable,
+            MAKE(graph->arena, Gathered, survey.axes, is_border && !survey.irregular));
+    return variable;
+}
+
+static Sym border_index(Placer *placer, const Inst *extend, const Point *point) {
+    Sym index = sym_sub(point->index[extend->axis], extend->before);
+    const void *key[] = {index, extend->operands[0]->shape.extents[extend->axis],
+                         op_info(extend->border)};
+    void **slot =
+        map_slot(placer->graph->arena, &placer->border_indices, (const void *)key, sizeof key);
+    if (!*slot) *slot = (void *)gathered_index(placer, &(Point){{index}}, true);
+    return *slot;
+}
+
 // Asks for what `inst` needs to answer a request.
 static void request_operands(Placer *placer, const Inst *inst, const Request *request) {
     Graph *graph = placer->graph;
@@ -358,6 +403,7 @@ static void request_operands(Placer *placer, const Inst *inst, const Request *re
     if (inst->op == OP_LOAD)
         use_storage(placer, inst->view->frame->storage, placement(placer, request->root)->position);
     Sym gathered[MAX_RANK];
+    if (inst->op == OP_EXTEND) gathered[0] = border_index(placer, inst, &request->point);
     for (int i = inst->operand_count - 1; i >= 0; i--) {
         Request next = *request;
         next.point = operand_point(graph, inst, i, &request->point, gathered);
@@ -365,11 +411,8 @@ static void request_operands(Placer *placer, const Inst *inst, const Request *re
             next.selections = MAKE(graph->arena, Selection, inst, request->selections);
         next.slides |= inst->op == OP_WINDOW;
         request_element(placer, inst->operands[i], next);
-        if (inst->op != OP_GATHER || i == 0) continue;
-        AxisSet axes = survey_point(placer, &next.point).axes;
-        gathered[i - 1] = sym_variable(graph->syms, "gathered", 0, INT64_MAX, NULL);
-        map_put(graph->arena, &placer->gathered_axes, gathered[i - 1],
-                arena_copy(graph->arena, &axes, sizeof axes));
+        if (inst->op == OP_GATHER && i)
+            gathered[i - 1] = gathered_index(placer, &next.point, false);
     }
 }
 

@@ -36,7 +36,7 @@ Stage root_axes(Graph *graph, const Inst *root, Point *point);
 Point point_through(const IndexMap *map, const Point *point);
 
 // The element of operand `number` that `inst` needs for `point`. `gathered` stands for the values
-// of the indices of a gather; it is needed for operand 0 only. For a scatter, operand -1 is the
-// view.
+// of the indices of a gather, or the one that an `extend` reads at; it is needed for operand 0
+// only. For a scatter, operand -1 is the view.
 Point operand_point(Graph *graph, const Inst *inst, int number, const Point *point,
                     const Sym *gathered);

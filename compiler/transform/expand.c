@@ -36,6 +36,7 @@ static Inst *expand_inst(Expander *expander, Inst *inst) {
     case OP_RESHAPE:
     case OP_WINDOW:
     case OP_GATHER:
+    case OP_EXTEND:
     case OP_CUMSUM:
     case OP_REDUCE:
         if (!is_complex(inst->dtype)) return inst;

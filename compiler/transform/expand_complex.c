@@ -86,7 +86,9 @@ Inst *expand_complex_linear(Expander *expander, const Inst *inst) {
     for (int part = 0; part < 2; part++) {
         parts[part] = build_inst(&expander->builder, inst);
         parts[part]->dtype = dtype_component(inst->dtype);
-        parts[part]->operands[0] = inst->operands[0]->operands[part];
+        for (int i = 0; i < inst->operand_count; i++)
+            if (expand_is_pair(inst->operands[i]))
+                parts[part]->operands[i] = inst->operands[i]->operands[part];
     }
     return expand_pair(expander, parts[0], parts[1]);
 }

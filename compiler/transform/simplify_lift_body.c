@@ -148,6 +148,21 @@ static Lifted lift_operation(Lifter *lifter, const Inst *inst, const Shape *own)
     return (Lifted){made, loops};
 }
 
+static Lifted lift_extend(Lifter *lifter, const Inst *inst, const Shape *own) {
+    Lifted value = lift_operand(lifter, inst->operands[0]);
+    Lifted fill = lift_operand(lifter, inst->operands[1]);
+    Sym before = lift_invariant(lifter, inst->before);
+    if (!value.inst || !fill.inst || !before || lifter->speculation) return (Lifted){0};
+    LoopSet loops = value.loops | fill.loops;
+    Shape narrow = lift_own_shape(value);
+    Inst *source = lift_spread(lifter, value, loops, &narrow);
+    Inst *rest = fill.inst->shape.rank ? lift_spread(lifter, fill, loops, own) : fill.inst;
+    if (!source || !rest) return (Lifted){0};
+    return (Lifted){build_extend(&lifter->builder, source, inst->axis + __builtin_popcount(loops),
+                                 before, own->extents[inst->axis], inst->border, rest),
+                    loops};
+}
+
 static Lifted lift_value(Lifter *lifter, const Inst *inst) {
     Shape own;
     if (!restate_shape(lifter, &inst->shape, &own)) return (Lifted){0};
@@ -156,6 +171,7 @@ static Lifted lift_value(Lifter *lifter, const Inst *inst) {
     case OP_LOAD: return lift_load(lifter, inst->view);
     case OP_REINDEX:
         return lift_reindex(lifter, lift_operand(lifter, inst->operands[0]), inst->map);
+    case OP_EXTEND: return lift_extend(lifter, inst, &own);
     default: return lift_operation(lifter, inst, &own);
     }
 }

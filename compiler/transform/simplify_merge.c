@@ -123,6 +123,7 @@ static Inst *fold_elementwise(Merger *merger, Inst *inst) {
 }
 
 static Inst *fold_move(Merger *merger, Inst *inst) {
+    if (inst->op == OP_EXTEND) return NULL;
     Inst *source = inst->operands[0], *scalar = simplify_splat(source);
     if (scalar && (scalar != source || inst->op != OP_REINDEX || inst->shape.rank == 0))
         return spread(merger, scalar, &inst->shape);

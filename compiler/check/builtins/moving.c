@@ -1,4 +1,5 @@
-// What the library's functions need in order to work along any axis, and to refuse bad arguments.
+// What the library needs in order to join, pad and index along any axis, and to refuse bad
+// arguments.
 #include "check/builtins/builtins.h"
 
 #include <string.h>
@@ -81,6 +82,72 @@ static const Value *call_require_le(Checker *c, const Call *call) {
     return b && require_le(c, a, b, &failure) ? value_none(c) : NULL;
 }
 
+// The items of a tuple or a list as tensors of the dtype that they promote to, unless one is given.
+static const Value *call_promoted(Checker *c, const Call *call) {
+    const Value *given = call->arguments[0];
+    if (!value_is_sequence(given) || !given->count) {
+        expect_failed(c, given, "an operand", "a tuple or a list of one tensor or more");
+        return NULL;
+    }
+    DType dtype;
+    bool defaulted = false;
+    if (!(call->arguments[1] ? expect_dtype(c, call->arguments[1], "`dtype`", &dtype)
+                             : array_dtype(c, given, &dtype, &defaulted)))
+        return NULL;
+    const Value **items = NEW_ARRAY(c->arena, const Value *, given->count);
+    for (int i = 0; i < given->count; i++) {
+        const Value *item = given->items[i];
+        if (value_is_sequence(item)) item = array_make(c, item, &dtype);
+        if (!item || !expect_numeric(c, item, "an element")) return NULL;
+        Inst *inst = array_element(c, item, dtype);
+        if (!inst) return NULL;
+        items[i] = VALUE(c, COMPUTED, .inst = inst, .defaulted = defaulted);
+    }
+    return value_tuple(c, given->count, items);
+}
+
+static bool match_fill(Checker *c, Shape *shape, const Shape *fill, int axis) {
+    if (fill->rank != shape->rank) {
+        REPORT(c, SHAPE, "`%s` needs tensors of one rank, but has %d and %d", c->library_call,
+               fill->rank, shape->rank);
+        return false;
+    }
+    for (int d = 0; d < shape->rank; d++) {
+        if (d == axis) continue;
+        const char *what =
+            arena_format(c->arena, "`%s` needs the same extent on axis %d", c->library_call, d);
+        if (!require_same_extent(c, fill->extents[d], shape->extents[d], what)) return false;
+    }
+    return true;
+}
+
+// The IR's `extend`. `border` is the name of one, or else the fill: a scalar, or a tensor with this
+// `extent` along `axis`.
+static const Value *call_extend(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0], *border = call->arguments[4];
+    int axis = (int)call->arguments[1]->constant.integer;
+    Sym before = integer_exact(c, call->arguments[2], "a width", ERROR_MEMORY);
+    Sym extent = before ? integer_exact(c, call->arguments[3], "an extent", ERROR_MEMORY) : NULL;
+    Inst *inst = extent ? value_inst(c, x) : NULL, *fill = NULL;
+    if (!inst) return NULL;
+    Shape shape = inst->shape;
+    shape.extents[axis] = extent = require_settle(extent, 0);
+    require_size(c, &shape, DTYPE_U8, ERROR_MEMORY);
+    Op op = OP_INSIDE;
+    if (border->kind == VALUE_STRING) {
+        while (strcmp(op_info(op)->name, border->string) != 0) op++;
+        const char *text = arena_format(
+            c->arena, "`%s` has no elements to repeat: axis %d is empty", c->library_call, axis);
+        if (!require_le(c, sym_min(extent, sym_constant(c->syms, 1)), inst->shape.extents[axis],
+                        FAILURE(VALUE, text)))
+            return NULL;
+    } else {
+        fill = array_element(c, border, inst->dtype);
+        if (!fill || (fill->shape.rank && !match_fill(c, &shape, &fill->shape, axis))) return NULL;
+    }
+    return value_derived(c, build_extend(&c->builder, inst, axis, before, extent, op, fill), x);
+}
+
 const Builtin moving_builtins[] = {
     {"__axis", "axis, rank", call_axis},
     {"__axes", "axis, rank", call_axes},
@@ -89,5 +156,7 @@ const Builtin moving_builtins[] = {
     {"__items", "x", call_items},
     {"__is_constant", "x", call_is_constant},
     {"__require_le", "a, b, error, message, *values", call_require_le},
+    {"__promoted", "items, dtype=None", call_promoted},
+    {"__extend", "x, axis, before, extent, border", call_extend},
     {0},
 };

@@ -58,6 +58,9 @@ static Interval bounds_at_depth(const Inst *inst, int depth) {
         found = (Interval){0, least(prove_bounds(inst->facts, extent).high, SIZE_LIMIT) - 1};
     } else if (depth == 0 || inst->dtype == DTYPE_BOOL) {
         return all;
+    } else if (inst->op == OP_EXTEND) {
+        found = combine_bounds(OP_WHERE, bounds_at_depth(inst->operands[0], depth - 1),
+                               bounds_at_depth(inst->operands[1], depth - 1), all);
     } else if (moves && dtype_kind(inst->operands[0]->dtype) <= KIND_INTEGER) {
         found = bounds_at_depth(inst->operands[0], depth - 1);
     } else if (op_is_elementwise(inst->op) && count >= 2) {
