@@ -244,8 +244,8 @@ static const Value *call_dtype(Checker *c, DType dtype, const Value *x) {
     return elementwise_astype(c, x, dtype);
 }
 
-static const Value *call_function(Checker *c, const Value *function, bool is_passed, int count,
-                                  const Value *const *values, const Name *keywords) {
+const Value *call_function(Checker *c, const Value *function, bool is_passed, int count,
+                           const Value *const *values, const Name *keywords) {
     const Builtin *builtin = function->builtin;
     Call call = {builtin};
     if (builtin)

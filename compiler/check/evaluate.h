@@ -157,6 +157,9 @@ const Value *call_evaluate(Checker *c, const Expr *call);
 // name or no text for each argument.
 const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
                          const Value *const *values, const Name *keywords);
+// The same for any function, built-in ones too.
+const Value *call_function(Checker *c, const Value *function, bool is_passed, int count,
+                           const Value *const *values, const Name *keywords);
 
 // ---- generic.c
 
@@ -167,6 +170,12 @@ void generic_declare(Checker *c, const Generic *generic, int instance);
 // The default of a scalar parameter, as an element of `dtype`. NULL if it has an error.
 const Constant *generic_default(Program *program, const Generic *generic, int instance,
                                 const Formal *formal, DType dtype);
+
+// ---- combiner.c
+
+// `function` as the combiner of a scan of `like`, which is a tensor or a tuple of them; or NULL.
+// The members' `dtypes` are widened until it returns what it takes.
+const Function *combiner_check(Checker *c, const Value *function, const Value *like, DType *dtypes);
 
 // ---- statement.c and kernel.c
 

@@ -24,10 +24,8 @@ static Function *instantiate(Program *program, Global *helper, int count, const 
     c.scalar_only = true;
     c.library_call = function->name;
     const Value **arguments = NEW_ARRAY(c.arena, const Value *, count);
-    for (int i = 0; i < count; i++) {
-        LIST_PUSH(c.arena, function->parameters, (Parameter){PARAMETER_SCALAR, .dtype = dtypes[i]});
-        arguments[i] = value_computed(&c, build_parameter(&c.builder, i, dtypes[i]));
-    }
+    for (int i = 0; i < count; i++)
+        arguments[i] = value_computed(&c, build_new_parameter(&c.builder, dtypes[i]));
     const Value *result = call_helper(&c, helper, false, count, arguments, NULL);
     if (result) add_results(&c, result);
     return function;

@@ -40,13 +40,15 @@ static void emit_body(Sums *sums) {
     TilePosition position = {0};
     do {
         prefetch_all(tile, &position, false);
-        for (int o = 0; o < stage->outputs.count; o++) {
+        if (stage->running) scan_step(sums, &position, &writes);
+        for (int o = 0; o < stage->outputs.count && !stage->running; o++) {
             const Output *output = &stage->outputs.items[o];
-            LoopInst *value = output->combine ? sums_add(sums, o, &position)
-                                              : tile_value(tile, output->value, &position);
-            if (!output->combine || stage->running)
+            if (output->combine)
+                sums_add(sums, o, &position);
+            else
                 LIST_PUSH(sums->builder->arena, writes,
-                          (Write){output->place, position, value, output->padded});
+                          (Write){output->place, position,
+                                  tile_value(tile, output->value, &position), output->padded});
         }
     } while (tile_next(tile, &position));
     tile_store(tile, writes);
@@ -63,12 +65,13 @@ static int most_vectors(Runs runs) {
 
 static void emit_reduction(Sums *sums, Runs runs, AxisSet open) {
     sums->vectors = sums->across && !sums->stage->running ? most_vectors(runs) : 0;
-    sums_start(sums);
+    sums->tile->values = (Map){0};
+    (sums->stage->running ? scan_start : sums_start)(sums);
     TilePosition position = {0};
     do prefetch_all(sums->tile, &position, true);
     while (tile_next(sums->tile, &position));
     emit_runs(sums, runs, open);
-    if (!sums->stage->running) sums_store(sums);
+    (sums->stage->running ? scan_finish : sums_store)(sums);
 }
 
 // The same, from outside any reduction.

@@ -9,13 +9,13 @@
 //         p0 = p1 = 0
 //     y = total
 //
-// A running sum writes `total` plus its partial at each step.
-// They are slots, which the back end turns into registers.
+// They are slots, which the back end turns into registers. A running sum (scan.c) writes `total`
+// plus its partial at each step.
 #include "emit/sums.h"
 
 #include <assert.h>
 
-static int output_number(const Sums *sums, const TilePosition *position) {
+int sums_number(const Sums *sums, const TilePosition *position) {
     return tile_number(sums->tile, position, ~sums->stage->reduced);
 }
 
@@ -27,11 +27,11 @@ static LoopInst *identity(Sums *sums, const Output *output, LoopType type) {
     return loop_constant(sums->builder, type, value);
 }
 
-static bool has_total(const Sums *sums, const Output *output) {
+bool sums_has_total(const Sums *sums, const Output *output) {
     return sums->tile->nest->blocked && output_rounds(output);
 }
 
-static int output_positions(const Sums *sums) {
+int sums_positions(const Sums *sums) {
     int count = 1;
     for (int a = 0; a < sums->stage->rank; a++)
         if (!(sums->stage->reduced & AXIS(a))) count *= sums->tile->width[a];
@@ -43,14 +43,12 @@ static int output_positions(const Sums *sums) {
 static int sharing(const Sums *sums) {
     const RegisterTile *tile = &sums->tile->nest->tile;
     int each = 1;
-    while (sums->vectors && tile->masked && each < tile->lanes && each < output_positions(sums))
+    while (sums->vectors && tile->masked && each < tile->lanes && each < sums_positions(sums))
         each *= 2;
     return each;
 }
 
-static int total_count(const Sums *sums) {
-    return (output_positions(sums) - 1) / sharing(sums) + 1;
-}
+static int total_count(const Sums *sums) { return (sums_positions(sums) - 1) / sharing(sums) + 1; }
 
 static LoopType partial_type(const Sums *sums, const Output *output, int copy) {
     int lanes = !sums->across          ? sums->tile->lanes
@@ -59,7 +57,7 @@ static LoopType partial_type(const Sums *sums, const Output *output, int copy) {
     return loop_type(output->value->dtype, lanes);
 }
 
-static LoopInst *slot_holding(LoopBuilder *builder, LoopInst *value) {
+LoopInst *sums_slot(LoopBuilder *builder, LoopInst *value) {
     LoopInst *slot =
         loop_slot(builder, (int64_t)value->type.lanes * dtype_bytes(value->type.dtype));
     loop_store(builder, slot, value, NULL);
@@ -67,12 +65,12 @@ static LoopInst *slot_holding(LoopBuilder *builder, LoopInst *value) {
 }
 
 static LoopInst *start_sum(Sums *sums, const Output *output, LoopType type) {
-    return slot_holding(sums->builder, identity(sums, output, type));
+    return sums_slot(sums->builder, identity(sums, output, type));
 }
 
 void sums_start(Sums *sums) {
     sums->folded = sums->has_tail = false;
-    int positions = output_positions(sums), count = positions * (sums->vectors + 1);
+    int positions = sums_positions(sums), count = positions * (sums->vectors + 1);
     for (int o = 0; o < sums->stage->outputs.count; o++) {
         const Output *output = &sums->stage->outputs.items[o];
         sums->partial[o] = NEW_ARRAY(sums->builder->arena, LoopInst *, count);
@@ -80,7 +78,7 @@ void sums_start(Sums *sums) {
             sums->partial[o][i] =
                 start_sum(sums, output, partial_type(sums, output, i % (sums->vectors + 1)));
         sums->total[o] = NEW_ARRAY(sums->builder->arena, LoopInst *, positions);
-        for (int i = 0; i < total_count(sums) && has_total(sums, output); i++)
+        for (int i = 0; i < total_count(sums) && sums_has_total(sums, output); i++)
             sums->total[o][i] = start_sum(sums, output, partial_type(sums, output, sums->vectors));
     }
 }
@@ -137,7 +135,7 @@ static LoopInst **fold_partials(Sums *sums, int o) {
     LoopBuilder *builder = sums->builder;
     const Output *output = &sums->stage->outputs.items[o];
     Op combine = output->combine;
-    int count = output_positions(sums), vectors = sums->vectors ? sums->vectors : 1;
+    int count = sums_positions(sums), vectors = sums->vectors ? sums->vectors : 1;
     LoopInst **folded = NEW_ARRAY(builder->arena, LoopInst *, count);
     for (int i = 0; i < count && sums->folded; i++) folded[i] = load_partial(sums, o, i, vectors);
     if (sums->folded) return folded;
@@ -153,7 +151,7 @@ static LoopInst **fold_partials(Sums *sums, int o) {
     assert(folded[0]);
     int each = fold_lanes(builder, combine, folded, count);
     if (!sums->tile->nest->tile.masked) unpack(builder, folded, count, each);
-    if (!has_total(sums, output) && (sums->tile->nest->tile.masked || !sums->has_tail))
+    if (!sums_has_total(sums, output) && (sums->tile->nest->tile.masked || !sums->has_tail))
         return folded;
     for (int i = 0; i < total_count(sums); i++)
         folded[i] = loop_binary(builder, combine, folded[i], load_partial(sums, o, i, vectors));
@@ -167,7 +165,7 @@ void sums_start_tail(Sums *sums) {
     for (int o = 0; o < sums->stage->outputs.count; o++) {
         if (!sums->stage->outputs.items[o].combine) continue;
         LoopInst **folded = fold_partials(sums, o);
-        for (int i = 0; i < output_positions(sums); i++)
+        for (int i = 0; i < sums_positions(sums); i++)
             loop_store(sums->builder, partial_slot(sums, o, i, sums->vectors), folded[i], NULL);
     }
     sums->folded = true;
@@ -175,7 +173,7 @@ void sums_start_tail(Sums *sums) {
 
 // What rounding took from `a + b`: Knuth's two-sum. Past an infinity that is NaN,
 // and gives way to -0, which changes nothing that it is added to.
-static LoopInst *rounding_loss(LoopBuilder *builder, LoopInst *a, LoopInst *b) {
+LoopInst *sums_rounding_loss(LoopBuilder *builder, LoopInst *a, LoopInst *b) {
     LoopInst *sum = loop_binary(builder, OP_ADD, a, b);
     LoopInst *taken = loop_binary(builder, OP_SUB, sum, a);
     LoopInst *of_a = loop_binary(builder, OP_SUB, a, loop_binary(builder, OP_SUB, sum, taken));
@@ -188,7 +186,7 @@ static LoopInst *rounding_loss(LoopBuilder *builder, LoopInst *a, LoopInst *b) {
 static void end_block(Sums *sums, int o, Sym more) {
     LoopBuilder *builder = sums->builder;
     const Output *output = &sums->stage->outputs.items[o];
-    int count = total_count(sums), positions = output_positions(sums);
+    int count = total_count(sums), positions = sums_positions(sums);
     LoopInst **folded = fold_partials(sums, o),
              **before = NEW_ARRAY(builder->arena, LoopInst *, count);
     for (int i = 0; i < count; i++) {
@@ -200,7 +198,7 @@ static void end_block(Sums *sums, int o, Sym more) {
                                       emit_sym(sums->tile->emitter, more)));
     for (int i = 0; i < count; i++)
         loop_store(builder, partial_slot(sums, o, i, sums->vectors),
-                   rounding_loss(builder, before[i], folded[i]), NULL);
+                   sums_rounding_loss(builder, before[i], folded[i]), NULL);
     loop_close(builder);
     for (int i = 0; i < positions * sums->vectors; i++)
         loop_store(builder, partial_slot(sums, o, i % positions, i / positions),
@@ -209,7 +207,7 @@ static void end_block(Sums *sums, int o, Sym more) {
 
 void sums_end_block(Sums *sums, Sym more) {
     for (int o = 0; o < sums->stage->outputs.count; o++)
-        if (has_total(sums, &sums->stage->outputs.items[o])) end_block(sums, o, more);
+        if (sums_has_total(sums, &sums->stage->outputs.items[o])) end_block(sums, o, more);
 }
 
 static LoopInst *accumulate(Sums *sums, const Output *output, const TilePosition *position,
@@ -226,43 +224,15 @@ static LoopInst *accumulate(Sums *sums, const Output *output, const TilePosition
                         operands);
 }
 
-// A scan along the lanes, in as many steps as their count has bits, on top of the scalar in
-// `carry`.
-static LoopInst *scan_lanes(Sums *sums, const Output *output, const TilePosition *position,
-                            LoopInst *carry) {
-    LoopBuilder *builder = sums->builder;
-    int lanes = sums->tile->lanes, picks[MAX_LANES];
-    LoopInst *value = loop_splat(builder, tile_value(sums->tile, output->value, position), lanes);
-    LoopInst *nothing = identity(sums, output, value->type);
-    for (int shift = 1; shift < lanes; shift *= 2) {
-        for (int i = 0; i < lanes; i++) picks[i] = i < shift ? i : lanes + i - shift;
-        value = loop_binary(builder, output->combine, value,
-                            loop_shuffle(builder, nothing, value, lanes, picks));
-    }
-    LoopInst *before = loop_load(builder, loop_type(value->type.dtype, 1), carry, NULL, false);
-    value = loop_binary(builder, output->combine, value, before);
-    loop_store(builder, carry, lanes > 1 ? lane_range(builder, value, lanes - 1, 1) : value, NULL);
-    return value;
-}
-
-static LoopInst *add_to_partial(Sums *sums, int o, int number, const TilePosition *position) {
+void sums_add(Sums *sums, int o, const TilePosition *position) {
     const Output *output = &sums->stage->outputs.items[o];
     Tile *tile = sums->tile;
+    int number = sums_number(sums, position);
     int copy = sums->vectors && tile->lanes > 1 ? position->copy[tile->vector] : sums->vectors;
-    LoopInst *slot = partial_slot(sums, o, number, copy);
-    if (sums->across && sums->stage->running) return scan_lanes(sums, output, position, slot);
     LoopInst *before = load_partial(sums, o, number, copy);
     LoopInst *after = accumulate(sums, output, position, before);
     if (sums->across && tile->mask) after = loop_where(sums->builder, tile->mask, after, before);
-    loop_store(sums->builder, slot, after, NULL);
-    return after;
-}
-
-LoopInst *sums_add(Sums *sums, int o, const TilePosition *position) {
-    int number = output_number(sums, position);
-    LoopInst *partial = add_to_partial(sums, o, number, position);
-    if (!sums->stage->running || !has_total(sums, &sums->stage->outputs.items[o])) return partial;
-    return loop_binary(sums->builder, OP_ADD, load_total(sums, o, number), partial);
+    loop_store(sums->builder, partial_slot(sums, o, number, copy), after, NULL);
 }
 
 static LoopInst *resumed(Sums *sums, const Output *output, const Write *write) {
@@ -289,8 +259,7 @@ static void change_results(Sums *sums, const Output *output, Writes results, Sym
     }
     LoopInst **slots = NEW_ARRAY(builder->arena, LoopInst *, results.count),
              *zero = loop_integer(builder, 0);
-    for (int i = 0; i < results.count; i++)
-        slots[i] = slot_holding(builder, results.items[i].value);
+    for (int i = 0; i < results.count; i++) slots[i] = sums_slot(builder, results.items[i].value);
     loop_open_if(builder, loop_binary(builder, OP_LT, zero, emit_sym(sums->tile->emitter, test)));
     for (int i = 0; i < results.count; i++)
         loop_store(builder, slots[i], change(sums, output, &results.items[i]), NULL);
@@ -318,10 +287,10 @@ static void store_or_add(Sums *sums, const Output *output, Writes results) {
 static void collect_results(Sums *sums, int o, Writes *writes) {
     LoopBuilder *builder = sums->builder;
     const Output *output = &sums->stage->outputs.items[o];
-    int count = output_positions(sums);
-    LoopInst **folded = has_total(sums, output) ? NEW_ARRAY(builder->arena, LoopInst *, count)
-                                                : fold_partials(sums, o);
-    for (int i = 0; i < total_count(sums) && has_total(sums, output); i++)
+    int count = sums_positions(sums);
+    LoopInst **folded = sums_has_total(sums, output) ? NEW_ARRAY(builder->arena, LoopInst *, count)
+                                                     : fold_partials(sums, o);
+    for (int i = 0; i < total_count(sums) && sums_has_total(sums, output); i++)
         folded[i] = load_total(sums, o, i);
     unpack(builder, folded, count, sharing(sums));
     Writes results = {0};
@@ -329,7 +298,7 @@ static void collect_results(Sums *sums, int o, Writes *writes) {
     do {
         LIST_PUSH(builder->arena, results,
                   (Write){output->interim ? output->interim : output->place, position,
-                          folded[output_number(sums, &position)]});
+                          folded[sums_number(sums, &position)]});
     } while (tile_next(sums->tile, &position));
     Sym one = sums->tile->emitter->graph->one;
     if (output->resume) change_results(sums, output, results, output->resume, resumed);

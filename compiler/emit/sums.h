@@ -12,7 +12,8 @@ typedef struct Sums {
     // For each output, by the position among the output axes. A position has a partial for each of
     // the `vectors`, and one more, which is the only one if there are none. That one takes a scalar
     // tail, and what the total has lost.
-    LoopInst **partial[MAX_OUTPUTS], **total[MAX_OUTPUTS];
+    LoopInst **partial[MAX_MEMBERS], **total[MAX_OUTPUTS]; // A scan's are for each member.
+    struct Members *carried; // What a scan's `carry` held at its start, by position.
     // Once a scalar tail has started: whether the vectors' partials have gone into its own, or else
     // must still be combined with it.
     bool folded, has_tail;
@@ -25,8 +26,21 @@ void sums_start_tail(Sums *sums);
 // `more` is positive if another block may follow.
 void sums_end_block(Sums *sums, Sym more);
 
-// Takes output `o` at one position into its accumulator, and in a scan returns the result so far.
-LoopInst *sums_add(Sums *sums, int o, const TilePosition *position);
+// Takes output `o` at one position into its accumulator.
+void sums_add(Sums *sums, int o, const TilePosition *position);
 
 // Writes the results, once the loops of the reduction are done.
 void sums_store(Sums *sums);
+
+// scan.c has these in place of `sums_start`, `sums_add` and `sums_store`. A step appends to
+// `writes`.
+void scan_start(Sums *sums);
+void scan_step(Sums *sums, const TilePosition *position, Writes *writes);
+void scan_finish(Sums *sums);
+
+// What the two share. How many positions there are among the output axes, and the number of one.
+int sums_positions(const Sums *sums);
+int sums_number(const Sums *sums, const TilePosition *position);
+bool sums_has_total(const Sums *sums, const Output *output);
+LoopInst *sums_slot(LoopBuilder *builder, LoopInst *value); // A new one that holds `value`.
+LoopInst *sums_rounding_loss(LoopBuilder *builder, LoopInst *a, LoopInst *b); // Of `a + b`.

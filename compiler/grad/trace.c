@@ -11,6 +11,7 @@ static bool is_whole(DType dtype) { return dtype_kind(dtype) < KIND_FLOAT; }
 static bool ends_chain(const Trace *trace, const Inst *inst) {
     if (inst->op == OP_STORE || inst->op == OP_SCATTER) return false;
     if (inst->op == OP_CONVERT && is_whole(inst->dtype)) return !is_whole(inst->operands[0]->dtype);
+    if (inst->op == OP_SCAN && is_whole(inst->dtype)) return true;
     return inst->dtype == DTYPE_BOOL || inst->op == OP_ARGMAX || inst->op == OP_ARGMIN ||
            grad_marked(trace->gradients, inst) == MARK_DETACHED;
 }

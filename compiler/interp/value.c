@@ -315,6 +315,53 @@ static Tensor cumsum(Machine *machine, const Inst *inst) {
     return result;
 }
 
+// Runs a combiner on the elements that `arguments` point to, and leaves its results in the first of
+// them.
+static void combine(Machine *machine, const Function *combiner, Tensor *values,
+                    void *const *arguments) {
+    Tensor *outer_values = machine->values;
+    void *const *outer_arguments = machine->arguments;
+    int allocated = machine->heap.count;
+    machine->values = values, machine->arguments = arguments;
+    BLOCK_EACH (step, combiner->body) value_compute(machine, step);
+    machine->values = outer_values, machine->arguments = outer_arguments;
+    Constant results[MAX_MEMBERS];
+    for (int m = 0; m < combiner->results.count; m++) {
+        const Tensor *result = &values[combiner->results.items[m]->id];
+        results[m] = element_read(result->dtype, result->data);
+    }
+    for (int m = 0; m < combiner->results.count; m++)
+        element_write(combiner->results.items[m]->dtype, arguments[m], results[m]);
+    machine_free(machine, allocated);
+}
+
+static Tensor scan(Machine *machine, const Inst *inst) {
+    int count = inst->operand_count;
+    Tensor result = result_of(machine, inst, 0), others = tensor_keep(&result, ~(1U << inst->axis));
+    Tensor *values = (Tensor *)(void *)machine_allocate(machine, (int64_t)sizeof(Tensor) *
+                                                                     inst->combiner->inst_count);
+    Tensor lanes[MAX_MEMBERS];
+    void *arguments[2 * MAX_MEMBERS];
+    for (int m = 0; m < count; m++) {
+        value_match(machine, tensor_read(machine, inst->operands[m]), &result);
+        arguments[m] = machine_allocate(machine, dtype_bytes(inst->operands[m]->dtype));
+    }
+    if (!index_first(&result).valid) return result;
+    for (Index i = index_first(&others); i.valid; index_next(&i, &others)) {
+        Tensor to = lane(&result, 1U << inst->axis, i.at);
+        for (int m = 0; m < count; m++)
+            lanes[m] = lane(&machine->values[inst->operands[m]->id], 1U << inst->axis, i.at);
+        for (int64_t k = 0; k < to.extents[0]; k++) {
+            for (int m = 0; m < count; m++) arguments[count + m] = tensor_at(&lanes[m], &k);
+            for (int m = 0; m < count && k == 0; m++)
+                memcpy(arguments[m], arguments[count + m], (size_t)dtype_bytes(lanes[m].dtype));
+            if (k) combine(machine, inst->combiner, values, arguments);
+            memcpy(tensor_at(&to, &k), arguments[inst->member], (size_t)dtype_bytes(to.dtype));
+        }
+    }
+    return result;
+}
+
 static Tensor compute(Machine *machine, const Inst *inst) {
     switch (inst->op) {
     case OP_CONSTANT: return scalar(machine, inst, inst->constant);
@@ -335,6 +382,7 @@ static Tensor compute(Machine *machine, const Inst *inst) {
     case OP_ARGMAX:
     case OP_ARGMIN: return reduction(machine, inst);
     case OP_CUMSUM: return cumsum(machine, inst);
+    case OP_SCAN: return scan(machine, inst);
     default: return elementwise(machine, inst);
     }
 }

@@ -133,6 +133,12 @@ Inst *build_parameter(Builder *builder, int index, DType dtype) {
     return build_inst(builder, &(Inst){.op = OP_PARAMETER, .dtype = dtype, .index = index});
 }
 
+Inst *build_new_parameter(Builder *builder, DType dtype) {
+    Function *function = builder->function;
+    LIST_PUSH(builder->arena, function->parameters, (Parameter){PARAMETER_SCALAR, .dtype = dtype});
+    return build_parameter(builder, function->parameters.count - 1, dtype);
+}
+
 Inst *build_iota(Builder *builder, Sym extent) {
     return build_inst(builder, &(Inst){.op = OP_IOTA, .dtype = DTYPE_I64, .shape = {1, {extent}}});
 }
@@ -278,6 +284,28 @@ Inst *build_along(Builder *builder, Op op, Inst *value, int axis) {
     if (op == OP_CUMSUM) return inst;
     inst->dtype = DTYPE_I64;
     return drop_axes(inst, 1U << axis);
+}
+
+Inst *build_scan(Builder *builder, const Function *combiner, Inst *const *operands, int axis,
+                 int member) {
+    Inst *inst = build_on(builder, OP_SCAN, operands[0], combiner->results.count - 1, operands + 1);
+    inst->dtype = operands[member]->dtype;
+    inst->combine = OP_SCAN, inst->combiner = combiner;
+    inst->axis = axis, inst->member = member;
+    return inst;
+}
+
+Inst **build_inlined(Builder *builder, const Function *function, Inst *const *arguments) {
+    Inst **copies = NEW_ARRAY(builder->arena, Inst *, function->inst_count);
+    BLOCK_EACH (step, function->body) {
+        Inst copy = *step, *operands[MAX_OPERANDS];
+        for (int i = 0; i < step->operand_count; i++) operands[i] = copies[step->operands[i]->id];
+        copy.operands = operands;
+        if (step->operand_count) copy.shape = *common_shape(step->operand_count, operands);
+        copies[step->id] =
+            step->op == OP_PARAMETER ? arguments[step->index] : build_inst(builder, &copy);
+    }
+    return copies;
 }
 
 Sym build_bind(Builder *builder, Inst *value, const char *name, int64_t low, int64_t high) {

@@ -27,6 +27,7 @@ Inst *build_inst(Builder *builder, const Inst *inst);
 Inst *build_constant(Builder *builder, DType dtype, Constant value); // Converts `value`.
 Inst *build_sym(Builder *builder, Sym sym);
 Inst *build_parameter(Builder *builder, int index, DType dtype);
+Inst *build_new_parameter(Builder *builder, DType dtype); // Also adds it to a scalar function.
 Inst *build_iota(Builder *builder, Sym extent);
 Inst *build_load(Builder *builder, const View *view);
 
@@ -54,6 +55,10 @@ Inst *build_call(Builder *builder, const Definition *callee, Inst *const *operan
 Inst *build_reduce(Builder *builder, Op combine, Inst *value, unsigned axes);
 Inst *build_dot(Builder *builder, Inst *a, Inst *b, unsigned axes);
 Inst *build_along(Builder *builder, Op op, Inst *value, int axis); // argmax, argmin, cumsum
+Inst *build_scan(Builder *builder, const Function *combiner, Inst *const *operands, int axis,
+                 int member);
+// Copies straight-line code on scalars onto arguments of one shape. Gives the copies, by id.
+Inst **build_inlined(Builder *builder, const Function *function, Inst *const *arguments);
 
 // Returns a new variable with the value of an i64 scalar that is known to lie in a range.
 Sym build_bind(Builder *builder, Inst *value, const char *name, int64_t low, int64_t high);

@@ -9,6 +9,8 @@
 
 typedef struct Inst Inst;
 
+enum { MAX_MEMBERS = 32 }; // Of a scan.
+
 typedef struct Block {
     Inst *first, *last;
     Inst *owner;    // The `for`, `loop` or `if`; NULL at the top.
@@ -52,6 +54,10 @@ typedef enum LoopPart { PART_WHOLE, PART_EDGE, PART_MIDDLE } LoopPart;
 //              it, and the shape need not fit in memory.
 //   argmax, argmin  As i64, along `axis`, which is not empty.
 //   cumsum     Along `axis`.
+//   scan       The operands have one shape, and are the members of a tuple at each point. This is
+//              one `member` of the running results of `combiner` along `axis`, in any grouping. The
+//              combiner is straight-line code on scalars, which never changes. It takes the earlier
+//              tuple and then the later one. A `reshape` in it only detaches its operand.
 //   bind       Gives the variable `sym` the value of a0, an i64 scalar.
 //   allocate   `storage` exists, uninitialized, from here to the end of the block.
 //   store      Writes a0 to `view`. a0 has the view's dtype, and its shape or rank 0.
@@ -94,6 +100,8 @@ struct Inst {
             int axis;
             unsigned axes;
             Sym before;
+            int member;
+            const struct Function *combiner;
         };
         struct {
             ErrorClass error;
@@ -147,7 +155,7 @@ DType generic_dtype(const Generic *generic, int instance, int variable);
 int generic_variable(const Generic *generic, const char *name); // Or -1. Either may be NULL.
 const char *generic_describe(Arena *arena, const Generic *generic, int instance); // "T = f32"
 
-// A kernel, or a scalar helper of the library.
+// A kernel, a scalar helper of the library, or a scan's combiner.
 typedef struct Function {
     const char *name;
     Span span;

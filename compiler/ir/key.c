@@ -20,6 +20,10 @@ void inst_key(const Inst *inst, InstKey *key) {
         break;
     case OP_SYM: add_pointer(key, inst->sym); break;
     case OP_CALL: add_pointer(key, inst->callee); break;
+    case OP_SCAN:
+        add_pointer(key, inst->combiner);
+        add_word(key, (unsigned)inst->axis | (unsigned)inst->member << 8);
+        break;
     case OP_PARAMETER: add_word(key, (uint64_t)inst->index); break;
     case OP_BIND:
         add_word(key, (uint64_t)sym_atom(inst->sym)->low);

@@ -135,8 +135,20 @@ static void print_operands(const Printer *printer, const Inst *inst) {
     case OP_ARGMAX:
     case OP_ARGMIN:
     case OP_CUMSUM: text_print(out, " axis %d", inst->axis); break;
+    case OP_SCAN: text_print(out, " axis %d member %d", inst->axis, inst->member); break;
     default: break;
     }
+}
+
+static void print_block(Printer *printer, const Block *block, int indent);
+
+static void print_combiner(Text *out, const Function *combiner, int indent) {
+    Printer printer = {out, .numbers = NEW_ARRAY(out->arena, int, combiner->inst_count)};
+    text_print(out, " by %s {\n", combiner->name);
+    print_block(&printer, combiner->body, indent + 2);
+    LIST_EACH (result, combiner->results)
+        text_print(out, "%*sreturn %%%d\n", indent + 2, "", printer.numbers[(*result)->id]);
+    text_print(out, "%*s}", indent, "");
 }
 
 static void print_block(Printer *printer, const Block *block, int indent) {
@@ -153,6 +165,7 @@ static void print_block(Printer *printer, const Block *block, int indent) {
         text_print(out, "%s", inst->op == OP_CALL ? inst->callee->name : op_info(inst->op)->name);
         print_subject(printer, inst);
         print_operands(printer, inst);
+        if (inst->op == OP_SCAN) print_combiner(out, inst->combiner, indent);
         if (inst_owns_blocks(inst)) {
             text_print(out, " {\n");
             print_block(printer, inst->body, indent + 2);

@@ -155,6 +155,27 @@ static void verify_window(Verifier *verifier, const Inst *inst) {
     expect(verifier, shapes_agree(&inst->shape, &windows), "its shape is wrong");
 }
 
+static void verify_scan(Verifier *verifier, const Inst *inst) {
+    const Function *combiner = inst->combiner;
+    int count = inst->operand_count;
+    if (!expect(verifier,
+                combiner->results.count == count && combiner->parameters.count == 2 * count &&
+                    inst->member < count && inst->axis < inst->shape.rank,
+                "its members or its axis are not there"))
+        return;
+    for (int i = 0; i < count; i++) {
+        const Inst *operand = inst->operands[i];
+        expect(verifier, shapes_agree(&operand->shape, &inst->shape), "its shape is wrong");
+        expect(verifier,
+               is_scalar(combiner->results.items[i], operand->dtype) &&
+                   combiner->parameters.items[i].dtype == operand->dtype &&
+                   combiner->parameters.items[count + i].dtype == operand->dtype,
+               "its combiner has other dtypes");
+    }
+    expect(verifier, inst->dtype == inst->operands[inst->member]->dtype, "its dtype is wrong");
+    if (!verifier->problem) verifier->problem = function_verify(combiner);
+}
+
 static void verify_jump(Verifier *verifier, const Inst *inst) {
     const Inst *loop = inst_loop(inst);
     expect(verifier, loop && !(loop->op == OP_FOR && loop->parallel), "it is in no serial loop");
@@ -175,7 +196,8 @@ static void verify_meaning(Verifier *verifier, const Inst *inst) {
     Inst *const *operands = inst->operands;
     OpClass op_class = op_info(inst->op)->op_class;
     if (op_is_elementwise(inst->op)) verify_elementwise(verifier, inst);
-    if (op_class == CLASS_REDUCTION) verify_reduction(verifier, inst);
+    if (op_class == CLASS_REDUCTION)
+        (inst->op == OP_SCAN ? verify_scan : verify_reduction)(verifier, inst);
     if (op_class == CLASS_MOVE)
         expect(verifier, inst->dtype == operands[0]->dtype, "it changes the dtype");
     switch (inst->op) {

@@ -16,6 +16,7 @@ compiler_sources += custom_target(
     'power.kdsl',
     'reducing.kdsl',
     'saturating.kdsl',
+    'scanning.kdsl',
     'trigonometric.kdsl',
   ],
   output: 'definitions.c',

@@ -77,7 +77,7 @@ static void apply_tasks(Scheduler *s, const Stage *whole, RegisterTile tile, Nes
 
 static bool decide_split(Scheduler *s, const Stage *stage) {
     AxisSet axes = stage_axes(stage);
-    if (!axes || stage->running || axes & ~stage->reduced) return false;
+    if (!axes || axes & ~stage->reduced) return false;
     Int128 most = prove_bounds(stage->facts, stage_points(s->graph, stage, axes)).high;
     return decide_flag(s, stage, KNOB_SPLIT,
                        most > (Int128)s->tuning->least_partials * s->tuning->task_points);
@@ -92,6 +92,10 @@ static void apply_split(Scheduler *s, const Stage *whole, int vector, int points
     size = sym_max(size, sym_ceil_div(total, most));
     size = graph_name(graph, "size",
                       axis == vector ? round_up(s, size, s->tuning->partial_multiple) : size);
+    if (whole->running) {
+        split_scan(s, whole, vector, size, out);
+        return;
+    }
 
     Stage second = {whole->name, .rank = 1, .reduced = AXIS(0), .span = whole->span,
                     .facts = whole->facts};
@@ -137,9 +141,7 @@ static bool decide_sweep(Scheduler *s, const Stage *stage, const RegisterTile *t
                          Sweep *sweep) {
     const Tuning *tuning = s->tuning;
     AxisSet reduced = stage_axes(stage) & stage->reduced;
-    if (!s->optimize || tile->vector < 0 || !reduced || reduced & AXIS(tile->vector) ||
-        stage->running)
-        return false;
+    if (!s->optimize || tile->vector < 0 || !reduced || reduced & AXIS(tile->vector)) return false;
     sweep->depth = __builtin_ctz(reduced), sweep->strip = tile->lanes * tile->copies[tile->vector];
     if (!decide_flag(s, stage, KNOB_SWEEP,
                      stage_bound(stage, tile->vector) > sweep->strip &&
@@ -150,8 +152,9 @@ static bool decide_sweep(Scheduler *s, const Stage *stage, const RegisterTile *t
                                       : tuning->sweep_elements);
     sweep->elements = decide_number(s, stage, KNOB_TILE, tuning->sweep_elements);
     sweep->height = decide_number(s, stage, KNOB_HEIGHT, tuning->streams);
-    sweep->direction =
-        decide_flag(s, stage, KNOB_REVERSE, stage->backward) ? CUT_BACKWARD : CUT_FORWARD;
+    sweep->direction = !stage->running && decide_flag(s, stage, KNOB_REVERSE, stage->backward)
+                           ? CUT_BACKWARD
+                           : CUT_FORWARD;
     return true;
 }
 
@@ -169,7 +172,10 @@ static void apply_sweep(Scheduler *s, const Stage *whole, Sweep sweep, int vecto
     for (int a = 0; a < stage->rank; a++)
         if (axes & ~AXIS(vector) & AXIS(a)) cut_axis(s, stage, a, graph->one, cut, &out);
     cut_axis(s, stage, vector, tile_size_even(graph, width, most, sweep.strip), cut, &out);
-    cut_sum(s, stage, sweep.depth, height, sweep.direction, vector, &out);
+    if (stage->running)
+        cut_scan(s, stage, height, &out);
+    else
+        cut_sum(s, stage, sweep.depth, height, sweep.direction, vector, &out);
     add_nest_along(s, stage, vector, out);
 }
 

@@ -67,6 +67,7 @@ static Work count_work(const Scheduler *s, const Stage *stage, const RegisterTil
         }
     }
     int copies = tile_copies(tile, ~0u);
+    if (stage->combiner) work.operations += copies * stage_combiner_cost(stage);
     LIST_EACH (output, stage->outputs) {
         *(output->combine ? &work.operations : &work.accesses) += copies;
         work.operations += copies *
@@ -76,7 +77,8 @@ static Work count_work(const Scheduler *s, const Stage *stage, const RegisterTil
     }
     if (tile->vector >= 0 && stage->reduced & AXIS(tile->vector)) {
         if (stage->running)
-            work.operations += copies * tuning->fold_cost;
+            work.operations += copies * (stage_combiner_cost(stage) + stage_members(stage)) *
+                               (__builtin_ctz((unsigned)tile->lanes) + 1);
         else
             work.folds = tuning->fold_cost / depth;
     }

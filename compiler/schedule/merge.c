@@ -88,11 +88,7 @@ static bool is_plain(const Stage *stage) {
     return !stage->running && !stage->ordered;
 }
 
-// Scatters to different storage go in step if they have indices or values in common.
-static const Stage *join_scatters(Graph *graph, const Stage *first, const Stage *second) {
-    if (first->ordered != second->ordered || stage_conflicts(graph, first, second) ||
-        !stage_contacts(graph, first, second).count)
-        return NULL;
+static const Stage *join_in_step(Graph *graph, const Stage *first, const Stage *second) {
     for (int a = 0; a < first->rank; a++)
         if (first->ranges[a].extent != second->ranges[a].extent) return NULL;
     Stage draft = *stage_copy(graph, first);
@@ -101,11 +97,31 @@ static const Stage *join_scatters(Graph *graph, const Stage *first, const Stage 
     return stage_finish(graph, draft);
 }
 
+// Scatters to different storage go in step if they have indices or values in common.
+static const Stage *join_scatters(Graph *graph, const Stage *first, const Stage *second) {
+    if (first->ordered != second->ordered || stage_conflicts(graph, first, second) ||
+        !stage_contacts(graph, first, second).count)
+        return NULL;
+    return join_in_step(graph, first, second);
+}
+
+// The members of one scan are computed together.
+static const Stage *join_scans(Graph *graph, const Stage *first, const Stage *second) {
+    if (first->combiner != second->combiner || first->reduced != second->reduced ||
+        stage_conflicts(graph, first, second))
+        return NULL;
+    for (int m = 0; m < stage_members(first); m++)
+        if (stage_member(first, m) != stage_member(second, m)) return NULL;
+    return join_in_step(graph, first, second);
+}
+
 // The two stages as one, or NULL.
 static const Stage *join(Scheduler *s, const Stage *first, const Stage *second) {
     Graph *graph = s->graph;
-    if (first->rank != second->rank || first->outputs.count + second->outputs.count > MAX_OUTPUTS ||
-        count_reductions(first) + count_reductions(second) > s->tuning->merged_reductions ||
+    if (first->rank != second->rank || first->outputs.count + second->outputs.count > MAX_OUTPUTS)
+        return NULL;
+    if (first->combiner) return join_scans(graph, first, second);
+    if (count_reductions(first) + count_reductions(second) > s->tuning->merged_reductions ||
         first->cost + second->cost > s->tuning->merged_cost)
         return NULL;
     if (first->ordered) return join_scatters(graph, first, second);

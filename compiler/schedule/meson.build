@@ -24,6 +24,7 @@ compiler_sources += files(
   'record.c',
   'registers.c',
   'remarks.c',
+  'scan.c',
   'scatter.c',
   'schedule.c',
   'shift.c',

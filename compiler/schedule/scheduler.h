@@ -226,6 +226,11 @@ Sym cut_axis(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, Actions **
 // is an output axis for the work between tiles, or -1 if that is too rare to matter.
 void cut_sum(Scheduler *s, Stage *stage, int axis, Sym size, Cut cut, int vector, Actions **out);
 
+// scan.c: the same for the axis of a scan. And the loops of a scan that has no other axis, in tiles
+// of `size`, of which there are at most `most_partials`.
+void cut_scan(Scheduler *s, Stage *stage, Sym size, Actions **out);
+void split_scan(Scheduler *s, const Stage *whole, int vector, Sym size, Actions *out);
+
 // loops.c: the size, a multiple of `multiple`, that cuts `total` evenly into tiles of about `most`
 // or less.
 Sym tile_size_even(Graph *graph, Sym total, Sym most, int64_t multiple);

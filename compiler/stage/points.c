@@ -41,6 +41,8 @@ Shape kept_shape(const Inst *value) {
     return shape;
 }
 
+bool is_running(const Inst *root) { return root->op == OP_CUMSUM || root->op == OP_SCAN; }
+
 Stage root_axes(Graph *graph, const Inst *root, Point *point) {
     Shape shape = kept_shape(root);
     unsigned reduced = 0, ordered = 0;
@@ -51,7 +53,7 @@ Stage root_axes(Graph *graph, const Inst *root, Point *point) {
         ordered = (AXIS(root->operands[1]->shape.rank) - 1) << root->axis;
     } else if (op_info(root->op)->op_class == CLASS_REDUCTION) {
         shape = root->operands[0]->shape;
-        reduced = root->op == OP_CUMSUM ? AXIS(root->axis) : root->axes;
+        reduced = is_running(root) ? AXIS(root->axis) : root->axes;
     }
     Stage stage = {.span = root->span, .facts = root->facts};
     *point = (Point){0};
@@ -64,7 +66,8 @@ Stage root_axes(Graph *graph, const Inst *root, Point *point) {
         point->index[d] = graph->axes[stage.rank];
         stage.ranges[stage.rank++] = (AxisRange){graph->zero, extent, extent, TILING_NONE};
     }
-    stage.running = root->op == OP_CUMSUM && stage.reduced;
+    stage.running = is_running(root) && stage.reduced;
+    if (stage.running) stage.combiner = root->combiner;
     return stage;
 }
 

@@ -61,7 +61,10 @@ static void print_output(Printer *printer, const Output *output) {
     Text *out = start_line(printer);
     print_node(printer, output->place);
     text_print(out, " = ");
-    if (output->combine) text_print(out, "%s of ", op_info(output->combine)->name);
+    if (output->combine == OP_SCAN)
+        text_print(out, "member %d of ", output->member);
+    else if (output->combine)
+        text_print(out, "%s of ", op_info(output->combine)->name);
     print_node(printer, output->value);
     text_print(out, "\n");
 }

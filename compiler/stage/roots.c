@@ -170,11 +170,22 @@ static Output scatter_output(Stager *stager, const Inst *root, const Point *poin
     return (Output){.place = place, .value = node_convert(graph, value, place->dtype)};
 }
 
+static Output scan_output(Stager *stager, const Inst *root, const Point *point, AxisSet reduced) {
+    if (!reduced) return (Output){.value = operand(stager, root, root->member, point)};
+    const Node *members[MAX_MEMBERS];
+    for (int m = 0; m < root->operand_count; m++) members[m] = operand(stager, root, m, point);
+    const Node *all =
+        node_compute(stager->graph, OP_SCAN, root->dtype, root->operand_count, members);
+    return (Output){.value = all, .combine = OP_SCAN, .member = root->member};
+}
+
 static Output value_output(Stager *stager, const Inst *root, const Point *point, AxisSet reduced) {
     Graph *graph = stager->graph;
     Output output = {0};
     Point kept = *point;
-    if (op_info(root->op)->op_class == CLASS_REDUCTION) {
+    if (root->op == OP_SCAN) {
+        output = scan_output(stager, root, point, reduced);
+    } else if (op_info(root->op)->op_class == CLASS_REDUCTION) {
         output.value = operand(stager, root, 0, point);
         if (root->op == OP_DOT)
             output.value =

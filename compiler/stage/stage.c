@@ -16,6 +16,20 @@ Stage *stage_part(Graph *graph, const Stage *stage, const char *part) {
     return copy;
 }
 
+int stage_members(const Stage *scan) { return scan->combiner ? scan->combiner->results.count : 1; }
+
+const Node *stage_member(const Stage *scan, int member) {
+    const Node *value = scan->outputs.items->value;
+    return scan->combiner ? value->operands[member] : value;
+}
+
+int stage_combiner_cost(const Stage *scan) {
+    if (!scan->combiner) return op_info(OP_ADD)->cost;
+    int cost = 0;
+    BLOCK_EACH (step, scan->combiner->body) cost += op_info(step->op)->cost;
+    return cost;
+}
+
 Stage *stage_finish(Graph *graph, Stage draft) {
     Map seen = {0};
     draft.nodes = draft.reads = (Nodes){0};
@@ -28,8 +42,8 @@ Stage *stage_finish(Graph *graph, Stage draft) {
         for (int i = 0; i < output->place->operand_count; i++)
             node_collect(graph->arena, output->place->operands[i], &seen, &draft.nodes);
     }
-    draft.cost = draft.outputs.count;
     draft.bordered = false;
+    draft.cost = draft.outputs.count + (draft.combiner ? stage_combiner_cost(&draft) : 0);
     LIST_EACH (item, draft.nodes) {
         const Node *node = *item;
         if (node->kind == NODE_READ) LIST_PUSH(graph->arena, draft.reads, node);

@@ -36,6 +36,7 @@ typedef struct Output {
     // If set, the unfinished reduction is kept here instead, and the finished one is added to
     // `place`.
     const Node *interim;
+    int member;  // Of a scan with a combiner, whose `value` is a `scan` node of all the members.
     bool padded; // Nothing lies after each row of `place`, up to a whole vector.
 } Output;
 
@@ -51,6 +52,16 @@ typedef struct Prefetch {
     int lead, level;
 } Prefetch;
 
+// How a scan that is cut along its axis goes on from tile to tile. Where `resume` is positive, what
+// `state` holds comes before all its points. Its last results are left there. No rewrite reaches
+// it.
+typedef struct Carry {
+    const Node *state[MAX_MEMBERS];
+    const Node *lost; // If set, what rounding has taken from a sum's state.
+    Sym resume;
+    bool silent; // Nothing else is written.
+} Carry;
+
 typedef struct Stage {
     // After the storage that it writes, and unique in its kernel. What the scheduler makes of the
     // stage `c` is called `c/packed` and the like.
@@ -63,6 +74,8 @@ typedef struct Stage {
     bool cached;     // What it writes is likely to be in a cache already.
     bool backward;   // The stage before has just read the same data, whose end is still cached.
     bool running;    // A scan: the reduction so far is written at every point.
+    const Function *combiner; // A scan's, unless it is a sum.
+    const Carry *carry;
     const Inst *last_check; // If nothing uses its result but checks of bounds, the last of them.
     LIST(Output) outputs;
     Span span;
@@ -77,6 +90,11 @@ typedef struct Stage {
 } Stage;
 
 typedef LIST(const Stage *) Stages;
+
+// The values that a scan combines at each point, and the instructions that combine two of those.
+int stage_members(const Stage *scan);
+const Node *stage_member(const Stage *scan, int member);
+int stage_combiner_cost(const Stage *scan);
 
 // A copy of `draft` with the derived fields set.
 Stage *stage_finish(Graph *graph, Stage draft);

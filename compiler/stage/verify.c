@@ -80,6 +80,9 @@ static void verify_stage(Verifier *v, const Stage *stage) {
     }
     expect(v, reduces == (stage->reduced != 0), stage->name,
            "has no match between its reduced axes and its outputs");
+    for (int m = 0; stage->carry && m < stage_members(stage); m++)
+        verify_node(v, stage->carry->state[m]);
+    if (stage->carry) verify_node(v, stage->carry->lost), verify_sym(v, stage->carry->resume);
     LIST_EACH (prefetch, stage->prefetches) verify_node(v, prefetch->access);
     forget_since(v, outer);
 }

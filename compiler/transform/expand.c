@@ -31,6 +31,7 @@ static Inst *expand_inst(Expander *expander, Inst *inst) {
     case OP_SCATTER: expand_scatter(expander, inst); return NULL;
     case OP_ARGMAX:
     case OP_ARGMIN: return expand_extreme_index(expander, inst);
+    case OP_SCAN: return expand_scan(expander, inst);
     case OP_DOT: return is_complex(inst->dtype) ? expand_complex_dot(expander, inst) : inst;
     case OP_REINDEX:
     case OP_RESHAPE:
@@ -90,8 +91,12 @@ void transform_expand(Arena *arena, Function *kernel, Program *library, const Ta
         .builder = {.arena = arena, .function = kernel},
         .library = library,
         .target = target,
+        .strict_fp = strict_fp,
     };
     block_walk(kernel->entry, replace, &expander);
     block_walk(kernel->body, replace, &expander);
+    LIST_EACH (result, kernel->results)
+        if (map_get(&expander.replacements, *result))
+            *result = map_get(&expander.replacements, *result);
     expand_cleanup(&expander, target->has_fma && !strict_fp);
 }

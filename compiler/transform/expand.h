@@ -14,7 +14,9 @@ typedef struct Expander {
     int depth;        // How many helpers are being inlined.
     Map replacements; // From a removed value to its expansion.
     Map exact;        // The library's steps, whose roundings must stay as they are written.
-    Map frames;       // From a frame to the same bytes without complex elements.
+    Map combiners;    // From a scan's combiner to its expansion.
+    bool strict_fp;
+    Map frames; // From a frame to the same bytes without complex elements.
 } Expander;
 
 // expand_elementwise.c
@@ -53,6 +55,9 @@ void expand_store(Expander *expander, const View *view, Inst *value);
 Inst *expand_extreme_index(Expander *expander, const Inst *inst); // argmax, argmin
 Inst *expand_complex_product(Expander *expander, const Inst *reduce);
 void expand_scatter(Expander *expander, const Inst *scatter);
+
+// expand_scan.c
+Inst *expand_scan(Expander *expander, const Inst *scan);
 
 // expand_cleanup.c: removes dead values and, if `contract`, makes `fma` of `a * b + c`.
 void expand_cleanup(Expander *expander, bool contract);

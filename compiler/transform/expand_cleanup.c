@@ -54,6 +54,7 @@ static void contract_sum(Inst *sum, void *context) {
 void expand_cleanup(Expander *expander, bool contract) {
     Function *kernel = expander->builder.function;
     Cleanup cleanup = {expander, NEW_ARRAY(expander->builder.arena, int, kernel->inst_count)};
+    LIST_EACH (result, kernel->results) cleanup.uses[(*result)->id]++;
     remove_dead(kernel->body, cleanup.uses);
     remove_dead(kernel->entry, cleanup.uses);
     if (contract) block_walk(kernel->body, contract_sum, &cleanup);

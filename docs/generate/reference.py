@@ -35,7 +35,8 @@ def generated_parts(
     functions: list[Function], originals: dict[str, str]
 ) -> dict[str, tuple[str, str]]:
     """For each file, a pattern that finds the generated part, and what that should be."""
-    names = sorted([*(function.name for function in functions), *originals])
+    # `var` keeps the colour of the keyword.
+    names = sorted({*(function.name for function in functions), *originals} - {"var"})
     start = "syntax keyword kdslBuiltin "
     keywords = textwrap.fill(" ".join(names), 100, initial_indent=start, subsequent_indent=start)
     return {

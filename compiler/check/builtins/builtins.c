@@ -4,6 +4,8 @@
 const BuiltinTable builtin_tables[] = {
     {"Elementwise", elementwise_builtins},
     {"Reducing", reduction_builtins},
+    {"Reducing", einsum_builtins},
+    {"Scanning", scan_builtins},
     {"Rearranging", view_builtins},
     {"Rearranging", window_builtins},
     {"Making", creation_builtins},

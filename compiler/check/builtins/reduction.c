@@ -160,7 +160,7 @@ static const Value *call_argmax(Checker *c, const Call *call) {
 static const Value *call_cumsum(Checker *c, const Call *call) {
     const Value *x = call->arguments[0];
     if (!expect_numeric(c, x, "`x`")) return NULL;
-    Inst *inst = value_convert(c, x, sum_dtype(value_dtype(c, x)));
+    Inst *inst = value_inst(c, x);
     int axis;
     if (!inst || !find_one_axis(c, call, &inst, &axis)) return NULL;
     return value_derived(c, build_along(&c->builder, OP_CUMSUM, inst, axis), x);
@@ -179,8 +179,7 @@ const Builtin reduction_builtins[] = {
      "Where the first NaN is, or else the first greatest. Of no elements, a `value` error."},
     {"argmin", "x, axis=None, keepdims=False", call_argmax, OP_ARGMIN,
      "Where the first NaN is, or else the first least. Of no elements, a `value` error."},
-    {"cumsum", "x, axis=None", call_cumsum, 0,
-     "Running sums along one axis, or along all of `x` flattened."},
+    {"__cumsum", "x, axis=None", call_cumsum},
     {"__count", "x, axis=None", call_count},
     {0},
 };

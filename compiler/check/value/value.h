@@ -40,6 +40,9 @@ typedef struct Checker {
     DType default_float;
     struct MemoryState *memory; // Belongs to the `memory_` functions.
     Gradients gradients;
+    // `combiner_check`, for the built-ins, which cannot call a function themselves.
+    const Function *(*check_combiner)(struct Checker *c, const Value *function, const Value *like,
+                                      DType *dtypes);
 
     struct Scopes *scopes;
     const Span *caller; // The call of the helper being inlined.

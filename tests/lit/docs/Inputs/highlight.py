@@ -48,6 +48,7 @@ def vim_words(folder):
 def compare_words(folder):
     wanted = {tuple(line.split()) for line in sys.stdin}
     reserved = re.findall(r'^ +"(\w+)" +\{', (folder / "lexer.re").read_text(), re.M)
+    wanted -= {("Builtin", word) for word in reserved}
     # `range` is a name to the lexer, and syntax to the parser.
     wanted |= {("Constant" if word.istitle() else "Keyword", word) for word in [*reserved, "range"]}
     for words in textmate_words, vim_words:
