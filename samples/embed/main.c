@@ -9,8 +9,8 @@ int main(void) {
     const float w[] = {1, 0, 0, 1, 1, 1}, bias[] = {0, 0, 10};
     float normal[2 * 2], y[2 * 3];
 
-    // Each takes its tensors, then its sizes in order of first appearance.
-    kdsl_status status = rms_norm(x, weight, normal, 2, 2);
+    // Each takes its tensors, then the number of rows, then its other sizes.
+    kdsl_status status = rms_norm_f32(x, weight, normal, 2, 2);
     if (status == KDSL_OK) status = linear_relu(normal, w, bias, y, 2, 2, 3);
     if (status != KDSL_OK) {
         fprintf(stderr, "%s\n", kdsl_last_error());

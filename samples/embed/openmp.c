@@ -20,7 +20,7 @@ int main(void) {
 
     for (int i = 0; i < ROWS * COLUMNS; i++) x[i] = 5;
     for (int i = 0; i < COLUMNS; i++) weight[i] = 2;
-    if (rms_norm(x, weight, y, ROWS, COLUMNS) != KDSL_OK) {
+    if (rms_norm_f32(x, weight, y, ROWS, COLUMNS) != KDSL_OK) {
         fprintf(stderr, "%s\n", kdsl_last_error());
         return 1;
     }
