@@ -26,7 +26,7 @@ typedef struct Program Program;
 // A constant of the library's that says what the target can do, such as `HAS_FMA`.
 typedef struct Ability {
     const char *name;
-    bool is_present;
+    int value; // A bool, if the name starts with `HAS_`.
 } Ability;
 
 // A program that is nothing but the library. Nothing of it is parsed yet.
@@ -35,3 +35,8 @@ Program *check_library(Arena *arena, int count, const Ability *abilities);
 // The library's `fn` of this name as straight-line code on scalars of these dtypes, with its value
 // (or the members of its tuple) as `results`. Each instance is checked once.
 const Function *check_instance(Program *library, const char *name, int count, const DType *dtypes);
+
+// The library's routine of this name, as code that sets `result` from `operand`. Both are dense
+// matrices of a kernel, whose variables the code shares. Nothing in it is proved or checked.
+Function *check_routine(Program *library, const Inst *routine, const View *result,
+                        const View *operand);

@@ -1,12 +1,16 @@
-// Checks a `fn` of the library by itself, on scalars, for expansion and differentiation to copy.
+// Checks a `fn` of the library by itself, for expansion and differentiation to copy.
 #include "check/evaluate.h"
+
+#include <string.h>
 
 Program *check_library(Arena *arena, int count, const Ability *abilities) {
     Program *program =
         program_new(arena, MAKE(arena, Diagnostics, arena), NEW(arena, CheckOptions));
-    for (const Ability *each = abilities; each < abilities + count; each++)
-        program_predeclare(program, each->name, false,
-                           (Value){VALUE_CONSTANT, .constant = constant_bool(each->is_present)});
+    for (const Ability *each = abilities; each < abilities + count; each++) {
+        Constant value = strncmp(each->name, "HAS_", strlen("HAS_")) ? constant_integer(each->value)
+                                                                     : constant_bool(each->value);
+        program_predeclare(program, each->name, false, (Value){VALUE_CONSTANT, .constant = value});
+    }
     return program;
 }
 
@@ -43,6 +47,31 @@ const Function *check_instance(Program *library, const char *name, int count, co
     if (helper) *instance = instantiate(library, helper, count, dtypes);
     if (helper && library->diagnostics->error_count == 0) return *instance;
     text_print(&text, helper ? " does not check:\n" : " is missing");
+    diagnostics_render(library->diagnostics, &text, false);
+    arena_abandon(library->arena, text_string(&text));
+}
+
+Function *check_routine(Program *library, const Inst *routine, const View *result,
+                        const View *operand) {
+    const char *name = routine->callee->name;
+    Checker c = checker_new(library, name, routine->span);
+    Function *function = c.builder.function;
+    c.syms = function->syms = result->map.shape.extents[0]->table;
+    function->work = shape_size(c.syms, &operand->map.shape);
+    c.trusted = true;
+    const Value *arguments[] = {VALUE(&c, VIEW, .view = result, .writable = true),
+                                VALUE(&c, VIEW, .view = operand),
+                                value_constant(&c, constant_integer(routine->variant))};
+    for (int i = 0; i < 2; i++)
+        LIST_PUSH(c.arena, function->parameters,
+                  (Parameter){PARAMETER_TENSOR, .storage = arguments[i]->view->frame->storage});
+    memory_begin(&c);
+    memory_enter(&c);
+    call_helper(&c, program_builtin(library, name, true), false, COUNT_OF(arguments), arguments,
+                NULL);
+    if (library->diagnostics->error_count == 0) return function;
+    Text text = {.arena = library->arena};
+    text_print(&text, "the library's `%s` does not check:\n", name);
     diagnostics_render(library->diagnostics, &text, false);
     arena_abandon(library->arena, text_string(&text));
 }

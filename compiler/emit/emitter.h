@@ -42,6 +42,10 @@ void emit_check(Emitter *emitter, const Action *check);
 void emit_pointer_checks(Emitter *emitter, const Function *kernel);
 void emit_print(Emitter *emitter, const Action *action);
 
+// routine.c
+
+void emit_routine(Emitter *emitter, const Function *routine);
+
 // nest.c
 
 void emit_nest(Emitter *emitter, const Nest *nest);

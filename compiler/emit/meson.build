@@ -5,6 +5,7 @@ compiler_sources += files(
   'index.c',
   'invariant.c',
   'nest.c',
+  'routine.c',
   'scan.c',
   'sums.c',
   'value.c',

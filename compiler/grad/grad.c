@@ -3,6 +3,7 @@
 #include "grad/trace.h"
 
 void grad_mark(Arena *arena, Gradients *gradients, const void *thing, Mark mark) {
+    gradients->has_leaves |= mark == MARK_LEAF;
     map_put(arena, &gradients->marks, thing, arena_copy(arena, &mark, sizeof mark));
 }
 

@@ -19,6 +19,7 @@ typedef struct Gradients {
     const Function *(*instantiate)(void *context, const char *name, int count, const DType *dtypes);
     void *context;
     Map marks;
+    bool has_leaves;
     LIST(struct Trace *) traces;
     int64_t steps; // The work done so far.
 } Gradients;

@@ -116,3 +116,6 @@ Index value_select(Machine *machine, const Inst *inst, const Tensor *source,
                    const Tensor *selection, const int64_t *index);
 // Fails unless `operand` has the extents of `shape`, or rank 0.
 void value_match(Machine *machine, const Tensor *operand, const Tensor *shape);
+
+// Fills `result`, which is dense and zeroed, with the value of a `routine`, and returns it.
+Tensor routine_compute(Machine *machine, const Inst *inst, Tensor result);

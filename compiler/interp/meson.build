@@ -3,5 +3,6 @@ compiler_sources += files(
   'interp.c',
   'machine.c',
   'reference.c',
+  'routine.c',
   'value.c',
 )

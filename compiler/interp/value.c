@@ -383,6 +383,7 @@ static Tensor compute(Machine *machine, const Inst *inst) {
     case OP_ARGMIN: return reduction(machine, inst);
     case OP_CUMSUM: return cumsum(machine, inst);
     case OP_SCAN: return scan(machine, inst);
+    case OP_ROUTINE: return routine_compute(machine, inst, result_of(machine, inst, 0));
     default: return elementwise(machine, inst);
     }
 }

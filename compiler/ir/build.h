@@ -52,6 +52,12 @@ Inst *build_elementwise(Builder *builder, Op op, Inst *const *operands);
 #define BUILD(builder, op, ...) build_elementwise(builder, op, (Inst *[]){__VA_ARGS__})
 Inst *build_call(Builder *builder, const Definition *callee, Inst *const *operands);
 
+// `extent` is that of the result's last axis.
+Inst *build_routine(Builder *builder, const char *name, int variant, Inst *value, DType dtype,
+                    Sym extent);
+// The positions of the true or non-zero elements of a vector, as i64.
+Inst *build_places(Builder *builder, Inst *mask, Sym count);
+
 Inst *build_reduce(Builder *builder, Op combine, Inst *value, unsigned axes);
 Inst *build_dot(Builder *builder, Inst *a, Inst *b, unsigned axes);
 Inst *build_along(Builder *builder, Op op, Inst *value, int axis); // argmax, argmin, cumsum

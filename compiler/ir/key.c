@@ -24,6 +24,10 @@ void inst_key(const Inst *inst, InstKey *key) {
         add_pointer(key, inst->combiner);
         add_word(key, (unsigned)inst->axis | (unsigned)inst->member << 8);
         break;
+    case OP_ROUTINE:
+        add_pointer(key, inst->callee);
+        add_word(key, (uint64_t)inst->variant);
+        break;
     case OP_PARAMETER: add_word(key, (uint64_t)inst->index); break;
     case OP_BIND:
         add_word(key, (uint64_t)sym_atom(inst->sym)->low);

@@ -18,6 +18,7 @@ typedef enum OpClass {
     CLASS_PRIMITIVE, // Elementwise, and known to the back end.
     CLASS_FUNCTION,  // Elementwise, and expanded into primitives.
     CLASS_REDUCTION, // Combines elements along axes.
+    CLASS_ROUTINE,   // Makes each row of its result from a whole row of its operand.
     CLASS_STATEMENT, // Has an effect and no value.
 } OpClass;
 

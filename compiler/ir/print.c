@@ -85,6 +85,11 @@ static void print_subject(Printer *printer, const Inst *inst) {
     case OP_REDUCE: text_print(out, " %s", op_info(inst->combine)->name); break;
     case OP_BIND: text_print(out, " %s =", sym_format(inst->sym)); break;
     case OP_CHECK: text_print(out, " %s", error_class_name(inst->error)); break;
+    case OP_ROUTINE: text_print(out, " %s %d,", inst->callee->name, inst->variant); break;
+    case OP_INVOKE:
+        text_print(out, " %s into", inst->instance->name);
+        print_view(printer, inst->view);
+        break;
     case OP_LOAD: print_view(printer, inst->view); break;
     case OP_STORE:
     case OP_SCATTER:

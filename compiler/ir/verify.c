@@ -234,6 +234,14 @@ static void verify_meaning(Verifier *verifier, const Inst *inst) {
         for (int i = 0; i < inst->item_count; i++)
             if (inst->items[i].storage) verify_storage(verifier, inst->items[i].storage);
         break;
+    case OP_ROUTINE:
+        expect(verifier, inst->shape.rank > 0 && inst->shape.rank == operands[0]->shape.rank,
+               "it does not keep its rows");
+        break;
+    case OP_INVOKE:
+        LIST_EACH (parameter, inst->instance->parameters)
+            verify_storage(verifier, parameter->storage);
+        break;
     case OP_BREAK:
     case OP_CONTINUE: verify_jump(verifier, inst); break;
     default: break;

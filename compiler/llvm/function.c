@@ -476,7 +476,9 @@ static Value translate_value(Translator *t, const LoopInst *inst, Value *operand
     case LOOP_OPAQUE: return LLVMBuildFreeze(unit->builder, operands[0], "");
     case LOOP_PIN: return lanes_pin(unit, t->target, inst, operands[0]);
     case LOOP_ANY:
+    case LOOP_COUNT:
     case LOOP_FIRST: return lanes_search(unit, inst, operands[0]);
+    case LOOP_COMPRESS: return compress_translate(unit, t->target, inst, operands);
     case LOOP_ADDRESS: return LLVMBuildPtrToInt(unit->builder, operands[0], unit->i64, "");
     case LOOP_OFFSET: return memory_offset(unit, operands[0], operands[1]);
     case LOOP_WORKSPACE: return take_workspace(t, inst, operands);

@@ -71,6 +71,10 @@ Value lanes_search(Unit *unit, const LoopInst *inst, Value bools) {
     Type type = LLVMIntTypeInContext(unit->context, (unsigned)inst->operands[0]->type.lanes);
     Value bits = LLVMBuildBitCast(unit->builder, bools, type, "");
     if (inst->kind == LOOP_ANY) return LLVMBuildIsNotNull(unit->builder, bits, "");
+    if (inst->kind == LOOP_COUNT) {
+        bits = LLVMBuildZExtOrBitCast(unit->builder, bits, unit->i64, "");
+        return unit_intrinsic(unit, "llvm.ctpop", &unit->i64, 1, VALUES(bits));
+    }
     Value first =
         unit_intrinsic(unit, "llvm.cttz", &type, 1, VALUES(bits, unit_integer(unit->i1, false)));
     return LLVMBuildZExtOrBitCast(unit->builder, first, unit->i64, "");

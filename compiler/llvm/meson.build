@@ -1,5 +1,6 @@
 compiler_sources += files(
   'compile.c',
+  'compress.c',
   'debug.c',
   'descriptor.c',
   'export.c',

@@ -31,6 +31,8 @@ typedef enum LoopOp {
     LOOP_OPAQUE,  // a0, which the back end takes as it is, however it was computed.
     LOOP_ANY,     // Whether a lane of the bools a0 is true.
     LOOP_FIRST,   // The number of the first such lane as an i64, or of all lanes if there is none.
+    LOOP_COUNT,   // How many are true, as an i64.
+    LOOP_COMPRESS, // The lanes of a0 where a1 is true, in order, and then the others in reverse.
     LOOP_ADDRESS, // The pointer a0 as a u64.
     LOOP_OFFSET,  // The pointer a0 plus a1 bytes, which may lie outside its allocation.
 

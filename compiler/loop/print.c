@@ -35,6 +35,8 @@ static const char *const names[] = {
     [LOOP_FAIL] = "fail",
     [LOOP_ANY] = "any",
     [LOOP_FIRST] = "first",
+    [LOOP_COUNT] = "count",
+    [LOOP_COMPRESS] = "compress",
 };
 
 static void print_type(LoopType type, Text *out) {

@@ -13,6 +13,8 @@ static const struct {
     [LOOP_OPAQUE] = {1, 1},
     [LOOP_ANY] = {1, 1},
     [LOOP_FIRST] = {1, 1},
+    [LOOP_COUNT] = {1, 1},
+    [LOOP_COMPRESS] = {2, 2, false, true},
     [LOOP_ADDRESS] = {1, 1, true},
     [LOOP_OFFSET] = {2, 2, true},
     [LOOP_LOAD] = {1, 2, true, true},

@@ -209,7 +209,7 @@ static void describe_x86(Arena *arena, Target *target) {
     target->vector_registers = v4 ? 32 : 16;
     target->masked_bytes = v4 ? 1 : v3 ? 4 : 0;
     target->has_fma = target->has_f16 = v3;
-    target->has_scale = v4;
+    target->has_scale = target->has_compress = v4;
     target->has_rounding = target->needs & KDSL_RT_CPU_V2;
 }
 

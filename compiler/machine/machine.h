@@ -25,6 +25,7 @@ typedef struct Target {
     bool has_f16;      // Conversions between f16 and f32 are instructions.
     bool has_scale;    // So is multiplying by a power of two, given its exponent.
     bool has_lookup;   // So is picking each lane from a table of 32 floats.
+    bool has_compress; // So is packing the lanes that a mask selects.
     bool has_byte_dot; // So is `dot_bytes`.
     int dot_bits;      // The widest register for that and `dot_halves`; 0 if there is neither.
     int l1_bytes, l2_bytes;

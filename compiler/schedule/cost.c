@@ -168,6 +168,9 @@ static Sym actions_work(const Scheduler *s, Actions actions) {
         }
         if (action->kind == ACTION_FOR) {
             work = sym_add(work, loop_work(s, action));
+        } else if (action->kind == ACTION_INVOKE) {
+            int each = s->tuning->routine_cycles * s->tuning->vector_ports * lanes_of(s);
+            work = sym_add(work, sym_mul_int(action->source->instance->work, each));
         } else if (action->kind == ACTION_BIND) {
             int64_t high = sym_atom(action->variable)->high, typical = s->tuning->typical_count;
             work = sym_substitute(work, 1, &action->variable,

@@ -121,6 +121,9 @@ static void count_readers(Finder *f, Actions actions) {
         for (int i = 0; action->kind == ACTION_PRINT && i < action->source->item_count; i++)
             if (action->source->items[i].storage)
                 demand_of(f, action->source->items[i].storage)->need = always;
+        if (action->kind == ACTION_INVOKE)
+            LIST_EACH (parameter, action->source->instance->parameters)
+                demand_of(f, parameter->storage)->need = always;
         count_readers(f, action->body);
         count_readers(f, action->otherwise);
     }
@@ -153,6 +156,8 @@ static Need effects(Finder *f, Actions actions, Map *own) {
         const Action *action = *item;
         ActionKind kind = action->kind;
         if (kind == ACTION_CHECK || kind == ACTION_PRINT || kind == ACTION_LOOP) return always;
+        if (kind == ACTION_INVOKE && !map_get(own, action->source->view->frame->storage))
+            need = either(need, extent_need(action->source->view->map.shape.extents[1]));
         if (kind == ACTION_ALLOCATE) map_put(f->arena, own, action->storage, action);
         LIST_EACH (local, action->locals) map_put(f->arena, own, *local, action);
         LIST_EACH (stage, action->stages)

@@ -306,6 +306,9 @@ static GangCost walk_action(Walker *w, const Action *action) {
     case ACTION_ALLOCATE: walk_storage(w, action->storage, action->facts); break;
     case ACTION_CHECK: return (GangCost){1, 3.0 / w->prospect->lanes};
     case ACTION_PRINT: obstruct(w, "it prints", "take the `print` out of it"); break;
+    case ACTION_INVOKE:
+        obstruct(w, "it sorts or filters a tensor", "do that for all its iterations at once");
+        break;
     case ACTION_BREAK:
         if (!w->depth)
             obstruct(w, "a `break` makes each iteration wait for those before it",

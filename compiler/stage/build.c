@@ -131,6 +131,10 @@ static void build_action(Walker *walker, Batcher *batcher, const Inst *inst) {
     case OP_SCATTER: add_store(walker, batcher, inst); break;
     case OP_CHECK: add_check(walker, batcher, inst); break;
     case OP_PRINT: add_print(batcher, inst); break;
+    case OP_INVOKE:
+        batch_run_all(batcher);
+        add(batcher, inst, (Action){ACTION_INVOKE, .source = inst});
+        break;
     case OP_FOR: build_control(walker, batcher, inst, ACTION_FOR); break;
     case OP_LOOP: build_control(walker, batcher, inst, ACTION_LOOP); break;
     case OP_IF: build_control(walker, batcher, inst, ACTION_IF); break;

@@ -161,6 +161,7 @@ static void print_head(Printer *printer, const Action *action) {
     case ACTION_BIND: text_print(out, "bind %s = ", sym_format(action->variable)); break;
     case ACTION_THREADS: text_print(out, "count %s", sym_format(action->variable)); break;
     case ACTION_CHECK: text_print(out, "check %s ", error_class_name(action->source->error)); break;
+    case ACTION_INVOKE: text_print(out, "invoke %s", action->source->instance->name); break;
     case ACTION_FOR: print_for(action, out); break;
     case ACTION_ALLOCATE:
         text_print(out, action->scratch ? "scratch " : "allocate ");

@@ -21,6 +21,8 @@ void actions_note_writes(Arena *arena, Actions actions, Map *written) {
         const Action *action = *item;
         if (action->nest) note_outputs(arena, action->nest->stage, written);
         LIST_EACH (stage, action->stages) note_outputs(arena, *stage, written);
+        if (action->kind == ACTION_INVOKE)
+            map_put(arena, written, action->source->view->frame->storage, action);
         if (action->kind == ACTION_ALLOCATE) map_put(arena, written, action->storage, action);
         actions_note_writes(arena, action->body, written);
         actions_note_writes(arena, action->otherwise, written);

@@ -84,6 +84,7 @@ typedef enum ActionKind {
                      // false.
     ACTION_CHECK,    // The IR's check `source`, on the operands `values`.
     ACTION_PRINT, // The IR's print `source`, whose items are described in `storage` for the call.
+    ACTION_INVOKE, // The IR's invoke `source`, which needs no schedule.
     ACTION_FOR,   // Runs `body` over `dimensions`. Only a parallel loop has several. One of the
                   // program's own has its `source`.
     ACTION_LOOP,  // Runs `body` until a break.

@@ -109,12 +109,14 @@ static void number_block(Placer *placer, const Block *block) {
             cost = 1; // What it repeats will be stored.
         placer->demands[inst->id].cost = cost < 1000 ? cost : 1000;
 
-        if (inst->op == OP_STORE || inst->op == OP_SCATTER) {
+        if (inst_writes(inst) || inst->op == OP_INVOKE) {
             StorageUse *use = use_storage(placer, inst->view->frame->storage, position);
             LIST_PUSH(arena, use->stores, inst);
         }
         for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
             if (inst->items[i].storage) use_storage(placer, inst->items[i].storage, position);
+        for (int i = 0; inst->op == OP_INVOKE && i < inst->instance->parameters.count; i++)
+            use_storage(placer, inst->instance->parameters.items[i].storage, position);
         if (inst->op == OP_FOR || inst->op == OP_LOOP || inst->op == OP_IF)
             number_block(placer, inst->body);
         if (inst->op == OP_IF) number_block(placer, inst->otherwise);

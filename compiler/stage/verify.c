@@ -183,6 +183,10 @@ static void verify_actions(Verifier *v, Actions actions) {
                 if (action->source->items[i].storage)
                     verify_storage(v, action->source->items[i].storage);
             break;
+        case ACTION_INVOKE:
+            LIST_EACH (parameter, action->source->instance->parameters)
+                verify_storage(v, parameter->storage);
+            break;
         case ACTION_BREAK:
         case ACTION_CONTINUE: expect(v, v->loops, "break` or `continue", "is in no loop"); break;
         case ACTION_NEST:

@@ -81,7 +81,8 @@ static void replace(Inst *inst, void *context) {
 Program *transform_library(Arena *arena, const Target *target) {
     const Ability abilities[] = {{"HAS_FMA", target->has_fma},
                                  {"HAS_SCALE", target->has_scale},
-                                 {"HAS_LOOKUP", target->has_lookup}};
+                                 {"HAS_LOOKUP", target->has_lookup},
+                                 {"VECTOR_BYTES", target->vector_bits / 8}};
     return check_library(arena, COUNT_OF(abilities), abilities);
 }
 
@@ -93,6 +94,7 @@ void transform_expand(Arena *arena, Function *kernel, Program *library, const Ta
         .target = target,
         .strict_fp = strict_fp,
     };
+    expand_routines(&expander);
     block_walk(kernel->entry, replace, &expander);
     block_walk(kernel->body, replace, &expander);
     LIST_EACH (result, kernel->results)

@@ -19,6 +19,9 @@ typedef struct Expander {
     Map frames; // From a frame to the same bytes without complex elements.
 } Expander;
 
+// expand_routine.c
+void expand_routines(Expander *expander);
+
 // expand_elementwise.c
 Inst *expand_elementwise(Expander *expander, Op op, Inst *const *operands);
 #define EXPAND(expander, op, ...) expand_elementwise(expander, op, (Inst *[]){__VA_ARGS__})

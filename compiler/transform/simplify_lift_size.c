@@ -58,7 +58,7 @@ static void note_inst(Inst *inst, void *context) {
 
 // What one iteration stores anyway.
 static void note_original(Sizer *sizer, const Inst *inst) {
-    if (op_info(inst->op)->op_class == CLASS_REDUCTION)
+    if (op_info(inst->op)->op_class == CLASS_REDUCTION || inst->op == OP_ROUTINE)
         LIST_PUSH(sizer->arena, sizer->models, &inst->shape);
     if (inst->op == OP_ALLOCATE)
         LIST_PUSH(sizer->arena, sizer->models, &inst->storage->frame->shape);
@@ -66,7 +66,7 @@ static void note_original(Sizer *sizer, const Inst *inst) {
 
 // A load is copied if a store may overtake it.
 static bool may_be_stored(const Sizer *sizer, const Inst *inst) {
-    return op_info(inst->op)->op_class == CLASS_REDUCTION ||
+    return op_info(inst->op)->op_class == CLASS_REDUCTION || inst->op == OP_ROUTINE ||
            (inst->op == OP_LOAD && map_get(&sizer->outline->written, inst->view->frame->storage));
 }
 

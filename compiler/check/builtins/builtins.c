@@ -15,5 +15,6 @@ const BuiltinTable builtin_tables[] = {
     {"Output", print_builtins},
     {"Intrinsics", intrinsic_builtins},
     {"Intrinsics", moving_builtins},
+    {"Intrinsics", routine_builtins},
     {0},
 };

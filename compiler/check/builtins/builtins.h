@@ -34,4 +34,4 @@ extern const BuiltinTable builtin_tables[];
 extern const Builtin einsum_builtins[], scan_builtins[];
 extern const Builtin elementwise_builtins[], reduction_builtins[], view_builtins[],
     creation_builtins[], print_builtins[], scratch_builtins[], grid_builtins[], gradient_builtins[],
-    intrinsic_builtins[], moving_builtins[], window_builtins[];
+    intrinsic_builtins[], routine_builtins[], moving_builtins[], window_builtins[];

@@ -1,5 +1,5 @@
 // Indexing tensors: integers, slices, `None` and `...` make an index map, and integer tensors
-// gather along the axes that it leaves for them.
+// and masks gather along the axes that it leaves for them.
 #include "check/value/value.h"
 
 static bool is_run_time(const Value *value) { return value && value->kind != VALUE_CONSTANT; }
@@ -163,9 +163,16 @@ static Inst *gather_indices(Checker *c, const Value *index, Sym extent, const ch
     if (value_is_sequence(index)) return list_indices(c, index, extent, what);
     Kind kind = dtype_kind(value_dtype(c, index));
     if (kind == KIND_INTEGER) return check_indices(c, value_inst(c, index), extent, what);
-    Diagnostic *error = expect_failed(c, index, "an index", "an integer or a tensor of integers");
-    if (kind == KIND_BOOL) diagnostic_help(error, "select by a mask with `where(mask, a, b)`");
+    expect_failed(c, index, "an index", "an integer, or a tensor of integers or bools");
     return NULL;
+}
+
+// How many axes a mask covers; 0 for any other index. A list of bools is a mask too.
+static int mask_rank(const Checker *c, const Value *index) {
+    int rank = 0;
+    for (; value_is_sequence(index) && index->count; index = index->items[0]) rank++;
+    bool is_bool = value_is_numeric(index) && value_dtype(c, index) == DTYPE_BOOL;
+    return is_bool ? rank + value_shape(index)->rank : 0;
 }
 
 // How a list of indices divides up the axes.
@@ -184,10 +191,11 @@ static bool divide_axes(Checker *c, const Value *base, int count, const Value *c
     for (int i = 0; i < count; i++) {
         ValueKind kind = indices[i]->kind;
         bool is_basic = kind == VALUE_NONE || kind == VALUE_SLICE || kind == VALUE_ELLIPSIS;
-        used += kind != VALUE_NONE && kind != VALUE_ELLIPSIS;
+        int covered = mask_rank(c, indices[i]);
+        used += covered ? covered : kind != VALUE_NONE && kind != VALUE_ELLIPSIS;
         kept += kind == VALUE_NONE || kind == VALUE_SLICE;
         ellipses += kind == VALUE_ELLIPSIS;
-        division->gathers += is_gather(indices[i]);
+        division->gathers += covered ? covered : is_gather(indices[i]);
         runs += !is_basic && !in_run;
         in_run = !is_basic;
     }
@@ -228,6 +236,7 @@ typedef struct Indexer {
     Division division;
     IndexMap map;
     Selection *selection;
+    Inst *mask, *places; // If a mask is the only tensor among the indices.
 } Indexer;
 
 static void keep_axis(Indexer *indexer, Range range, int axis) {
@@ -245,10 +254,61 @@ static void keep_the_rest(Checker *c, Indexer *indexer) {
         keep_axis(indexer, whole_axis(c, indexer), indexer->map.shape.rank++);
 }
 
+static void gather_axis(Checker *c, Indexer *indexer, Inst *indices) {
+    Selection *selection = indexer->selection;
+    int axis = indexer->division.gathers_first ? selection->count : indexer->map.shape.rank++;
+    if (selection->count == 0) selection->axis = axis;
+    selection->indices[selection->count++] = indices;
+    keep_axis(indexer, whole_axis(c, indexer), axis);
+}
+
+// A mask stands for the indices of its true elements, on as many axes as it has.
+static bool index_by_mask(Checker *c, Indexer *indexer, const Value *index) {
+    if (value_is_sequence(index)) index = array_make(c, index, NULL);
+    if (!index) return false;
+    if (value_dtype(c, index) != DTYPE_BOOL) {
+        REPORT_AT(c, TYPE, index->span, "an index cannot mix bools with other numbers");
+        return false;
+    }
+    Inst *mask = value_inst(c, index);
+    const Shape *shape = &mask->shape;
+    for (int d = 0, axis = indexer->map.source_rank; d < shape->rank; d++, axis++) {
+        const char *what = arena_format(c->arena, "a mask of shape `%s` does not match axis %d of %s",
+                                        shape_format(c->arena, shape), axis,
+                                        value_quote(c, indexer->base, "the tensor"));
+        Sym extent = value_shape(indexer->base)->extents[axis];
+        if (!require_same_extent(c, shape->extents[d], extent, what)) return false;
+    }
+    Inst *places = mask_places(c, mask);
+    for (int d = 0; d < shape->rank; d++) gather_axis(c, indexer, mask_indices(c, places, shape, d));
+    if (indexer->division.gathers == shape->rank) indexer->mask = mask, indexer->places = places;
+    return true;
+}
+
+// Keeps a lone mask for stores, and joins its axes where it can, which spares dividing its places.
+static void finish_mask(Checker *c, const Indexer *indexer) {
+    Selection *selection = indexer->selection;
+    const Value *base = selection->base;
+    Inst *mask = indexer->mask;
+    Shape joined = selection->shape;
+    joined.extents[selection->axis] = shape_size(c->syms, &mask->shape);
+    const View *view =
+        base->kind == VALUE_VIEW && selection->count > 1 ? reshape_view(c, base->view, &joined) : NULL;
+    if (view) {
+        selection->base = value_subview(c, base, view);
+        selection->count = 1, selection->indices[0] = indexer->places;
+        mask = build_reshape(&c->builder, mask, &(Shape){1, {joined.extents[selection->axis]}});
+    }
+    IndexMap map = index_map_identity(c->syms, &mask->shape);
+    map.shape = *value_shape(selection->base);
+    for (int d = 0; d < mask->shape.rank; d++) map.source[d].axis += selection->axis;
+    selection->mask = build_reindex(&c->builder, mask, &map);
+}
+
 // Applies an index that uses up the next axis.
 static bool index_axis(Checker *c, Indexer *indexer, const Value *index) {
+    if (mask_rank(c, index)) return index_by_mask(c, indexer, index);
     IndexMap *map = &indexer->map;
-    Selection *selection = indexer->selection;
     Range range = whole_axis(c, indexer);
     const char *what = arena_format(c->arena, "axis %d of %s", map->source_rank,
                                     value_quote(c, indexer->base, "the tensor"));
@@ -256,12 +316,9 @@ static bool index_axis(Checker *c, Indexer *indexer, const Value *index) {
         if (!index_range(c, index, range.count, what, &range)) return false;
         keep_axis(indexer, range, map->shape.rank++);
     } else if (is_gather(index)) {
-        int axis = indexer->division.gathers_first ? selection->count : map->shape.rank++;
-        if (selection->count == 0) selection->axis = axis;
         Inst *inst = gather_indices(c, index, range.count, what);
         if (!inst) return false;
-        selection->indices[selection->count++] = inst;
-        keep_axis(indexer, range, axis);
+        gather_axis(c, indexer, inst);
     } else {
         Sym position = index_position(c, index, range.count, what);
         if (!position) return false;
@@ -290,7 +347,9 @@ bool index_select(Checker *c, const Value *base, int count, const Value *const *
     keep_the_rest(c, &indexer);
     selection->is_element &= shape->rank == 0;
     selection->base = value_reindex(c, base, &indexer.map);
-    return selection->base && (selection->count == 0 || finish_gather(c, selection));
+    if (!selection->base || (selection->count && !finish_gather(c, selection))) return false;
+    if (indexer.mask) finish_mask(c, &indexer);
+    return true;
 }
 
 const Value *index_read(Checker *c, const Selection *selection) {

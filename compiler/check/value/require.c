@@ -19,6 +19,7 @@ static const char **split_message(Arena *arena, const char *text, int count) {
 
 void require_true(Checker *c, Inst *condition, ErrorClass error, const char *text, int count,
                   Inst *const *values) {
+    if (c->trusted) return;
     if (c->check_waived) condition = BUILD(&c->builder, OP_OR, c->check_waived, condition);
     build_check(&c->builder, condition, error, split_message(c->arena, text, count), count, values);
 }
@@ -62,6 +63,7 @@ static void warn_of_failure(Checker *c, ErrorClass error, const char *message) {
 }
 
 static bool require(Checker *c, Op op, Sym a, Sym b, const Failure *failure) {
+    if (c->trusted) return true;
     const Facts *facts = c->builder.facts;
     bool is_constant = a->term_count == 0 && b->term_count == 0;
     // No facts are asked about constants: in code that never runs they would prove anything.
@@ -206,6 +208,7 @@ bool require_stretch(Checker *c, const Shape *from, const Shape *to, const char 
 }
 
 void require_size(Checker *c, const Shape *shape, DType dtype, ErrorClass error) {
+    if (c->trusted) return;
     Builder *builder = &c->builder;
     Sym limit = sym_constant(c->syms, SIZE_LIMIT - 1);
     Sym bytes = sym_mul_int(shape_size(c->syms, shape), dtype_bytes(dtype));

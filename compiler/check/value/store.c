@@ -114,6 +114,72 @@ static bool store_value(Checker *c, const Value *place, const Value *value) {
     return inst != NULL;
 }
 
+// Whether a load or a store takes in all of `view`.
+static bool covers(const Checker *c, const Inst *access, const View *view) {
+    if (access->view->frame->storage != view->frame->storage) return false;
+    while (view && !view_covers(c->builder.facts, access->view, view, &(IndexMap){0}))
+        view = view->frame->within;
+    return view != NULL;
+}
+
+// Whether computing `value` has read all of `view`, as far as a few steps show.
+static bool has_read(const Checker *c, const Inst *value, const View *view, int steps) {
+    for (int i = 0; steps > 0 && i < value->operand_count; i++) {
+        const Inst *operand = value->operands[i];
+        if (operand->op == OP_LOAD ? op_is_elementwise(value->op) && covers(c, operand, view)
+                                   : has_read(c, operand, view, steps - 1))
+            return true;
+    }
+    return false;
+}
+
+// Whether every element under a mask, true or not, is known to have a value by now.
+static bool is_initialized(const Checker *c, const View *view, const Inst *mask) {
+    enum { MAX_DEPTH = 6, MAX_STEPS = 2000 };
+    if (view->frame->storage->kind == STORAGE_INOUT || has_read(c, mask, view, MAX_DEPTH))
+        return true;
+    const Block *block = c->builder.block;
+    const Inst *inst = block->last;
+    for (int steps = 0; steps < MAX_STEPS && (inst || block->owner); steps++) {
+        if (inst && inst->op == OP_STORE && covers(c, inst, view)) return true;
+        if (!inst) inst = block->owner, block = inst->block;
+        inst = inst->previous;
+    }
+    return false;
+}
+
+// Whether other iterations of a `parallel for` may be updating the same elements.
+static bool may_be_shared(const Checker *c, const View *view) {
+    for (const Inst *owner = c->builder.block->owner; owner; owner = owner->block->owner)
+        if (owner->op == OP_FOR && owner->parallel && !sym_mentions(view_offset(view), owner->sym))
+            return true;
+    return false;
+}
+
+// Where a mask's elements all get the same value, the store can be a `where` over all of them.
+// Gives that value in the shape of the place's base, or NULL.
+static Inst *spread_under_mask(Checker *c, const Selection *place, Op op, Inst *value) {
+    const View *view = place->base->view;
+    if (!place->mask || (op && may_be_shared(c, view)) || !is_initialized(c, view, place->mask)) return NULL;
+    if (value->shape.rank == 0) return value;
+    if (value->op != OP_REINDEX) return NULL;
+    IndexMap map = *value->map;
+    map.shape = view->map.shape;
+    for (AxisMap *source = map.source; source < map.source + map.source_rank; source++) {
+        if (source->axis == place->axis) return NULL;
+        if (source->axis > place->axis) source->axis += place->count - 1;
+    }
+    return build_reindex(&c->builder, value->operands[0], &map);
+}
+
+static void store_under_mask(Checker *c, const Selection *place, Op op, Inst *value) {
+    Builder *builder = &c->builder;
+    Inst *old = build_load(builder, place->base->view);
+    if (op) value = BUILD(builder, op, build_convert(builder, old, value->dtype), value);
+    value = build_convert(builder, value, old->dtype);
+    value_store(c, place->base->view, BUILD(builder, OP_WHERE, place->mask, value, old));
+}
+
 static bool scatter(Checker *c, const Selection *place, Op op, const Value *value) {
     const Value *base = place->base;
     Inst *inst = NULL;
@@ -127,6 +193,11 @@ static bool scatter(Checker *c, const Selection *place, Op op, const Value *valu
     }
     inst = stretch(c, inst, &place->shape);
     if (!inst) return false;
+    Inst *spread = spread_under_mask(c, place, op, inst);
+    if (spread) {
+        store_under_mask(c, place, op, spread);
+        return true;
+    }
     value_forget_loads(c, base->view);
     build_scatter(&c->builder, base->view, place->axis, place->count, place->indices, op, inst);
     return true;

@@ -59,6 +59,7 @@ typedef struct Checker {
     int64_t steps;      // All that is evaluated, however small.
     bool met_poison;    // Some name was poisoned, perhaps by an error outside this kernel.
     bool scalar_only;   // An instance, whose integers are never symbolic.
+    bool trusted;       // A routine, which is taken to keep every rule.
     bool in_entry;      // In a kernel's signature, where comparisons are of exact integers.
     Inst *check_waived; // In `entry`, which has no `if`: new checks pass wherever this holds.
     Map ties;       // From each size to another that a `==` in `requires` ties it to, or to itself.
@@ -384,6 +385,13 @@ bool reshape_repeats_elements(const View *view); // As a broadcast one does.
 // The same elements in a shape that has as many, or NULL if no strides are known to reach them.
 const View *reshape_view(Checker *c, const View *view, const Shape *shape);
 
+// ---- mask.c: bool tensors as indices
+
+// Where a bool tensor is true, counted in row-major order. The extent is a new variable.
+Inst *mask_places(Checker *c, Inst *mask);
+// The index along one axis of `shape` at each of those places.
+Inst *mask_indices(Checker *c, Inst *places, const Shape *shape, int axis);
+
 // ---- index.c and store.c
 
 // An integer index on an axis, checked; a negative constant counts from the end. `what` names the
@@ -398,6 +406,7 @@ typedef struct Selection {
     const Value *base;
     int axis, count;
     Inst *indices[RANK_LIMIT];
+    Inst *mask;      // If the indices all come from one mask, that, in the shape of `base`.
     Shape shape;     // After gathering, if there is any.
     bool is_element; // Every axis had an integer.
 } Selection;

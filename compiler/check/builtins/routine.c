@@ -1,0 +1,58 @@
+// How the library calls a routine, and what a routine can do to the lanes of its vectors.
+#include "check/builtins/builtins.h"
+
+// The routine `name` on each row of `x`. The result's rows have this dtype and extent.
+static const Value *call_routine(Checker *c, const Call *call) {
+    const Value *const *arguments = call->arguments, *x = arguments[1];
+    Sym extent = integer_exact(c, arguments[3], "an extent", ERROR_VALUE);
+    if (!extent) return NULL;
+    require_size(c, value_shape(x), DTYPE_U8, ERROR_MEMORY);
+    Inst *inst = build_routine(&c->builder, arguments[0]->string, (int)arguments[4]->constant.integer,
+                               value_inst(c, x), arguments[2]->dtype, require_settle(extent, 0));
+    return inst->dtype == value_dtype(c, x) ? value_derived(c, inst, x) : value_computed(c, inst);
+}
+
+// For each axis of a bool tensor, the indices of its true elements.
+static const Value *call_nonzero(Checker *c, const Call *call) {
+    Inst *mask = value_inst(c, call->arguments[0]), *places = mask_places(c, mask);
+    const Value *indices[RANK_LIMIT];
+    for (int axis = 0; axis < mask->shape.rank; axis++)
+        indices[axis] = value_computed(c, mask_indices(c, places, &mask->shape, axis));
+    return value_tuple(c, mask->shape.rank, indices);
+}
+
+// Whether a gradient could be asked of anything that has been computed so far.
+static const Value *call_has_leaves(Checker *c, const Call *call) {
+    (void)call;
+    return value_constant(c, constant_bool(c->gradients.has_leaves));
+}
+
+static const Value *move_lanes(Checker *c, Op op, int count, Inst **operands, Sym lanes) {
+    Inst model = {op, operands[0]->dtype, .operand_count = count, .operands = operands,
+                  .shape = {1, {lanes}}};
+    return value_computed(c, build_inst(&c->builder, &model));
+}
+
+// Lane `i` is lane `picks[i]` of `a` and `b` laid end to end.
+static const Value *call_shuffle(Checker *c, const Call *call) {
+    const Value *picks = call->arguments[2];
+    Inst **operands = NEW_ARRAY(c->arena, Inst *, 2 + picks->count);
+    for (int i = 0; i < 2 + picks->count; i++)
+        operands[i] = value_inst(c, i < 2 ? call->arguments[i] : picks->items[i - 2]);
+    return move_lanes(c, OP_SHUFFLE, 2 + picks->count, operands,
+                      sym_constant(c->syms, picks->count));
+}
+
+static const Value *call_compress(Checker *c, const Call *call) {
+    Inst *operands[] = {value_inst(c, call->arguments[0]), value_inst(c, call->arguments[1])};
+    return move_lanes(c, OP_COMPRESS, 2, operands, operands[0]->shape.extents[0]);
+}
+
+const Builtin routine_builtins[] = {
+    {"__routine", "name, x, dtype, extent, variant", call_routine},
+    {"__nonzero", "mask", call_nonzero},
+    {"__has_leaves", "", call_has_leaves},
+    {"__shuffle", "a, b, picks", call_shuffle},
+    {"__compress", "vector, mask", call_compress},
+    {0},
+};

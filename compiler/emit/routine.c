@@ -1,0 +1,175 @@
+// Emits a routine just as the library wrote it. Nothing schedules it: each value is a scalar or
+// one vector, and each loop of the tensor IR is one of the loop IR.
+#include "emit/emitter.h"
+
+enum { MAX_STACK_BYTES = 128 }; // Of one allocation.
+
+typedef struct Routine {
+    Emitter *emitter;
+    LoopBuilder *builder;
+    const Function *function;
+    LoopInst **values; // By id.
+} Routine;
+
+static _Noreturn void refuse(const Routine *r, const Inst *inst) {
+    Arena *arena = r->builder->arena;
+    arena_abandon(arena, arena_format(arena, "the routine `%s` has a `%s` that is no vector's",
+                                      r->function->name, op_info(inst->op)->name));
+}
+
+static int lanes_of(const Routine *r, const Inst *inst, const Shape *shape) {
+    int64_t lanes = 1;
+    if (shape->rank > 1 || (shape->rank && !sym_is_constant(shape->extents[0], &lanes)) ||
+        lanes > MAX_LANES)
+        refuse(r, inst);
+    return (int)lanes;
+}
+
+static LoopInst *operand(const Routine *r, const Inst *inst, int number) {
+    return r->values[inst->operands[number]->id];
+}
+
+// What a load or a store moves. Bools are bytes in memory.
+static LoopType stored_type(const Routine *r, const Inst *inst) {
+    DType dtype = inst->view->frame->dtype;
+    int lanes = lanes_of(r, inst, &inst->view->map.shape);
+    if (lanes > 1 && !sym_is(view_stride(inst->view, 0), dtype_bytes(dtype))) refuse(r, inst);
+    return loop_type(dtype == DTYPE_BOOL ? DTYPE_U8 : dtype, lanes);
+}
+
+static LoopInst *address(const Routine *r, const View *view) {
+    return emit_address(r->emitter, view->frame->storage, view_offset(view), NULL);
+}
+
+static LoopInst *move_lanes(const Routine *r, const Inst *inst, int lanes) {
+    bool shuffles = inst->op == OP_SHUFFLE;
+    if (!inst->operands[0]->shape.rank) return loop_splat(r->builder, operand(r, inst, 0), lanes);
+    int picks[MAX_LANES];
+    for (int i = 0; i < lanes; i++) {
+        const AxisMap *slice = shuffles ? NULL : inst->map->source;
+        if (slice && (slice->start->term_count || slice->step->term_count)) refuse(r, inst);
+        picks[i] = (int)(slice ? slice->start->constant + i * slice->step->constant
+                               : inst->operands[2 + i]->constant.integer);
+    }
+    return loop_shuffle(r->builder, operand(r, inst, 0), shuffles ? operand(r, inst, 1) : NULL,
+                        lanes, picks);
+}
+
+// `any` and `sum` of bools look at the mask. Any other reduction folds the vector in halves.
+static LoopInst *reduce(const Routine *r, const Inst *inst) {
+    LoopInst *value = operand(r, inst, 0);
+    if (inst->combine == OP_OR && inst->dtype == DTYPE_BOOL) return loop_any(r->builder, value);
+    const Inst *terms = inst->operands[0];
+    if (inst->combine == OP_ADD && inst->dtype == DTYPE_I64 && terms->op == OP_CONVERT &&
+        terms->operands[0]->dtype == DTYPE_BOOL)
+        return LOOP_APPEND(r->builder, LOOP_COUNT, loop_type(DTYPE_I64, 1), operand(r, terms, 0));
+    int picks[MAX_LANES];
+    for (int i = 0; i < value->type.lanes; i++) picks[i] = i;
+    for (int half = value->type.lanes / 2; half > 0; half /= 2) {
+        LoopInst *low = loop_shuffle(r->builder, value, NULL, half, picks);
+        value = loop_binary(r->builder, inst->combine, low,
+                            loop_shuffle(r->builder, value, NULL, half, picks + half));
+    }
+    return value;
+}
+
+static LoopInst *compute(const Routine *r, const Inst *inst) {
+    LoopBuilder *builder = r->builder;
+    LoopType type = loop_type(inst->dtype, lanes_of(r, inst, &inst->shape));
+    switch (inst->op) {
+    case OP_CONSTANT: return loop_constant(builder, type, inst->constant);
+    case OP_SYM: return emit_sym(r->emitter, inst->sym);
+    case OP_IOTA: return loop_lanes(builder, type);
+    case OP_LOAD:
+        return loop_convert(
+            builder, loop_load(builder, stored_type(r, inst), address(r, inst->view), NULL, false),
+            inst->dtype);
+    case OP_REINDEX:
+    case OP_SHUFFLE: return move_lanes(r, inst, type.lanes);
+    case OP_COMPRESS:
+        return LOOP_APPEND(builder, LOOP_COMPRESS, type, operand(r, inst, 0), operand(r, inst, 1));
+    case OP_REDUCE: return reduce(r, inst);
+    default: break;
+    }
+    if (op_info(inst->op)->op_class != CLASS_PRIMITIVE) refuse(r, inst);
+    LoopInst *operands[MAX_OPERANDS];
+    for (int i = 0; i < inst->operand_count; i++) operands[i] = operand(r, inst, i);
+    return loop_compute(builder, inst->op, inst->dtype, inst->operand_count, operands);
+}
+
+static void allocate(const Routine *r, const Storage *storage) {
+    LoopBuilder *builder = r->builder;
+    Sym bytes = storage_bytes(storage);
+    LoopInst *pointer;
+    if (!bytes->term_count && bytes->constant <= MAX_STACK_BYTES) {
+        pointer = loop_slot(builder, (int64_t)bytes->constant);
+    } else {
+        pointer = LOOP_APPEND(builder, LOOP_WORKSPACE, LOOP_POINTER, emit_sym(r->emitter, bytes));
+        pointer->text = diagnostic_prefix(builder->arena, ERROR_MEMORY, r->function->span);
+    }
+    map_put(builder->arena, &r->emitter->pointers, storage, pointer);
+}
+
+static void note_loop(Inst *inst, void *found) {
+    *(bool *)found |= inst->op == OP_FOR || inst->op == OP_LOOP;
+}
+
+// A parallel loop is taken to share out all of the routine's work. An innermost loop goes through
+// some tensor once.
+static LoopInst *open_for(const Routine *r, const Inst *loop) {
+    LoopBuilder *builder = r->builder;
+    LoopInst *count = emit_sym(r->emitter, loop->count);
+    if (loop->parallel) {
+        Sym work = sym_mul_int(r->function->work, r->emitter->target->tuning.routine_cycles);
+        return loop_open_parallel(builder, count,
+                                  loop_binary(builder, OP_FLOOR_DIV, emit_sym(r->emitter, work), count));
+    }
+    bool nests = false;
+    block_walk(loop->body, note_loop, &nests);
+    LoopInst *counter =
+        loop_open_for(builder, loop_integer(builder, 0), count, loop_integer(builder, 1));
+    counter->one_pass = !nests;
+    return counter;
+}
+
+static void emit_block(const Routine *r, const Block *block);
+
+static void emit_inst(const Routine *r, const Inst *inst) {
+    LoopBuilder *builder = r->builder;
+    switch (inst->op) {
+    case OP_BIND: emit_bind(r->emitter, inst->sym, operand(r, inst, 0)); break;
+    case OP_ALLOCATE: allocate(r, inst->storage); break;
+    case OP_STORE: {
+        LoopType type = stored_type(r, inst);
+        LoopInst *value = loop_convert(builder, operand(r, inst, 0), type.dtype);
+        loop_store(builder, address(r, inst->view), loop_splat(builder, value, type.lanes), NULL);
+        break;
+    }
+    case OP_FOR: emit_bind(r->emitter, inst->sym, open_for(r, inst)); break;
+    case OP_LOOP: loop_open_repeat(builder); break;
+    case OP_IF: loop_open_if(builder, operand(r, inst, 0)); break;
+    case OP_BREAK: loop_append(builder, LOOP_BREAK, LOOP_VOID, 0, NULL); break;
+    case OP_CONTINUE: loop_append(builder, LOOP_CONTINUE, LOOP_VOID, 0, NULL); break;
+    default: r->values[inst->id] = compute(r, inst);
+    }
+    if (!inst_owns_blocks(inst)) return;
+    emit_block(r, inst->body);
+    if (inst->op == OP_IF && inst->otherwise->first) {
+        loop_open_else(builder);
+        emit_block(r, inst->otherwise);
+    }
+    loop_close(builder);
+}
+
+static void emit_block(const Routine *r, const Block *block) {
+    BLOCK_EACH (inst, block) emit_inst(r, inst);
+}
+
+void emit_routine(Emitter *emitter, const Function *routine) {
+    LoopBuilder *builder = &emitter->builder;
+    Routine r = {emitter, builder, routine,
+                 NEW_ARRAY(builder->arena, LoopInst *, routine->inst_count)};
+    loop_open_scope(builder);
+    emit_block(&r, routine->body);
+    loop_close(builder);
+}
