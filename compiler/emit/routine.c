@@ -121,8 +121,8 @@ static LoopInst *open_for(const Routine *r, const Inst *loop) {
     LoopInst *count = emit_sym(r->emitter, loop->count);
     if (loop->parallel) {
         Sym work = sym_mul_int(r->function->work, r->emitter->target->tuning.routine_cycles);
-        return loop_open_parallel(builder, count,
-                                  loop_binary(builder, OP_FLOOR_DIV, emit_sym(r->emitter, work), count));
+        return loop_open_parallel(
+            builder, count, loop_binary(builder, OP_FLOOR_DIV, emit_sym(r->emitter, work), count));
     }
     bool nests = false;
     block_walk(loop->body, note_loop, &nests);

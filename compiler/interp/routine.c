@@ -30,7 +30,8 @@ static void sort_row(Machine *machine, const Inst *inst, const Tensor *row, cons
     int64_t count = row->extents[0];
     Entry *entries = (void *)machine_allocate(machine, count * (int64_t)sizeof(Entry));
     for (int64_t i = 0; i < count; i++)
-        entries[i] = (Entry){element_read(row->dtype, tensor_at(row, &i)), i, inst->variant ? -1 : 1};
+        entries[i] =
+            (Entry){element_read(row->dtype, tensor_at(row, &i)), i, inst->variant ? -1 : 1};
     qsort(entries, (size_t)count, sizeof *entries, compare_entries);
     bool gives_values = !strcmp(inst->callee->name, "sort_rows");
     for (int64_t i = 0; i < result->extents[0]; i++) {

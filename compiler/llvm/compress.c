@@ -8,9 +8,9 @@
 static Value compress_natively(Unit *unit, Value vector, Value mask, int lanes) {
     Type type = LLVMTypeOf(vector);
     const char *name = "llvm.x86.avx512.mask.compress";
-    Value others = unit_intrinsic(
-        unit, name, &type, 1,
-        VALUES(vector, LLVMConstNull(type), LLVMBuildNot(unit->builder, mask, "")));
+    Value others =
+        unit_intrinsic(unit, name, &type, 1,
+                       VALUES(vector, LLVMConstNull(type), LLVMBuildNot(unit->builder, mask, "")));
     Value *picks = NEW_ARRAY(unit->arena, Value, lanes);
     for (int i = 0; i < lanes; i++) picks[i] = unit_integer(unit->i32, lanes - 1 - i);
     others = LLVMBuildShuffleVector(unit->builder, others, others,
@@ -60,7 +60,8 @@ Value compress_translate(Unit *unit, const Target *target, const LoopInst *inst,
         result = unit_intrinsic(unit, permute, &type, strstr(permute, "neon") != NULL,
                                 VALUES(parts, order));
     for (int i = 0; !permute && i < bytes / size; i++) {
-        Value at = unit_integer(unit->i32, i), from = LLVMBuildExtractElement(builder, order, at, "");
+        Value at = unit_integer(unit->i32, i),
+              from = LLVMBuildExtractElement(builder, order, at, "");
         result = LLVMBuildInsertElement(builder, result,
                                         LLVMBuildExtractElement(builder, parts, from, ""), at, "");
     }

@@ -60,7 +60,8 @@ void unit_metadata(Unit *unit, Value instruction, const char *kind, LLVMMetadata
 Value function_translate(Unit *unit, const LoopFunction *function, const char *name, Span span,
                          const Target *target, bool any_cpu);
 
-// primitive.c, special.c, compress.c, lanes.c: arithmetic and rearrangement, given the values of the operands.
+// primitive.c, special.c, compress.c, lanes.c: arithmetic and rearrangement, given the values of
+// the operands.
 
 Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst, Value *operands);
 Value special_translate(Unit *unit, const Target *target, const LoopInst *inst, Value *operands);

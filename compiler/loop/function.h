@@ -33,8 +33,8 @@ typedef enum LoopOp {
     LOOP_FIRST,   // The number of the first such lane as an i64, or of all lanes if there is none.
     LOOP_COUNT,   // How many are true, as an i64.
     LOOP_COMPRESS, // The lanes of a0 where a1 is true, in order, and then the others in reverse.
-    LOOP_ADDRESS, // The pointer a0 as a u64.
-    LOOP_OFFSET,  // The pointer a0 plus a1 bytes, which may lie outside its allocation.
+    LOOP_ADDRESS,  // The pointer a0 as a u64.
+    LOOP_OFFSET,   // The pointer a0 plus a1 bytes, which may lie outside its allocation.
 
     // Addresses may have any alignment. Lanes whose mask is false touch no memory, and read as 0.
     // Memory that was never written reads as some fixed value.

@@ -83,13 +83,13 @@ typedef enum ActionKind {
     ACTION_ALLOCATE, // `storage` exists from here to the end of the list; but not if `value` is
                      // false.
     ACTION_CHECK,    // The IR's check `source`, on the operands `values`.
-    ACTION_PRINT, // The IR's print `source`, whose items are described in `storage` for the call.
+    ACTION_PRINT,  // The IR's print `source`, whose items are described in `storage` for the call.
     ACTION_INVOKE, // The IR's invoke `source`, which needs no schedule.
-    ACTION_FOR,   // Runs `body` over `dimensions`. Only a parallel loop has several. One of the
-                  // program's own has its `source`.
-    ACTION_LOOP,  // Runs `body` until a break.
-    ACTION_IF,    // Runs `body` if `value`, else `otherwise`.
-    ACTION_SCOPE, // Runs `body`, to bound the life of what it allocates.
+    ACTION_FOR,    // Runs `body` over `dimensions`. Only a parallel loop has several. One of the
+                   // program's own has its `source`.
+    ACTION_LOOP,   // Runs `body` until a break.
+    ACTION_IF,     // Runs `body` if `value`, else `otherwise`.
+    ACTION_SCOPE,  // Runs `body`, to bound the life of what it allocates.
     ACTION_BREAK,
     ACTION_CONTINUE,
 

@@ -7,8 +7,9 @@ static const Value *call_routine(Checker *c, const Call *call) {
     Sym extent = integer_exact(c, arguments[3], "an extent", ERROR_VALUE);
     if (!extent) return NULL;
     require_size(c, value_shape(x), DTYPE_U8, ERROR_MEMORY);
-    Inst *inst = build_routine(&c->builder, arguments[0]->string, (int)arguments[4]->constant.integer,
-                               value_inst(c, x), arguments[2]->dtype, require_settle(extent, 0));
+    Inst *inst =
+        build_routine(&c->builder, arguments[0]->string, (int)arguments[4]->constant.integer,
+                      value_inst(c, x), arguments[2]->dtype, require_settle(extent, 0));
     return inst->dtype == value_dtype(c, x) ? value_derived(c, inst, x) : value_computed(c, inst);
 }
 

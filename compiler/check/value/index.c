@@ -273,14 +273,15 @@ static bool index_by_mask(Checker *c, Indexer *indexer, const Value *index) {
     Inst *mask = value_inst(c, index);
     const Shape *shape = &mask->shape;
     for (int d = 0, axis = indexer->map.source_rank; d < shape->rank; d++, axis++) {
-        const char *what = arena_format(c->arena, "a mask of shape `%s` does not match axis %d of %s",
-                                        shape_format(c->arena, shape), axis,
-                                        value_quote(c, indexer->base, "the tensor"));
+        const char *what = arena_format(
+            c->arena, "a mask of shape `%s` does not match axis %d of %s",
+            shape_format(c->arena, shape), axis, value_quote(c, indexer->base, "the tensor"));
         Sym extent = value_shape(indexer->base)->extents[axis];
         if (!require_same_extent(c, shape->extents[d], extent, what)) return false;
     }
     Inst *places = mask_places(c, mask);
-    for (int d = 0; d < shape->rank; d++) gather_axis(c, indexer, mask_indices(c, places, shape, d));
+    for (int d = 0; d < shape->rank; d++)
+        gather_axis(c, indexer, mask_indices(c, places, shape, d));
     if (indexer->division.gathers == shape->rank) indexer->mask = mask, indexer->places = places;
     return true;
 }
@@ -292,8 +293,9 @@ static void finish_mask(Checker *c, const Indexer *indexer) {
     Inst *mask = indexer->mask;
     Shape joined = selection->shape;
     joined.extents[selection->axis] = shape_size(c->syms, &mask->shape);
-    const View *view =
-        base->kind == VALUE_VIEW && selection->count > 1 ? reshape_view(c, base->view, &joined) : NULL;
+    const View *view = base->kind == VALUE_VIEW && selection->count > 1
+                           ? reshape_view(c, base->view, &joined)
+                           : NULL;
     if (view) {
         selection->base = value_subview(c, base, view);
         selection->count = 1, selection->indices[0] = indexer->places;

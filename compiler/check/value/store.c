@@ -160,7 +160,8 @@ static bool may_be_shared(const Checker *c, const View *view) {
 // Gives that value in the shape of the place's base, or NULL.
 static Inst *spread_under_mask(Checker *c, const Selection *place, Op op, Inst *value) {
     const View *view = place->base->view;
-    if (!place->mask || (op && may_be_shared(c, view)) || !is_initialized(c, view, place->mask)) return NULL;
+    if (!place->mask || (op && may_be_shared(c, view)) || !is_initialized(c, view, place->mask))
+        return NULL;
     if (value->shape.rank == 0) return value;
     if (value->op != OP_REINDEX) return NULL;
     IndexMap map = *value->map;
