@@ -16,18 +16,20 @@ syntax keyword kdslType int8 int16 int32 int64 uint8 uint16 uint32 uint64 float1
 syntax keyword kdslType float64 complex64 complex128
 syntax keyword kdslBuiltin abs absolute acos acosh all alloc_blocks alloc_tiles angle any append
 syntax keyword kdslBuiltin arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh argmax argmin
-syntax keyword kdslBuiltin array asin asinh astype atan atan2 atanh bitwise_count blocks
-syntax keyword kdslBuiltin broadcast_to buffer cbrt cdiv ceil clip column_stack complex concat
-syntax keyword kdslBuiltin concatenate conj conjugate copy copysign cos cosh cumsum detach diagonal
-syntax keyword kdslBuiltin dma_transpose dot empty_like erf erfc exp exp2 expand_dims expm1 eye
-syntax keyword kdslBuiltin flatten flip fliplr flipud floor fma full full_like get grad hstack hypot
+syntax keyword kdslBuiltin argsort array asin asinh astype atan atan2 atanh bincount bitwise_count
+syntax keyword kdslBuiltin blocks broadcast_to buffer cbrt cdiv ceil clip column_stack complex
+syntax keyword kdslBuiltin concat concatenate conj conjugate copy copysign cos cosh count_nonzero
+syntax keyword kdslBuiltin cummax cummin cumprod cumsum detach diagonal dma_transpose dot einsum
+syntax keyword kdslBuiltin empty_like erf erfc exp exp2 expand_dims expm1 eye flatnonzero flatten
+syntax keyword kdslBuiltin flip fliplr flipud floor fma full full_like get grad hstack hypot
 syntax keyword kdslBuiltin identity imag isfinite isinf isnan item len linspace log log10 log1p log2
-syntax keyword kdslBuiltin logaddexp matmul matrix_transpose max maximum mean meshgrid min minimum
-syntax keyword kdslBuiltin moveaxis ndarray ones ones_like outer pad permute_dims pow power print
-syntax keyword kdslBuiltin prod ravel real repeat requires_grad reshape rint roll round rsqrt
-syntax keyword kdslBuiltin sigmoid sign signbit sin sinh sliding_window_view softmax sqrt square
-syntax keyword kdslBuiltin squeeze stack sum swapaxes take take_along_axis tan tanh tile tiles trace
-syntax keyword kdslBuiltin transpose tril triu trunc view vstack where zeros zeros_like
+syntax keyword kdslBuiltin log_softmax logaddexp logsumexp matmul matrix_transpose max maximum mean
+syntax keyword kdslBuiltin meshgrid min minimum moveaxis ndarray nonzero ones ones_like outer pad
+syntax keyword kdslBuiltin permute_dims pow power print prod ravel real repeat requires_grad reshape
+syntax keyword kdslBuiltin rint roll round rsqrt scan searchsorted sigmoid sign signbit sin sinh
+syntax keyword kdslBuiltin sliding_window_view softmax sort sqrt square squeeze stack std sum
+syntax keyword kdslBuiltin swapaxes take take_along_axis tan tanh tile tiles topk trace transpose
+syntax keyword kdslBuiltin tril triu trunc view vstack where zeros zeros_like
 
 syntax match kdslDefinition /\h\w*/ contained
 syntax match kdslNumber /\v\c(<\d[0-9_]*(\.[0-9_]*)?|\.\d[0-9_]*)(e[+-]?[0-9_]+)?j?/
