@@ -38,12 +38,8 @@ typedef struct Call {
     const kdsl_parameter *batch_source;
 } Call;
 
-typedef struct ShapeText {
-    char text[KDSL_MAX_RANK * sizeof "-9223372036854775808, " + sizeof "[]"];
-} ShapeText;
-
-static ShapeText shape_text(const int64_t *shape, int rank) {
-    ShapeText result = {"["};
+kdsl_text kdsl_shape_text(const int64_t *shape, int rank) {
+    kdsl_text result = {"["};
     size_t length = 1;
     for (int axis = 0; axis < rank; axis++)
         length += (size_t)snprintf(result.text + length, sizeof result.text - length, "%s%" PRId64,
@@ -102,37 +98,32 @@ static kdsl_status check_type(const Call *call, const kdsl_parameter *parameter,
     for (int axis = 0; axis < tensor->rank; axis++)
         if (tensor->shape[axis] < 0)
             return REFUSE(call, KDSL_ERROR_ARGUMENT, "`%s` has a negative extent in its shape %s",
-                          parameter->name, shape_text(tensor->shape, tensor->rank).text);
+                          parameter->name, kdsl_shape_text(tensor->shape, tensor->rank).text);
     return KDSL_OK;
 }
 
-// The stride of an axis with one element means nothing, and nor does any of an empty tensor.
-static kdsl_status check_layout(const Call *call, const kdsl_parameter *parameter,
-                                const kdsl_tensor *tensor) {
+static kdsl_status check_alignment(const Call *call, const kdsl_parameter *parameter,
+                                   const kdsl_tensor *tensor) {
     if (is_empty(tensor)) return KDSL_OK;
     int alignment = dtypes[parameter->dtype].alignment;
     if ((uintptr_t)tensor->data & (uintptr_t)(alignment - 1))
         return REFUSE(call, KDSL_ERROR_ARGUMENT, "the data of `%s` is not aligned to %d bytes",
                       parameter->name, alignment);
-    uint64_t dense = 1;
-    for (int axis = tensor->rank - 1; tensor->strides && axis >= 0; axis--) {
-        if (tensor->shape[axis] != 1 && (uint64_t)tensor->strides[axis] != dense)
-            return REFUSE(call, KDSL_ERROR_ARGUMENT,
-                          "`%s` must be contiguous and row-major, but has shape %s and strides %s",
-                          parameter->name, shape_text(tensor->shape, tensor->rank).text,
-                          shape_text(tensor->strides, tensor->rank).text);
-        dense *= (uint64_t)tensor->shape[axis];
-    }
     return KDSL_OK;
 }
 
 static kdsl_status take_arguments(Call *call) {
     for (int64_t i = 0; i < call->kernel->parameter_count; i++) {
         const kdsl_parameter *parameter = &call->kernel->parameters[i];
+        if (parameter->role == KDSL_STRIDE) { // Until its tensor is arranged, any will do.
+            call->sizes[i] = 1;
+            call->pointers[i] = &call->sizes[i];
+            continue;
+        }
         const kdsl_tensor *tensor = given(call, i);
         call->pointers[i] = tensor ? tensor->data : (void *)kdsl_default(call->kernel, i);
         kdsl_status status = tensor ? check_type(call, parameter, tensor) : KDSL_OK;
-        if (status == KDSL_OK && tensor) status = check_layout(call, parameter, tensor);
+        if (status == KDSL_OK && tensor) status = check_alignment(call, parameter, tensor);
         if (status != KDSL_OK) return status;
         bool needs_value = parameter->role == KDSL_SCALAR ||
                            (parameter->role == KDSL_SIZE && tensor && !is_empty(tensor));
@@ -165,8 +156,9 @@ static kdsl_status match_batches(Call *call) {
         } else if (rank != call->batch_rank || !has_shape(tensor, rank, call->batch)) {
             return REFUSE(call, KDSL_ERROR_SHAPE,
                           "`%s` has the batch axes %s, but `%s` has %s; `...` is the same in all",
-                          parameter->name, shape_text(tensor->shape, rank).text,
-                          call->batch_source->name, shape_text(call->batch, call->batch_rank).text);
+                          parameter->name, kdsl_shape_text(tensor->shape, rank).text,
+                          call->batch_source->name,
+                          kdsl_shape_text(call->batch, call->batch_rank).text);
         }
     }
     return KDSL_OK;
@@ -206,11 +198,11 @@ static kdsl_status infer_batch(Call *call, int64_t index) {
     int64_t product = call->sizes[index] = batch_product(call);
     if (product < 0)
         return REFUSE(call, KDSL_ERROR_ARGUMENT, "no tensor can have the batch axes %s",
-                      shape_text(call->batch, call->batch_rank).text);
+                      kdsl_shape_text(call->batch, call->batch_rank).text);
     if (own && !own->rank && *(const int64_t *)own->data != product)
         return REFUSE(call, KDSL_ERROR_SHAPE, "`%s` is %" PRId64 ", but `%s` has the batch axes %s",
                       size->name, *(const int64_t *)own->data, call->batch_source->name,
-                      shape_text(call->batch, call->batch_rank).text);
+                      kdsl_shape_text(call->batch, call->batch_rank).text);
     call->pointers[index] = &call->sizes[index];
     return KDSL_OK;
 }
@@ -223,7 +215,7 @@ static kdsl_status unfold(const Call *call, const kdsl_parameter *parameter, con
     if (tensor->rank > KDSL_MAX_RANK)
         return REFUSE(call, KDSL_ERROR_SHAPE,
                       "with the batch axes %s, `%s` would have over the limit of %d axes",
-                      shape_text(call->batch, leading).text, parameter->name, KDSL_MAX_RANK);
+                      kdsl_shape_text(call->batch, leading).text, parameter->name, KDSL_MAX_RANK);
     for (int axis = 0; axis < tensor->rank; axis++)
         tensor->shape[axis] = axis < leading ? call->batch[axis] : extents[axis - leading + folded];
     return KDSL_OK;
@@ -261,8 +253,8 @@ static kdsl_status check_shapes(Call *call) {
         if (is_tensor(parameter) && tensor && status == KDSL_OK &&
             !has_shape(tensor, expected.rank, expected.shape))
             return REFUSE(call, KDSL_ERROR_SHAPE, "`%s` has shape %s, but its shape %s is %s here",
-                          parameter->name, shape_text(tensor->shape, tensor->rank).text,
-                          parameter->shape, shape_text(expected.shape, expected.rank).text);
+                          parameter->name, kdsl_shape_text(tensor->shape, tensor->rank).text,
+                          parameter->shape, kdsl_shape_text(expected.shape, expected.rank).text);
         shape += parameter->rank;
     }
     return status;
@@ -325,7 +317,8 @@ kdsl_status kdsl_call(const kdsl_kernel *kernel, const kdsl_tensor *arguments, i
         if (is_tensor(&kernel->parameters[i]) && !given(&call, i))
             status =
                 REFUSE(&call, KDSL_ERROR_ARGUMENT, "`%s` is not given", kernel->parameters[i].name);
-    if (status == KDSL_OK) status = call.kernel->run(call.pointers);
+    if (status == KDSL_OK)
+        status = kdsl_run_arranged(call.kernel, arguments, call.pointers, call.arena);
     kdsl_rt_release(call.arena);
     return status;
 }

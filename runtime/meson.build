@@ -1,4 +1,5 @@
 runtime_sources = files(
+  'arrange.c',
   'call.c',
   'cancel.c',
   'cpu.c',
@@ -9,6 +10,7 @@ runtime_sources = files(
   'print.c',
   'process.c',
   'quota.c',
+  'strides.c',
   'workspace.c',
 )
 runtime_includes = include_directories('include')

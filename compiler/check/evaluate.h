@@ -177,6 +177,11 @@ const Constant *generic_default(Program *program, const Generic *generic, int in
 // The members' `dtypes` are widened until it returns what it takes.
 const Function *combiner_check(Checker *c, const Value *function, const Value *like, DType *dtypes);
 
+// ---- strides.c
+
+// Gives a parameter's storage strides of its own, and appends them to the kernel's parameters.
+void strides_declare(Checker *c, Storage *storage);
+
 // ---- statement.c and kernel.c
 
 // Checks the body of a helper or a kernel. Gives what it returns, or `None`.

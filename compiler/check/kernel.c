@@ -200,10 +200,11 @@ static const Value *tensor_parameter(Header *header, const Formal *formal, Param
     }
     if (!is_valid) return NULL;
     require_size(c, &shape, parameter->dtype, ERROR_ARGUMENT);
-    parameter->storage = storage_new(c->syms, kinds[formal->passing], parameter->name, formal->span,
-                                     parameter->dtype, &shape);
-    return VALUE(c, VIEW, .view = view_whole(parameter->storage),
-                 .writable = formal->passing != PASSING_IN);
+    Storage *storage = storage_new(c->syms, kinds[formal->passing], parameter->name, formal->span,
+                                   parameter->dtype, &shape);
+    parameter->storage = storage;
+    if (formal->is_strided) strides_declare(c, storage);
+    return VALUE(c, VIEW, .view = view_whole(storage), .writable = formal->passing != PASSING_IN);
 }
 
 static void tie_size(Header *header, const Expr *expr) {

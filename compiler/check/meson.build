@@ -32,6 +32,7 @@ compiler_sources += files(
   'program.c',
   'scope.c',
   'statement.c',
+  'strides.c',
   'uncalled.c',
   'value/array.c',
   'value/elementwise.c',

@@ -46,6 +46,8 @@ static bool is_output(const Parameter *parameter) {
 }
 
 static Given read_value(Session *session, const Parameter *parameter, const char *value) {
+    if (parameter->kind == PARAMETER_STRIDE)
+        session_fail(session, "`%s` comes with its tensor, so it takes no value", parameter->name);
     if (is_output(parameter))
         session_fail(session, "`%s` is an output, so it takes no value; `--out DIR` saves it",
                      parameter->name);
@@ -102,7 +104,9 @@ static void settle_missing(Session *session, const Arguments *arguments, Pattern
     for (int i = 0; i < kernel->parameters.count; i++) {
         const Parameter *parameter = &kernel->parameters.items[i];
         kdsl_tensor *tensor = &arguments->tensors[i];
-        if (tensor->rank != KDSL_ABSENT || is_output(parameter)) continue;
+        if (tensor->rank != KDSL_ABSENT || is_output(parameter) ||
+            parameter->kind == PARAMETER_STRIDE)
+            continue;
         if (parameter->kind == PARAMETER_SIZE) {
             if (!is_size_known(arguments, parameter))
                 LIST_PUSH(session->arena, sizes, parameter->name);
@@ -163,7 +167,28 @@ Arguments arguments_read(Session *session, const Module *module, Pattern fallbac
     return arguments;
 }
 
+// A direct call needs the strides that `kdsl_call` works out for itself.
+static void give_strides(Session *session, const Arguments *arguments) {
+    const Function *kernel = arguments->kernel;
+    const int *order = function_c_order(kernel);
+    for (int at = 0; at < kernel->parameters.count; at++) {
+        const Parameter *parameter = &kernel->parameters.items[order[at]];
+        if (!parameter->is_strided) continue;
+        const kdsl_tensor *tensor = &arguments->tensors[order[at]];
+        int rank = parameter->storage->frame->shape.rank;
+        int64_t *strides = NEW_ARRAY(session->arena, int64_t, rank);
+        uint64_t dense = 1;
+        for (int axis = rank - 1; axis >= 0; axis--) {
+            strides[axis] = tensor->strides ? tensor->strides[axis] : (int64_t)dense;
+            if (axis) dense *= (uint64_t)tensor->shape[axis + tensor->rank - rank];
+            arguments->tensors[order[at + 1 + axis]] =
+                (kdsl_tensor){.data = &strides[axis], .dtype = KDSL_I64};
+        }
+    }
+}
+
 void arguments_complete(Session *session, const Arguments *arguments, int64_t *sizes) {
+    give_strides(session, arguments);
     for (int i = 0; i < arguments->kernel->parameters.count; i++) {
         kdsl_tensor *tensor = &arguments->tensors[i];
         if (arguments->kernel->parameters.items[i].kind == PARAMETER_SIZE)

@@ -45,11 +45,14 @@ static void append_documentation(Text *out, const Function *kernel) {
         append_comment_lines(out, "     ",
                              generic_describe(out->arena, kernel->generic, kernel->instance));
     LIST_EACH (parameter, kernel->parameters) {
-        if (parameter->kind != PARAMETER_SIZE)
+        if (parameter->kind == PARAMETER_TENSOR || parameter->kind == PARAMETER_SCALAR)
             append_comment_lines(out, "     ", parameter->declaration);
         else if (parameter->is_batched)
             text_print(out, " *     %s: the product of the leading axes, `...`\n", parameter->name);
     }
+    if (kernel->parameters.count &&
+        kernel->parameters.items[kernel->parameters.count - 1].kind == PARAMETER_STRIDE)
+        text_print(out, " *     The strides after a `strided` pointer are in elements.\n");
     if (kernel->requirements)
         append_comment_lines(out, "     ",
                              arena_format(out->arena, "requires %s", kernel->requirements));
@@ -72,9 +75,10 @@ static void append_kernel(Text *out, const Function *kernel, const char *prefix)
     append_documentation(out, kernel);
     text_print(out, "kdsl_status %s%s(%s", prefix, kernel->name,
                kernel->parameters.count ? "" : "void");
-    LIST_EACH (parameter, kernel->parameters) {
-        if (parameter != kernel->parameters.items) text_print(out, ", ");
-        append_parameter(out, parameter);
+    const int *order = function_c_order(kernel);
+    for (int i = 0; i < kernel->parameters.count; i++) {
+        if (i) text_print(out, ", ");
+        append_parameter(out, &kernel->parameters.items[order[i]]);
     }
     text_print(out, ");\nextern const kdsl_kernel %s%s" BACKEND_DESCRIPTOR_SUFFIX ";\n\n", prefix,
                kernel->name);
@@ -95,8 +99,8 @@ Text header_write(Arena *arena, const Module *module, const char *prefix) {
     append_comment_text(&out, name, strlen(name));
     text_print(
         &out,
-        ". Do not edit.\n   Tensors are contiguous and row-major. A kernel returns KDSL_OK, or"
-        " else a status\n   that kdsl_last_error() explains. */\n");
+        ". Do not edit.\n   Tensors are contiguous and row-major unless `strided`. A kernel returns"
+        " KDSL_OK, or else a status\n   that kdsl_last_error() explains. */\n");
 
     // Files of one name may meet in a program, but kernels of one name cannot.
     const char *first = module->kernels.count ? module->kernels.items[0]->name : "";

@@ -39,6 +39,8 @@ bool input_is(const Input *input, DType dtype) {
 static kdsl_tensor convert_file(Session *session, const Parameter *parameter, const Input *input) {
     const char *path = input->path;
     kdsl_tensor given = input->tensor;
+    if (!parameter->is_strided || given.rank != parameter->storage->frame->shape.rank)
+        tensor_make_dense(session->arena, &given);
     if (input_is(input, parameter->dtype)) given.dtype = (kdsl_dtype)parameter->dtype;
     DType from = (DType)given.dtype;
     if (from == parameter->dtype) return given;

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <kdsl/abi.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -160,19 +161,20 @@ static const char *read_dictionary(Header *header) {
 // The elements.
 
 // In Fortran order it is the first index that changes fastest.
-static void copy_from_fortran_order(kdsl_tensor *tensor, const char *from) {
-    size_t size = kdsl_dtype_size(tensor->dtype);
-    size_t count = tensor_count(tensor);
-    for (size_t i = 0; i < count; i++) {
-        size_t place = 0;
-        size_t rest = i;
-        for (int axis = 0; axis < tensor->rank; axis++) {
-            size_t extent = (size_t)tensor->shape[axis];
-            place = (place * extent) + (rest % extent);
-            rest /= extent;
-        }
-        memcpy((char *)tensor->data + (place * size), from + (i * size), size);
-    }
+static const int64_t *fortran_strides(Arena *arena, const kdsl_tensor *tensor) {
+    int64_t *strides = NEW_ARRAY(arena, int64_t, tensor->rank), stride = 1;
+    for (int axis = 0; axis < tensor->rank; stride *= tensor->shape[axis++]) strides[axis] = stride;
+    return strides;
+}
+
+void tensor_make_dense(Arena *arena, kdsl_tensor *tensor) {
+    if (!tensor->strides) return;
+    int64_t bytes = (int64_t)kdsl_dtype_size(tensor->dtype), strides[KDSL_MAX_RANK];
+    for (int axis = 0; axis < tensor->rank; axis++) strides[axis] = tensor->strides[axis] * bytes;
+    void *data = tensor->data;
+    tensor_allocate(arena, tensor);
+    kdsl_rt_copy(tensor->data, data, tensor->shape, strides, tensor->rank, bytes, false);
+    tensor->strides = NULL;
 }
 
 static void swap_bytes(kdsl_tensor *tensor) {
@@ -213,10 +215,9 @@ const char *npy_read(Arena *arena, const char *bytes, size_t length, kdsl_tensor
                             "it is cut short: its shape needs %zu bytes of data, and it has %zu",
                             tensor_bytes(tensor), length - start);
     tensor_allocate(arena, tensor);
-    if (header.fortran_order)
-        copy_from_fortran_order(tensor, bytes + start);
-    else
-        memcpy(tensor->data, bytes + start, tensor_bytes(tensor));
+    memcpy(tensor->data, bytes + start, tensor_bytes(tensor));
+    if (header.fortran_order && tensor_bytes(tensor))
+        tensor->strides = fortran_strides(arena, tensor);
     if (header.big_endian) swap_bytes(tensor);
     // NumPy takes any byte but 0 for True.
     unsigned char *flags = tensor->data;

@@ -7,12 +7,13 @@
 
 // Gives `tensor`, whose dtype and shape are set, zeroed data aligned for any vector.
 void tensor_allocate(Arena *arena, kdsl_tensor *tensor);
+void tensor_make_dense(Arena *arena, kdsl_tensor *tensor); // By a copy, if it has strides.
 size_t tensor_count(const kdsl_tensor *tensor);
 size_t tensor_bytes(const kdsl_tensor *tensor);
 
-// Reads versions 1 to 3, in either byte order and in C or Fortran order, into a row-major tensor in
-// this machine's byte order. `V2` is read as bf16. Returns NULL, or a phrase that says what is
-// wrong.
+// Reads versions 1 to 3, in either byte order and in C or Fortran order, into a tensor in
+// this machine's byte order. One in Fortran order has strides. `V2` is read as bf16. Returns NULL,
+// or a phrase that says what is wrong.
 const char *npy_read(Arena *arena, const char *bytes, size_t length, kdsl_tensor *tensor);
 
 // What comes before the tensor's data in its file. bf16 is written as `<u2`.

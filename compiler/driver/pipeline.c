@@ -73,6 +73,7 @@ static LoopKernel lower(Session *session, Function *kernel, const Target *target
                         Forced *forced) {
     Arena *arena = session->arena;
     const Options *options = &session->options;
+    if (options->optimize) transform_layouts(kernel);
     transform_accumulate(kernel, &target->tuning, true, options->strict_fp);
     if (options->optimize) transform_simplify(arena, kernel, &target->tuning, options->strict_fp);
     inspect(session, kernel, DUMP_SIMPLIFIED, "simplification");

@@ -97,6 +97,7 @@ void command_run(Session *session) {
     for (int i = 0; i < arguments.kernel->parameters.count; i++) {
         const Parameter *parameter = &arguments.kernel->parameters.items[i];
         if (parameter->kind != PARAMETER_TENSOR || parameter->storage->kind == STORAGE_IN) continue;
+        tensor_make_dense(session->arena, &arguments.tensors[i]);
         (folder ? save_output : print_output)(session, parameter->name, &arguments.tensors[i]);
     }
     files_commit(session);

@@ -127,7 +127,60 @@ static void check_table(LoopBuilder *builder, const Bytes *tensors, int count, i
     loop_close(builder);
 }
 
-void emit_pointer_checks(Emitter *emitter, const Function *kernel) {
+static void store_word(LoopBuilder *builder, LoopInst *table, size_t offset, LoopInst *word) {
+    loop_store(builder, loop_advance(builder, table, (int64_t)offset), word, NULL);
+}
+
+// Fills in a `kdsl_rt_tensor`. A dense one is described as a single row.
+static void describe_tensor(Emitter *emitter, const Parameter *parameter, LoopInst *row) {
+    LoopBuilder *builder = &emitter->builder;
+    const Storage *storage = parameter->storage;
+    Shape shape = storage->frame->shape;
+    bool has_strides = parameter->is_strided && shape.rank;
+    if (!has_strides) shape = (Shape){1, {shape_size(emitter->graph->syms, &shape)}};
+    size_t bytes = sizeof(int64_t) * (size_t)shape.rank;
+    LoopInst *axes = loop_slot(builder, 2 * (int64_t)bytes);
+    LoopInst *strides = loop_advance(builder, axes, (int64_t)bytes);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        size_t at = sizeof(int64_t) * (size_t)axis;
+        store_word(builder, axes, at, emit_sym(emitter, shape.extents[axis]));
+        if (has_strides)
+            store_word(builder, strides, at, emit_sym(emitter, storage_stride(storage, axis)));
+    }
+    Position position = span_position(parameter->span);
+    const char *location = arena_format(builder->arena, "%s:%d:%d", parameter->span.source->path,
+                                        position.line, position.column);
+    LoopInst *fields[] = {loop_string(builder, parameter->name),
+                          loop_string(builder, location),
+                          map_get(&emitter->pointers, storage),
+                          axes,
+                          has_strides ? strides : loop_integer(builder, 0),
+                          loop_integer(builder, shape.rank),
+                          loop_integer(builder, dtype_bytes(parameter->dtype)),
+                          loop_integer(builder, storage->kind != STORAGE_IN)};
+    for (int i = 0; i < COUNT_OF(fields); i++)
+        store_word(builder, row, sizeof(int64_t) * (size_t)i, fields[i]);
+}
+
+// With strides, tensors may interleave. Telling that from an overlap is left to the runtime.
+static void check_in_runtime(Emitter *emitter, const Function *kernel) {
+    LoopBuilder *builder = &emitter->builder;
+    int64_t count = 0, row = 0, bytes = sizeof(kdsl_rt_tensor);
+    LIST_EACH (parameter, kernel->parameters) count += parameter->kind == PARAMETER_TENSOR;
+    LoopInst *table = loop_slot(builder, count * bytes);
+    LIST_EACH (parameter, kernel->parameters)
+        if (parameter->kind == PARAMETER_TENSOR)
+            describe_tensor(emitter, parameter, loop_advance(builder, table, row++ * bytes));
+    LoopType type = loop_type(DTYPE_I32, 1);
+    LoopInst *status = loop_call(builder, "kdsl_rt_check_tensors", type, 2,
+                                 (LoopInst *[]){table, loop_integer(builder, count)});
+    LoopInst *ok = loop_constant(builder, type, constant_integer(KDSL_OK));
+    open_failure(builder, loop_binary(builder, OP_EQ, status, ok));
+    LOOP_APPEND(builder, LOOP_FAIL, LOOP_VOID, status);
+    loop_close(builder);
+}
+
+static void check_dense(Emitter *emitter, const Function *kernel) {
     LoopBuilder *builder = &emitter->builder;
     LoopInst *zero = loop_constant(builder, loop_type(DTYPE_U64, 1), constant_integer(0));
     LIST(Bytes) tensors = {0};
@@ -161,6 +214,12 @@ void emit_pointer_checks(Emitter *emitter, const Function *kernel) {
             if (other < output || other->parameter->storage->kind == STORAGE_IN)
                 check_apart(emitter, output, other);
     }
+}
+
+void emit_pointer_checks(Emitter *emitter, const Function *kernel) {
+    bool has_strides = false;
+    LIST_EACH (parameter, kernel->parameters) has_strides |= parameter->kind == PARAMETER_STRIDE;
+    (has_strides ? check_in_runtime : check_dense)(emitter, kernel);
 }
 
 void emit_print(Emitter *emitter, const Action *action) {

@@ -144,7 +144,9 @@ static Emitter begin_function(const Tree *tree, const Target *target, bool stric
     const Function *kernel = tree->kernel;
     Emitter emitter = {loop_begin(arena, kernel->span), tree->graph, target,
                        .strict_fp = strict_fp};
-    for (int i = 0; i < kernel->parameters.count; i++) {
+    const int *order = function_c_order(kernel);
+    for (int at = 0; at < kernel->parameters.count; at++) {
+        int i = order[at];
         const Parameter *parameter = &kernel->parameters.items[i];
         if (parameter->kind == PARAMETER_TENSOR)
             map_put(arena, &emitter.pointers, parameter->storage,

@@ -110,6 +110,7 @@ static LoopInst *evaluate(Emitter *emitter, Sym sym, Map *atoms) {
 LoopInst *emit_sym(Emitter *emitter, Sym sym) { return evaluate(emitter, sym, &(Map){0}); }
 
 LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, LoopInst **lanes) {
+    if (storage->parameter) storage = storage->parameter;
     LoopInst *pointer = storage->contents ? loop_table(&emitter->builder, storage->contents,
                                                        (int64_t)storage_bytes(storage)->constant)
                                           : map_get(&emitter->pointers, storage);

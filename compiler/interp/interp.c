@@ -26,8 +26,19 @@ static void open_storage(Machine *machine, const Storage *storage, char *data) {
     }
     Tensor whole = tensor_shaped(machine, storage->frame->dtype, &storage->frame->shape);
     int64_t bytes = tensor_lay_out(machine, &whole, 0);
-    *memory = (Tensor){.dtype = DTYPE_U8, .rank = 1, .extents = {bytes}, .strides = {1}};
-    memory->data = data;
+    int64_t below = 0; // A parameter's strides may leave gaps, and may lead backwards.
+    if (bytes && storage->kind != STORAGE_LOCAL) {
+        bytes = dtype_bytes(whole.dtype);
+        for (int axis = 0; axis < whole.rank; axis++) {
+            int64_t reach = machine_evaluate(machine, storage->frame->strides[axis]) *
+                            (whole.extents[axis] - 1);
+            bytes += reach < 0 ? -reach : reach;
+            below += reach < 0 ? -reach : 0;
+        }
+    }
+    *memory =
+        (Tensor){.dtype = DTYPE_U8, .rank = 1, .extents = {bytes}, .strides = {1}, .start = below};
+    memory->data = below ? data - below : data;
     if (storage->kind == STORAGE_OUT) memory->written = machine_allocate(machine, bytes);
     if (storage->kind != STORAGE_LOCAL) return;
     // As in compiled code, a lack of memory matters only if the storage is used.

@@ -168,7 +168,7 @@ Tensor tensor_of_view(Machine *machine, const View *view) {
     Tensor whole = tensor_shaped(machine, frame->dtype, &frame->shape);
     whole.data = memory->data;
     whole.written = memory->written;
-    whole.start = machine_evaluate(machine, frame->offset);
+    whole.start = memory->start + machine_evaluate(machine, frame->offset);
     for (int axis = 0; axis < whole.rank; axis++)
         whole.strides[axis] = machine_evaluate(machine, frame->strides[axis]);
 

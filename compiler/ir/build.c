@@ -81,6 +81,19 @@ Function *function_new(Arena *arena, const char *name, Span span) {
                 .body = NEW(arena, Block), .syms = sym_table_new(arena));
 }
 
+const int *function_c_order(const Function *function) {
+    const Parameter *parameters = function->parameters.items;
+    int count = function->parameters.count, stride = count;
+    while (stride && parameters[stride - 1].kind == PARAMETER_STRIDE) stride--;
+    int *order = NEW_ARRAY(sym_arena(function->syms), int, count);
+    for (int i = 0, at = 0; at < count; i++) {
+        order[at++] = i;
+        int rank = parameters[i].is_strided ? parameters[i].storage->frame->shape.rank : 0;
+        while (rank--) order[at++] = stride++;
+    }
+    return order;
+}
+
 Builder builder_before(Function *function, Inst *inst) {
     return (Builder){sym_arena(function->syms),
                      function,

@@ -94,3 +94,7 @@ void build_iteration(Builder *builder, const Inst *loop, Sym index, Map *copies)
 // each Sym of the body to one that is equal to it in those iterations.
 Inst *build_part(Builder *builder, const Inst *loop, Sym start, Sym count, const Rewriter *known,
                  Map *copies);
+
+// Copies a kernel's `body`, with each atom that is a key of `known` replaced by its value there.
+// The strided parameters get stand-ins, whose frames have those values too.
+void build_version(Builder *builder, const Block *body, const Map *known);

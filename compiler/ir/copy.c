@@ -93,3 +93,14 @@ Inst *build_part(Builder *builder, const Inst *loop, Sym start, Sym count, const
               sym_add(start, part->sym));
     return part;
 }
+
+void build_version(Builder *builder, const Block *body, const Map *known) {
+    Rewriter replacer = sym_replacer((Map *)known);
+    Copier copier = {.copies = &(Map){0}, .known = &replacer};
+    copier.rewriter = (Rewriter){apply, &copier};
+    LIST_EACH (parameter, builder->function->parameters)
+        if (parameter->is_strided)
+            ((Storage *)storage_rewrite(parameter->storage, &copier.rewriter))->parameter =
+                parameter->storage;
+    copy_block(&copier, *builder, body);
+}

@@ -32,7 +32,7 @@ typedef enum LoopPart { PART_WHOLE, PART_EDGE, PART_MIDDLE } LoopPart;
 //
 //   constant   `constant`, exactly an element of the dtype. Rank 0.
 //   sym        `sym` as an i64. Rank 0.
-//   parameter  The scalar parameter or size numbered `index`. Rank 0.
+//   parameter  The scalar parameter, size or stride numbered `index`. Rank 0.
 //   iota       0, 1, 2, ... as i64. Rank 1.
 //   load       The contents of `view` at this point.
 //   reindex    a0 read through `map`.
@@ -132,7 +132,12 @@ struct Inst {
     };
 };
 
-typedef enum ParameterKind { PARAMETER_TENSOR, PARAMETER_SCALAR, PARAMETER_SIZE } ParameterKind;
+typedef enum ParameterKind {
+    PARAMETER_TENSOR,
+    PARAMETER_SCALAR,
+    PARAMETER_SIZE,
+    PARAMETER_STRIDE
+} ParameterKind;
 
 typedef struct Parameter {
     ParameterKind kind;
@@ -141,7 +146,7 @@ typedef struct Parameter {
     DType dtype;
     const Storage *storage;  // Tensors: the direction and the shape.
     const char *declaration; // As written: "out y: f32[H - 2, W]".
-    Sym variable;            // Sizes and integer scalars: the variable bound to it.
+    Sym variable;            // Sizes, strides and integer scalars: the variable bound to it.
     const char *type_name;   // What stands for its dtype in the declaration: "f32" or "T".
     bool is_strided;
     bool is_batched; // A tensor whose first extent is `...`, or the size that stands for it.
@@ -173,7 +178,7 @@ typedef struct Function {
     Span span;
     const char *comment;        // The comment lines just above it, without their `#`; or NULL.
     const char *requirements;   // The text after `requires`, or NULL.
-    LIST(Parameter) parameters; // As declared, then the sizes: the order of the C arguments.
+    LIST(Parameter) parameters; // As declared, the sizes, then each strided tensor's strides.
     const Generic *generic;     // If it is an instance of one,
     int instance;               // and which.
     // `entry` has only scalar instructions: it binds the sizes and checks them, the parameters'
@@ -214,6 +219,9 @@ void inst_each_sym(const Inst *inst, void (*visit)(Sym sym, void *context), void
 // A removed instruction keeps its own links. `before` is in `block`, or NULL for its end.
 void inst_remove(Inst *inst);
 void inst_insert(Inst *inst, Block *block, Inst *before);
+
+// The parameters' numbers in the order of the C arguments, where strides follow their tensor.
+const int *function_c_order(const Function *function);
 
 // A copy that shares nothing that a pass can change, and that compiles to the very same code.
 Function *function_clone(const Function *function);

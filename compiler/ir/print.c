@@ -195,7 +195,8 @@ void function_print(const Function *function, Text *out) {
         if (parameter != function->parameters.items) text_print(out, ", ");
         const Storage *storage = parameter->storage;
         if (parameter->kind == PARAMETER_TENSOR) {
-            text_print(out, "%s%s: ", directions[storage->kind], storage_name(&printer, storage));
+            text_print(out, "%s%s%s: ", directions[storage->kind],
+                       parameter->is_strided ? "strided " : "", storage_name(&printer, storage));
             print_type(out, storage->frame->dtype, &storage->frame->shape);
         } else {
             text_print(out, "%s: %s", parameter->name, dtype_name(parameter->dtype));

@@ -100,6 +100,12 @@ Sym storage_bytes(const Storage *storage) {
     return sym_mul_int(shape_size(frame->offset->table, &frame->shape), dtype_bytes(frame->dtype));
 }
 
+Sym storage_stride(const Storage *storage, int axis) {
+    const Frame *frame = storage->frame;
+    return sym_exact_quotient(frame->strides[axis],
+                              sym_constant(frame->offset->table, dtype_bytes(frame->dtype)));
+}
+
 const View *view_whole(const Storage *storage) { return view_of_frame(storage->frame); }
 
 const View *view_reindex(const View *view, const IndexMap *map) {

@@ -58,8 +58,11 @@ typedef struct Storage {
     StorageKind kind;
     const char *name;
     Span span;
-    const struct Frame *frame; // Its own dtype and shape: dense and row-major, from byte 0.
-    const char *contents;      // The bytes of a table of constants, which is an input too; or NULL.
+    // Its own dtype and shape, from byte 0. It is dense and row-major, unless it is `strided`.
+    const struct Frame *frame;
+    const struct Storage
+        *parameter;       // In a version of a kernel, the one that it stands for; or NULL.
+    const char *contents; // The bytes of a table of constants, which is an input too; or NULL.
 } Storage;
 
 // `get`, `view`, `reshape` and hand placement each lay a new frame over part of an older view.
@@ -69,7 +72,7 @@ typedef struct Frame {
     DType dtype;
     Shape shape;
     Sym offset;            // In bytes from the start of the storage, at any alignment.
-    Sym strides[MAX_RANK]; // In bytes. Elements overlap only in a window that is never written.
+    Sym strides[MAX_RANK]; // In bytes. Elements overlap only if they are never written.
 } Frame;
 
 typedef struct View {
@@ -81,7 +84,8 @@ typedef struct View {
 
 Storage *storage_new(SymTable *table, StorageKind kind, const char *name, Span span, DType dtype,
                      const Shape *shape);
-Sym storage_bytes(const Storage *storage);
+Sym storage_bytes(const Storage *storage);            // Of its elements.
+Sym storage_stride(const Storage *storage, int axis); // In elements.
 
 const View *view_whole(const Storage *storage);
 const View *view_reindex(const View *view, const IndexMap *map);

@@ -7,6 +7,7 @@
 static kdsl_role role_of(const Parameter *parameter) {
     if (parameter->kind == PARAMETER_SIZE) return KDSL_SIZE;
     if (parameter->kind == PARAMETER_SCALAR) return KDSL_SCALAR;
+    if (parameter->kind == PARAMETER_STRIDE) return KDSL_STRIDE;
     StorageKind kind = parameter->storage->kind;
     return kind == STORAGE_IN ? KDSL_IN : kind == STORAGE_OUT ? KDSL_OUT : KDSL_INOUT;
 }

@@ -171,10 +171,11 @@ static Value unpacking_call(const Export *e, Value extents) {
                            LLVMFunctionType(unit->i32, pointers, extents ? 2 : 1, false));
     int count = e->kernel->parameters.count;
     Value *arguments = NEW_ARRAY(unit->arena, Value, count + 1);
+    const int *order = function_c_order(e->kernel);
     for (int i = 0; i < count; i++) {
-        const Parameter *parameter = &e->kernel->parameters.items[i];
+        const Parameter *parameter = &e->kernel->parameters.items[order[i]];
         Value place =
-            memory_offset(unit, LLVMGetParam(function, 0), unit_integer(unit->i64, 8L * i));
+            memory_offset(unit, LLVMGetParam(function, 0), unit_integer(unit->i64, 8L * order[i]));
         arguments[i] = LLVMBuildLoad2(builder, unit->pointer, place, "");
         if (parameter->kind == PARAMETER_TENSOR) continue;
         Type type = unit_type(unit, (LoopType){.dtype = parameter->dtype, .lanes = 1});

@@ -9,6 +9,7 @@ compiler_sources += files(
   'expand_reduction.c',
   'expand_routine.c',
   'expand_scan.c',
+  'layouts.c',
   'simplify.c',
   'simplify_branches.c',
   'simplify_copies.c',

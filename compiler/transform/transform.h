@@ -5,8 +5,11 @@
 #include "check/check.h"
 #include "machine/machine.h"
 
+// Has a kernel with `strided` parameters choose among versions of its body, by their strides.
+void transform_layouts(Function *kernel);
+
 // Makes the iterations of every `parallel for` independent, by giving those that accumulate storage
-// of their own. It comes first, since all later passes take `parallel` at its word. Unless
+// of their own. It comes early, since all later passes take `parallel` at its word. Unless
 // `parallel`, it does the same for the plain loops that would then fit in vectors. Returns whether
 // it cut any.
 bool transform_accumulate(Function *kernel, const Tuning *tuning, bool parallel, bool strict_fp);

@@ -43,6 +43,9 @@ def test_strided_and_misaligned_inputs_are_copied(ops):
     shifted = np.frombuffer(b"." + x.tobytes(), np.float32, offset=1).reshape(x.shape)
     for view in [x.T, x[::-1, ::2], x[..., 1:3], np.broadcast_to(x[0, 0, 1], (2, 2, 2)), shifted]:
         assert np.array_equal(ops.copy(view), view)
+    assert np.array_equal(ops.copy(shifted.T), x.T)
+    wanted = x[::-1].copy()
+    assert np.array_equal(ops.copy(x[::-1], y=x), wanted)
     z = np.array([1j, 2, 3j], np.complex64)
     assert ops.same(z[::-2]).tolist() == [3j, 1j]
 
@@ -124,7 +127,7 @@ REFUSALS = [
     (lambda o: o.add(X, X[:4]), "shape", "`b` has shape [4]"),
     (lambda o: o.add(X.reshape((1,) * 9 + (5,)), X), "shape", "has rank 10"),
     (lambda o: o.add(X, X, N=4), "shape", "`a` has shape [5]"),
-    (lambda o: o.add(X, X, y=np.zeros(10, np.float32)[::2]), "argument", "contiguous"),
+    (lambda o: o.add(X, X, y=np.zeros(5, "f4, u1")["f0"]), "argument", "aligned"),
     (lambda o: o.add(X, X, y=read_only(X)), "argument", "read-only"),
     (lambda o: o.add(X, X, y=X), "alias", "overlap"),
     (lambda o: o.add(X), "argument", "`b` is not given"),

@@ -45,6 +45,8 @@ static void test_calls(void) {
     EXPECT(call_with(Y, (kdsl_tensor){y, KDSL_F32, 2, {3, 3}, (int64_t[]){3, 1}}) == KDSL_OK);
     EXPECT(call_with(Y, (kdsl_tensor){y, KDSL_F32, 2, {3, 1}, (int64_t[]){1, 77}}) == KDSL_OK);
     EXPECT(call_with(Y, (kdsl_tensor){NULL, KDSL_F32, 2, {3, 0}, (int64_t[]){5, 5}}) == KDSL_OK);
+    EXPECT(call_with(Y, (kdsl_tensor){y, KDSL_F32, 2, {3, 3}, (int64_t[]){1, 3}}) == KDSL_OK);
+    EXPECT(y[6] == 3 && y[7] == 6);
 }
 
 static void test_refusals(void) {
@@ -67,7 +69,7 @@ static void test_refusals(void) {
          {y, KDSL_F32, 2, {2, 3}},
          "`y` has shape [2, 3], but its shape [M + 1, N] is [3, 3]"},
         {Y, KDSL_ERROR_SHAPE, {y, KDSL_F32, 2, {3, 100}}, "N < 100"},
-        {Y, KDSL_ERROR_ARGUMENT, {y, KDSL_F32, 2, {3, 3}, (int64_t[]){1, 3}}, "strides [1, 3]"},
+        {Y, KDSL_ERROR_ALIAS, {y, KDSL_F32, 2, {3, 3}, (int64_t[]){1, 2}}, "strides [1, 2]"},
         {N, KDSL_ERROR_SHAPE, {&(int64_t){2}, KDSL_I64}, "is [3, 2]"},
         {N, KDSL_ERROR_ARGUMENT, {NULL, KDSL_I64}, "`N` has no value"},
         {GAIN, KDSL_ERROR_ARGUMENT, absent, "`gain` has no value"},

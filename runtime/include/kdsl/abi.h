@@ -42,6 +42,24 @@ typedef struct kdsl_rt_item {
 } kdsl_rt_item;
 void kdsl_rt_print(const kdsl_rt_item *items, int64_t count);
 
+/* An argument of a kernel that takes some with strides. Those are in elements; NULL is dense. */
+typedef struct kdsl_rt_tensor {
+    const char *name, *location;
+    const void *data;
+    const int64_t *shape, *strides;
+    int64_t rank, element_bytes, is_written;
+    uintptr_t begin, end; /* The bytes that it spans, which the check fills in. */
+} kdsl_rt_tensor;
+
+/* Fails if one with elements is null or spans 2**47 bytes, or if one that is written has a byte in
+   two of its elements, or in common with another. */
+kdsl_status kdsl_rt_check_tensors(kdsl_rt_tensor *tensors, int64_t count);
+
+/* Copies the elements at `data` to `dense`, in row-major order, or else `back`. Here the strides
+   are in bytes. */
+void kdsl_rt_copy(void *dense, void *data, const int64_t *shape, const int64_t *strides, int rank,
+                  int64_t element_bytes, bool back);
+
 /* These do nothing. Each kernel's first call reaches the one named for the version that it needs,
    so its object fails to link with an older runtime. Version 2 adds flags, the roles after
    KDSL_SIZE and the dtypes after KDSL_C128. */
@@ -96,6 +114,8 @@ kdsl_status kdsl_rt_fail_cpu(const char *prefix, uint64_t needed);
     X(kdsl_rt_threads)                                                                             \
     X(kdsl_rt_poll)                                                                                \
     X(kdsl_rt_print)                                                                               \
+    X(kdsl_rt_check_tensors)                                                                       \
+    X(kdsl_rt_copy)                                                                                \
     X(kdsl_rt_abi_1)                                                                               \
     X(kdsl_rt_abi_2)                                                                               \
     X(kdsl_rt_cpu)                                                                                 \

@@ -72,6 +72,17 @@ KDSL_PRIVATE KDSL_COLD void kdsl_describe_error(const kdsl_kernel *kernel, kdsl_
 KDSL_PRIVATE kdsl_status kdsl_choose_instance(const kdsl_kernel **kernel,
                                               const kdsl_tensor *arguments, int64_t count);
 
+typedef struct kdsl_text {
+    char text[KDSL_MAX_RANK * sizeof "-9223372036854775808, " + sizeof "[]"];
+} kdsl_text;
+
+KDSL_PRIVATE kdsl_text kdsl_shape_text(const int64_t *shape, int rank); /* "[2, 3]" */
+
+/* Runs a kernel whose tensors are all given, and have been checked but for their strides.
+   `pointers` is what its `run` takes, with the values of the strides still to be set. */
+KDSL_PRIVATE kdsl_status kdsl_run_arranged(const kdsl_kernel *kernel, const kdsl_tensor *arguments,
+                                           void **pointers, kdsl_rt_arena *arena);
+
 /* Frees the chunks of every arena that is not in use. */
 KDSL_PRIVATE void kdsl_workspace_free(void);
 KDSL_PRIVATE bool kdsl_workspace_is_from_host(void);

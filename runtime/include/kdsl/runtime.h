@@ -150,9 +150,10 @@ typedef struct kdsl_tensor {
     const int64_t *strides; /* In elements; NULL if it is contiguous and row-major. */
 } kdsl_tensor;
 
-/* Checks the dtypes, shapes and strides of `arguments`, infers the sizes, and runs the kernel. The
-   arguments are in the order of the parameters. Sizes, type variables and scalars with a default
-   may be absent, or lie beyond `count`.
+/* Checks the dtypes, shapes and strides of `arguments`, infers the sizes, and runs the kernel. A
+   tensor whose strides its parameter cannot take goes through a copy. The arguments are in the
+   order of the parameters. Sizes, type variables and scalars with a default may be absent, or lie
+   beyond `count`.
 
    Tensors have their real leading axes where the kernel has `...`. If none of those is given, the
    argument for the batch's size is one extent, or a list of them with rank 1.

@@ -2,6 +2,7 @@
 #include "native.h"
 
 #include <errno.h>
+#include <kdsl/abi.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -145,15 +146,13 @@ static int64_t byte_count(const Array *array) {
     return bytes;
 }
 
-static bool is_dense(const Array *array) {
+// Whether the runtime can take it: its data is aligned, and its strides are whole elements.
+static bool is_aligned(const Array *array) {
     if (byte_count(array) == 0) return true;
-    int64_t step = array->element_bytes, alignment = array->code == DL_COMPLEX ? step / 2 : step;
-    if ((uintptr_t)array->data & (uintptr_t)(alignment - 1)) return false;
-    for (int axis = array->rank - 1; array->strided && axis >= 0; axis--) {
-        if (array->shape[axis] != 1 && array->strides[axis] != step) return false;
-        step *= array->shape[axis];
-    }
-    return true;
+    int64_t size = array->element_bytes, alignment = array->code == DL_COMPLEX ? size / 2 : size;
+    for (int axis = 0; array->strided && axis < array->rank; axis++)
+        if (array->shape[axis] != 1 && array->strides[axis] & (size - 1)) return false;
+    return !((uintptr_t)array->data & (uintptr_t)(alignment - 1));
 }
 
 static bool is_mapped(uintptr_t begin, uintptr_t end) {
@@ -186,28 +185,6 @@ static const char *why_unreadable(const Array *array) {
         is_there = below + above == bytes ? is_mapped(begin, end)
                                           : is_mapped(begin, begin + 1) && is_mapped(end - 1, end);
     return is_there ? NULL : "reaches outside its memory";
-}
-
-// Copies the part of `array` at `from` that spans the axes from `axis` on. Returns where it ends.
-static char *pack(const Array *array, int axis, const char *from, char *to) {
-    size_t bytes = (size_t)array->element_bytes;
-    bool last = axis == array->rank - 1;
-    if (!array->strided || array->rank == 0)
-        bytes = (size_t)byte_count(array);
-    else if (last && array->strides[axis] == array->element_bytes)
-        bytes *= (size_t)array->shape[axis];
-    else {
-        for (int64_t i = 0; i < array->shape[axis]; i++, from += array->strides[axis]) {
-            if (!last)
-                to = pack(array, axis + 1, from, to);
-            else if (bytes == 4) // The commonest size is worth a copy that is inlined.
-                to = (char *)memcpy(to, from, 4) + 4;
-            else
-                to = (char *)memcpy(to, from, bytes) + bytes;
-        }
-        return to;
-    }
-    return (char *)memcpy(to, from, bytes) + bytes;
 }
 
 // Replaces the pending exception, which says why `object` could not be read, with one of ours.
@@ -262,18 +239,28 @@ bool argument_tensor(const kdsl_kernel *kernel, int index, PyObject *object, PyO
     if (written && (!array.writable || PyTuple_GetItem(library, LIBRARY_MUTABLE) != Py_True))
         return error_refuse(kernel, KDSL_ERROR_ARGUMENT, "`%s` is written, but it is read-only",
                             name);
-    if (is_dense(&array)) return true;
+    if (is_aligned(&array)) {
+        // An element's size is a power of 2, and a division would be a large part of a short call.
+        int shift = __builtin_ctzll((uint64_t)array.element_bytes);
+        for (int axis = 0; array.strided && axis < array.rank; axis++)
+            argument->strides[axis] = array.strides[axis] >> shift;
+        if (array.strided) tensor->strides = argument->strides;
+        return true;
+    }
     if (written)
         return error_refuse(kernel, KDSL_ERROR_ARGUMENT,
-                            "`%s` is written, so it must be contiguous, row-major and aligned",
-                            name);
+                            "`%s` is written, so its elements must be aligned", name);
 
     tensor->data = argument->copy = PyMem_Malloc((size_t)byte_count(&array));
     if (!argument->copy)
         return error_refuse(kernel, KDSL_ERROR_MEMORY, "cannot allocate %lld bytes to copy `%s`",
                             (long long)byte_count(&array), name);
     PyThreadState *thread = PyEval_SaveThread();
-    pack(&array, 0, array.data, argument->copy);
+    if (array.strided)
+        kdsl_rt_copy(argument->copy, array.data, array.shape, array.strides, array.rank,
+                     array.element_bytes, false);
+    else
+        memcpy(argument->copy, array.data, (size_t)byte_count(&array));
     PyEval_RestoreThread(thread);
     return true;
 }

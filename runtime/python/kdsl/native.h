@@ -16,7 +16,8 @@ typedef struct Argument {
     PyObject *made;    // An output allocated for the caller.
     PyObject *capsule; // What `Library.export` gave.
     Py_buffer buffer;
-    void *copy; // Of a strided input.
+    void *copy; // Of an input that is not aligned.
+    int64_t strides[KDSL_MAX_RANK];
     union {
         int64_t integer;
         double f64;
