@@ -15,6 +15,7 @@ compiler_sources += custom_target(
     'moving.kdsl',
     'ordering.kdsl',
     'power.kdsl',
+    'random.kdsl',
     'reducing.kdsl',
     'saturating.kdsl',
     'scanning.kdsl',

@@ -26,6 +26,7 @@ TANH_LIMIT = 9.25
 TANH_SHIFT = 0.625
 ERF_LIMIT = 4.0
 ERFC_PIVOT = 1.5
+QUANTILE_CENTRE = 2.0
 PIECE_DEGREE = 4
 
 
@@ -102,6 +103,11 @@ class Series:
 def erfc_exponent(t: Real) -> Real:
     x = ERFC_PIVOT * (0.5 + t) / (0.5 - t)
     return (mp.log((1 + 2 * x) * mp.erfc(x)) + x**2) / (0.5 + t)
+
+
+def quantile_ratio(t: Real) -> Real:
+    u = mp.sqrt(-mp.expm1(-((t + QUANTILE_CENTRE) ** 2)))
+    return mp.sqrt(2) * mp.erfinv(u) / u
 
 
 SERIES = [
@@ -241,6 +247,14 @@ SERIES = [
         (-0.5, 0.448),
         {"f32": 11, "f64": 27},
     ),
+    Series(
+        "quantile_series",
+        "sqrt(2) * erfinv(u) / u, where t = sqrt(-log(1 - u**2)) - QUANTILE_CENTRE",
+        quantile_ratio,
+        lambda t: 1 / quantile_ratio(t),
+        (-QUANTILE_CENTRE, 4.64 - QUANTILE_CENTRE),
+        {"f32": 16, "f64": 24},
+    ),
 ]
 
 
@@ -318,7 +332,7 @@ def main() -> None:
     sections = [
         "# Written by tests/accuracy/fit.py: change that and run it, rather than editing this.\n",
         f"const {TANH_LIMIT = }\nconst {TANH_SHIFT = }\nconst {ERF_LIMIT = }\n"
-        f"const {ERFC_PIVOT = }\n",
+        f"const {ERFC_PIVOT = }\nconst {QUANTILE_CENTRE = }\n",
         half_pi_text("HALF_PI_F32", [24, 24, 24]),
         half_pi_text("HALF_PI_F64", [53, 53, 53]),
         half_pi_text("SHORT_HALF_PI_F32", [12, 12, 12, 24]),

@@ -65,7 +65,7 @@ def test_special_values(dtype, cpu):
         for name, result, expected in table(names, dtype, cpu, *operands):
             wrong = ~near(result, expected, 3.5)
             if (name, dtype) == ("logaddexp", "f64"):  # Where it cancels it has another bound.
-                wrong &= (np.max(operands, 0) != -0.5) | (np.min(operands, 0) != -1)
+                wrong &= ~(abs(expected) < -np.max(operands, 0) / 2)
             assert not wrong.any(), (name, [x[wrong] for x in operands], result[wrong])
 
 
