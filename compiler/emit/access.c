@@ -39,7 +39,8 @@ bool lanes_cross(const Emitter *emitter, const Nest *nest) {
         lanes > 8)
         return false;
     LIST_EACH (node, stage->nodes)
-        if ((*node)->kind == NODE_INDEX && (*node)->axes & AXIS(vector)) return false;
+        if ((*node)->kind == NODE_INDEX && (*node)->axes & AXIS(vector) && stage->reads.count)
+            return false;
     Nodes accesses = stage_accesses(emitter->graph, stage);
     LIST_EACH (access, accesses) {
         int64_t size = dtype_bytes((*access)->dtype);
@@ -57,6 +58,13 @@ static int point_in_lane(const Tile *tile, int lane) {
     int quarter = tile->lanes / 4;
     assert(quarter > 0);
     return quarters[lane / quarter] * quarter + lane % quarter;
+}
+
+LoopInst *tile_points(Tile *tile) {
+    LoopInst *lanes = loop_lanes(builder_of(tile), loop_type(DTYPE_I64, tile->lanes));
+    int picks[MAX_LANES];
+    for (int i = 0; i < tile->lanes; i++) picks[i] = point_in_lane(tile, i);
+    return tile->crossed ? loop_shuffle(builder_of(tile), lanes, NULL, tile->lanes, picks) : lanes;
 }
 
 LoopInst *tile_address(Tile *tile, const Node *access, const TilePosition *position) {

@@ -93,6 +93,7 @@ LoopInst *emit_scalar(Emitter *emitter, const Node *node);
 bool lanes_cross(const Emitter *emitter, const Nest *nest);
 
 LoopInst *tile_load(Tile *tile, const Node *read, const TilePosition *position);
+LoopInst *tile_points(Tile *tile); // How far along the vector axis each lane is from the first.
 // The address of the first lane.
 LoopInst *tile_address(Tile *tile, const Node *access, const TilePosition *position);
 

@@ -42,10 +42,8 @@ Sym tile_offset(Tile *tile, const Node *node, const TilePosition *position, bool
         if (!(node->axes & AXIS(a))) continue;
         from[count] = emitter->graph->axes[a];
         to[count] = tile->cursor[a][position->copy[a]];
-        if (spread && a == tile->vector) {
-            LoopInst *lanes = loop_lanes(&emitter->builder, loop_type(DTYPE_I64, tile->lanes));
-            to[count] = sym_add(to[count], emit_name(emitter, lanes));
-        }
+        if (spread && a == tile->vector)
+            to[count] = sym_add(to[count], emit_name(emitter, tile_points(tile)));
         count++;
     }
     for (int k = 0; k < node->operand_count - (read_guard(node) != NULL); k++) {

@@ -104,6 +104,13 @@ static bool admit_axis(Scheduler *s, Cluster *cluster, const Stage *stage, int a
     return true;
 }
 
+static void join(Scheduler *s, Cluster *cluster, int number, Member member) {
+    cluster->members[number] = member;
+    cluster->holds_generator |= member.generates;
+    cluster->count++;
+    cluster->weight += cost_points(s, cluster->stages.items[number]);
+}
+
 static bool try_member(Scheduler *s, Cluster *cluster, int number, int axis) {
     Graph *graph = s->graph;
     const Stage *stage = cluster->stages.items[number];
@@ -123,9 +130,7 @@ static bool try_member(Scheduler *s, Cluster *cluster, int number, int axis) {
         }
     }
     if (!gains || !admit_axis(s, cluster, stage, axis)) return false;
-    cluster->members[number] = member;
-    cluster->count++;
-    cluster->weight += cost_points(s, stage);
+    join(s, cluster, number, member);
     return true;
 }
 
@@ -136,8 +141,11 @@ static Cluster grow(Scheduler *s, Stages stages, int axis) {
     cluster.members = NEW_ARRAY(s->graph->arena, Member, stages.count);
     cluster.members[stages.count - 1] = (Member){true, axis, last->ranges[axis].start, 0};
     cluster.count = 1;
-    for (int i = stages.count - 2; i >= 0; i--)
+    for (int i = stages.count - 2; i >= 0; i--) {
         for (int a = 0; a < stages.items[i]->rank && !try_member(s, &cluster, i, a);) a++;
+        if (cluster.members[i].joined || !generator_follows(s, &cluster, i)) continue;
+        join(s, &cluster, i, (Member){true, .start = s->graph->zero, .generates = true});
+    }
     return cluster;
 }
 

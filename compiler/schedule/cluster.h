@@ -11,6 +11,7 @@ typedef struct Member {
     int axis;
     Sym start;
     int64_t halo;
+    bool generates; // It makes the rows that the tile reads instead: see generator.c.
 } Member;
 
 typedef struct Cluster {
@@ -20,7 +21,7 @@ typedef struct Cluster {
     double weight; // The points of the members besides the last.
     Sym total;     // The extent of the axis.
     Sym depth; // Of the shallowest product whose rows or columns it cuts; NULL if there is none.
-    bool cuts_columns, holds_product;
+    bool cuts_columns, holds_product, holds_generator;
     bool cuts_rows_short; // Some member with several axes has its vectors along this one.
     Sym kept;             // The bytes that its own locals take for each step along the axis.
 } Cluster;
@@ -44,3 +45,11 @@ Sym cluster_kept(Scheduler *s, const Cluster *cluster, const Map *own);
 Sym cluster_excess(Scheduler *s, const Cluster *cluster);
 // The steps along its axis in a tile.
 Sym decide_cluster_size(Scheduler *s, const Cluster *cluster);
+
+// generator.c. Whether stage `number` can make just what each tile reads of it.
+bool generator_follows(const Scheduler *s, const Cluster *cluster, int number);
+// The rows that it makes for one of the `tiles`, which have up to `size` steps.
+AxisRange generator_range(const Scheduler *s, const Cluster *cluster, int number,
+                          const Dimension *tiles, Sym size);
+// Gives the generator `number` of a tile's stages, and its readers, storage for just those rows.
+void generator_shrink(Scheduler *s, Stages inside, int number);

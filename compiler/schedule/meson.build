@@ -14,6 +14,7 @@ compiler_sources += files(
   'gang_survey.c',
   'gangs.c',
   'loops.c',
+  'generator.c',
   'merge.c',
   'nest.c',
   'place.c',

@@ -67,7 +67,9 @@ static void apply_cluster(Scheduler *s, const Cluster *cluster, Threading thread
         if (!member->joined) continue;
         Stage *stage = stage_copy(graph, cluster->stages.items[i]);
         AxisRange *range = &stage->ranges[member->axis];
-        if (tiles) {
+        if (tiles && member->generates) {
+            *range = generator_range(s, cluster, i, tiles, size);
+        } else if (tiles) {
             range->start = sym_add(member->start, tiles->offset);
             range->extent = sym_add_int(tiles->extent, member->halo);
             range->nominal = sym_min(range->nominal, size);
@@ -75,12 +77,13 @@ static void apply_cluster(Scheduler *s, const Cluster *cluster, Threading thread
                 stage->facts = facts_add_le(stage->facts, sym_add(tiles->offset, tiles->extent),
                                             cluster->total);
         }
-        range->tiling = cluster->depth ? TILING_COARSE : TILING_FINE;
+        range->tiling = cluster->depth && !member->generates ? TILING_COARSE : TILING_FINE;
         cycles = sym_add(cycles, cost_stage(s, stage));
         LIST_PUSH(graph->arena, inside, stage);
     }
     Map originals = {0};
-    for (int i = 0; i < cluster->stages.count; i++) {
+    for (int i = 0, joined = 0; i < cluster->stages.count; joined += cluster->members[i++].joined) {
+        if (tiles && cluster->members[i].generates) generator_shrink(s, inside, joined);
         LIST_EACH (output, cluster->stages.items[i]->outputs) {
             const Storage *storage = output->place->frame->storage;
             map_put(graph->arena, &originals, storage, storage);
@@ -91,8 +94,9 @@ static void apply_cluster(Scheduler *s, const Cluster *cluster, Threading thread
     if (tiles) stages_prefetch(s, inside, tiles->offset, size);
     if (tiles && parallel) {
         loop->parallel = true, loop->cycles = cycles;
-        threading = cluster->holds_product || cluster->cuts_rows_short ? THREADING_NESTED
-                                                                       : THREADING_JOINED;
+        bool may_be_large = cluster->holds_product || cluster->cuts_rows_short ||
+                            (cluster->holds_generator && last->rank > 1);
+        threading = may_be_large ? THREADING_NESTED : THREADING_JOINED;
     }
     schedule_inside(s, inside, &originals, threading, loop ? &loop->body : out);
 }

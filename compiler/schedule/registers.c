@@ -209,7 +209,8 @@ static void unroll_plain(Draft *d) {
         most = tuning->latency * tuning->vector_ports;
     // Each output of a reduction has an accumulator for each vector.
     if (stage->reduced && stage->outputs.count > tuning->step_outputs) most /= 2;
-    while (most > 1 && most * cost > tuning->step_cost) most /= 2;
+    int budget = stage->reads.count ? tuning->step_cost : tuning->generator_step_cost;
+    while (most > 1 && most * cost > budget) most /= 2;
     unroll_vectors(d, most);
 
     // Several rows at once hide latency as well as several accumulators do, and each has less to
