@@ -24,12 +24,13 @@ syntax keyword kdslBuiltin empty_like erf erfc exp exp2 expand_dims expm1 eye fl
 syntax keyword kdslBuiltin flip fliplr flipud floor fma full full_like get grad hstack hypot
 syntax keyword kdslBuiltin identity imag isfinite isinf isnan item len linspace log log10 log1p log2
 syntax keyword kdslBuiltin log_softmax logaddexp logsumexp matmul matrix_transpose max maximum mean
-syntax keyword kdslBuiltin meshgrid min minimum moveaxis ndarray nonzero ones ones_like outer pad
-syntax keyword kdslBuiltin permute_dims pow power print prod ravel real repeat requires_grad reshape
-syntax keyword kdslBuiltin rint roll round rsqrt scan searchsorted sigmoid sign signbit sin sinh
-syntax keyword kdslBuiltin sliding_window_view softmax sort sqrt square squeeze stack std sum
-syntax keyword kdslBuiltin swapaxes take take_along_axis tan tanh tile tiles topk trace transpose
-syntax keyword kdslBuiltin tril triu trunc view vstack where zeros zeros_like
+syntax keyword kdslBuiltin meshgrid min minimum moveaxis ndarray nonzero normal ones ones_like outer
+syntax keyword kdslBuiltin pad permute_dims pow power print prod random_bits ravel real repeat
+syntax keyword kdslBuiltin requires_grad reshape rint roll round rsqrt scan searchsorted sigmoid
+syntax keyword kdslBuiltin sign signbit sin sinh sliding_window_view softmax sort sqrt square
+syntax keyword kdslBuiltin squeeze stack std sum swapaxes take take_along_axis tan tanh tile tiles
+syntax keyword kdslBuiltin topk trace transpose tril triu trunc uniform view vstack where zeros
+syntax keyword kdslBuiltin zeros_like
 
 syntax match kdslDefinition /\h\w*/ contained
 syntax match kdslNumber /\v\c(<\d[0-9_]*(\.[0-9_]*)?|\.\d[0-9_]*)(e[+-]?[0-9_]+)?j?/
