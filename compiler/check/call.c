@@ -135,7 +135,7 @@ static bool match_builtin(Checker *c, const char *name, const char *parameters, 
 void call_report_recursion(Program *program, const Global *helper, Span span) {
     Diagnostic *error = diagnostic_error(program->diagnostics, ERROR_LIMIT, span,
                                          "`%s` calls itself", helper->name.text);
-    diagnostic_help(error, "helpers are inlined, so they cannot recurse: use a loop");
+    diagnostic_help(error, "calls are inlined, so they cannot recurse: use a loop");
 }
 
 // A helper that is being inlined.
@@ -209,13 +209,21 @@ static const Value *inline_body(Checker *c, const Decl *decl, Signature *signatu
     return checker_spend(c, 0, 0) ? value_named(c, result) : NULL;
 }
 
+static const Value **matched_values(Checker *c, const Signature *signature) {
+    const Value **values = NEW_ARRAY(c->arena, const Value *, signature->count);
+    for (int i = 0; i < signature->count; i++) values[i] = signature->slots[i].value;
+    return values;
+}
+
 const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
                          const Value *const *values, const Name *keywords) {
     const Decl *decl = program_declaration(c->program, helper);
     const Definition *definition = helper->definition;
     Signature signature = helper_signature(c, decl, definition ? definition->parameters : NULL);
     Activation call = {helper, &signature, is_passed, c->activation};
-    if (!match(c, &signature, count, values, keywords) || !may_inline(c, &call)) return NULL;
+    if (!match(c, &signature, count, values, keywords)) return NULL;
+    if (decl->kind == DECL_KERNEL) return kernel_call(c, helper, matched_values(c, &signature));
+    if (!may_inline(c, &call)) return NULL;
 
     const Span *caller = c->caller;
     const char *outer_call = c->library_call;
@@ -272,20 +280,45 @@ static void report_not_callable(Checker *c, const Expr *call, const Value *calle
         diagnostic_help(error, "index it with square brackets");
 }
 
-const Value *call_evaluate(Checker *c, const Expr *call) {
+// A kernel may store into one element, as in `total(x[i], y[i])`, so that is not read.
+static bool add_place(Checker *c, const Expr *expr, ValueList *values) {
+    Selection place;
+    const Value *value = NULL;
+    if (expression_place(c, expr, &place))
+        value = place.is_element ? place.base : index_read(c, &place);
+    LIST_PUSH(c->arena, *values, value);
+    return value != NULL;
+}
+
+static bool is_written(const Decl *kernel, const Argument *argument, int position) {
+    for (int i = 0; i < kernel->formals.count; i++) {
+        const Formal *formal = &kernel->formals.items[i];
+        if (argument->keyword.text ? !strcmp(argument->keyword.text, formal->name.text)
+                                   : i == position)
+            return formal->passing != PASSING_IN;
+    }
+    return false;
+}
+
+const Value *call_evaluate(Checker *c, const Expr *call, bool is_statement) {
+    const Global *kernel = scope_find_kernel(c, call, is_statement);
     ValueList given = {0};
     NameList names = {0};
     bool is_poisoned = false;
     LIST_EACH (argument, call->arguments) {
-        is_poisoned |= !expression_item(c, argument->value, &given);
+        bool is_place = kernel && kernel->value && argument->value->kind == EXPR_INDEX &&
+                        is_written(kernel->decl, argument, given.count);
+        is_poisoned |= !(is_place ? add_place : expression_item)(c, argument->value, &given);
         while (names.count < given.count) LIST_PUSH(c->arena, names, argument->keyword);
     }
     int count = given.count;
     const Value **values = given.items;
     const Name *keywords = names.items;
     if (call->is_method && !values[0]) return NULL; // `np.relu(x)` is one mistake.
+    c->met_poison |= kernel && !kernel->value;
     const Value *callee =
-        scope_find(c, expr_name(call), call->is_method ? NAME_METHOD : NAME_PLAIN);
+        kernel ? kernel->value
+               : scope_find(c, expr_name(call), call->is_method ? NAME_METHOD : NAME_PLAIN);
     if (!callee || is_poisoned) return NULL;
     if (callee->kind == VALUE_FUNCTION)
         return call_function(c, callee, scope_has_function(c, expr_name(call)), count, values,

@@ -38,15 +38,10 @@ static bool claim_name(Program *program, Map *names, const char *name, const Dec
 
 // Stops at the first instance with an error, which the others would most likely repeat.
 static void check_generic(Program *program, const Decl *decl, Map *names, Module *module) {
-    Diagnostics *diagnostics = program->diagnostics;
-    const Generic *generic = generic_read(program, decl);
+    const Generic *generic = callee_generic(program, decl);
     for (int i = 0; generic && i < generic->instances.count; i++) {
         if (!claim_name(program, names, generic->instances.items[i], decl)) return;
-        diagnostics->context =
-            arena_format(program->arena, "with `%s`", generic_describe(program->arena, generic, i));
-        diagnostics->context_span = generic->variables.items[0].span;
-        Function *kernel = kernel_check(program, decl, generic, i);
-        diagnostics->context = NULL;
+        Function *kernel = callee_check(program, decl, i);
         if (!kernel) return;
         LIST_PUSH(program->arena, module->kernels, kernel);
     }
@@ -70,7 +65,7 @@ Module *check_module(Arena *arena, Diagnostics *diagnostics, const Source *sourc
             if (is_new) check_generic(program, decl, &names, module);
             continue;
         }
-        Function *kernel = kernel_check(program, decl, NULL, 0);
+        Function *kernel = callee_check(program, decl, 0);
         if (kernel) LIST_PUSH(arena, module->kernels, kernel);
     }
 

@@ -246,24 +246,31 @@ const Value *choice_returned(Checker *c, Inst *first, int count, Path *paths) {
 
 // ---- Conditionals
 
-// Whether a side may as well run always: it only names what is there. Arithmetic on floats does not
-// count, since the gradient of a side that was not chosen could be NaN.
-static bool is_idle(Checker *c, const Block *block) {
-    BLOCK_EACH (inst, block) {
-        if (inst->op == OP_LOAD) {
-            const Storage *storage = inst->view->frame->storage;
-            if (storage->kind != STORAGE_IN && storage->kind != STORAGE_INOUT) return false;
-            if (inst->facts != c->builder.facts && !view_equal(inst->view, view_whole(storage)))
-                return false;
-        } else if (inst->op == OP_SYM) {
-            if (sym_depth(inst->sym) || !integer_fits(c, inst->sym, DTYPE_I64)) return false;
-        } else if (inst->op != OP_CONSTANT &&
-                   (op_info(inst->op)->op_class != CLASS_PRIMITIVE || op_info(inst->op)->cost > 2 ||
-                    inst->shape.rank ||
-                    (dtype_kind(inst->dtype) >= KIND_FLOAT && inst->op != OP_NEG))) {
-            return false;
-        }
+// Whether an instruction of a side is cheap, and safe to run without the condition's facts.
+static bool is_harmless(Checker *c, const Inst *inst) {
+    bool needs_no_facts = inst->facts == c->builder.facts;
+    const Storage *storage = inst->op == OP_LOAD ? inst->view->frame->storage : NULL;
+    switch (inst->op) {
+    case OP_CONSTANT: return true;
+    case OP_SYM: return !sym_depth(inst->sym) && integer_fits(c, inst->sym, DTYPE_I64);
+    case OP_REINDEX: return needs_no_facts;
+    case OP_LOAD: // Other storage may be uninitialized.
+        return (storage->kind == STORAGE_IN || storage->kind == STORAGE_INOUT) &&
+               (needs_no_facts || view_equal(inst->view, view_whole(storage)));
+    default: break;
     }
+    // The gradient of a side that was not chosen could be NaN.
+    if (dtype_kind(inst->dtype) >= KIND_FLOAT && c->gradients.marks.count) return false;
+    return op_info(inst->op)->op_class == CLASS_PRIMITIVE && op_info(inst->op)->cost <= 2;
+}
+
+// Whether a side may as well run always, so that a `where` can choose, and fuse with what is
+// around.
+static bool is_cheap(Checker *c, const Block *block) {
+    enum { MOST_INSTRUCTIONS = 12 };
+    int count = 0;
+    BLOCK_EACH (inst, block)
+        if (++count > MOST_INSTRUCTIONS || !is_harmless(c, inst)) return false;
     return true;
 }
 
@@ -290,8 +297,8 @@ const Value *choice_conditional(Checker *c, const Value *condition,
         paths[i] = (Path){c->builder, value};
         checker_leave_block(c, &outer);
     }
-    if (branch && are_alike(paths[0].value, paths[1].value) && is_idle(c, branch->body) &&
-        is_idle(c, branch->otherwise)) {
+    if (branch && are_alike(paths[0].value, paths[1].value) && is_cheap(c, branch->body) &&
+        is_cheap(c, branch->otherwise)) {
         logic_flatten(branch);
         branch = NULL;
     }

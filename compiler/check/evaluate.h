@@ -7,7 +7,7 @@
 
 enum { LIMIT_CALL_DEPTH = 64 };
 
-// A `const`, a `fn` or a built-in name.
+// A `const`, a `fn`, a kernel or a built-in name.
 typedef struct Global {
     Name name;
     const Decl *decl; // NULL if only `-D` defines it, or the library's is not parsed yet.
@@ -36,6 +36,8 @@ struct Program {
     int file_count;
     Map globals, builtins; // From names to Globals. The library's enter as they are asked for.
     LIST(Global *) global_list;
+    Map kernels, callees; // By name, and by Decl. They belong to the `callee_` functions.
+    int kernel_depth;     // Of kernels that are being checked, each for a call in the one before.
     LIST(const char *) predeclared; // The public built-in names that are not the library's.
     void *engine;                   // That parses the library's definitions.
     Map instances;                  // If it is only the library: by name and dtypes.
@@ -81,6 +83,8 @@ typedef enum NameUse {
 } NameUse;
 
 const Value *scope_find(Checker *c, Name name, NameUse use);
+// The kernel that a call names, if it does. One hides a built-in only if the call `is_statement`.
+Global *scope_find_kernel(Checker *c, const Expr *call, bool is_statement);
 bool scope_has_function(Checker *c, Name name); // Among the local names.
 
 // ---- choice.c: a value that depends on the path taken at run time
@@ -150,9 +154,10 @@ bool expression_item(Checker *c, const Expr *expr, ValueList *items);
 const Value *expression_snapshot(Checker *c, const Expr *expr);
 // The target of a store. An element is left as a view, and a gather is not carried out.
 bool expression_place(Checker *c, const Expr *expr, Selection *place);
+void expression_perform(Checker *c, const Expr *call); // A call that is a statement.
 const Value *expression_condition(Checker *c, const Expr *expr, const char *what);
 
-const Value *call_evaluate(Checker *c, const Expr *call);
+const Value *call_evaluate(Checker *c, const Expr *call, bool is_statement);
 // Inlines a helper, which `is_passed` if a local name stands for it. `keywords` is NULL, or has a
 // name or no text for each argument.
 const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
@@ -189,6 +194,22 @@ const Value *statement_body(Checker *c, const Decl *decl);
 
 // NULL if the kernel has an error. `generic` is NULL unless it has type variables.
 Function *kernel_check(Program *program, const Decl *decl, const Generic *generic, int instance);
+
+// Checks the `requires` of a kernel that is being inlined, whose names are in scope.
+void kernel_require(Checker *c, const Decl *decl);
+
+// ---- callee.c and kernel_call.c
+
+void callee_declare(Program *program, const Decl *decl);
+// The kernel of this name in the file that the name is in, or else the last one read; or NULL.
+Global *callee_find(const Program *program, Name name);
+bool callee_is_unique(Program *program, const Global *kernel, Span call); // Reports if not.
+// `generic_read` and `kernel_check`, each done only once. Call them in that order.
+const Generic *callee_generic(Program *program, const Decl *decl);
+Function *callee_check(Program *program, const Decl *decl, int instance);
+
+// Inlines a kernel. `given` has an argument for each parameter, or NULL where it has a default.
+const Value *kernel_call(Checker *c, Global *kernel, const Value **given);
 
 // Reports that the call at `span` comes back to `helper`.
 void call_report_recursion(Program *program, const Global *helper, Span span);

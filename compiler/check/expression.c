@@ -251,7 +251,7 @@ static const Value *dispatch(Checker *c, const Expr *expr) {
         REPORT(c, SYNTAX,
                "`*` spreads a tuple only into a call, or into a tuple or list that is read");
         return NULL;
-    case EXPR_CALL: return call_evaluate(c, expr);
+    case EXPR_CALL: return call_evaluate(c, expr, false);
     case EXPR_ATTRIBUTE: return evaluate_attribute(c, expr);
     case EXPR_INDEX: return evaluate_index(c, expr);
     case EXPR_SLICE: break;
@@ -274,6 +274,10 @@ static const Value *evaluate_at(Checker *c, const Expr *expr, Evaluator evaluate
 const Value *expression_evaluate(Checker *c, const Expr *expr) {
     return evaluate_at(c, expr, dispatch);
 }
+
+static const Value *perform(Checker *c, const Expr *call) { return call_evaluate(c, call, true); }
+
+void expression_perform(Checker *c, const Expr *call) { evaluate_at(c, call, perform); }
 
 static const Value *snapshot(Checker *c, const Expr *expr) {
     if (expr->kind == EXPR_TUPLE || expr->kind == EXPR_LIST)

@@ -253,7 +253,7 @@ static void add_witness(Header *header, const Expr *expr) {
 
 static void check_requirement(Header *header, const Expr *expr) {
     Checker *c = header->c;
-    c->builder.span = expr_span(expr);
+    c->builder.span = checker_span(c, expr_span(expr));
     const Value *condition = expression_condition(c, expr, "a requirement");
     if (!condition) return;
     const char *source = span_text(c->arena, expr_span(expr));
@@ -295,15 +295,30 @@ static void check_entry_is_scalar(Checker *c) {
     }
 }
 
+static void find_names(Header *header) {
+    LIST_EACH (formal, header->decl->formals)
+        *map_slot(header->c->arena, &header->formals, formal->name.text,
+                  strlen(formal->name.text)) = formal;
+    find_sizes(header);
+}
+
+void kernel_require(Checker *c, const Decl *decl) {
+    Header header = {c, decl};
+    Span call = c->builder.span;
+    bool in_entry = c->in_entry;
+    find_names(&header);
+    c->in_entry = true;
+    LIST_EACH (requirement, decl->requirements) check_requirement(&header, *requirement);
+    c->in_entry = in_entry;
+    c->builder.span = call;
+}
+
 static void check_header(Header *header) {
     Checker *c = header->c;
     const Decl *decl = header->decl;
     Function *function = c->builder.function;
     int count = decl->formals.count;
-    LIST_EACH (formal, decl->formals)
-        *map_slot(c->arena, &header->formals, formal->name.text, strlen(formal->name.text)) =
-            formal;
-    find_sizes(header);
+    find_names(header);
     for (int i = 0; i < count + header->sizes.count; i++)
         LIST_PUSH(c->arena, function->parameters, (Parameter){0});
 

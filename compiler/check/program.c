@@ -223,7 +223,9 @@ static const File *load_file(Program *program, const Source *source) {
             program->is_partial = true;
         else if (decl->kind == DECL_IMPORT)
             import_file(program, decl);
-        else if (decl->kind != DECL_KERNEL)
+        else if (decl->kind == DECL_KERNEL)
+            callee_declare(program, decl);
+        else
             declare_global(program, decl);
     }
     file->order = ++program->file_count;

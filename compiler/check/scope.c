@@ -99,6 +99,7 @@ static const struct {
     {" program_id threadIdx blockIdx ", "a kernel runs once: share out work with `parallel for`"},
     {" printf ", "write `print(\"label\", x)`"},
     {" range ", "`range` belongs to `for`; `arange` makes a tensor"},
+    {" enumerate zip ", "count with `for i in range(len(x))`, and index each tensor with `i`"},
     {" INFINITY Infinity ", "write `inf`"},
 };
 
@@ -130,14 +131,6 @@ static const char *find_similar(Checker *c, const char *name) {
     return diagnostic_suggest(name, names.items, names.count);
 }
 
-static bool names_kernel(const Program *program, const char *name) {
-    LIST_EACH (decl, program->root->ast->decls) {
-        if ((*decl)->kind == DECL_KERNEL && (*decl)->name.text && !strcmp((*decl)->name.text, name))
-            return true;
-    }
-    return false;
-}
-
 static void report_unknown(Checker *c, Name name, bool is_place) {
     bool is_hidden = *slot_of(c, name.text) != NULL;
     bind(c, name, NULL)->is_unknown = true;
@@ -151,8 +144,6 @@ static void report_unknown(Checker *c, Name name, bool is_place) {
         diagnostic_help(error, "a helper cannot see its caller's names: pass it as an argument");
     else if (habit && !is_place)
         diagnostic_help(error, "%s", habit);
-    else if (names_kernel(c->program, name.text))
-        diagnostic_help(error, "a kernel cannot be called: move the shared code into a `fn`");
     else if (similar)
         diagnostic_help(error, "did you mean `%s`?", similar);
     if (is_place)
@@ -204,10 +195,28 @@ static const Value *find(Checker *c, Name name, NameUse use) {
     if (!global || (builtin && (is_protected(c, builtin, global, name) ||
                                 use == (program_is_helper(global) ? NAME_TYPE : NAME_METHOD))))
         global = builtin;
+    if (!global && !in_library && use != NAME_TYPE && use != NAME_PLACE)
+        global = callee_find(program, name);
     if (global) return program_value(program, global);
     if (local) return local->value;
     report_unknown(c, name, use == NAME_PLACE);
     return NULL;
+}
+
+// A kernel may have a built-in's name and use that built-in, as `kernel exp(...) { y = exp(x) }`
+// does. A kernel gives no value, so only a statement can mean it; but these built-ins are
+// statements too.
+static const char effects[] = " dma_transpose print ";
+
+Global *scope_find_kernel(Checker *c, const Expr *call, bool is_statement) {
+    Name name = expr_name(call);
+    Global *kernel = name.span.source->built_in ? NULL : callee_find(c->program, name);
+    if (!kernel || program_global(c->program, name.text)) return NULL;
+    const Binding *local = find_local(c, name);
+    if (local && (!call->is_method || is_function(local->value))) return NULL;
+    if (!program_builtin(c->program, name.text, false)) return kernel;
+    bool has_effect = strstr(effects, arena_format(c->arena, " %s ", name.text));
+    return is_statement && !kernel->active && !has_effect ? kernel : NULL;
 }
 
 const Value *scope_find(Checker *c, Name name, NameUse use) {

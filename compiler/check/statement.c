@@ -286,7 +286,7 @@ static bool check_statement(Checker *c, const Stmt *stmt) {
     case STMT_LET: declare(c, stmt->target, expression_snapshot(c, stmt->value)); break;
     case STMT_VAR: check_var(c, stmt); break;
     case STMT_STORE: check_store(c, stmt); break;
-    case STMT_CALL: expression_evaluate(c, stmt->value); break;
+    case STMT_CALL: expression_perform(c, stmt->value); break;
     case STMT_FOR: return check_for(c, stmt);
     case STMT_WHILE: return check_while(c, stmt);
     case STMT_IF: return check_if(c, stmt);

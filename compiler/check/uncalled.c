@@ -28,7 +28,7 @@ static void read_name(Reader *reader, Name name, bool is_call) {
     size_t length = strlen(name.text);
     if (map_find(&reader->locals, name.text, length)) return;
     Global *global = program_global(program, name.text);
-    if (!global && !program_builtin(program, name.text, false)) {
+    if (!global && !program_builtin(program, name.text, false) && !callee_find(program, name)) {
         // A file that imports this one, or `-D`, may yet declare it.
         diagnostic_warning(program->diagnostics, ERROR_NAME, name.span, "`%s` is not declared",
                            name.text);

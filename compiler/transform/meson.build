@@ -12,6 +12,7 @@ compiler_sources += files(
   'layouts.c',
   'simplify.c',
   'simplify_branches.c',
+  'simplify_choices.c',
   'simplify_copies.c',
   'simplify_counted.c',
   'simplify_filter.c',

@@ -34,6 +34,7 @@ static void simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool 
 // An accumulation is better as a reduction, so only the loops that are left are cut into strips.
 void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool strict_fp) {
     simplify_copies(kernel);
+    simplify_choices(kernel);
     simplify_windows(kernel, tuning);
     Splitting splitting = {kernel};
     do {

@@ -13,6 +13,9 @@ bool simplify_forward(Arena *arena, Function *kernel);
 // Has a tensor stand for a copy of it that is changed and written back.
 void simplify_copies(Function *kernel);
 
+// Has the branches of an `if` store a tensor where it would be copied afterwards.
+void simplify_choices(Function *kernel);
+
 // Writes each reduction over small windows as a stencil.
 void simplify_windows(Function *kernel, const Tuning *tuning);
 

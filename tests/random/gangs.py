@@ -17,6 +17,15 @@ DTYPES = {"i16": "int16", "i32": "int32", "i64": "int64", "f32": "float32", "f64
 INPUTS = {"x": "N", "rows": "N, 3", "columns": "K, N", "table": "16"}
 OUTPUTS = {"y": "N", "z": "N, 3", "u": "K, N", "total": "1", "bins": "2, 16"}
 UPDATES = ["@ += ?", "@ -= ?", "@ = maximum(@, ?)", "@ = minimum(?, @)"]
+FIND = """fn find(values, wanted) {
+    var at = 0
+    for value in values {
+        if value == wanted { return at }
+        at += 1
+    }
+    return -1
+}
+"""
 
 
 class Body:
@@ -85,6 +94,8 @@ class Body:
             lambda: f"clip({part()} {self.pick('+', '-', '*')} {part()}, -50, 50)",
             lambda: f"clip({part()} {self.pick('+', '-', '*')} {part()}, -50, 50)",
             lambda: f"where({self.test(0)}, {part()}, {part()})",
+            lambda: f"{part()} if {self.test(0)} else {part()}",
+            lambda: f"find({self.pick('rows[i]', 'columns[:, i]', 'table')}, {part()})",
             lambda: f"sum({self.pick('rows[i]', 'columns[:, i]', *self.names['array'])})",
             lambda: f"sum(table[: {self.index(16)}] * {part()}) % 9",
             lambda: f"max(cumsum(table[: {self.integer()} % 16 + 1], 0)) % 9",
@@ -96,6 +107,7 @@ class Body:
             lambda: f"{self.value(depth)} {self.pick('<', '>=', '!=')} {self.value(0)}",
             lambda: f"{self.value(depth)} {self.pick('<', '>=')} {self.value(0)}",
             lambda: f"{self.name('integer')} % 3 == 1",
+            lambda: f"-1 < {self.value(0)} <= {self.value(depth)}",
             lambda: f"({self.test(0)} {self.pick('and', 'or')} {self.test(depth)})",
             lambda: f"{self.name('flag')}" if self.names["flag"] else "K > 2",
         )
@@ -204,7 +216,7 @@ def try_seed(harness, seed, flags):
     bodies = {f"k{n}": Body(seed * KERNELS + n) for n in range(KERNELS)}
     texts = {name: body.kernel(name) for name, body in bodies.items()}
     source, schedule = harness.folder / "gangs.kdsl", harness.folder / "gangs.schedule"
-    source.write_text("".join(texts.values()))
+    source.write_text(FIND + "".join(texts.values()))
     schedule.write_text(force_gangs(rng, bodies))
     flags += [(), ("--schedule", schedule), ("--schedule", schedule, "--schedule-seed", str(seed))][
         min(seed % 4, 2)

@@ -28,7 +28,7 @@ static Program *check_body(Unit *unit, const char *body) {
     Program *program = program_load(arena, MAKE(arena, Diagnostics, arena),
                                     source_from_bytes(arena, "k.kdsl", text, strlen(text)),
                                     NEW(arena, CheckOptions));
-    EXPECT(unit, kernel_check(program, program->root->ast->decls.items[0]) != NULL);
+    EXPECT(unit, callee_check(program, program->root->ast->decls.items[0], 0) != NULL);
     return program;
 }
 

@@ -52,6 +52,7 @@ typedef struct Checker {
     int errors_before_call;
     const struct Activation *activation; // The innermost helper being inlined.
     int call_depth;
+    int called_kernels;      // How many of those calls are of kernels.
     struct Stretch *stretch; // The innermost body or loop that a jump could leave.
     int exits; // How many jumps have left one, other than those that are a loop's own in the IR.
     int allocations; // How many have been made.
@@ -391,6 +392,11 @@ const View *reshape_view(Checker *c, const View *view, const Shape *shape);
 Inst *mask_places(Checker *c, Inst *mask);
 // The index along one axis of `shape` at each of those places.
 Inst *mask_indices(Checker *c, Inst *places, const Shape *shape, int axis);
+
+// ---- apart.c
+
+// Requires that two views share no element. `text` is the message, of the class `alias`.
+bool apart_require(Checker *c, const View *a, const View *b, const char *text);
 
 // ---- index.c and store.c
 

@@ -14,20 +14,21 @@ rng = random.Random(1)
 def term():
     operands = [
         rng.choice(["", "", "-", "~", "+", "-~"])
-        + rng.choice(["a", "b.T", "c[1:, ::2]", "f(d, k=1)"])
+        + rng.choice(["a", "b.T", "c[1:, ::2]", "f(*d, k=1)"])
         for _ in range(rng.randint(1, 4))
     ]
     return operands[0] + "".join(f" {rng.choice(ARITHMETIC)} {rest}" for rest in operands[1:])
 
 
 def test():
-    compared = rng.choice(["", f" {rng.choice(COMPARISONS)} {term()}"])
+    compared = "".join(f" {rng.choice(COMPARISONS)} {term()}" for _ in range(rng.randrange(3)))
     return rng.choice(["", "", "not "]) + term() + compared
 
 
 def expression():
     forms = ["{}", "{} and {}", "{} or {} and {}", "{} and {} or {}"]
-    return rng.choice(forms).format(test(), test(), test())
+    forms += ["{} if {} else {} or {}", "{} or {} if {} else {} if {} else {}"]
+    return rng.choice(forms).format(*(test() for _ in range(6)))
 
 
 written = [expression() for _ in range(400)]
