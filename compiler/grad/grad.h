@@ -22,6 +22,7 @@ typedef struct Gradients {
     bool has_leaves;
     LIST(struct Trace *) traces;
     int64_t steps; // The work done so far.
+    Map composers; // The combiners that have been made for the gradients of scans.
 } Gradients;
 
 void grad_mark(Arena *arena, Gradients *gradients, const void *thing, Mark mark);

@@ -4,5 +4,6 @@ compiler_sources += files(
   'invariance.c',
   'moves.c',
   'rules.c',
+  'scans.c',
   'trace.c',
 )

@@ -128,6 +128,7 @@ Inst *rules_pull_back(Gradients *gradients, Builder *builder, Inst *inst, int wh
     case OP_CONVERT: return algebra_convert(builder, g, adjoint_dtype(operands[0]->dtype));
     case OP_DOT: return MUL(spread_over(builder, inst, g), operands[1 - which]);
     case OP_CUMSUM: return pull_cumsum(builder, inst->axis, g);
+    case OP_SCAN: return scans_pull_back(gradients, builder, inst, which, g);
     case OP_REDUCE:
         if (inst->combine == OP_ADD) return spread_over(builder, inst, g);
         return (inst->combine == OP_MUL ? pull_product : pull_extreme)(builder, inst, g);

@@ -10,6 +10,10 @@ static inline DType adjoint_dtype(DType dtype) { return dtype == DTYPE_F64 ? dty
 // For the operand numbered `which` of anything but a load or a reindex. NULL is zero.
 Inst *rules_pull_back(Gradients *gradients, Builder *builder, Inst *inst, int which, Inst *g);
 
+// For a scan; and what keeps it from having a gradient, or NULL.
+Inst *scans_pull_back(Gradients *gradients, Builder *builder, const Inst *scan, int which, Inst *g);
+const char *scans_obstacle(Arena *arena, const Inst *scan);
+
 // For a source of this shape that was read through `map`.
 Inst *moves_undo_map(Gradients *gradients, Builder *builder, const IndexMap *map,
                      const Shape *source, Inst *g);

@@ -1,6 +1,8 @@
 // Follows values back to their leaves, and reports the ways that differentiation cannot take.
 #include "grad/trace.h"
 
+#include "grad/rules.h"
+
 // Comparing a store with a load takes a few proofs, so it counts as many steps.
 enum { STEP_LIMIT = 20 * 1000 * 1000, STEPS_PER_STORE = 20 };
 
@@ -82,6 +84,7 @@ bool trace_is_differentiable(const Trace *trace, Diagnostics *diagnostics) {
         const char *obstacle = reinterprets(inst)                        ? "a `view` of its bits"
                                : dtype_kind(inst->dtype) == KIND_COMPLEX ? "complex numbers"
                                                                          : NULL;
+        if (!obstacle && inst->op == OP_SCAN) obstacle = scans_obstacle(trace->arena, inst);
         if (!obstacle) continue;
         diagnostic_help(report(trace, diagnostics, inst, obstacle),
                         "if it is meant as a constant, `detach` it first");

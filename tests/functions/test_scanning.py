@@ -5,7 +5,8 @@ import itertools
 import kdsl
 import numpy as np
 import pytest
-from harness import agrees
+from harness import agrees, derivative_agrees
+from hypothesis import strategies as st
 
 COMBINERS = """
 fn compose(early, late) { return (early[0] * late[0], early[1] * late[0] + late[1]) }
@@ -16,7 +17,8 @@ fn restart(a, b) {
 }
 
 fn best(a, b) {
-    var (value, at) = (a[0], a[1])
+    var value = a[0]
+    var at = a[1]
     if b[0] > value and b[1] != -1 { (value, at) = b }
     return (value, at)
 }
@@ -33,7 +35,8 @@ fn times_matrix(a, b) {
 }
 
 fn first(a, b) { return a }
-""".replace("var (value, at) = (a[0], a[1])", "var value = a[0]\n    var at = a[1]")
+"""
+FILLED = st.integers(1, 19)
 
 
 def compose(early, late):
@@ -148,3 +151,71 @@ def test_long_scans_have_the_same_bits_on_any_threads():
     np.testing.assert_allclose(results[0][0], np.cumsum(b, dtype=float), rtol=1e-6)
     np.testing.assert_array_equal(results[0][1], signs)
     np.testing.assert_allclose(results[0][2], signs * np.cumsum(b * signs), rtol=0, atol=1)
+
+
+def test_the_array_apis_names():
+    agrees(
+        "(cumulative_sum(x, axis=1, include_initial=True), cumulative_prod(x.ravel()), "
+        "cumulative_prod(x, axis=0, dtype=i32, include_initial=True))",
+        "x: i32[M, N]",
+    )
+
+
+def test_differences():
+    agrees(
+        "(diff(x), diff(x, 3, 0), diff(x, n=0), diff(x > 0, axis=0), diff(x, prepend=v), "
+        "diff(x, 2, 0, x[::-1], v))",
+        "x: f32[M, N], v: f32[]",
+    )
+
+
+def test_derivatives_of_running_products_and_extremes():
+    options = {"styles": ["small"], "M": FILLED, "N": FILLED}
+    derivative_agrees(
+        "cumprod(x, 0) + cummax(y, 1) + cummin(z, 0) + diff(x, prepend=0)",
+        "x: f64[M, N], y: f64[M, N], z: f64[M, N]",
+        lambda x, y, z: (
+            x.cumprod(0) + y.cummax(1)[0] + z.cummin(0)[0] + x.diff(prepend=x[:, :1] * 0)
+        ),
+        **options,
+    )
+    derivative_agrees("cumprod(x)", "x: f64[N]", lambda x: x.cumprod(0))
+
+
+def test_derivatives_through_combiners():
+    import torch
+
+    options = {"prelude": COMBINERS, "M": FILLED, "N": FILLED, "examples": 10}
+    derivative_agrees(
+        "scan(compose, (a, b), 0)[1] * scan(compose, (a, b))[0]",
+        "a: f64[N], b: f64[M, N]",
+        lambda a, b: scan(compose, (a.expand_as(b), b), 0, torch)[1] * a.cumprod(0),
+        **options,
+    )
+    derivative_agrees(
+        "let p = scan(times_matrix, (m[0], m[1], m[2], m[3]))\np[1] * p[2]",
+        "m: f64[4, N]",
+        lambda m: torch.mul(*scan(times_matrix, m, -1, torch)[1:3]),
+        **options,
+    )
+    derivative_agrees(
+        "exp(scan(add_logs, where(x < 0, -inf, x))) + scan(restart, (x, x > 1))[0]",
+        "x: f64[N]",
+        lambda x: (
+            (x.exp() * (x >= 0)).cumsum(0)
+            + scan(lambda a, b: b if b[1] else (a[0] + b[0], a[1]), (x, x > 1), 0, torch)[0]
+        ),
+        **options,
+    )
+
+
+def test_second_derivative_of_a_scan():
+    import torch
+
+    derivative_agrees(
+        "grad(sum(cumprod(x) ** 2), x)",
+        "x: f64[N]",
+        lambda x: torch.autograd.grad((x.cumprod(0) ** 2).sum(), x, create_graph=True)[0],
+        N=FILLED,
+        examples=10,
+    )
