@@ -88,7 +88,10 @@ void generic_declare(Checker *c, const Generic *generic, int instance) {
 static const Constant *fit_default(Checker *c, const char *name, const Value *value, DType dtype) {
     bool is_folded = value->kind == VALUE_COMPUTED && value->inst->op == OP_CONSTANT;
     if (!is_folded && value->kind != VALUE_CONSTANT) {
-        expect_failed(c, value, "a default", "a constant number or bool");
+        Diagnostic *error = expect_failed(c, value, "a default", "a constant number or bool");
+        if (value_is_numeric(value) && !value_shape(value)->rank)
+            diagnostic_help(error, "compute it from plain numbers; it takes `%s` at the end",
+                            dtype_name(dtype));
         return NULL;
     }
     Constant given = is_folded ? value->inst->constant : value->constant;
