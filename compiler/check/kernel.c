@@ -115,8 +115,21 @@ static void report_undetermined(Checker *c, const Size *size) {
     diagnostic_help(error, "use it as a whole extent, or make it a parameter: `%s: i64`", name);
 }
 
+// `kernel k[T](x: T[4])` lists `T` as a size, but means a type variable.
+static bool report_bare_variable(Header *header, const char *name) {
+    Checker *c = header->c;
+    const Size *size = header->decl->lists_sizes ? find_name(&header->size_names, name) : NULL;
+    if (!size || program_global(c->program, name) || program_builtin(c->program, name, false))
+        return false;
+    Diagnostic *error =
+        REPORT_AT(c, NAME, size->name.span, "`%s` is used as a dtype, but lists none", name);
+    diagnostic_help(error, "write those that it may be: `%s: (f32, f64)`", name);
+    return true;
+}
+
 // Fills in what every parameter has. False if its dtype is wrong.
-static bool begin_parameter(Checker *c, const Formal *formal, Parameter *parameter) {
+static bool begin_parameter(Header *header, const Formal *formal, Parameter *parameter) {
+    Checker *c = header->c;
     *parameter = (Parameter){.kind = formal->is_tensor ? PARAMETER_TENSOR : PARAMETER_SCALAR,
                              .name = formal->name.text,
                              .span = formal->span,
@@ -125,6 +138,7 @@ static bool begin_parameter(Checker *c, const Formal *formal, Parameter *paramet
                              .is_strided = formal->is_strided,
                              .is_batched = formal->is_batched};
     c->builder.span = expr_span(formal->dtype);
+    if (report_bare_variable(header, formal->dtype->name)) return false;
     const Value *dtype = scope_find(c, expr_name(formal->dtype), NAME_TYPE);
     return dtype && expect_dtype(c, dtype, "the type of a parameter", &parameter->dtype);
 }
@@ -327,7 +341,8 @@ static void check_header(Header *header) {
     generic_declare(c, header->generic, header->instance);
     bool *has_dtype = NEW_ARRAY(c->arena, bool, count);
     for (int i = 0; i < count; i++)
-        has_dtype[i] = begin_parameter(c, &decl->formals.items[i], &function->parameters.items[i]);
+        has_dtype[i] =
+            begin_parameter(header, &decl->formals.items[i], &function->parameters.items[i]);
     for (int i = 0; i < header->sizes.count; i++)
         declare_size(c, header->sizes.items[i], count + i);
     for (int i = 0; i < count; i++) {
