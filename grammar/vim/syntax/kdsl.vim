@@ -5,9 +5,8 @@ endif
 let b:current_syntax = 'kdsl'
 
 syntax keyword kdslKeyword kernel fn nextgroup=kdslDefinition skipwhite
-syntax match kdslKeyword "\<strided\ze\s\+\h\w*\s*:"
 syntax keyword kdslKeyword and assert break const continue else for if import in inout let not or
-syntax keyword kdslKeyword out parallel range requires return var while
+syntax keyword kdslKeyword out parallel range requires return strided var while
 syntax keyword kdslConstant False None True inf nan pi
 syntax keyword kdslConstant hbm private_hbm shared_hbm gm sbuf psum vecin vecout veccalc a1 b1 a2 b2
 syntax keyword kdslConstant co1
