@@ -56,7 +56,7 @@ static bool may_start_late(const Inst *loop) {
 
 static void note_read(Search *search, const Inst *inst, const Storage *storage) {
     if (storage->kind != STORAGE_LOCAL && storage->kind != STORAGE_OUT) return;
-    if (usage_of(search, storage)->stores.count) return;
+    if (usage_of(search, storage)->stores.count || inst->is_backup) return;
     const Inst *elements = inst->op == OP_SCATTER ? inst->operands[1] : inst;
     for (int i = 0; i < elements->shape.rank; i++)
         if (is_none(at_first(elements->shape.extents[i]))) return;

@@ -406,7 +406,7 @@ Function *kernel_check(Program *program, const Decl *decl, const Generic *generi
         check_once(&c, decl);
         bool repeats = memory_end(&c);
         if (!repeats && !c.met_poison && errors == program->diagnostics->error_count)
-            grad_check_stores(&c.gradients, c.builder.function, c.diagnostics);
+            grad_build(&c.gradients, c.builder.function, c.diagnostics, LIMIT_INSTRUCTIONS);
         if (c.met_poison || errors != program->diagnostics->error_count) return NULL;
         if (!repeats) return c.builder.function;
         memory = c.memory;

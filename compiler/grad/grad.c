@@ -1,6 +1,5 @@
-// The reverse sweep: passes adjoints from a result back to its leaves.
-#include "grad/rules.h"
-#include "grad/trace.h"
+// Takes requests for gradients, and puts what the sweep builds in the place of their stand-ins.
+#include "grad/sweep.h"
 
 void grad_mark(Arena *arena, Gradients *gradients, const void *thing, Mark mark) {
     gradients->has_leaves |= mark == MARK_LEAF;
@@ -23,90 +22,153 @@ Inst *grad_detach(Gradients *gradients, Builder *builder, Inst *value) {
     return copy;
 }
 
-static void accumulate(Builder *builder, Inst **total, Inst *g) {
-    *total = *total ? ALGEBRA(builder, ADD, *total, g) : g;
+Inst **grad_request(Gradients *gradients, Builder *builder, GradRequest request) {
+    request.results = NEW_ARRAY(builder->arena, Inst *, request.count);
+    for (int i = 0; i < request.count; i++) {
+        const Frame *frame = request.leaves[i]->frame;
+        request.results[i] =
+            build_inst(builder, &(Inst){.dtype = frame->dtype,
+                                        .shape = frame->shape,
+                                        .operand_count = 2,
+                                        .operands = (Inst *[]){request.y, request.seed}});
+    }
+    if (request.count) LIST_PUSH(builder->arena, gradients->requests, request);
+    return request.results;
 }
 
-// Adds `g` to the adjoint of `node`. A reindex is undone at once, for each use by itself, because
-// the sum of two adjoints of an operand of `dot` would be too large to compute.
-static void pass_to(Trace *trace, Builder *builder, Traced *node, Inst *g) {
-    Inst *inst = node->inst;
-    if (inst->shape.rank == 0) g = algebra_sum(builder, g, axes_all(&g->shape));
-    g = algebra_fill(builder, g, &inst->shape);
-    if (inst->op == OP_REINDEX) {
-        IndexMap map = algebra_look_through(&inst);
-        g = moves_undo_map(trace->gradients, builder, &map, &inst->shape, g);
-        node = trace_visit(trace, inst);
-    }
-    accumulate(builder, &node->adjoint, g);
+// ---- Gradients that are built where they are stored
+
+// Whether anything from `site` up to `store` touches what that writes, other than `old`.
+static bool is_touched_before(const Inst *site, const Inst *store, const Inst *old) {
+    for (const Inst *inst = site; inst != store; inst = inst->next)
+        if (inst != old && (inst->op == OP_LOAD || inst_writes(inst)) &&
+            !view_disjoint(site->facts, inst->view, store->view))
+            return true;
+    return false;
 }
 
-static void pull_back(Trace *trace, Builder *builder, Traced *node) {
-    Inst *inst = node->inst, *g = node->adjoint;
-    if (inst->op == OP_LOAD) {
-        Leaf *leaf = map_get(&trace->leaves, inst->view->frame->storage);
-        if (leaf)
-            accumulate(builder, &leaf->adjoint,
-                       moves_undo_view(trace->gradients, builder, inst->view, g));
-        LIST_EACH (store, node->inputs) (*store)->adjoint = g;
-        return;
-    }
-    if (inst->op == OP_REDUCE && (inst->combine == OP_MAXIMUM || inst->combine == OP_MINIMUM) &&
-        invariance_holds(trace, node))
-        return;
+typedef struct UseCount {
+    const Inst *values[2];
+    int uses;
+} UseCount;
 
-    int count = inst->op == OP_GATHER || inst->op == OP_SCATTER ? 1 : inst->operand_count;
-    if (inst->op == OP_MUL && inst->operands[0] == inst->operands[1]) {
-        g = ALGEBRA(builder, ADD, g, g);
-        count = 1;
-    }
-    for (int which = 0; which < count; which++) {
-        Traced *input = trace_visit(trace, inst->operands[which]);
-        Inst *part = input ? rules_pull_back(trace->gradients, builder, inst, which, g) : NULL;
-        if (part) pass_to(trace, builder, input, algebra_fill(builder, part, &inst->shape));
-    }
+static void count_uses(Inst *inst, void *context) {
+    UseCount *count = context;
+    for (int i = 0; i < inst->operand_count; i++)
+        count->uses += inst->operands[i] == count->values[0] || inst->operands[i] == count->values[1];
 }
 
-// Removes the values numbered from `first` on, at the end of the block, that nothing needs.
-static void remove_unused(Builder *builder, int first, int count, Inst *const *results) {
-    bool *is_used = NEW_ARRAY(builder->arena, bool, builder->function->inst_count - first + 1);
-    for (int i = 0; i < count; i++)
-        if (results[i]->id >= first) is_used[results[i]->id - first] = true;
-    for (Inst *inst = builder->block->last; inst && inst->id >= first; inst = inst->previous) {
-        if (!is_used[inst->id - first] && op_info(inst->op)->op_class != CLASS_STATEMENT) {
-            inst_remove(inst);
+// Whether `store` is `t += result`, and nothing else uses the result or the sum.
+static bool only_adds(const Inst *store, const Inst *result, const Addition *addition) {
+    const Inst *sum = store->operands[0];
+    if (addition->term != result || sum->op != OP_ADD) return false;
+    UseCount count = {{result, sum}};
+    block_walk(store->block, count_uses, &count);
+    return count.uses == 2;
+}
+
+// Looks for `t = result` or `t += result`, with nothing before it that `t` could rely on.
+static void find_destination(const Sweep *sweep, Leaf *leaf, const Inst *result) {
+    for (Inst *inst = result->next; inst; inst = inst->next) {
+        if (inst->op == OP_NONE || op_info(inst->op)->op_class != CLASS_STATEMENT) continue;
+        if (inst->op != OP_STORE) return;
+        Addition addition = {0};
+        if (inst->operands[0] != result &&
+            !(reach_addition(inst, &addition) && only_adds(inst, result, &addition)))
             continue;
-        }
-        for (int i = 0; i < inst->operand_count; i++)
-            if (inst->operands[i]->id >= first) is_used[inst->operands[i]->id - first] = true;
+        if (result->dtype != adjoint_dtype(result->dtype) ||
+            inst->view->map.shape.rank != result->shape.rank || !window_is_dense(inst->view) ||
+            grad_marked(sweep->gradients, inst->view->frame->storage) == MARK_LEAF ||
+            is_touched_before(sweep->trace->site, inst, addition.old))
+            return;
+        leaf->destination = inst;
+        leaf->old = addition.old;
+        return;
     }
 }
 
-static Inst *gradient_of(Trace *trace, Builder *builder, const Storage *storage) {
-    const Leaf *leaf = map_get(&trace->leaves, storage);
-    const Frame *frame = storage->frame;
-    if (!leaf->is_read) trace->unread = storage;
-    if (leaf->adjoint) return algebra_convert(builder, leaf->adjoint, frame->dtype);
+// The gradient; or NULL if it has been added to its destination, and is not needed by itself.
+static Inst *finish_leaf(Sweep *sweep, Leaf *leaf, const Frame *frame) {
+    Builder *builder = &sweep->root.builder;
+    if (leaf->place && leaf->destination) {
+        if (leaf->adjoint) adjoint_add_in_place(builder, leaf->place, leaf->adjoint);
+        return leaf->old ? NULL : build_load(builder, leaf->place);
+    }
+    Inst *total = adjoint_total(builder, leaf->adjoint, leaf->place);
+    if (total) return algebra_convert(builder, total, frame->dtype);
     return algebra_fill(builder, algebra_number(builder, frame->dtype, 0), &frame->shape);
 }
 
-Inst **grad_build(Gradients *gradients, Builder *builder, Diagnostics *diagnostics,
-                  const GradRequest *request) {
-    Arena *arena = builder->arena;
-    Trace *trace = MAKE(arena, Trace, arena, gradients, builder->span);
-    for (int i = 0; i < request->count; i++)
-        map_put(arena, &trace->leaves, request->leaves[i], NEW(arena, Leaf));
-    Traced *result = trace_visit(trace, request->y);
-    if (!trace_is_differentiable(trace, diagnostics)) return NULL;
-    LIST_PUSH(arena, gradients->traces, trace);
+static void replace_stand_in(Inst *result, Inst *gradient) {
+    if (!gradient) {
+        inst_remove(result);
+        return;
+    }
+    result->op = OP_RESHAPE;
+    result->operand_count = 1;
+    result->operands[0] = gradient;
+}
 
-    int first = builder->function->inst_count;
-    if (result) pass_to(trace, builder, result, request->seed);
-    for (int i = trace->nodes.count - 1; i >= 0; i--)
-        if (trace->nodes.items[i]->adjoint) pull_back(trace, builder, trace->nodes.items[i]);
-    Inst **results = NEW_ARRAY(arena, Inst *, request->count);
+// Removes the store that a gradient was built in the place of.
+static void remove_store(Leaf *leaf) {
+    Inst *store = leaf->destination;
+    if (!leaf->place || !store) return;
+    inst_remove(store);
+    if (leaf->old) {
+        inst_remove(store->operands[0]);
+        UseCount count = {{leaf->old}};
+        block_walk(store->block, count_uses, &count);
+        if (!count.uses) inst_remove(leaf->old);
+    }
+    leaf->destination = NULL;
+}
+
+// ---- Building
+
+static bool build_gradients(Trace *trace, const GradRequest *request) {
+    Inst *site = trace->site;
+    Sweep *sweep = sweep_new(trace);
+    for (int i = 0; i < request->count && !trace->carriers.count; i++) {
+        Leaf *leaf = map_get(&trace->leaves, request->leaves[i]);
+        if (leaf->requests == 1) find_destination(sweep, leaf, request->results[i]);
+        if (leaf->destination) sweep_note_write(leaf->destination, sweep);
+    }
+    sweep_run(sweep, request->y, request->seed);
+    if (trace->has_failed) return false;
+
+    Inst **gradients = NEW_ARRAY(trace->arena, Inst *, request->count);
     for (int i = 0; i < request->count; i++)
-        results[i] = gradient_of(trace, builder, request->leaves[i]);
-    remove_unused(builder, first, request->count, results);
-    return results;
+        gradients[i] = finish_leaf(sweep, map_get(&trace->leaves, request->leaves[i]),
+                                   request->leaves[i]->frame);
+    prune_sweep(sweep, request->count, gradients);
+    tape_record(sweep);
+    for (Inst *inst; (inst = sweep->root.builder.block->first);) {
+        inst_remove(inst);
+        inst_insert(inst, site->block, site);
+    }
+    for (int i = 0; i < request->count; i++) {
+        replace_stand_in(request->results[i], gradients[i]);
+        remove_store(map_get(&trace->leaves, request->leaves[i]));
+    }
+    sweep_settle_threads(sweep);
+    return true;
+}
+
+// What follows a `break` is checked in a block that is no part of the function.
+static bool is_reached(const Function *function, const Block *block) {
+    for (; block->owner; block = block->owner->block)
+        if (block != block->owner->body && block != block->owner->otherwise) return false;
+    return block == function->body;
+}
+
+void grad_build(Gradients *gradients, Function *function, Diagnostics *diagnostics, int most) {
+    LIST_EACH (request, gradients->requests) {
+        if (!is_reached(function, request->results[0]->block)) continue;
+        Trace *trace = trace_new(gradients, function, diagnostics, request);
+        trace->most = most;
+        if (!trace->has_failed && build_gradients(trace, request)) continue;
+        if (trace->is_over_limit) return;
+        // Later requests are still looked at, for their own errors.
+        for (int i = 0; i < request->count; i++) request->results[i]->operand_count = 0;
+    }
 }

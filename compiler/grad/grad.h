@@ -1,5 +1,6 @@
 // Reverse-mode differentiation of the tensor IR. A gradient is built where it is asked for, out of
 // ordinary instructions, so no later pass knows of it and it can be differentiated in its turn.
+// To read it, go from `grad.c` to `trace.h`, and then to `sweep.h`.
 #pragma once
 
 #include "ir/ir.h"
@@ -8,10 +9,20 @@
 typedef enum Mark {
     MARK_NONE,
     MARK_LEAF,      // A storage. Each load of it counts, and what is stored in it does not.
+    MARK_LEAF_COPY, // A storage on which a backward pass repeats a loop's stores into a leaf.
     MARK_ASSEMBLED, // A load of a whole temporary, whose disjoint stores come just before it.
     MARK_DETACHED,  // A value that counts as a constant.
     MARK_CLIP,      // A `minimum` or `maximum` whose first operand wins ties.
 } Mark;
+
+// `y` and the leaves are real floats. `seed` has the dtype of `y`, or f32 if that has 16 bits, and
+// its shape or rank 0.
+typedef struct GradRequest {
+    Inst *y, *seed;
+    int count;
+    const Storage *const *leaves;
+    Inst **results; // Set by `grad_request`.
+} GradRequest;
 
 // The state of differentiation in one function. All but the first two fields start zeroed.
 typedef struct Gradients {
@@ -20,7 +31,7 @@ typedef struct Gradients {
     void *context;
     Map marks;
     bool has_leaves;
-    LIST(struct Trace *) traces;
+    LIST(GradRequest) requests;
     int64_t steps; // The work done so far.
     Map composers; // The combiners that have been made for the gradients of scans.
 } Gradients;
@@ -31,19 +42,10 @@ Mark grad_marked(const Gradients *gradients, const void *thing);
 // A copy of `value` that no gradient flows through.
 Inst *grad_detach(Gradients *gradients, Builder *builder, Inst *value);
 
-// `y` and the leaves are real floats. `seed` has the dtype of `y`, or f32 if that has 16 bits, and
-// its shape or rank 0.
-typedef struct GradRequest {
-    Inst *y, *seed;
-    int count;
-    const Storage *const *leaves;
-} GradRequest;
+// Gives the vector-Jacobian product for each leaf, with the leaf's dtype and shape. Until
+// `grad_build` these are stand-ins with no operation, and the function is not valid.
+Inst **grad_request(Gradients *gradients, Builder *builder, GradRequest request);
 
-// Builds the vector-Jacobian product for each leaf, with the leaf's dtype and shape. Gives NULL
-// after reporting what it cannot follow.
-Inst **grad_build(Gradients *gradients, Builder *builder, Diagnostics *diagnostics,
-                  const GradRequest *request);
-
-// Reports each gradient that missed a way from a leaf through a store. This needs the whole
-// function, because in a loop the store may come after the `grad`.
-void grad_check_stores(Gradients *gradients, Function *function, Diagnostics *diagnostics);
+// Builds all that was requested, or reports why not. This needs the whole function, because in a
+// loop a store that matters may come after the `grad`. It gives up past `most` instructions.
+void grad_build(Gradients *gradients, Function *function, Diagnostics *diagnostics, int most);

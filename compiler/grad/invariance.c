@@ -25,7 +25,7 @@ typedef struct Proof {
 } Proof;
 
 static Response response_of(const Proof *proof, Inst *inst) {
-    const Traced *node = trace_visit(proof->trace, inst);
+    const Traced *node = trace_find(proof->trace, inst);
     bool responds = node && node->response && node->response->cause == proof->cause;
     return responds ? *node->response : (Response){.cause = proof->cause};
 }
@@ -67,7 +67,7 @@ static bool follow_sum(const Proof *proof, Response *response, unsigned summed) 
 
 // Finds the response of an instruction, some input of which responds. False if it has no such form.
 static bool follow(const Proof *proof, const Inst *inst, Response *response) {
-    if (inst->op == OP_LOAD) return false;
+    if (inst->op == OP_LOAD || inst_writes(inst)) return false;
     *response = response_of(proof, inst->operands[0]);
     Response last = response_of(proof, inst->operands[inst->operand_count - 1]);
     switch (inst->op) {
@@ -96,7 +96,7 @@ bool invariance_holds(Trace *trace, Traced *node) {
     for (int axis = 0; axis < shape->rank; axis++)
         node->response->axes[axis] = sym_is(shape->extents[axis], 1) ? -1 : axis;
 
-    const Traced *result = trace->nodes.items[trace->nodes.count - 1];
+    const Traced *result = trace->result;
     int end = node->last_use;
     if (node == result) return false;
     for (int i = node->position + 1; i <= end; i++) {

@@ -1,9 +1,17 @@
 compiler_sources += files(
+  'adjoint.c',
   'algebra.c',
   'grad.c',
   'invariance.c',
   'moves.c',
+  'prune.c',
+  'reach.c',
+  'replay.c',
   'rules.c',
   'scans.c',
+  'survey.c',
+  'sweep.c',
+  'tape.c',
   'trace.c',
+  'window.c',
 )

@@ -80,7 +80,7 @@ static int counting_axis(const Builder *builder, Inst *index, Sym extent) {
 
 // If some indices just count along all the axes of the indices, as in `x[arange(M), target]`, no
 // element is read twice and comparisons can say which were. Otherwise this gives NULL.
-static Inst *undo_gather_by_comparing(Builder *builder, const Inst *gather, Inst *g) {
+Inst *moves_undo_gather(Builder *builder, const Inst *gather, Inst *g) {
     const Shape *source = &gather->operands[0]->shape;
     Inst *const *indices = gather->operands + 1;
     int first = gather->axis, count = gather->operand_count - 1, rank = indices[0]->shape.rank;
@@ -105,15 +105,6 @@ static Inst *undo_gather_by_comparing(Builder *builder, const Inst *gather, Inst
         if (!(counters >> i & 1))
             g = only_at(builder, g, first + i, algebra_reindex(builder, indices[i], &of_index));
     return g;
-}
-
-Inst *moves_undo_gather(Gradients *gradients, Builder *builder, const Inst *gather, Inst *g) {
-    Inst *compared = undo_gather_by_comparing(builder, gather, g);
-    if (compared) return compared;
-    const View *whole = allocate_zeros(builder, g->dtype, &gather->operands[0]->shape);
-    build_scatter(builder, whole, gather->axis, gather->operand_count - 1, gather->operands + 1,
-                  OP_ADD, g);
-    return load_assembled(gradients, builder, whole);
 }
 
 // Element `i` is at place `k` of window `i - k`. With zeros for the windows that are not there,

@@ -124,7 +124,6 @@ Inst *rules_pull_back(Gradients *gradients, Builder *builder, Inst *inst, int wh
     case OP_RESHAPE: return build_reshape(builder, g, shape);
     case OP_WINDOW: return moves_undo_window(gradients, builder, inst, g);
     case OP_EXTEND: return moves_undo_extend(gradients, builder, inst, which, g);
-    case OP_GATHER: return moves_undo_gather(gradients, builder, inst, g);
     case OP_CONVERT: return algebra_convert(builder, g, adjoint_dtype(operands[0]->dtype));
     case OP_DOT: return MUL(spread_over(builder, inst, g), operands[1 - which]);
     case OP_CUMSUM: return pull_cumsum(builder, inst->axis, g);

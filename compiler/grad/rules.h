@@ -7,7 +7,7 @@
 
 static inline DType adjoint_dtype(DType dtype) { return dtype == DTYPE_F64 ? dtype : DTYPE_F32; }
 
-// For the operand numbered `which` of anything but a load or a reindex. NULL is zero.
+// For the operand numbered `which` of anything but a load, a reindex or a gather. NULL is zero.
 Inst *rules_pull_back(Gradients *gradients, Builder *builder, Inst *inst, int which, Inst *g);
 
 // For a scan; and what keeps it from having a gradient, or NULL.
@@ -20,6 +20,7 @@ Inst *moves_undo_map(Gradients *gradients, Builder *builder, const IndexMap *map
 // For the whole storage under a view that changes no dtype.
 Inst *moves_undo_view(Gradients *gradients, Builder *builder, const View *view, Inst *g);
 Inst *moves_undo_window(Gradients *gradients, Builder *builder, const Inst *window, Inst *g);
-Inst *moves_undo_gather(Gradients *gradients, Builder *builder, const Inst *gather, Inst *g);
 Inst *moves_undo_extend(Gradients *gradients, Builder *builder, const Inst *extend, int which,
                         Inst *g);
+// For the source of a gather, if comparisons can tell which elements it read; else NULL.
+Inst *moves_undo_gather(Builder *builder, const Inst *gather, Inst *g);

@@ -89,7 +89,7 @@ static Tensor load(Machine *machine, const Inst *inst) {
     for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct)) {
         int64_t from = tensor_offset(&place, i.at), to = tensor_offset(&result, i.at);
         memcpy(result.data + to, place.data + from, bytes);
-        if (tensor_is_written(&place, from)) continue;
+        if (inst->is_backup || tensor_is_written(&place, from)) continue;
         if (!result.written)
             result.written = memset(machine_allocate(machine, total), true, (size_t)total);
         result.written[to] = false;

@@ -90,6 +90,10 @@ Inst *build_jump(Builder *builder, Op op); // break, continue
 // of its own. `copies` is filled in, from each instruction to its copy.
 void build_iteration(Builder *builder, const Inst *loop, Sym index, Map *copies);
 
+// Copies a block of any statement into the builder's. `index` stands for the variable of a `for`.
+// If the builder's block is that of a `for`, the copies know the bounds of its variable.
+void build_copy(Builder *builder, const Block *block, Sym index, Map *copies);
+
 // Makes a loop of `count` of the iterations of `loop`, from `start` on. `known`, unless NULL, takes
 // each Sym of the body to one that is equal to it in those iterations.
 Inst *build_part(Builder *builder, const Inst *loop, Sym start, Sym count, const Rewriter *known,

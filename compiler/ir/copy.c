@@ -74,22 +74,28 @@ static void copy_block(Copier *copier, Builder builder, const Block *block) {
     }
 }
 
-static void copy_body(Copier copier, const Builder *builder, const Inst *loop, Sym index) {
-    copier.outside = loop->facts;
+static void copy_body(Copier copier, const Builder *builder, const Block *body, Sym index) {
+    const Inst *owner = body->owner;
+    copier.outside = owner->facts;
     copier.rewriter = (Rewriter){apply, &copier};
-    map_put(builder->arena, &copier.variables, sym_atom(loop->sym), index);
-    copy_block(&copier, *builder, loop->body);
+    if (owner->op == OP_FOR) map_put(builder->arena, &copier.variables, sym_atom(owner->sym), index);
+    copy_block(&copier, *builder, body);
+}
+
+void build_copy(Builder *builder, const Block *block, Sym index, Map *copies) {
+    const Inst *owner = builder->block->owner;
+    copy_body((Copier){.copies = copies, .part = owner->op == OP_FOR ? owner : NULL}, builder, block, index);
 }
 
 void build_iteration(Builder *builder, const Inst *loop, Sym index, Map *copies) {
-    copy_body((Copier){.copies = copies}, builder, loop, index);
+    copy_body((Copier){.copies = copies}, builder, loop->body, index);
 }
 
 Inst *build_part(Builder *builder, const Inst *loop, Sym start, Sym count, const Rewriter *known,
                  Map *copies) {
     Inst *part = build_for(builder, sym_atom(loop->sym)->name, count, loop->parallel);
     copy_body((Copier){.copies = copies, .known = known, .part = part},
-              &(Builder){builder->arena, builder->function, part->body}, loop,
+              &(Builder){builder->arena, builder->function, part->body}, loop->body,
               sym_add(start, part->sym));
     return part;
 }

@@ -95,6 +95,7 @@ struct Inst {
     Block *block;
     Inst *previous, *next;
     bool interior; // A step inside an expanded operation, not a value that the program names.
+    bool is_backup; // A `load` that only saves elements, so it is no fault if some were never written.
 
     union {
         Constant constant;

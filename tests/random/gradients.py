@@ -2,13 +2,15 @@
 """Checks the first and second derivatives of random programs against f64 finite differences.
 
 Each program is a run of `let`s whose text is both kdsl and Python, so NumPy evaluates the very
-same formulas. A program is drawn again if two step sizes disagree, as they do beside a kink.
+same formulas. Every other one has stores, branches and loops instead, and is Python but for its
+braces. A program is drawn again if two step sizes disagree, as they do beside a kink.
 """
 
 import argparse
 import itertools
 import math
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,7 +27,7 @@ FLAGS = [["--cpu", "native"], ["-O0"], ["--vector-bits", "128"], ["--strict-fp"]
 
 SAME_NAMES = """abs sign minimum maximum clip where floor ceil round trunc sqrt exp exp2 expm1 log
 log2 log1p sin cos tanh sum prod mean max min argmax cumsum arange array broadcast_to transpose
-copy log10"""
+copy log10 add multiply"""
 NUMPY = {name: getattr(np, name) for name in SAME_NAMES.split()} | {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -62,11 +64,25 @@ log10({x} * {x} + 0.5); softmax({x}); softmax({x}, axis={i}); softmax({x}, axis=
 SHORTHANDS = {"{e}": "exp({x} - {top})", "{top}": "max({x}, axis={i}, keepdims=True)"}
 
 
+def choices(text):
+    return text.strip().replace("\n", "; ").split("; ")
+
+
 def formulas():
-    text = FORMULAS.strip().replace("\n", "; ")
+    text = FORMULAS
     for short, long in SHORTHANDS.items():
         text = text.replace(short, long)
-    return text.split("; ")
+    return choices(text)
+
+
+def as_python(line):
+    """A line of `f`. Storage has one-letter names, and is always stored into with an index."""
+    line = re.sub(r"var (\w+) = (.*)", r"\1 = array(\2)", line)
+    line = re.sub(r"let |parallel |^ *\}$|(?<=  )\} |^\} ", "", line)
+    if match := re.fullmatch(r"( *)(\w+)\[(:, )?ids\] ([+*])= (.*)", line):
+        indent, name, _, operator, value = match.groups()
+        return f"{indent}{'add' if operator == '+' else 'multiply'}.at({name}, ids, {value})"
+    return re.sub(r" \{$", ":", line)
 
 
 class Program:
@@ -77,17 +93,24 @@ class Program:
         self.numbers = np.random.default_rng(rng.getrandbits(32))
         self.sizes = dict(zip("MNK", rng.sample([3, 4, 5, 6, 9], 3), strict=True))
         self.is_symbolic = rng.random() < 0.6
-        self.axes = [rng.sample("MNK", rng.choice([0, 1, 2, 2, 2, 3])) for _ in LEAVES]
+        self.axes = self.draw_axes()
         shapes = [(BATCH, *(self.sizes[name] for name in axes)) for axes in self.axes]
         self.point = [self.numbers.uniform(-1.5, 1.5, shape) for shape in shapes]
         self.direction = [self.numbers.uniform(-1, 1, shape) for shape in shapes]
         self.lines = []
+        self.result, shape = self.write()
+        self.seed = self.numbers.uniform(-1, 1, (BATCH, *shape))
+        self.code = compile("\n".join(map(as_python, self.lines)), "f", "exec")
+
+    def draw_axes(self):
+        return [self.rng.sample("MNK", self.rng.choice([0, 1, 2, 2, 2, 3])) for _ in LEAVES]
+
+    def write(self):
+        """Fills `lines`, and gives the name and shape of the result."""
         values = {name: x[0] for name, x in zip(LEAVES, self.point, strict=True)}
-        for _ in range(rng.randint(2, 7)):
+        for _ in range(self.rng.randint(2, 7)):
             self.add_line(values)
-        self.result = list(values)[-1]
-        self.seed = self.numbers.uniform(-1, 1, (BATCH, *values[self.result].shape))
-        self.code = compile("\n".join(self.lines), "f", "exec")
+        return list(values)[-1], list(values.values())[-1].shape
 
     def add_line(self, values):
         rng, names = self.rng, list(values)
@@ -111,7 +134,7 @@ class Program:
             if value.ndim <= 4 and 0 < value.size <= 600 and np.abs(value).max() < 30:
                 name = f"v{len(self.lines)}"
                 values[name] = value
-                self.lines.append(f"{name} = {text}")
+                self.lines.append(f"let {name} = {text}")
                 return
 
     def loss(self, row, leaves):
@@ -152,9 +175,114 @@ class Program:
         for name, axes in zip(LEAVES, self.axes, strict=True):
             extents = axes if self.is_symbolic else [self.sizes[axis] for axis in axes]
             parameters += [typed(role + name, extents) for role in ("", "v", "out d", "out h")]
-        lets = "".join(f"    let {line}\n" for line in self.lines)
+        lets = "".join(f"    {line}\n" for line in self.lines)
         helper = f"fn f(a, b, c) {{\n{lets}    return {self.result}\n}}\n"
-        return f"{helper}kernel k({', '.join(parameters)}) {{{self.rng.choice(BODIES)}}}\n"
+        header = f"kernel k({', '.join(parameters)})"
+        return f"{helper}{header} {{{self.rng.choice(BODIES)}}}\n"
+
+
+# u and v have N elements, h has M rows of them, and s and t have no axes. {m} is below M, {n} and
+# {k} below N, {x} has N elements and {y} has no axes. {u} and {k} are the same throughout a line.
+STORES = """
+{u}[...] = sin({x}); {u}[...] += {x} * {y} / 4; {u}[...] *= cos({x}); {u}[...] = {u}[::-1] * {y}
+{u}[...] = 0.5; {u}[...] = sin({y}); {u}[{n}] = sin({y} * {y}); {u}[{n}] -= sin({y}); {u}[::2] *= 0.7
+{u}[1:] = sin({u}[:-1] * {y}); {u}[:-1] += sin({x}[1:]) / 2; {u}[: {k}] = sin({x}[: {k}] * {y})
+{u}[{k} :] *= cos({u}[{k} :]); {u}[ids] = sin({x}); {u}[ids] += sin({x}) / 2; {u}[ids] *= cos({x})
+{u}[ids] = sin({y}); {u}[...] = sin({u}[ids] * {x}); {u}[ids[{n}]] *= cos({y})
+({u}[...], v[...]) = (sin(v), sin({u} + {x})); (s[...], {u}[{n}]) = (sin({u}[{n}]), sin(s))
+h[{m}] = sin({x}); h[{m}] += sin(h[{m}] * {x}); h[{m}, {n}] *= cos({y}); h.T[{n}] *= cos({y})
+h[:, ids] = sin(h * {x}); h.reshape(-1)[1 : N + 1] *= cos({x}); h[1:] = sin(h[:-1] + {x})
+{u}[...] = sin(h.T @ (h @ {x}) / 9); {s}[...] = sin({y}); {s}[...] += {y} * {y} / 8
+{s}[...] *= cos({y}); {s}[...] = maximum({s}, sin({y})); {s}[...] = sin(sum({x}[: {n}] * {y}))
+"""
+VECTORS = "{u}; {u}; a; h[{m}]; b[{m}]; ({u} * sin({y})); sin({u} + a); a[ids]"
+SCALARS = "{s}; {s}; c; {u}[{n}]; a[{n}]; h[{m}, {n}]; b[{m}, {n}]; mean({u} * {u}); max({u})"
+TESTS = "{y} > 0.1; {y} < {y} + 0.01; {n} % 2 == 0; {m} > 0 and {y} < 0.5"
+PARALLEL = """
+{u}[@] = sin({u}[@] * a[@] + c); h[:, @] *= cos(h[:, @] + b[0, @]); s[...] += sin(u[@] * t)
+t[...] *= cos(v[@]); t[...] = maximum(t, v[@] * a[@]); u[ids[@]] += sin(v[@] * s) / 2
+"""
+
+
+class Statements(Program):
+    """A program of stores in branches and loops."""
+
+    def draw_axes(self):
+        self.sizes = {"M": self.rng.randint(2, 3), "N": self.rng.randint(3, 5)}
+        if self.rng.random() < 0.3:
+            self.sizes["N"] = 9
+        return ["N", "MN", ""]
+
+    def write(self):
+        self.counters = itertools.count()
+        self.lines += ["let (M, N) = b.shape", "let ids = (arange(N) * arange(N) + 1) % N"]
+        self.lines += ["var u = a", "var v = cos(b[0])", "var h = b", "var s = c", "var t = c * 0"]
+        self.add_block(0, {"m": [], "n": [], "u": ["u", "v"]}, False)
+        self.lines.append("let y = sum(h * h, axis=0) + u * v + s * t")
+        self.lines.append("let z = y.reshape(-1)[:3] + sum(sin(y))")
+        return "z", (3,)
+
+    def fill(self, text, scope):
+        rng = self.rng
+        places = [*scope["n"] * 3, "0", "2", "(N - 1)", "argmax(v + a)"]
+        name, place = rng.choice(scope["u"]), rng.choice(places)
+        parts = {
+            "u": lambda: name,
+            "s": lambda: rng.choice("st"),
+            "m": lambda: rng.choice([*scope["m"] * 3, "0", "1", "(M - 1)"]),
+            "n": lambda: rng.choice(places),
+            "k": lambda: place,
+            "x": lambda: self.fill(rng.choice(choices(VECTORS)), scope),
+            "y": lambda: self.fill(rng.choice(choices(SCALARS)), scope),
+        }
+        return re.sub(r"\{(\w)\}", lambda match: parts[match[1]](), text)
+
+    def add_block(self, depth, scope, may_jump):
+        rng, indent = self.rng, "    " * depth
+        for _ in range(rng.randint(1, 3) + (depth == 0)):
+            kind = rng.choice(["store"] * (1 + 2 * depth) + ["if", "for", "for", "while", "other"])
+            if kind == "store" or depth == 4:
+                self.lines.append(indent + self.fill(rng.choice(choices(STORES)), scope))
+            elif kind == "if":
+                self.add_branch(depth, scope, may_jump)
+            elif kind != "other":
+                self.add_loop(depth, scope, kind)
+            elif rng.random() < 0.5:
+                name = f"w{next(self.counters)}"
+                self.lines.append(indent + self.fill(f"var {name} = sin({{x}})", scope))
+                scope = scope | {"u": [*scope["u"], name]}
+            else:
+                body = self.fill(rng.choice(choices(PARALLEL)), scope).replace("@", "p")
+                self.lines += [f"{indent}parallel for p in range(N) {{", f"{indent}    {body}"]
+                self.lines.append(indent + "}")
+
+    def add_branch(self, depth, scope, may_jump):
+        rng, indent = self.rng, "    " * depth
+        self.lines.append(f"{indent}if {self.fill(rng.choice(choices(TESTS)), scope)} {{")
+        for side in range(rng.randint(1, 2)):
+            if side:
+                self.lines.append(indent + "} else {")
+            jumps = may_jump and rng.random() < 0.5
+            if not jumps or rng.random() < 0.5:
+                self.add_block(depth + 1, scope, may_jump)
+            if jumps:
+                self.lines.append(f"{indent}    {rng.choice(['break', 'continue'])}")
+        self.lines.append(indent + "}")
+
+    def add_loop(self, depth, scope, kind):
+        rng, indent = self.rng, "    " * depth
+        i, axis = f"i{next(self.counters)}", rng.choice("mn")
+        if kind == "while":
+            test = self.fill(rng.choice(["", " and {y} < 0.9"]), scope)
+            self.lines += [f"{indent}var {i} = 0", f"{indent}while {i} < M{test} {{"]
+            self.lines.append(f"{indent}    {i} += 1")
+            axis, i = "m", f"({i} - 1)"
+        else:
+            whole = axis.upper()
+            ranges = [whole, whole, f"1, {whole}", f"{whole} - 1, -1, -2", f"{{{axis}}}"]
+            self.lines.append(f"{indent}for {i} in range({self.fill(rng.choice(ranges), scope)}) {{")
+        self.add_block(depth + 1, scope | {axis: [*scope[axis], i]}, True)
+        self.lines.append(indent + "}")
 
 
 ROWS = """
@@ -185,7 +313,7 @@ def first_difference(got, wanted, tolerance):
 def draw(number):
     rng = random.Random(number)
     while True:
-        program = Program(rng)
+        program = (Statements if number % 2 else Program)(rng)
         if sum(x[0].size for x in program.point) > 120:
             continue
         wanted = program.expected(STEP)
@@ -204,7 +332,7 @@ def check(number, kdsl, folder):
     for name, value in inputs.items():
         np.save(folder / name, value)
     command = [kdsl, "run", "k.kdsl", "--verify", "--out", ".", *(f"{x}={x}.npy" for x in inputs)]
-    for flags in (["--interpret"], FLAGS[number % len(FLAGS)]):
+    for flags in (["--interpret"], FLAGS[number // 2 % len(FLAGS)]):
         ran = subprocess.run(
             command + flags, cwd=folder, capture_output=True, text=True, check=False
         )

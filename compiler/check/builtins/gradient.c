@@ -87,16 +87,9 @@ static const Value *call_grad(Checker *c, const Call *call) {
     request.leaves = leaves;
     request.y = value_inst(c, y);
     request.seed = find_seed(c, call->arguments[2], y);
-    if (!request.seed) return NULL;
+    if (!request.seed || !expect_real(c, y)) return NULL;
 
-    int64_t steps = c->gradients.steps;
-    int insts = c->builder.function->inst_count;
-    Inst **results = grad_build(&c->gradients, &c->builder, c->diagnostics, &request);
-    // An operation of the source is about as much work as four instructions made here.
-    if (!results || !expect_real(c, y) ||
-        !checker_spend(c, (c->builder.function->inst_count - insts) / 4,
-                       (int)(c->gradients.steps - steps)))
-        return NULL;
+    Inst **results = grad_request(&c->gradients, &c->builder, request);
     const Value **items = NEW_ARRAY(c->arena, const Value *, request.count);
     for (int i = 0; i < request.count; i++) items[i] = value_derived(c, results[i], given[i]);
     return is_many ? value_tuple(c, request.count, items) : items[0];

@@ -1,0 +1,258 @@
+// Copies blocks of the forward pass, to run again without their effects.
+//
+// A tape is allocated before the statement that fills it. Where its size cannot be told then, as
+// for a `while`, the statement only measures. A second run of it, on copies of the storage that it
+// changes, fills the tapes, and is the one that is reversed.
+#include "grad/sweep.h"
+
+typedef struct Copy {
+    const View *window, *whole;
+} Copy;
+
+typedef struct Copier {
+    Sweep *sweep;
+    Replay *replay;
+    bool is_second_run;
+    Map copies;  // From an instruction to its copy.
+    Map storage; // From a storage to its Copy.
+} Copier;
+
+// ---- Copying
+
+static void copy_mark(Sweep *sweep, const void *original, const void *copy) {
+    Mark mark = grad_marked(sweep->gradients, original);
+    if (mark) grad_mark(sweep->arena, sweep->gradients, copy, mark);
+}
+
+// Gives what `load` reads a storage of its own, which stands for it from there on.
+static const Storage *copy_window(Copier *copier, Builder builder, Inst *load) {
+    Sweep *sweep = copier->sweep;
+    const Storage *original = load->view->frame->storage;
+    const Storage *storage = build_allocate(&builder, original->name, load->dtype, &load->shape);
+    build_store(&builder, view_whole(storage), load);
+    map_put(sweep->arena, &sweep->windows, storage, load->view);
+    map_put(sweep->arena, &copier->storage, original,
+            MAKE(sweep->arena, Copy, load->view, view_whole(storage)));
+    return storage;
+}
+
+static void copy_node(Copier *copier, const Inst *original, Inst *inst) {
+    Trace *trace = copier->sweep->trace;
+    const Traced *node = trace_find(trace, original);
+    if (!node) return;
+    Inst *source = node->source ? map_get(&copier->copies, node->source) : NULL;
+    map_put(trace->arena, &trace->swept, inst,
+            MAKE(trace->arena, Traced, .inst = inst, .is_active = node->is_active,
+                 .source = source ? source : node->source, .subtracts = node->subtracts,
+                 .reads_leaf = node->reads_leaf, .original = node->original));
+}
+
+// Moves an access to the copy of its storage. With none, a load needs no more care and a write is
+// a ghost.
+static void redirect(Copier *copier, const Inst *original, Inst *inst) {
+    Sweep *sweep = copier->sweep;
+    const Storage *storage = inst->view->frame->storage;
+    const Copy *copy = map_get(&copier->storage, storage);
+    bool is_outside = storage == original->view->frame->storage;
+    if (copy) {
+        inst->view = window_move(sweep->trace, inst->view, copy->window, copy->whole);
+        Mark mark = grad_marked(sweep->gradients, storage);
+        if (inst_writes(inst) && mark)
+            grad_mark(sweep->arena, sweep->gradients, copy->whole->frame->storage, MARK_LEAF_COPY);
+    } else if (is_outside && inst_writes(inst)) {
+        map_put(sweep->arena, &sweep->is_ghost, inst, inst);
+        LIST_PUSH(sweep->arena, sweep->ghosts, inst);
+    } else if (is_outside) {
+        map_put(sweep->arena, &sweep->settled, inst, inst);
+    }
+}
+
+// Gives the copy of an instruction what the sweep knows of the original.
+static void adopt(Inst *original, void *context) {
+    Copier *copier = context;
+    Sweep *sweep = copier->sweep;
+    Inst *inst = map_get(&copier->copies, original);
+    if (inst->op == OP_PRINT ||
+        (!copier->is_second_run && map_get(&copier->replay->survey.is_sure, original))) {
+        inst_remove(inst);
+        return;
+    }
+    copy_mark(sweep, original, inst);
+    if (inst->op == OP_ALLOCATE) {
+        copy_mark(sweep, original->storage, inst->storage);
+        map_put(sweep->arena, &sweep->homes, inst->storage, inst);
+    }
+    copy_node(copier, original, inst);
+    const Tape *tape = map_get(&sweep->recalled, original);
+    if (!tape && !copier->is_second_run) tape = map_get(&copier->replay->tapes, original);
+    if (tape) {
+        map_put(sweep->arena, &sweep->recalled, inst, tape);
+        map_put(sweep->arena, &sweep->settled, inst, inst);
+    }
+    bool is_state = tape && tape->is_state && tape->origin == original;
+    if (is_state) {
+        Builder after = builder_before(sweep->trace->function, inst);
+        after.before = inst->next;
+        copy_window(copier, after, inst);
+    } else if (inst->op == OP_LOAD || inst_writes(inst)) {
+        redirect(copier, original, inst);
+    }
+}
+
+// ---- Jumps
+
+static bool is_jump(const Inst *inst) {
+    return inst && (inst->op == OP_BREAK || inst->op == OP_CONTINUE);
+}
+
+// Moves `first`, and all after it, to the end of a block of an `if`.
+static void move_rest(Trace *trace, Inst *first, Block *into) {
+    for (Inst *inst = first, *next; inst; inst = next) {
+        next = inst->next;
+        inst_remove(inst);
+        inst_insert(inst, into, NULL);
+        if (trace_find(trace, inst) && !trace_find(trace, into->owner))
+            map_put(trace->arena, &trace->swept, into->owner,
+                    MAKE(trace->arena, Traced, .inst = into->owner));
+    }
+}
+
+// Removes the jumps out of a block, by putting what follows each where it would not have run.
+// `goes_on` is for the places that have no such side of an `if`.
+static void remove_jumps(Trace *trace, Block *block, const View *goes_on) {
+    BLOCK_EACH (inst, block) {
+        Builder builder = builder_before(trace->function, inst);
+        if (is_jump(inst)) {
+            build_store(&builder, goes_on, build_constant(&builder, DTYPE_BOOL, constant_bool(false)));
+            inst_remove(inst);
+            return;
+        }
+        if (inst->op != OP_IF ||
+            !(reach_has_jump(inst->body, OP_NONE) || reach_has_jump(inst->otherwise, OP_NONE)))
+            continue;
+        Inst *rest = inst->next;
+        if (rest && is_jump(inst->body->last) != is_jump(inst->otherwise->last)) {
+            move_rest(trace, rest, is_jump(inst->body->last) ? inst->otherwise : inst->body);
+        } else if (rest) {
+            builder.before = rest;
+            move_rest(trace, rest, build_if(&builder, build_load(&builder, goes_on))->body);
+        }
+        remove_jumps(trace, inst->body, goes_on);
+        remove_jumps(trace, inst->otherwise, goes_on);
+    }
+}
+
+static Inst *load_window(Builder *builder, const Insts *accesses, Vantage vantage) {
+    Inst *load = build_load(builder, window_around(accesses, vantage));
+    load->is_backup = true;
+    return load;
+}
+
+void replay_block(Sweep *sweep, Replay *replay, Block *block, Builder *builder, Sym index) {
+    Trace *trace = sweep->trace;
+    Inst *statement = replay->survey.statement;
+    Builder top = builder_before(trace->function, block->first);
+    Measures measures = {statement};
+    if (statement->op == OP_FOR) map_put(sweep->arena, &measures.counts, statement, replay->most);
+    LIST_EACH (state, replay->survey.states) {
+        Inst *load = load_window(&top, map_get(&replay->survey.accesses, *state),
+                                 (Vantage){statement, true, true});
+        Tape *tape = tape_new(sweep, &measures, load);
+        tape->is_state = true;
+        map_put(sweep->arena, &replay->tapes, load, tape);
+    }
+    Copier copier = {sweep, replay};
+    build_copy(builder, block, index, &copier.copies);
+    block_walk(block, adopt, &copier);
+    if (!reach_has_jump(builder->block, OP_NONE)) return;
+    top = builder_before(trace->function, builder->block->first);
+    const View *goes_on = view_whole(build_allocate(&top, "goes_on", DTYPE_BOOL, &(Shape){0}));
+    build_store(&top, goes_on, build_constant(&top, DTYPE_BOOL, constant_bool(true)));
+    remove_jumps(trace, builder->block, goes_on);
+}
+
+// ---- The second run
+
+static void copy_statement(Copier *copier, Builder builder, const Inst *statement) {
+    Replay *replay = copier->replay;
+    bool is_for = statement->op == OP_FOR;
+    Inst *copy = statement->op == OP_IF
+                     ? build_if(&builder, statement->operands[0])
+                     : build_for(&builder, is_for ? sym_atom(statement->sym)->name : "iteration",
+                                 replay->most, is_for && statement->parallel);
+    builder.before = NULL;
+    for (int i = 0; i <= (statement->op == OP_IF); i++) {
+        Block *block = i ? statement->otherwise : statement->body;
+        builder.block = i ? copy->otherwise : copy->body;
+        build_copy(&builder, block, is_for ? copy->sym : NULL, &copier->copies);
+        block_walk(block, adopt, copier);
+    }
+    replay->survey.statement = copy;
+}
+
+// Makes the survey and the tapes tell of the second run.
+static void transfer(Copier *copier) {
+    Arena *arena = copier->sweep->arena;
+    Replay *replay = copier->replay;
+    Survey *survey = &replay->survey;
+    LIST_EACH (state, survey->states) {
+        const Copy *copy = map_get(&copier->storage, *state);
+        Insts *accesses = map_get(&survey->accesses, *state);
+        LIST_EACH (access, *accesses) *access = map_get(&copier->copies, *access);
+        if (copy) *state = copy->whole->frame->storage;
+        map_put(arena, &survey->accesses, *state, accesses);
+    }
+    LIST_EACH (value, survey->taped) {
+        Tape *tape = map_get(&replay->tapes, *value);
+        tape->origin = map_get(&copier->copies, *value);
+        tape->statement = survey->statement;
+        map_put(arena, &replay->tapes, tape->origin, tape);
+    }
+}
+
+static void note_if_sure(Inst *check, void *context) {
+    Copier *copier = context;
+    Map *is_sure = &copier->replay->survey.is_sure;
+    if (map_get(is_sure, check))
+        map_put(copier->sweep->arena, is_sure, map_get(&copier->copies, check), check);
+}
+
+// `after` is where it goes: past the first run, and what that has measured.
+static void run_again(Sweep *sweep, Replay *replay, const Measures *measures, Builder after) {
+    Inst *statement = replay->survey.statement;
+    Copier copier = {sweep, replay, true};
+    Builder before = builder_before(sweep->trace->function, statement);
+    LIST_EACH (storage, replay->survey.changed)
+        copy_window(&copier, before,
+                    load_window(&before, map_get(&replay->survey.accesses, *storage),
+                                (Vantage){statement, false, true}));
+    copy_statement(&copier, after, statement);
+    block_walk(statement->body, note_if_sure, &copier);
+    if (statement->op == OP_IF) block_walk(statement->otherwise, note_if_sure, &copier);
+    transfer(&copier);
+    LIST_EACH (measure, measures->list)
+        if (measure->inst != statement)
+            tape_guard(sweep, measure, map_get(&copier.copies, measure->inst));
+}
+
+Replay *replay_prepare(Sweep *sweep, Inst *statement, bool is_running) {
+    Replay *replay = MAKE(sweep->arena, Replay, survey_statement(sweep, statement));
+    Builder after = builder_before(sweep->trace->function, statement);
+    after.before = statement->next;
+    Measures measures = {statement};
+    if (is_running) map_put(sweep->arena, &measures.counts, statement, statement->count);
+    if (statement->op != OP_IF) replay->most = tape_count(sweep, &measures, statement);
+    LIST_EACH (value, replay->survey.taped)
+        map_put(sweep->arena, &replay->tapes, *value, tape_new(sweep, &measures, *value));
+
+    if (is_running && measures.list.count)
+        trace_fail(sweep->trace, measures.list.items[0].inst,
+                   "earlier iterations of the loop around it, when this varies in size",
+                   "store `detach(...)` of what one iteration leaves to the next");
+    else if (measures.list.count)
+        run_again(sweep, replay, &measures, after);
+    if (statement->op == OP_IF) return replay;
+    statement = replay->survey.statement;
+    replay->trips = is_running ? statement->sym : tape_count(sweep, &(Measures){statement}, statement);
+    return replay;
+}
