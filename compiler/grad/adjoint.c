@@ -73,7 +73,8 @@ static Level *home_of(Sweep *sweep, const Storage *storage) {
 static const View *place_of_leaf(Sweep *sweep, Leaf *leaf, const Frame *frame) {
     if (leaf->place) return leaf->place;
     if (!leaf->destination)
-        return leaf->place = allocate_zeros(&sweep->root, adjoint_dtype(frame->dtype), &frame->shape);
+        return leaf->place =
+                   allocate_zeros(&sweep->root, adjoint_dtype(frame->dtype), &frame->shape);
     leaf->place = leaf->destination->view;
     Builder builder = builder_at(&sweep->root);
     if (!leaf->old) build_store(&builder, leaf->place, algebra_number(&builder, frame->dtype, 0));
@@ -119,10 +120,10 @@ static bool is_filled(const Builder *builder, const IndexMap *map, const Shape *
     for (int axis = 0; axis < source->rank; axis++) {
         AxisMap read = map->source[axis];
         Sym extent = source->extents[axis];
-        if (read.axis < 0 ? sym_range(extent).high > SHORT_AXIS
-                          : !(sym_is(read.step, 1) || sym_is(read.step, -1)) ||
-                                prove_eq(builder->facts, map->shape.extents[read.axis], extent) !=
-                                    ANSWER_YES)
+        if (read.axis < 0
+                ? sym_range(extent).high > SHORT_AXIS
+                : !(sym_is(read.step, 1) || sym_is(read.step, -1)) ||
+                      prove_eq(builder->facts, map->shape.extents[read.axis], extent) != ANSWER_YES)
             return false;
     }
     return true;
@@ -132,10 +133,9 @@ static bool view_is_filled(const Builder *builder, const View *view) {
     SymTable *syms = builder->function->syms;
     const Frame *frame = view->frame;
     if (!is_filled(builder, &view->map, &frame->shape)) return false;
-    return !frame->within ||
-           (view_is_filled(builder, frame->within) &&
-            prove_eq(builder->facts, shape_size(syms, &frame->shape),
-                     shape_size(syms, &frame->within->map.shape)) == ANSWER_YES);
+    return !frame->within || (view_is_filled(builder, frame->within) &&
+                              prove_eq(builder->facts, shape_size(syms, &frame->shape),
+                                       shape_size(syms, &frame->within->map.shape)) == ANSWER_YES);
 }
 
 void adjoint_add_to_view(Sweep *sweep, const View *view, Inst *g) {
@@ -176,7 +176,8 @@ static const View *place_of(Sweep *sweep, Traced *node) {
     const Inst *inst = node->inst;
     if (is_transparent(sweep, node)) return adjoint_shadow(sweep, inst->view);
     if (!node->place)
-        node->place = allocate_zeros(level_of(sweep, inst), adjoint_dtype(inst->dtype), &inst->shape);
+        node->place =
+            allocate_zeros(level_of(sweep, inst), adjoint_dtype(inst->dtype), &inst->shape);
     return node->place;
 }
 

@@ -55,7 +55,8 @@ typedef struct UseCount {
 static void count_uses(Inst *inst, void *context) {
     UseCount *count = context;
     for (int i = 0; i < inst->operand_count; i++)
-        count->uses += inst->operands[i] == count->values[0] || inst->operands[i] == count->values[1];
+        count->uses +=
+            inst->operands[i] == count->values[0] || inst->operands[i] == count->values[1];
 }
 
 // Whether `store` is `t += result`, and nothing else uses the result or the sum.

@@ -10,9 +10,9 @@ typedef struct Writers {
 
 typedef struct Pruner {
     Sweep *sweep;
-    Map writers;      // By storage.
-    Map jumps;        // From a loop to the Insts that leave it.
-    bool *is_live;    // These three are by id, less the sweep's `first`.
+    Map writers;        // By storage.
+    Map jumps;          // From a loop to the Insts that leave it.
+    bool *is_live;      // These three are by id, less the sweep's `first`.
     int *starts, *ends; // Where each instruction comes in the text, and the last one in it.
     int clock;
     Insts made, pending;
@@ -22,7 +22,9 @@ static bool is_new(const Pruner *pruner, const Inst *inst) {
     return inst && inst->id >= pruner->sweep->first;
 }
 
-static int number_of(const Pruner *pruner, const Inst *inst) { return inst->id - pruner->sweep->first; }
+static int number_of(const Pruner *pruner, const Inst *inst) {
+    return inst->id - pruner->sweep->first;
+}
 
 static void mark(Pruner *pruner, Inst *inst) {
     if (!is_new(pruner, inst) || pruner->is_live[number_of(pruner, inst)]) return;
@@ -41,10 +43,11 @@ static void collect(Inst *inst, void *context) {
     if (inst->op == OP_CHECK) mark(pruner, inst);
     if (inst->op == OP_BREAK || inst->op == OP_CONTINUE)
         insts_add(arena, &pruner->jumps, inst_loop(inst), inst);
-    if (inst->op == OP_ALLOCATE) map_put(arena, &pruner->writers, inst->storage, NEW(arena, Writers));
+    if (inst->op == OP_ALLOCATE)
+        map_put(arena, &pruner->writers, inst->storage, NEW(arena, Writers));
     if (inst->op != OP_ALLOCATE && !inst_writes(inst)) return;
-    Writers *writers = map_get(&pruner->writers,
-                               inst->op == OP_ALLOCATE ? inst->storage : inst->view->frame->storage);
+    Writers *writers = map_get(
+        &pruner->writers, inst->op == OP_ALLOCATE ? inst->storage : inst->view->frame->storage);
     if (writers)
         LIST_PUSH(arena, writers->insts, inst);
     else

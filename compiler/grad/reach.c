@@ -17,6 +17,7 @@ typedef struct Write {
 
 struct History {
     Arena *arena;
+    const Inst *site;
     Map latest; // From a storage to its last Write, and from a load to the last before it.
     Map jumps;  // The loops that have any.
     Map fresh;  // The loops around the `grad` that make its leaves anew in each iteration.
@@ -100,7 +101,8 @@ static void record(Inst *inst, void *context) {
     if (inst->op != OP_ALLOCATE && inst->op != OP_LOAD && !inst_writes(inst)) return;
     const Storage *storage = inst->op == OP_ALLOCATE ? inst->storage : inst->view->frame->storage;
     Write *last = map_get(&history->latest, storage);
-    if (!last) map_put(history->arena, &history->latest, storage, last = NEW(history->arena, Write));
+    if (!last)
+        map_put(history->arena, &history->latest, storage, last = NEW(history->arena, Write));
     if (inst->op == OP_LOAD) {
         map_put(history->arena, &history->latest, inst, last);
     } else {
@@ -118,7 +120,7 @@ static bool is_made_in(const History *history, const Storage *storage, const Ins
 History *reach_history(Function *function, const Inst *site, int count,
                        const Storage *const *leaves) {
     Arena *arena = sym_arena(function->syms);
-    History *history = MAKE(arena, History, arena);
+    History *history = MAKE(arena, History, arena, site);
     block_walk(function->body, record, history);
     for (const Inst *loop = inst_loop(site); loop; loop = inst_loop(loop)) {
         bool is_fresh = true;
@@ -174,7 +176,8 @@ static bool box_sweep(Box *box, const Inst *loop, Sym count) {
         moving++;
         bool rises = step == width;
         if (!rises && step != sym_sub(zero, width)) return false;
-        Sym start = rises ? first : sym_add(first, width), end = sym_add(start, sym_mul(step, count));
+        Sym start = rises ? first : sym_add(first, width),
+            end = sym_add(start, sym_mul(step, count));
         box->low[i] = rises ? start : end;
         box->high[i] = rises ? end : start;
     }
@@ -259,7 +262,8 @@ static bool box_is_invariant(const Box *box, const Inst *loop) {
 // Adds what earlier iterations of `loop` wrote. Its writes follow `before`. Tells whether they
 // hide all that came before the loop.
 static bool search_iterations(Finder *finder, Inst *loop, const Write *before) {
-    if (loop->op == OP_FOR && loop->parallel) return false;
+    // Only an accumulation sees another parallel iteration, and a `grad` in one cannot read that.
+    if (loop->parallel && block_contains(loop->body, finder->history->site)) return false;
     const Facts *facts = finder->load->facts;
     const Write *write = before;
     while (write->next && block_contains(loop->body, write->next->inst)) write = write->next;

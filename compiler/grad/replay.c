@@ -123,7 +123,8 @@ static void remove_jumps(Trace *trace, Block *block, const View *goes_on) {
     BLOCK_EACH (inst, block) {
         Builder builder = builder_before(trace->function, inst);
         if (is_jump(inst)) {
-            build_store(&builder, goes_on, build_constant(&builder, DTYPE_BOOL, constant_bool(false)));
+            build_store(&builder, goes_on,
+                        build_constant(&builder, DTYPE_BOOL, constant_bool(false)));
             inst_remove(inst);
             return;
         }
@@ -253,6 +254,7 @@ Replay *replay_prepare(Sweep *sweep, Inst *statement, bool is_running) {
         run_again(sweep, replay, &measures, after);
     if (statement->op == OP_IF) return replay;
     statement = replay->survey.statement;
-    replay->trips = is_running ? statement->sym : tape_count(sweep, &(Measures){statement}, statement);
+    replay->trips =
+        is_running ? statement->sym : tape_count(sweep, &(Measures){statement}, statement);
     return replay;
 }

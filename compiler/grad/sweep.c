@@ -65,7 +65,8 @@ static void pull_back(Sweep *sweep, const Traced *node, Inst *g) {
 
 static void pass_to_written(Sweep *sweep, Inst *value, Inst *g, bool subtracts) {
     Builder *builder = &sweep->level->builder;
-    g = algebra_convert(builder, subtracts ? ALGEBRA(builder, NEG, g) : g, adjoint_dtype(value->dtype));
+    g = algebra_convert(builder, subtracts ? ALGEBRA(builder, NEG, g) : g,
+                        adjoint_dtype(value->dtype));
     adjoint_add(sweep, value, g);
 }
 
@@ -103,7 +104,8 @@ static void pull_back_scatter(Sweep *sweep, const Traced *node) {
     const View *shadow = adjoint_shadow(sweep, inst->view);
     Builder *builder = &sweep->level->builder;
     int count = inst->operand_count - 1;
-    Inst *g = build_gather(builder, build_load(builder, shadow), inst->axis, count, inst->operands + 1);
+    Inst *g =
+        build_gather(builder, build_load(builder, shadow), inst->axis, count, inst->operands + 1);
     if (!inst->combine)
         build_scatter(builder, shadow, inst->axis, count, inst->operands + 1, OP_NONE,
                       algebra_number(builder, g->dtype, 0));

@@ -28,8 +28,8 @@ typedef struct Level {
 typedef struct Tape {
     Inst *origin, *statement;
     LIST(Sym) counts; // The most iterations of each loop around `origin`, out to the statement.
-    Shape shape; // The largest of `origin`.
-    bool is_state; // The replay works on a copy of what `origin` loads.
+    Shape shape;      // The largest of `origin`.
+    bool is_state;    // The replay works on a copy of what `origin` loads.
     const Storage *storage;
 } Tape;
 
@@ -86,8 +86,8 @@ const View *adjoint_shadow(Sweep *sweep, const View *view);
 // How a statement will be replayed.
 typedef struct Survey {
     Inst *statement;
-    bool is_ordered;  // Whether its iterations must be reversed, and not just repeated.
-    Map accesses;     // From a storage outside it to the Insts that load or write it.
+    bool is_ordered; // Whether its iterations must be reversed, and not just repeated.
+    Map accesses;    // From a storage outside it to the Insts that load or write it.
     // Storage that each replay gets its own copy of, as it was at the top of the block.
     LIST(const Storage *) states;
     LIST(const Storage *) changed; // Storage that it both reads and writes.
@@ -101,7 +101,7 @@ Survey survey_statement(Sweep *sweep, Inst *statement);
 
 typedef struct Replay {
     Survey survey;
-    Map tapes; // By origin.
+    Map tapes;       // By origin.
     Sym most, trips; // How many iterations of a loop its tapes hold, and how many are reversed.
 } Replay;
 

@@ -56,7 +56,8 @@ static Sym measure(Sweep *sweep, Measures *measures, Inst *inst, int axis) {
 void tape_guard(Sweep *sweep, const Measure *measure, Inst *inst) {
     Builder builder;
     Inst *number = build_measured(sweep, inst, measure->axis, &builder);
-    const char *text = "a loop ran longer for its gradient than it did at first, as rounding differed";
+    const char *text =
+        "a loop ran longer for its gradient than it did at first, as rounding differed";
     build_check(&builder, BUILD(&builder, OP_LE, number, build_sym(&builder, measure->most)),
                 ERROR_MEMORY, &text, 0, NULL);
 }
@@ -88,7 +89,8 @@ Tape *tape_new(Sweep *sweep, Measures *measures, Inst *origin) {
     Tape *tape = MAKE(sweep->arena, Tape, origin, statement, .shape = origin->shape);
     for (Inst *inst = origin; inst != statement;) {
         inst = inst->block->owner;
-        if (inst->op != OP_IF) LIST_PUSH(sweep->arena, tape->counts, tape_count(sweep, measures, inst));
+        if (inst->op != OP_IF)
+            LIST_PUSH(sweep->arena, tape->counts, tape_count(sweep, measures, inst));
     }
     for (int axis = 0; axis < origin->shape.rank; axis++) {
         Sym bound = bound_of(statement, origin->shape.extents[axis]);
@@ -119,9 +121,9 @@ static void check_size(Builder *builder, const Tape *tape) {
         Inst *factor = build_convert(builder, build_sym(builder, extent), DTYPE_F64);
         bytes = BUILD(builder, OP_MUL, bytes, BUILD(builder, OP_MAXIMUM, factor, one));
     }
-    const char *text = arena_format(builder->arena,
-                                    "what `grad` keeps of this loop would take %lld bytes or more",
-                                    (long long)SIZE_LIMIT);
+    const char *text =
+        arena_format(builder->arena, "what `grad` keeps of this loop would take %lld bytes or more",
+                     (long long)SIZE_LIMIT);
     Inst *limit = algebra_number(builder, DTYPE_F64, (double)SIZE_LIMIT);
     build_check(builder, BUILD(builder, OP_LT, bytes, limit), ERROR_MEMORY, &text, 0, NULL);
 }
@@ -149,7 +151,8 @@ static const View *place_on(Sweep *sweep, const Tape *tape, const Inst *inst) {
     IndexMap map = {.shape = inst->shape, .source_rank = tape->storage->frame->shape.rank};
     int leading = map.source_rank - inst->shape.rank;
     for (int axis = 0; axis < map.source_rank; axis++)
-        map.source[axis] = axis < leading ? (AxisMap){zero, zero, -1} : (AxisMap){zero, stride, axis - leading};
+        map.source[axis] =
+            axis < leading ? (AxisMap){zero, zero, -1} : (AxisMap){zero, stride, axis - leading};
     Inst *loop = inst_loop(inst);
     for (int i = 0; i < tape->counts.count; i++, loop = inst_loop(loop)) {
         AxisMap *row = &map.source[is_flat(tape) ? 0 : leading - 1 - i];

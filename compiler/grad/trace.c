@@ -171,8 +171,10 @@ static void mark_swept(Trace *trace, Traced *node) {
 
 // Whether what the write writes over is lost.
 static bool overwrites(const Traced *write) {
-    return write->inst->op == OP_STORE ? !write->source : write->inst->combine == OP_NONE ||
-           (write->inst->combine != OP_ADD && write->inst->combine != OP_SUB);
+    return write->inst->op == OP_STORE
+               ? !write->source
+               : write->inst->combine == OP_NONE ||
+                     (write->inst->combine != OP_ADD && write->inst->combine != OP_SUB);
 }
 
 static void mark_all_swept(Trace *trace) {
@@ -262,7 +264,8 @@ static void scatter_by_loops(Function *function, Inst *scatter) {
         if (axis >= first && axis < first + count) {
             Inst *id = element_of(&builder, scatter->operands[1 + axis - first], at + first);
             place = build_bind(&builder, id, "index", 0, SIZE_LIMIT);
-            builder.facts = facts_add_le(builder.facts, sym_add_int(place, 1), target->extents[axis]);
+            builder.facts =
+                facts_add_le(builder.facts, sym_add_int(place, 1), target->extents[axis]);
         } else {
             place = at[axis < first ? axis : axis - count + index->rank];
         }

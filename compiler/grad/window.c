@@ -15,7 +15,9 @@ static bool run_along(const View *view, int axis, Run *run) {
     return map.axis < 0 || sym_is(map.step, 1);
 }
 
-static Sym end_of(Run run) { return run.count ? sym_add(run.start, run.count) : sym_add_int(run.start, 1); }
+static Sym end_of(Run run) {
+    return run.count ? sym_add(run.start, run.count) : sym_add_int(run.start, 1);
+}
 
 static bool is_inside(const Facts *facts, Run inner, Run outer) {
     if (inner.start == outer.start && inner.count == outer.count) return true;
@@ -54,7 +56,8 @@ static bool is_in_sight(Sym a, const Inst *from, const Inst *loop) {
 static bool can_bound(const Insts *accesses, Vantage vantage, int axis, Run run) {
     const Inst *at = vantage.inst, *loop = vantage.is_inside && at->op == OP_FOR ? at : NULL;
     if (!is_in_sight(run.start, at, loop) || !is_in_sight(run.count, at, NULL)) return false;
-    const Facts *facts = loop ? facts_add_le(at->facts, sym_add_int(at->sym, 1), at->count) : at->facts;
+    const Facts *facts =
+        loop ? facts_add_le(at->facts, sym_add_int(at->sym, 1), at->count) : at->facts;
     Sym extent = accesses->items[0]->view->frame->storage->frame->shape.extents[axis];
     Sym zero = sym_constant(extent->table, 0);
     if (run.start == zero && run.count == extent) return false;
@@ -134,7 +137,7 @@ const View *window_move(Trace *trace, const View *view, const View *window, cons
         if (frame->within->frame->dtype != frame->dtype && dtype != frame->dtype)
             return window_move_frame(view, view_offset(window), to, dtype);
         return window_move_frame(view, view_offset(frame->within),
-                          window_move(trace, frame->within, window, to), dtype);
+                                 window_move(trace, frame->within, window, to), dtype);
     }
     IndexMap map = {.shape = view->map.shape, .source_rank = window->map.shape.rank};
     for (int i = 0; i < window->map.source_rank; i++) {

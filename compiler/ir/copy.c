@@ -78,13 +78,15 @@ static void copy_body(Copier copier, const Builder *builder, const Block *body, 
     const Inst *owner = body->owner;
     copier.outside = owner->facts;
     copier.rewriter = (Rewriter){apply, &copier};
-    if (owner->op == OP_FOR) map_put(builder->arena, &copier.variables, sym_atom(owner->sym), index);
+    if (owner->op == OP_FOR)
+        map_put(builder->arena, &copier.variables, sym_atom(owner->sym), index);
     copy_block(&copier, *builder, body);
 }
 
 void build_copy(Builder *builder, const Block *block, Sym index, Map *copies) {
     const Inst *owner = builder->block->owner;
-    copy_body((Copier){.copies = copies, .part = owner->op == OP_FOR ? owner : NULL}, builder, block, index);
+    copy_body((Copier){.copies = copies, .part = owner->op == OP_FOR ? owner : NULL}, builder,
+              block, index);
 }
 
 void build_iteration(Builder *builder, const Inst *loop, Sym index, Map *copies) {

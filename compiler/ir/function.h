@@ -94,8 +94,9 @@ struct Inst {
     const Facts *facts; // What holds whenever this instruction is reached.
     Block *block;
     Inst *previous, *next;
-    bool interior; // A step inside an expanded operation, not a value that the program names.
-    bool is_backup; // A `load` that only saves elements, so it is no fault if some were never written.
+    bool interior;  // A step inside an expanded operation, not a value that the program names.
+    bool is_backup; // A `load` that only saves elements, so it is no fault if some were never
+                    // written.
 
     union {
         Constant constant;

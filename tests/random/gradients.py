@@ -280,7 +280,9 @@ class Statements(Program):
         else:
             whole = axis.upper()
             ranges = [whole, whole, f"1, {whole}", f"{whole} - 1, -1, -2", f"{{{axis}}}"]
-            self.lines.append(f"{indent}for {i} in range({self.fill(rng.choice(ranges), scope)}) {{")
+            self.lines.append(
+                f"{indent}for {i} in range({self.fill(rng.choice(ranges), scope)}) {{"
+            )
         self.add_block(depth + 1, scope | {axis: [*scope[axis], i]}, True)
         self.lines.append(indent + "}")
 
