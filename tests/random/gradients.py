@@ -185,7 +185,7 @@ class Program:
 # {k} below N, {x} has N elements and {y} has no axes. {u} and {k} are the same throughout a line.
 STORES = """
 {u}[...] = sin({x}); {u}[...] += {x} * {y} / 4; {u}[...] *= cos({x}); {u}[...] = {u}[::-1] * {y}
-{u}[...] = 0.5; {u}[...] = sin({y}); {u}[{n}] = sin({y} * {y}); {u}[{n}] -= sin({y}); {u}[::2] *= 0.7
+{u}[...] = 1; {u}[...] = sin({y}); {u}[{n}] = sin({y} * {y}); {u}[{n}] -= sin({y}); {u}[::2] *= 0.7
 {u}[1:] = sin({u}[:-1] * {y}); {u}[:-1] += sin({x}[1:]) / 2; {u}[: {k}] = sin({x}[: {k}] * {y})
 {u}[{k} :] *= cos({u}[{k} :]); {u}[ids] = sin({x}); {u}[ids] += sin({x}) / 2; {u}[ids] *= cos({x})
 {u}[ids] = sin({y}); {u}[...] = sin({u}[ids] * {x}); {u}[ids[{n}]] *= cos({y})
