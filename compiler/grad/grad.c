@@ -151,7 +151,6 @@ static bool build_gradients(Trace *trace, const GradRequest *request) {
         replace_stand_in(request->results[i], gradients[i]);
         remove_store(map_get(&trace->leaves, request->leaves[i]));
     }
-    sweep_settle_threads(sweep);
     return true;
 }
 
@@ -172,4 +171,5 @@ void grad_build(Gradients *gradients, Function *function, Diagnostics *diagnosti
         // Later requests are still looked at, for their own errors.
         for (int i = 0; i < request->count; i++) request->results[i]->operand_count = 0;
     }
+    if (gradients->has_reversed) sweep_find_races(function, true);
 }

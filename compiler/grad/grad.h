@@ -32,8 +32,9 @@ typedef struct Gradients {
     Map marks;
     bool has_leaves;
     LIST(GradRequest) requests;
-    int64_t steps; // The work done so far.
-    Map composers; // The combiners that have been made for the gradients of scans.
+    Map composers;     // The combiners that have been made for the gradients of scans.
+    bool has_reversed; // Some loop or branch.
+    int64_t steps;     // The work done so far.
 } Gradients;
 
 void grad_mark(Arena *arena, Gradients *gradients, const void *thing, Mark mark);

@@ -138,35 +138,30 @@ static void reverse_inst(Sweep *sweep, Traced *node) {
 
 // ---- Threads
 
-static bool is_race_free(Sweep *sweep, const Inst *loop) {
-    Independence independence = {sweep->trace->function, .twins = sweep->independence.twins};
-    Conflicts conflicts = analysis_conflicts(&independence, loop);
-    Accumulations accumulations = {0};
-    if (conflicts.count) accumulations = analysis_accumulations(&independence, loop);
-    sweep->independence.twins = independence.twins;
+typedef struct Judge {
+    Independence independence;
+    bool mends, has_race;
+} Judge;
+
+static void judge_loop(Inst *loop, void *context) {
+    Judge *judge = context;
+    if (loop->op != OP_FOR || !loop->parallel) return;
+    Conflicts conflicts = analysis_conflicts(&judge->independence, loop);
+    if (!conflicts.count) return;
+    Accumulations accumulations = analysis_accumulations(&judge->independence, loop);
     LIST_EACH (conflict, conflicts) {
         const Accumulation *accumulation =
             map_get(&accumulations.by_storage, conflict->write->view->frame->storage);
-        if (accumulation->spoiler) return false;
+        if (!accumulation->spoiler) continue;
+        judge->has_race = true;
+        if (judge->mends) loop->parallel = false;
     }
-    return true;
 }
 
-static void note_if_racy(Inst *loop, void *context) {
-    Sweep *sweep = context;
-    if (loop->op == OP_FOR && loop->parallel && !is_race_free(sweep, loop))
-        map_put(sweep->arena, &sweep->racy, loop, loop);
-}
-
-static void settle_loop(Inst *loop, void *context) {
-    Sweep *sweep = context;
-    if (loop->op == OP_FOR && loop->parallel && !map_get(&sweep->racy, loop))
-        loop->parallel = is_race_free(sweep, loop);
-}
-
-void sweep_settle_threads(Sweep *sweep) {
-    sweep->independence.twins = (Rewriter){0};
-    if (sweep->has_reversed) block_walk(sweep->trace->function->body, settle_loop, sweep);
+bool sweep_find_races(Function *function, bool mends) {
+    Judge judge = {{function}, mends};
+    block_walk(function->body, judge_loop, &judge);
+    return judge.has_race;
 }
 
 // ---- Statements
@@ -191,8 +186,11 @@ static void reverse_block(Sweep *sweep, Replay *replay, Block *block, Block *int
 
 static void reverse_statement(Sweep *sweep, Inst *statement, bool is_running) {
     Trace *trace = sweep->trace;
-    if (!sweep->has_reversed) block_walk(trace->function->body, note_if_racy, sweep);
-    sweep->has_reversed = true;
+    // The program's own race is left as it is, for the analyses to report.
+    trace->has_failed |=
+        !sweep->gradients->has_reversed && sweep_find_races(trace->function, false);
+    if (trace->has_failed) return;
+    sweep->has_reversed = sweep->gradients->has_reversed = true;
     Replay *replay = replay_prepare(sweep, statement, is_running);
     if (trace->has_failed) return;
     statement = replay->survey.statement;

@@ -56,8 +56,7 @@ typedef struct Sweep {
     Insts reads;  // The keys of `recalled` that are used, once `prune_sweep` has run.
 
     Independence independence;
-    bool has_reversed;
-    Map racy; // The `parallel for`s that will be reported, and so must stay as they are.
+    bool has_reversed; // Some statement.
 } Sweep;
 
 // ---- sweep.c
@@ -66,8 +65,9 @@ Sweep *sweep_new(Trace *trace);
 void sweep_note_write(Inst *inst, void *sweep);
 // Leaves the backward pass in the root's block, which is no part of the function yet.
 void sweep_run(Sweep *sweep, Inst *y, Inst *seed);
-// Runs in order each `parallel for` whose iterations a tape or a shadow has made dependent.
-void sweep_settle_threads(Sweep *sweep);
+// Whether the iterations of some `parallel for` depend on one another, as a tape or a shadow can
+// make them. If it `mends`, such a loop becomes a plain one.
+bool sweep_find_races(Function *function, bool mends);
 
 // ---- adjoint.c
 
