@@ -4,11 +4,12 @@
 #include "driver/build.h"
 
 static const char *const c_types[DTYPE_COUNT] = {
-    [DTYPE_BOOL] = "bool",    [DTYPE_I8] = "int8_t",      [DTYPE_I16] = "int16_t",
-    [DTYPE_I32] = "int32_t",  [DTYPE_I64] = "int64_t",    [DTYPE_U8] = "uint8_t",
-    [DTYPE_U16] = "uint16_t", [DTYPE_U32] = "uint32_t",   [DTYPE_U64] = "uint64_t",
-    [DTYPE_F16] = "kdsl_f16", [DTYPE_BF16] = "kdsl_bf16", [DTYPE_F32] = "float",
-    [DTYPE_F64] = "double",   [DTYPE_C64] = "kdsl_c64",   [DTYPE_C128] = "kdsl_c128",
+    [DTYPE_BOOL] = "bool",          [DTYPE_I8] = "int8_t",          [DTYPE_I16] = "int16_t",
+    [DTYPE_I32] = "int32_t",        [DTYPE_I64] = "int64_t",        [DTYPE_U8] = "uint8_t",
+    [DTYPE_U16] = "uint16_t",       [DTYPE_U32] = "uint32_t",       [DTYPE_U64] = "uint64_t",
+    [DTYPE_F16] = "kdsl_f16",       [DTYPE_BF16] = "kdsl_bf16",     [DTYPE_F32] = "float",
+    [DTYPE_F64] = "double",         [DTYPE_C64] = "kdsl_c64",       [DTYPE_C128] = "kdsl_c128",
+    [DTYPE_F8E4M3] = "kdsl_f8e4m3", [DTYPE_F8E5M2] = "kdsl_f8e5m2",
 };
 
 // Appends a line of the user's text to a comment. A space parts each pair of characters that would

@@ -33,7 +33,7 @@ static kdsl_tensor load_file(Session *session, const char *path) {
 
 bool input_is(const Input *input, DType dtype) {
     DType held = (DType)input->tensor.dtype;
-    return input->path && (held == dtype || (held == DTYPE_U16 && dtype == DTYPE_BF16));
+    return input->path && (held == dtype || held == (DType)npy_saved_as((kdsl_dtype)dtype));
 }
 
 static kdsl_tensor convert_file(Session *session, const Parameter *parameter, const Input *input) {

@@ -33,6 +33,8 @@ static const struct {
     {"f8", " d float64 float float_ double "},
     {"c8", " F complex64 csingle singlecomplex "},
     {"c16", " D complex128 complex complex_ cdouble cfloat "},
+    {"V1", " float8_e4m3fn "},
+    {"f1", " float8_e5m2 "},
 };
 
 size_t tensor_count(const kdsl_tensor *tensor) {
@@ -226,6 +228,11 @@ const char *npy_read(Arena *arena, const char *bytes, size_t length, kdsl_tensor
     return NULL;
 }
 
+kdsl_dtype npy_saved_as(kdsl_dtype dtype) {
+    if (dtype == KDSL_F8E4M3 || dtype == KDSL_F8E5M2) return KDSL_U8;
+    return dtype == KDSL_BF16 ? KDSL_U16 : dtype;
+}
+
 Text npy_header(Arena *arena, const kdsl_tensor *tensor) {
     Text text = {.arena = arena};
     text_append(&text, magic, MAGIC_BYTES);
@@ -233,7 +240,7 @@ Text npy_header(Arena *arena, const kdsl_tensor *tensor) {
     size_t start = text.length;
     text_print(&text, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                kdsl_dtype_size(tensor->dtype) == 1 ? '|' : '<',
-               spellings[tensor->dtype == KDSL_BF16 ? KDSL_U16 : tensor->dtype].code);
+               spellings[npy_saved_as(tensor->dtype)].code);
     for (int axis = 0; axis < tensor->rank; axis++)
         text_print(&text, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
     text_print(&text, "%s), }", tensor->rank == 1 ? "," : "");

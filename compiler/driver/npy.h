@@ -12,9 +12,12 @@ size_t tensor_count(const kdsl_tensor *tensor);
 size_t tensor_bytes(const kdsl_tensor *tensor);
 
 // Reads versions 1 to 3, in either byte order and in C or Fortran order, into a tensor in
-// this machine's byte order. One in Fortran order has strides. `V2` is read as bf16. Returns NULL,
-// or a phrase that says what is wrong.
+// this machine's byte order. One in Fortran order has strides. `V2`, `V1` and `f1` are bf16, f8e4m3
+// and f8e5m2, as `ml_dtypes` saves them. Returns NULL, or a phrase that says what is wrong.
 const char *npy_read(Arena *arena, const char *bytes, size_t length, kdsl_tensor *tensor);
 
-// What comes before the tensor's data in its file. bf16 is written as `<u2`.
+// A dtype that NumPy lacks is saved as its bits.
+kdsl_dtype npy_saved_as(kdsl_dtype dtype);
+
+// What comes before the tensor's data in its file.
 Text npy_header(Arena *arena, const kdsl_tensor *tensor);

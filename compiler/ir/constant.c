@@ -10,9 +10,12 @@
 // A binary floating-point format, with exponents as `frexp` gives them.
 typedef struct Format {
     int precision, min_exponent, max_exponent;
+    bool is_finite; // It has no infinity, and NaN takes the place of its greatest magnitude.
 } Format;
 
 static const Format formats[DTYPE_COUNT] = {
+    [DTYPE_F8E4M3] = {4, -5, 9, .is_finite = true},
+    [DTYPE_F8E5M2] = {3, -13, 16},
     [DTYPE_F16] = {11, -13, 16},
     [DTYPE_BF16] = {8, FLT_MIN_EXP, FLT_MAX_EXP},
     [DTYPE_F32] = {FLT_MANT_DIG, FLT_MIN_EXP, FLT_MAX_EXP},
@@ -60,14 +63,18 @@ static double round_to_odd(Int128 value) {
 }
 
 static double round_to(double value, DType dtype) {
-    if (dtype == DTYPE_F64 || !isfinite(value)) return value;
+    if (dtype == DTYPE_F64 || isnan(value)) return value;
     Format format = formats[dtype];
+    double overflow = copysign(format.is_finite ? NAN : INFINITY, value);
+    if (isinf(value)) return overflow;
     int exponent;
     (void)frexp(value, &exponent);
     if (exponent < format.min_exponent) exponent = format.min_exponent;
     int unit = exponent - format.precision;
     double rounded = ldexp(nearbyint(ldexp(value, -unit)), unit);
-    return fabs(rounded) < ldexp(1, format.max_exponent) ? rounded : copysign(INFINITY, value);
+    double limit =
+        ldexp(format.is_finite ? 1 - ldexp(1, -format.precision) : 1, format.max_exponent);
+    return fabs(rounded) < limit ? rounded : overflow;
 }
 
 static double to_float(Constant value, DType dtype) {
@@ -98,25 +105,40 @@ Constant constant_convert(Constant value, DType dtype) {
     }
 }
 
-enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_FRACTION_BITS = 10 };
+// The encodings of a narrow float. Those from `special` up to `sign` are infinity and NaN.
+typedef struct Layout {
+    int fraction_bits, least_exponent, sign, special, nan;
+} Layout;
 
-// `value` is exactly an f16.
-static uint16_t half_encode(double value) {
-    int sign = signbit(value) ? HALF_SIGN : 0, least = formats[DTYPE_F16].min_exponent, exponent;
-    if (!isfinite(value)) return (uint16_t)(sign | (isnan(value) ? HALF_NAN : HALF_INFINITY));
+static Layout layout_of(DType dtype) {
+    Format format = formats[dtype];
+    int sign = 1 << (8 * dtype_bytes(dtype) - 1), fraction_bits = format.precision - 1;
+    int special = sign - (format.is_finite ? 1 : 1 << fraction_bits);
+    return (Layout){fraction_bits, format.min_exponent, sign, special,
+                    special | 1 << (fraction_bits - 1)};
+}
+
+// `value` is exactly an element of the dtype.
+static int narrow_encode(double value, DType dtype) {
+    Layout layout = layout_of(dtype);
+    int sign = signbit(value) ? layout.sign : 0, least = layout.least_exponent, exponent;
+    if (!isfinite(value)) return sign | (isnan(value) ? layout.nan : layout.special);
     (void)frexp(value, &exponent);
     if (exponent < least || value == 0) exponent = least;
     // A normal number's leading bit carries into the exponent field.
-    int significand = (int)ldexp(fabs(value), HALF_FRACTION_BITS + 1 - exponent);
-    return (uint16_t)(sign | (((exponent - least) << HALF_FRACTION_BITS) + significand));
+    int significand = (int)ldexp(fabs(value), layout.fraction_bits + 1 - exponent);
+    return sign | (((exponent - least) << layout.fraction_bits) + significand);
 }
 
-static double half_decode(uint16_t bits) {
-    int rest = bits & (HALF_SIGN - 1), field = rest >> HALF_FRACTION_BITS;
+static double narrow_decode(int bits, DType dtype) {
+    Layout layout = layout_of(dtype);
+    int rest = bits & (layout.sign - 1), field = rest >> layout.fraction_bits;
     int scale = field ? field - 1 : 0;
-    double value = ldexp(rest - (scale << HALF_FRACTION_BITS), scale - 24);
-    if (rest >= HALF_INFINITY) value = rest == HALF_INFINITY ? INFINITY : NAN;
-    return copysign(value, bits & HALF_SIGN ? -1 : 1);
+    double value = ldexp(rest - (scale << layout.fraction_bits),
+                         scale + layout.least_exponent - layout.fraction_bits - 1);
+    if (rest >= layout.special)
+        value = rest == layout.special && rest != layout.nan ? INFINITY : NAN;
+    return copysign(value, bits & layout.sign ? -1 : 1);
 }
 
 // A bf16 is the upper half of an f32.
@@ -124,11 +146,11 @@ static void float_encode(double value, DType dtype, char *bytes) {
     size_t size = (size_t)dtype_bytes(dtype);
     if (dtype == DTYPE_F64) {
         memcpy(bytes, &value, size);
-    } else if (dtype == DTYPE_F16) {
-        memcpy(bytes, &(uint16_t){half_encode(value)}, size);
-    } else {
+    } else if (dtype == DTYPE_F32 || dtype == DTYPE_BF16) {
         float single = (float)value;
         memcpy(bytes, (char *)&single + sizeof single - size, size);
+    } else {
+        memcpy(bytes, &(int){narrow_encode(value, dtype)}, size);
     }
 }
 
@@ -137,12 +159,13 @@ static double float_decode(DType dtype, const char *bytes) {
     union {
         double wide;
         float single;
-        uint16_t half;
+        int narrow;
         char bytes[sizeof(double)];
     } element = {0};
     memcpy(element.bytes + (dtype == DTYPE_BF16 ? size : 0), bytes, size);
     if (dtype == DTYPE_F64) return element.wide;
-    return dtype == DTYPE_F16 ? half_decode(element.half) : element.single;
+    if (dtype == DTYPE_F32 || dtype == DTYPE_BF16) return element.single;
+    return narrow_decode(element.narrow, dtype);
 }
 
 void constant_encode(Constant value, DType dtype, void *bytes) {

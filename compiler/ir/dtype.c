@@ -23,6 +23,8 @@ static const struct {
     [DTYPE_F64] = {"f64", "float64", KIND_FLOAT, 8},
     [DTYPE_C64] = {"c64", "complex64", KIND_COMPLEX, 8},
     [DTYPE_C128] = {"c128", "complex128", KIND_COMPLEX, 16},
+    [DTYPE_F8E4M3] = {"f8e4m3", "float8_e4m3fn", KIND_FLOAT, 1},
+    [DTYPE_F8E5M2] = {"f8e5m2", "float8_e5m2", KIND_FLOAT, 1},
 };
 
 const char *dtype_name(DType dtype) { return dtypes[dtype].name; }
@@ -30,6 +32,10 @@ const char *dtype_long_name(DType dtype) { return dtypes[dtype].long_name; }
 Kind dtype_kind(DType dtype) { return dtypes[dtype].kind; }
 int dtype_bytes(DType dtype) { return dtypes[dtype].bytes; }
 bool dtype_is_signed(DType dtype) { return dtype >= DTYPE_I8 && dtype <= DTYPE_I64; }
+
+bool dtype_is_narrow_float(DType dtype) {
+    return dtype_kind(dtype) == KIND_FLOAT && dtype_bytes(dtype) < 4;
+}
 
 bool dtype_from_name(const char *name, DType *dtype) {
     for (int i = 0; i < DTYPE_COUNT; i++) {
@@ -50,11 +56,14 @@ DType dtype_component(DType dtype) {
     return dtype == DTYPE_C128 ? DTYPE_F64 : dtype;
 }
 
+// By kind, then signed before unsigned, then by width. `DType` has that order but for the 8-bit
+// floats, whose numbers in the ABI come last.
+static DType place_of(DType dtype) { return dtype_is_narrow_float(dtype) ? DTYPE_F16 : dtype; }
+
 bool dtype_promote(DType a, DType b, DType *result) {
-    // `DType` is ordered by kind, then signed before unsigned, then by width.
-    DType low = a < b ? a : b, high = a < b ? b : a;
+    DType low = place_of(a) < place_of(b) ? a : b, high = low == a ? b : a;
     *result = high;
-    if (low == DTYPE_F16 && high == DTYPE_BF16) *result = DTYPE_F32;
+    if (a != b && dtype_is_narrow_float(a) && dtype_is_narrow_float(b)) *result = DTYPE_F32;
     if (low == DTYPE_F64 && high == DTYPE_C64) *result = DTYPE_C128;
     if (dtype_is_signed(low) && dtype_kind(high) == KIND_INTEGER && !dtype_is_signed(high)) {
         if (high == DTYPE_U64) return false;

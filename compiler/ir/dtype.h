@@ -23,6 +23,8 @@ typedef enum DType {
     DTYPE_F64,
     DTYPE_C64,
     DTYPE_C128,
+    DTYPE_F8E4M3,
+    DTYPE_F8E5M2,
     DTYPE_COUNT
 } DType;
 
@@ -32,6 +34,8 @@ bool dtype_from_name(const char *name, DType *dtype);
 Kind dtype_kind(DType dtype);
 int dtype_bytes(DType dtype);
 bool dtype_is_signed(DType dtype); // True for signed integers only.
+// The floats of 8 and 16 bits, which are only stored and converted, and computed with as f32.
+bool dtype_is_narrow_float(DType dtype);
 DType dtype_integer(int bytes, bool is_signed);
 DType dtype_component(DType dtype); // f32 for c64, f64 for c128, else `dtype` itself.
 

@@ -45,7 +45,7 @@ typedef enum LoopPart { PART_WHOLE, PART_EDGE, PART_MIDDLE } LoopPart;
 //   extend     Along `axis`, element i is a0's element i - `before`. Where a0 has none, it is a1's
 //              element i if the `border` is `inside`; any other picks one of a0's, which then has
 //              one. a1 has a0's dtype, and the result's shape or rank 0.
-//   (elementwise)  Each operand has the result's shape, or rank 0. f16 and bf16 appear only in
+//   (elementwise)  Each operand has the result's shape, or rank 0. Narrow floats appear only in
 //              `convert`, `bitcast` and `where`.
 //   call       The library's math function `callee`, elementwise, on floats or complex numbers.
 //   reduce     a0 combined by `combine` (add, mul, minimum, maximum, and, or) along the axes in the
@@ -70,7 +70,7 @@ typedef enum LoopPart { PART_WHOLE, PART_EDGE, PART_MIDDLE } LoopPart;
 //              a2, ..., in row-major order. With a `combine` it writes `combine(old, a0)` instead,
 //              computed in a0's dtype. a0 has the gathered shape, or rank 0.
 //   check      Unless the bool scalar a0 holds, fails with `error` and the message texts[0], a1,
-//              texts[1], a2, ..., where the operands are real scalars other than f16 and bf16.
+//              texts[1], a2, ..., where the operands are real scalars but no narrow floats.
 //   print      Prints `items` as one line, with spaces between.
 //   invoke     What expansion makes of a `routine`: runs the body of `instance`, which writes
 //   `view`.

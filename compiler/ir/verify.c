@@ -44,8 +44,6 @@ static bool fills(const Inst *value, const Shape *shape) {
     return value->shape.rank == 0 || shapes_agree(&value->shape, shape);
 }
 
-static bool is_half(DType dtype) { return dtype == DTYPE_F16 || dtype == DTYPE_BF16; }
-
 static void verify_atom(const Atom *atom, void *context) {
     Verifier *verifier = context;
     if (atom->kind != ATOM_VARIABLE) return;
@@ -125,7 +123,8 @@ static void verify_elementwise(Verifier *verifier, const Inst *inst) {
     }
     expect(verifier, any_tensor || inst->shape.rank == 0, "it makes a tensor of scalars");
     expect(verifier, given || inst->dtype == op_result(inst->op, dtype), "its dtype is wrong");
-    expect(verifier, given || inst->op == OP_WHERE || !is_half(dtype), "it computes in 16 bits");
+    expect(verifier, given || inst->op == OP_WHERE || !dtype_is_narrow_float(dtype),
+           "it computes in 16 bits");
     if (inst->op == OP_DIV) expect(verifier, dtype_kind(dtype) >= KIND_FLOAT, "it is for floats");
     if (inst->op == OP_BITCAST)
         expect(verifier, dtype_bytes(dtype) == dtype_bytes(inst->dtype), "it changes the size");
@@ -226,7 +225,7 @@ static void verify_meaning(Verifier *verifier, const Inst *inst) {
         expect(verifier, is_scalar(operands[0], DTYPE_BOOL), "it needs a bool scalar");
         for (int i = 1; i < inst->operand_count; i++)
             expect(verifier,
-                   operands[i]->shape.rank == 0 && !is_half(operands[i]->dtype) &&
+                   operands[i]->shape.rank == 0 && !dtype_is_narrow_float(operands[i]->dtype) &&
                        dtype_kind(operands[i]->dtype) != KIND_COMPLEX,
                    "its message shows a value that is not a plain scalar");
         break;

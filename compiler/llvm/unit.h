@@ -28,7 +28,7 @@ typedef struct Unit {
 // Sets up only the part of LLVM that is needed.
 void unit_initialize(Architecture architecture);
 
-// f16 and bf16 are their 16 bits, as integers, so LLVM never computes with them.
+// Narrow floats are their bits, as integers, so LLVM never computes with them.
 Type unit_type(Unit *unit, LoopType type);
 // `element`, with as many lanes as `like` has.
 Type unit_lanes_of(Type like, Type element);

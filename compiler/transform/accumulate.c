@@ -217,8 +217,7 @@ static bool add_places(Accumulator *a, Cutting *cutting, const Accumulation *acc
 
     // A plain loop has an order, which shows in rounding, and in an extreme that wraps when stored.
     bool is_extreme = model.combine == OP_MAXIMUM || model.combine == OP_MINIMUM;
-    bool order_shows = kind >= KIND_FLOAT ? a->strict_fp || dtype_component(stored) == DTYPE_F16 ||
-                                                dtype_component(stored) == DTYPE_BF16
+    bool order_shows = kind >= KIND_FLOAT ? a->strict_fp || dtype_is_narrow_float(stored)
                                           : is_extreme && model.dtype != stored;
     return !order_shows && add_small_places(a->arena, cutting, accumulation, model);
 }

@@ -8,8 +8,6 @@
 // their error bound; the complex limit is NumPy's.
 enum { REAL_POWER_LIMIT = 4, RECIPROCAL_POWER_LIMIT = 2, COMPLEX_POWER_LIMIT = 99 };
 
-static bool is_half(DType dtype) { return dtype == DTYPE_F16 || dtype == DTYPE_BF16; }
-
 bool expand_is_native(const Target *target, Op op, DType dtype) {
     Kind kind = dtype_kind(dtype);
     if (kind == KIND_COMPLEX || op_info(op)->op_class == CLASS_FUNCTION) return false;
@@ -28,7 +26,7 @@ bool expand_is_native(const Target *target, Op op, DType dtype) {
 
 bool expand_is_native_conversion(const Target *target, DType from, DType to) {
     if (dtype_kind(from) == KIND_COMPLEX || dtype_kind(to) == KIND_COMPLEX) return false;
-    if (from == to || (!is_half(from) && !is_half(to))) return true;
+    if (from == to || (!dtype_is_narrow_float(from) && !dtype_is_narrow_float(to))) return true;
     return target->has_f16 &&
            ((from == DTYPE_F16 && to == DTYPE_F32) || (from == DTYPE_F32 && to == DTYPE_F16));
 }
@@ -42,12 +40,12 @@ Inst *expand_constant(Expander *expander, DType dtype, Constant value) {
                        build_constant(builder, real->dtype, constant_float(value.imaginary)));
 }
 
-// An f32 that rounds to `half` as `value` itself would. What f32 cannot hold exactly is rounded to
-// odd, which a later rounding to at least two bits fewer cannot tell from the exact value.
-static Inst *single_for_half(Expander *expander, Inst *value, DType half) {
-    // An integer that f32 cannot hold overflows f16 however it is rounded.
+// An f32 that rounds to `narrow` as `value` itself would. What f32 cannot hold exactly is rounded
+// to odd, which a later rounding to at least two bits fewer cannot tell from the exact value.
+static Inst *single_for_narrow(Expander *expander, Inst *value, DType narrow) {
+    // An integer that f32 cannot hold overflows all but bf16 however it is rounded.
     bool is_wide_integer = dtype_kind(value->dtype) == KIND_INTEGER &&
-                           dtype_bytes(value->dtype) >= 4 && half == DTYPE_BF16;
+                           dtype_bytes(value->dtype) >= 4 && narrow == DTYPE_BF16;
     if (is_wide_integer && dtype_bytes(value->dtype) == 8)
         value = expand_helper(expander, "integer_to_odd_f64", 1, &value);
     else if (is_wide_integer)
@@ -70,8 +68,8 @@ Inst *expand_convert(Expander *expander, Inst *value, DType dtype) {
             arena_format(expander->builder.arena, "%s_to_%s", dtype_name(from), dtype_name(dtype));
         return expand_helper(expander, name, 1, &value);
     }
-    Inst *single = is_half(from) ? expand_convert(expander, value, DTYPE_F32)
-                                 : single_for_half(expander, value, dtype);
+    Inst *single = dtype_is_narrow_float(from) ? expand_convert(expander, value, DTYPE_F32)
+                                               : single_for_narrow(expander, value, dtype);
     return expand_convert(expander, single, dtype);
 }
 

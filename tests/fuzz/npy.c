@@ -11,7 +11,7 @@ static bool survives_round_trip(Arena *arena, const kdsl_tensor *tensor) {
     text_append(&file, tensor->data, tensor_bytes(tensor));
     kdsl_tensor again;
     return !npy_read(arena, file.bytes, file.length, &again) && again.rank == tensor->rank &&
-           again.dtype == (tensor->dtype == KDSL_BF16 ? KDSL_U16 : tensor->dtype) &&
+           again.dtype == npy_saved_as(tensor->dtype) &&
            memcmp(again.shape, tensor->shape, (size_t)again.rank * sizeof *again.shape) == 0 &&
            memcmp(again.data, tensor->data, tensor_bytes(tensor)) == 0;
 }

@@ -91,3 +91,13 @@ def test_the_dask_sample(python):
     words = python(Path(__file__).parents[2] / "samples/dask_softmax.py").split()
     assert words[0] == "8"
     assert float(words[-1]) < 1e-6
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("module", ["torch", "jax.numpy"])
+def test_8_bit_floats(module, name):
+    library = pytest.importorskip(module)
+    dtype = getattr(library, name)
+    source = "kernel halve[T: (f8e4m3, f8e5m2)](x: T[N], out y: T[N]) { y = x / 2 }"
+    y = kdsl.compile(source).halve(library.asarray([1.0, -3.0, 448.0], dtype=dtype))
+    assert (y.dtype, y.tolist()) == (dtype, [0.5, -1.5, 224])

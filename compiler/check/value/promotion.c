@@ -1,6 +1,8 @@
 // The dtype in which each elementwise operation computes, given its operands.
 #include "check/value/value.h"
 
+#include <math.h>
+
 enum {
     BOOLS = 1 << KIND_BOOL,
     INTEGERS = 1 << KIND_INTEGER,
@@ -12,7 +14,7 @@ enum {
 };
 
 typedef enum Widening {
-    WIDEN_FLOATS,   // f16 and bf16 become f32, as in all the rest but the last.
+    WIDEN_FLOATS,   // Narrow floats become f32, as in all the rest but the last.
     WIDEN_INTEGERS, // 8- and 16-bit integers become i32.
     WIDEN_TO_FLOAT, // Integers and bools become `default_float`.
     WIDEN_LATE,     // An untyped operand is first rounded as the other was, so `==` can hold.
@@ -71,7 +73,7 @@ const char *promotion_spelling(const Checker *c, Op op, const Definition *callee
 }
 
 DType promotion_widen_float(DType dtype) {
-    return dtype == DTYPE_F16 || dtype == DTYPE_BF16 ? DTYPE_F32 : dtype;
+    return dtype_is_narrow_float(dtype) ? DTYPE_F32 : dtype;
 }
 
 DType promotion_widen(DType dtype) {
@@ -127,6 +129,15 @@ static bool survey_operands(Checker *c, int count, const Value *const *operands,
     return true;
 }
 
+// Whether a constant would become NaN in `dtype`, as `inf` does in one with no infinity.
+static bool loses_constant(int count, const Value *const *operands, DType dtype) {
+    for (int i = 0; i < count && dtype_is_narrow_float(dtype); i++)
+        if (operands[i]->kind == VALUE_CONSTANT &&
+            isnan(constant_convert(operands[i]->constant, dtype).real))
+            return true;
+    return false;
+}
+
 static bool has_complex_form(Checker *c, const Definition *callee) {
     return callee && library_find(arena_format(c->arena, "complex_%s", callee->name));
 }
@@ -161,11 +172,12 @@ static bool promote(Checker *c, Op op, const Definition *callee, int count,
     DType wide = rule->widening == WIDEN_INTEGERS ? promotion_widen(dtype)
                  : rule->widening == WIDEN_NEVER  ? dtype
                                                   : promotion_widen_float(dtype);
+    bool is_late = rule->widening == WIDEN_LATE && !loses_constant(count, operands, dtype);
     *promotion = (Promotion){.op = op,
                              .callee = callee,
                              .count = count,
                              .dtype = wide,
-                             .literal = rule->widening == WIDEN_LATE ? dtype : wide,
+                             .literal = is_late ? dtype : wide,
                              .untyped = untyped,
                              .defaulted = survey.defaulted};
     return true;

@@ -316,7 +316,7 @@ bool promotion_find(Checker *c, Op op, const Definition *callee, const Value *co
 // The dtype that `where` would choose among any number of values.
 bool promotion_choose(Checker *c, int count, const Value *const *values, Promotion *promotion);
 bool promotion_join(Checker *c, DType a, DType b, DType *result); // Reports a pair that has none.
-DType promotion_widen_float(DType dtype);                         // f32 for f16 and bf16.
+DType promotion_widen_float(DType dtype);                         // f32 for a narrow float.
 DType promotion_widen(DType dtype); // That, and i32 for 8- and 16-bit integers.
 // What the user wrote for an operation: `+`, `exp`, or the library's function that has it inside.
 const char *promotion_spelling(const Checker *c, Op op, const Definition *callee);

@@ -12,7 +12,7 @@ syntax keyword kdslConstant hbm private_hbm shared_hbm gm sbuf psum vecin vecout
 syntax keyword kdslConstant co1
 syntax keyword kdslType bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128 default_float
 syntax keyword kdslType int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32
-syntax keyword kdslType float64 complex64 complex128
+syntax keyword kdslType float64 complex64 complex128 f8e4m3 f8e5m2 float8_e4m3fn float8_e5m2
 syntax keyword kdslBuiltin abs absolute acos acosh all alloc_blocks alloc_tiles angle any append
 syntax keyword kdslBuiltin arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh argmax argmin
 syntax keyword kdslBuiltin argsort array asin asinh astype atan atan2 atanh bincount bitwise_count

@@ -13,7 +13,10 @@ import numpy as np
 DTYPE_NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+    *("float8_e4m3fn", "float8_e5m2"),
 )
+# Those that NumPy has only from `ml_dtypes`, and what holds their bits.
+BITS = {"bfloat16": "uint16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
 CACHE_LINE = 64
 WORTH_ALIGNING = 1 << 15  # Bytes, from which the kernel gains more than aligning costs.
 
@@ -26,7 +29,7 @@ class Library(NamedTuple):
     has_buffers: bool  # Whether to try the buffer protocol before `export`.
     mutable: bool
     # Gives a DLPack capsule; or that with the address and size of the storage that it must lie in;
-    # or a buffer of the bits of bf16s.
+    # or a buffer of bits, with their dtype.
     export: Callable[[Any], object]
     empty: Callable[[Shape, int, int], object]  # Takes the shape, the dtype and the byte count.
     finish: Callable[[Any], object] | None = None  # Makes the result of what `empty` gave.
@@ -34,12 +37,12 @@ class Library(NamedTuple):
 
 @functools.cache
 def numpy_dtype(dtype: int) -> np.dtype[Any]:
-    if DTYPE_NAMES[dtype] != "bfloat16":
-        return np.dtype(DTYPE_NAMES[dtype])
-    with contextlib.suppress(ImportError):
-        bfloat16: np.dtype[Any] = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
-        return bfloat16
-    return np.dtype(np.uint16)
+    name = DTYPE_NAMES[dtype]
+    if name in BITS:
+        with contextlib.suppress(ImportError):
+            own: np.dtype[Any] = np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+            return own
+    return np.dtype(BITS.get(name, name))
 
 
 def aligned_empty(shape: Shape, dtype: int, nbytes: int) -> object:
@@ -54,8 +57,8 @@ def numpy_empty(shape: Shape, dtype: int, nbytes: int) -> object:
 
 
 def export(array: Any) -> object:
-    if isinstance(array, np.ndarray | np.generic) and array.dtype.name == "bfloat16":
-        return np.asarray(array).view(np.uint16)
+    if isinstance(array, np.ndarray | np.generic) and (name := array.dtype.name) in BITS:
+        return np.asarray(array).view(BITS[name]), DTYPE_NAMES.index(name)
     if not hasattr(array, "__dlpack__"):
         raise TypeError(f"a `{type(array).__name__}` has neither a buffer nor `__dlpack__`")
     try:

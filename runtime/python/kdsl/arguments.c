@@ -25,6 +25,7 @@ typedef struct DLVersionedTensor {
 } DLVersionedTensor;
 
 enum { DL_INT, DL_UINT, DL_FLOAT, DL_BFLOAT = 4, DL_COMPLEX, DL_BOOL, DL_UNKNOWN = 255 };
+enum { DL_F8E4M3 = 10, DL_F8E5M2 = 12 };
 enum { DL_MAJOR_VERSION = 1 };
 enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_ROCM_HOST = 11 };
 enum { DL_READ_ONLY = 1, DL_COPIED = 2 };
@@ -33,9 +34,9 @@ enum { DL_READ_ONLY = 1, DL_COPIED = 2 };
 static const int64_t too_large = INT64_C(1) << 47, worth_probing = 64 << 20;
 
 // DLPack's kind of number for each `kdsl_dtype`.
-static const uint8_t codes[] = {DL_BOOL,   DL_INT,   DL_INT,   DL_INT,     DL_INT,
-                                DL_UINT,   DL_UINT,  DL_UINT,  DL_UINT,    DL_FLOAT,
-                                DL_BFLOAT, DL_FLOAT, DL_FLOAT, DL_COMPLEX, DL_COMPLEX};
+static const uint8_t codes[] = {DL_BOOL,  DL_INT,     DL_INT,     DL_INT,    DL_INT,    DL_UINT,
+                                DL_UINT,  DL_UINT,    DL_UINT,    DL_FLOAT,  DL_BFLOAT, DL_FLOAT,
+                                DL_FLOAT, DL_COMPLEX, DL_COMPLEX, DL_F8E4M3, DL_F8E5M2};
 
 // An array as either protocol describes it.
 typedef struct Array {
@@ -132,11 +133,12 @@ static bool read_array(PyObject *object, PyObject *library, Argument *argument, 
     argument->capsule =
         PyObject_CallFunctionObjArgs(PyTuple_GetItem(library, LIBRARY_EXPORT), object, NULL);
     if (!argument->capsule) return false;
-    if (PyCapsule_CheckExact(argument->capsule)) return read_capsule(argument->capsule, array);
-    if (PyTuple_CheckExact(argument->capsule)) return read_stored(argument->capsule, array);
-    if (!read_buffer(argument->capsule, &argument->buffer, array)) return false;
-    array->code = DL_BFLOAT;
-    return true;
+    if (!PyTuple_CheckExact(argument->capsule)) return read_capsule(argument->capsule, array);
+    if (PyTuple_Size(argument->capsule) != 2) return read_stored(argument->capsule, array);
+    if (!read_buffer(PyTuple_GetItem(argument->capsule, 0), &argument->buffer, array)) return false;
+    size_t dtype = PyLong_AsSize_t(PyTuple_GetItem(argument->capsule, 1));
+    array->code = dtype < sizeof codes ? codes[dtype] : DL_UNKNOWN;
+    return !PyErr_Occurred();
 }
 
 static int64_t byte_count(const Array *array) {
@@ -204,13 +206,13 @@ static bool refuse_object(const kdsl_kernel *kernel, const char *name, const cha
 static bool check_dtype(const kdsl_kernel *kernel, const kdsl_parameter *parameter,
                         const Array *array, bool is_buffer) {
     const char *found = "of a type or byte order that kdsl lacks";
-    for (kdsl_dtype dtype = KDSL_BOOL; dtype <= KDSL_C128; dtype++) {
+    for (kdsl_dtype dtype = KDSL_BOOL; dtype < sizeof codes; dtype++) {
         if (codes[dtype] != array->code || (int64_t)kdsl_dtype_size(dtype) != array->element_bytes)
             continue;
-        // The buffer protocol has no bf16, so there it goes as its bits.
-        if ((int32_t)dtype == parameter->dtype ||
-            (is_buffer && dtype == KDSL_U16 && parameter->dtype == KDSL_BF16))
-            return true;
+        // The buffer protocol has no bf16 or 8-bit floats, so there they go as their bits.
+        bool is_bits = dtype == KDSL_U16 ? parameter->dtype == KDSL_BF16
+                                         : dtype == KDSL_U8 && parameter->dtype >= KDSL_F8E4M3;
+        if ((int32_t)dtype == parameter->dtype || (is_buffer && is_bits)) return true;
         found = kdsl_dtype_name(dtype);
     }
     return error_refuse(kernel, KDSL_ERROR_TYPE, "`%s` must be %s, but it is %s", parameter->name,
