@@ -107,19 +107,35 @@ Inst *moves_undo_gather(Builder *builder, const Inst *gather, Inst *g) {
     return g;
 }
 
-// Element `i` is at place `k` of window `i - k`. With zeros for the windows that are not there,
-// those adjoints lie on a diagonal of the windows of `g`.
-Inst *moves_undo_window(Gradients *gradients, Builder *builder, const Inst *window, Inst *g) {
+// The adjoint of the slice that is place `k` of every window.
+static Inst *undo_place(Builder *builder, const Inst *window, Inst *g, int k) {
+    SymTable *syms = builder->function->syms;
+    IndexMap map = index_map_identity(syms, &g->shape);
+    map.source[--map.shape.rank] = (AxisMap){sym_constant(syms, k), sym_constant(syms, 0), -1};
+    return build_extend(builder, algebra_reindex(builder, g, &map), window->axis,
+                        sym_constant(syms, k), window->operands[0]->shape.extents[window->axis],
+                        OP_INSIDE, NULL);
+}
+
+// Element `i` is at place `k` of window `i - k`. A few places are added up one by one. Otherwise,
+// with zeros for the windows that are not there, they lie on a diagonal of the windows of `g`.
+Inst *moves_undo_window(Builder *builder, const Inst *window, Inst *g) {
+    enum { FEW_PLACES = 4 };
     SymTable *syms = builder->function->syms;
     int axis = window->axis, last = window->shape.rank - 1;
     Sym size = window->shape.extents[last];
-    Shape padded = window->shape;
-    padded.extents[axis] = sym_add(padded.extents[axis], sym_mul_int(size, 2));
-    IndexMap map = index_map_identity(syms, &window->shape);
-    map.source[axis].start = size;
-    g = build_window(builder, moves_undo_map(gradients, builder, &map, &padded, g), axis, size);
+    int64_t places;
+    if (sym_is_constant(size, &places) && places > 0 && places <= FEW_PLACES) {
+        Inst *total = undo_place(builder, window, g, 0);
+        for (int k = 1; k < places; k++)
+            total = BUILD(builder, OP_ADD, total, undo_place(builder, window, g, k));
+        return total;
+    }
+    Sym padded = sym_add(window->shape.extents[axis], sym_mul_int(size, 2));
+    g = build_extend(builder, g, axis, size, padded, OP_INSIDE, NULL);
+    g = build_window(builder, g, axis, size);
 
-    map = index_map_identity(syms, &g->shape);
+    IndexMap map = index_map_identity(syms, &g->shape);
     map.shape.extents[axis] = window->operands[0]->shape.extents[axis];
     map.source[axis].start = sym_constant(syms, 1);
     map.source[last] = (AxisMap){sym_add_int(size, -1), sym_constant(syms, -1), last};

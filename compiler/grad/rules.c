@@ -122,7 +122,7 @@ Inst *rules_pull_back(Gradients *gradients, Builder *builder, Inst *inst, int wh
     switch (inst->op) {
     case OP_CALL: return pull_call(gradients, builder, inst, which, g);
     case OP_RESHAPE: return build_reshape(builder, g, shape);
-    case OP_WINDOW: return moves_undo_window(gradients, builder, inst, g);
+    case OP_WINDOW: return moves_undo_window(builder, inst, g);
     case OP_EXTEND: return moves_undo_extend(gradients, builder, inst, which, g);
     case OP_CONVERT: return algebra_convert(builder, g, adjoint_dtype(operands[0]->dtype));
     case OP_DOT: return MUL(spread_over(builder, inst, g), operands[1 - which]);

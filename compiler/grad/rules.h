@@ -19,7 +19,7 @@ Inst *moves_undo_map(Gradients *gradients, Builder *builder, const IndexMap *map
                      const Shape *source, Inst *g);
 // For the whole storage under a view that changes no dtype.
 Inst *moves_undo_view(Gradients *gradients, Builder *builder, const View *view, Inst *g);
-Inst *moves_undo_window(Gradients *gradients, Builder *builder, const Inst *window, Inst *g);
+Inst *moves_undo_window(Builder *builder, const Inst *window, Inst *g);
 Inst *moves_undo_extend(Gradients *gradients, Builder *builder, const Inst *extend, int which,
                         Inst *g);
 // For the source of a gather, if comparisons can tell which elements it read; else NULL.

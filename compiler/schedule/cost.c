@@ -37,6 +37,9 @@ static int shuffling(const Scheduler *s, const RegisterTile *tile, const Node *a
     case WALK_REVERSED: return s->tuning->reverse_cost;
     case WALK_STRIDED: return s->tuning->stride_cost;
     case WALK_SCATTERED:
+        if (read_is_loose(access) && !sym_mentions(access->index[access->frame->shape.rank - 1],
+                                                   s->graph->axes[tile->vector]))
+            scattered *= s->tuning->outer_gather_factor;
         return dtype_bytes(access->dtype) < 4 ? s->tuning->narrow_gather_factor * scattered
                                               : scattered;
     default: return 0;

@@ -125,6 +125,8 @@ static void place_cluster(Scheduler *s, Cluster *cluster, Stages members, Thread
     guard_stages(s, members, &own, &out);
     cluster->kept = cluster_kept(s, cluster, &own);
     Sym excess = cluster_excess(s, cluster);
+    LIST_EACH (stage, members) // What had to be gathered is worth keeping.
+        if (excess && stage_is_loose(s->graph, *stage)) excess = NULL;
     Stages again = excess ? stages_recompute(s, members, &own) : (Stages){0};
     Versions versions = {.usual = out};
     if (again.count && members.items)

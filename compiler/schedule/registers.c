@@ -252,7 +252,8 @@ static void unroll(Draft *d) {
     if ((across && stage->running) || unroll_to_transpose(d)) return;
     int rows = stage->running ? -1 : sharing_axis(stage, vector, AXIS(vector));
     if (rows < 0) {
-        unroll_plain(d);
+        // Lanes that are moved one by one leave no latency to hide.
+        if (!stage_is_loose(d->s->graph, stage)) unroll_plain(d);
     } else if (across) {
         unroll_dots(d, rows);
     } else {

@@ -238,6 +238,13 @@ Sym read_stride(const Graph *graph, const Node *read, int axis) {
     return sym_coefficient(read->offset, graph->axes[axis]);
 }
 
+bool read_is_loose(const Node *read) {
+    const Frame *frame = read->frame->storage->frame;
+    for (int d = frame->shape.rank - 1; d >= 0; d--)
+        if (!frame->strides[d]->term_count) return false;
+    return frame->shape.rank > 0;
+}
+
 bool read_same(const Node *a, const Node *b) {
     if (a->frame->storage != b->frame->storage || a->dtype != b->dtype || a->offset != b->offset ||
         a->operand_count != b->operand_count)

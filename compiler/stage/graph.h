@@ -139,6 +139,9 @@ static inline bool node_is_border(const Node *node) {
     return node->kind == NODE_COMPUTE && op_info(node->op)->op_class == CLASS_BORDER;
 }
 
+// Whether it is of a `strided` parameter none of whose strides is known.
+bool read_is_loose(const Node *read);
+
 // Whether two reads are of the same element, at every point.
 bool read_same(const Node *a, const Node *b);
 

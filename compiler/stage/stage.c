@@ -189,6 +189,13 @@ Nodes stage_accesses(Graph *graph, const Stage *stage) {
     return accesses;
 }
 
+bool stage_is_loose(Graph *graph, const Stage *stage) {
+    Nodes accesses = stage_accesses(graph, stage);
+    LIST_EACH (access, accesses)
+        if ((*access)->axes && read_is_loose(*access)) return true;
+    return false;
+}
+
 bool stage_writes(const Stage *stage, const Storage *storage) {
     LIST_EACH (output, stage->outputs)
         if (output->place->frame->storage == storage) return true;

@@ -135,6 +135,7 @@ Sym stage_points(const Graph *graph, const Stage *stage, AxisSet axes);
 
 // Its places and its reads.
 Nodes stage_accesses(Graph *graph, const Stage *stage);
+bool stage_is_loose(Graph *graph, const Stage *stage); // In any of those.
 bool stage_writes(const Stage *stage, const Storage *storage);
 bool stage_reads(const Stage *stage, const Storage *storage);
 

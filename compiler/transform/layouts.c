@@ -13,7 +13,7 @@
 #include <string.h>
 
 // These bound the time that the compiler takes. A size is in instructions on tensors.
-enum { MOST_VERSIONS = 7, LEAST_VERSIONS = 1, TOTAL_SIZE = 1200, LOOP_SIZE = 20, DOT_SIZE = 150 };
+enum { MOST_VERSIONS = 6, LEAST_VERSIONS = 1, TOTAL_SIZE = 500, LOOP_SIZE = 25, DOT_SIZE = 70 };
 
 // What a version knows of one tensor: the axis whose stride is 1, or else one of these.
 enum { ANY = -1, DENSE = -2 };
@@ -22,17 +22,16 @@ typedef struct Layouts {
     Arena *arena;
     LIST(const Storage *) tensors; // The strided ones.
     LIST(int *) versions;          // Each has an entry for each tensor.
-    int most;
+    int most, size;
+    bool has_product;
 } Layouts;
 
-static void add_size(Inst *inst, void *size) {
-    if (inst->op == OP_DOT)
-        *(int *)size += DOT_SIZE;
-    else if (inst->op == OP_FOR || inst->op == OP_CALL ||
-             op_info(inst->op)->op_class == CLASS_REDUCTION || inst_writes(inst))
-        *(int *)size += LOOP_SIZE;
-    else
-        *(int *)size += inst->shape.rank > 0;
+static void measure(Inst *inst, void *context) {
+    Layouts *layouts = context;
+    bool loops = inst->op == OP_FOR || inst->op == OP_CALL || inst_writes(inst) ||
+                 op_info(inst->op)->op_class == CLASS_REDUCTION;
+    layouts->size += inst->op == OP_DOT ? DOT_SIZE : loops ? LOOP_SIZE : inst->shape.rank > 0;
+    layouts->has_product |= inst->op == OP_DOT;
 }
 
 // Whom a proposal is for, besides one tensor by its number.
@@ -62,12 +61,13 @@ static void propose(Layouts *layouts, int whom, int back) {
 // The likeliest first. A version that knows less is tested later than those that it would hide.
 static void propose_all(Layouts *layouts) {
     int count = layouts->tensors.count;
-    if (layouts->most > 1) propose(layouts, ALL, DENSE);
+    // Dense rows can be joined end to end, which does nothing for a product.
+    if (layouts->most > 1 && !layouts->has_product) propose(layouts, ALL, DENSE);
     propose(layouts, ALL, 0);
     int most = layouts->most;
     bool has_output = false;
     LIST_EACH (tensor, layouts->tensors) has_output |= (*tensor)->kind != STORAGE_IN;
-    layouts->most -= has_output && most > 3;
+    layouts->most -= has_output && most == MOST_VERSIONS; // Keeps a place for the last.
     for (int back = 1; back < RANK_LIMIT; back++) {
         propose(layouts, INPUTS, back);
         for (int i = 0; i < count; i++)
@@ -120,9 +120,8 @@ void transform_layouts(Function *kernel) {
             LIST_PUSH(arena, layouts.tensors, parameter->storage);
     Block *body = kernel->body;
     if (!layouts.tensors.count || !body->first) return;
-    int size = 1;
-    block_walk(body, add_size, &size);
-    layouts.most = TOTAL_SIZE / size;
+    block_walk(body, measure, &layouts);
+    layouts.most = TOTAL_SIZE / (layouts.size + 1);
     if (layouts.most > MOST_VERSIONS) layouts.most = MOST_VERSIONS;
     if (layouts.most < LEAST_VERSIONS) layouts.most = LEAST_VERSIONS;
     propose_all(&layouts);

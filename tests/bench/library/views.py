@@ -68,3 +68,6 @@ for each in WORK:
 window_row("windows, 3 x 3 mean", 3, False)
 window_row("windows, 5 x 5 weighted", 5, True)
 window_row("windows, 7 x 7 weighted", 7, True)
+window_row("windows, 3 x 3 mean of a pad", 3, False, 'pad(x, 1, mode="reflect")')
+window_row("windows, 5 x 5 weighted of a pad", 5, True, "pad(x, 2)")
+window_row("windows, 7 x 7 weighted of a pad", 7, True, 'pad(x, 3, mode="edge")')
