@@ -314,7 +314,8 @@ const Value *call_evaluate(Checker *c, const Expr *call, bool is_statement) {
     int count = given.count;
     const Value **values = given.items;
     const Name *keywords = names.items;
-    if (call->is_method && !values[0]) return NULL; // `np.relu(x)` is one mistake.
+    const Value *first = count ? values[0] : NULL;
+    if (call->is_method && !first) return NULL; // `np.relu(x)` is one mistake.
     c->met_poison |= kernel && !kernel->value;
     const Value *callee =
         kernel ? kernel->value
@@ -326,6 +327,6 @@ const Value *call_evaluate(Checker *c, const Expr *call, bool is_statement) {
     if (callee->kind != VALUE_DTYPE)
         report_not_callable(c, call, callee);
     else if (match_builtin(c, dtype_name(callee->dtype), "x", count, values, keywords, &(Call){0}))
-        return call_dtype(c, callee->dtype, values[0]);
+        return call_dtype(c, callee->dtype, first);
     return NULL;
 }

@@ -138,7 +138,8 @@ def try_seed(harness, seed, flags):
         wanted = y.tolist()
         for row in wanted:
             row[1] = scope[f"outer{n}"](row, x.tolist(), row[1])
-        if not all([agree(run, [np.ravel(wanted)]) for run in islice(got, len(THREADS))]):
+        runs = list(islice(got, len(THREADS)))
+        if not all(agree(run, [np.ravel(wanted)]) for run in runs):
             failures[n] = f"FAIL seed {seed} x={x} {flags}\n{texts[n]}"
     return len(calls), list(failures.values())
 
