@@ -43,6 +43,12 @@ static const Facts *box_facts(const Graph *graph, const Stage *stage) {
     return facts;
 }
 
+// Tiles, and axes whose extent is not known to be short, all count as long.
+static int64_t presumed_extent(const Cutter *cutter, int axis) {
+    int64_t bound = stage_bound(cutter->whole, axis), typical = cutter->s->tuning->typical_extent;
+    return cutter->whole->ranges[axis].tiling || bound > typical ? typical : bound;
+}
+
 // Where `index` reaches `limit`, along the longest of its axes. False if it does not step evenly.
 static bool find_seam(const Cutter *cutter, Sym index, Sym limit, Seam *seam) {
     Graph *graph = cutter->s->graph;
@@ -53,7 +59,7 @@ static bool find_seam(const Cutter *cutter, Sym index, Sym limit, Seam *seam) {
         if (!(axes & AXIS(a))) continue;
         Sym step = sym_coefficient(index, graph->axes[a]);
         if (!step || !sym_is_constant(step, &steps[a])) return false;
-        int64_t score = 2 * stage_bound(whole, a) + !(whole->reduced & AXIS(a));
+        int64_t score = 2 * presumed_extent(cutter, a) + !(whole->reduced & AXIS(a));
         if (score > best) best = score, seam->axis = a;
     }
     if (!axes || (whole->running && whole->reduced & AXIS(seam->axis))) return false;
@@ -98,7 +104,7 @@ static Seams find_seams(const Cutter *cutter, const Stage *stage, const Facts *f
 static bool is_thin(const Cutter *cutter, int axis, Int128 width) {
     const Tuning *tuning = cutter->s->tuning;
     return width <= tuning->border_width &&
-           width * tuning->border_ratio <= stage_bound(cutter->whole, axis);
+           width * tuning->border_ratio <= presumed_extent(cutter, axis);
 }
 
 // The middle seam, widened to take in those nearby for as long as it stays thin.
@@ -144,6 +150,18 @@ static void chain_parts(Graph *graph, Piece *parts, int count) {
     }
 }
 
+// Where a seam leaves only a thin part of `stage` on one side, it takes that too, and has no bound.
+static Seam reach_ends(const Cutter *cutter, const Stage *stage, Seam seam) {
+    const AxisRange *range = &stage->ranges[seam.axis];
+    if (seam.from == seam.to) return seam;
+    if (is_thin(cutter, seam.axis, prove_bounds(stage->facts, sym_sub(seam.to, range->start)).high))
+        seam.from = NULL;
+    else if (is_thin(cutter, seam.axis,
+                     prove_bounds(stage->facts, sym_sub(range_end(range), seam.from)).high))
+        seam.to = NULL;
+    return seam;
+}
+
 // Here an extent may be negative, and `facts` hold only if none is.
 static void cut_piece(Cutter *cutter, Piece piece, const Facts *facts, bool is_seam) {
     Graph *graph = cutter->s->graph;
@@ -155,21 +173,22 @@ static void cut_piece(Cutter *cutter, Piece piece, const Facts *facts, bool is_s
         LIST_PUSH(graph->arena, cutter->pieces, piece);
         return;
     }
-    Seam seam = join_seams(cutter, seams);
+    Seam seam = reach_ends(cutter, piece.stage, join_seams(cutter, seams));
     cutter->cuts_left--, cutter->cut |= AXIS(seam.axis);
     Sym at = graph->axes[seam.axis], bounds[] = {NULL, seam.from, seam.to, NULL};
     Piece parts[3];
     const Facts *known[3];
-    int count = 0, middle = -1;
-    for (int i = 0; i < 3; i++) {
+    int count = 0, middle = -1, last = seam.to ? 2 : 1;
+    for (int i = !seam.from; i <= last; i++) {
         Stage *part = stage_copy(graph, piece.stage);
+        Sym from = bounds[i], to = bounds[i + 1];
         // A window with no elements has a seam that ends before it starts.
-        Sym from = i == 2 ? greatest_of(part->facts, seam.from, seam.to) : bounds[i];
-        narrow(part, seam.axis, from, bounds[i + 1]);
+        narrow(part, seam.axis,
+               i == 2 && seam.from ? greatest_of(part->facts, seam.from, from) : from, to);
         Int128 width = prove_bounds(part->facts, part->ranges[seam.axis].extent).high;
-        if (width <= 0 && (count || i < 2)) continue;
-        known[count] = i ? facts_add_le(facts, bounds[i], at) : facts;
-        if (i < 2) known[count] = facts_add_le(known[count], at, sym_add_int(bounds[i + 1], -1));
+        if (width <= 0 && (count || i < last)) continue;
+        known[count] = from ? facts_add_le(facts, from, at) : facts;
+        if (to) known[count] = facts_add_le(known[count], at, sym_add_int(to, -1));
         if (i == 1) middle = count;
         parts[count++] = (Piece){part, is_thin(cutter, seam.axis, width)};
     }
@@ -264,6 +283,19 @@ static Action *require_points(Scheduler *s, Stage *stage, AxisSet axes, Actions 
     return test;
 }
 
+// The last axis along which a thin piece needs no gather; or -1, since scalars then take less code
+// and time than vectors of 64-bit indices.
+static int thin_vector(const Scheduler *s, const Stage *stage) {
+    Nodes accesses = stage_accesses(s->graph, stage);
+    AxisSet axes = stage_axes(stage) & ~(stage->running ? stage->reduced : 0);
+    LIST_EACH (access, accesses) {
+        bool once = stage->reduced && !((*access)->axes & stage->reduced);
+        for (int a = 0; a < stage->rank && !once; a++)
+            if (read_walk(s->graph, *access, a) == WALK_SCATTERED) axes &= ~AXIS(a);
+    }
+    return axes ? 31 - __builtin_clz(axes) : -1;
+}
+
 static void add_piece(Scheduler *s, Piece piece, Threading threading, Actions *out) {
     Stage *stage = piece.stage;
     Action *results = require_points(s, stage, ~stage->reduced, &out);
@@ -272,11 +304,13 @@ static void add_piece(Scheduler *s, Piece piece, Threading threading, Actions *o
     if (terms) add_termless(s, termless, &terms->otherwise);
     if (results) results->minor = piece.thin;
     if (!piece.thin || product_find(s, stage, &(Product){0})) {
+        s->in_piece = true;
         schedule_piece(s, stage, threading, out);
+        s->in_piece = false;
         return;
     }
     stage->prefetches.count = 0;
-    add_plain_nest(s, stage, propose_vector(s, stage), out);
+    add_plain_nest(s, stage, thin_vector(s, stage), out);
 }
 
 // Pieces that lie side by side take their rows together, while those are in the cache. Narrows
@@ -309,7 +343,7 @@ static AxisSet cut_rows(const Cutter *cutter, Stage *task, Threading threading, 
 
 void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actions *out) {
     Graph *graph = s->graph;
-    if (!stage->bordered || !s->optimize || stage->ordered || stage->shifts ||
+    if (!stage->bordered || !s->optimize || s->in_piece || stage->ordered || stage->shifts ||
         !decide_flag(s, stage, KNOB_PIECES, true)) {
         schedule_piece(s, stage, threading, out);
         return;

@@ -31,11 +31,9 @@ static bool in_step(Graph *graph, const Contact *contact, const Member *a, const
     return false;
 }
 
-static bool widen(const Scheduler *s, Window *window, const Member *member, const Node *access,
-                  int d) {
+static bool take_in(const Scheduler *s, Window *window, const Member *member, Sym index) {
     int64_t step = 0, shift = 0;
-    if (access->frame != access->frame->storage->frame) return false;
-    Sym at = first_index(s->graph, member, access->index[d], &step);
+    Sym at = first_index(s->graph, member, index, &step);
     if (!at || step != 1) return false;
     if (!window->start) window->start = at;
     if (!sym_is_constant(sym_sub(at, window->start), &shift) || shift < -s->tuning->most_halo ||
@@ -43,7 +41,38 @@ static bool widen(const Scheduler *s, Window *window, const Member *member, cons
         return false;
     if (shift < 0) window->start = at, window->halo -= shift, shift = 0;
     if (shift + member->halo > window->halo) window->halo = shift + member->halo;
+    window->overhangs |= member->overhangs;
     return true;
+}
+
+// No border but `wrap` takes an index further from a position on its axis than it was. So if `$0`
+// is always one, `clamp($0 + 2, N)` lies from `$0` to `$0 + 2`, and a reflection from `$0 - 2` on.
+static bool take_in_border(const Scheduler *s, Window *window, const Stage *stage,
+                           const Member *member, const Node *access, int d) {
+    Graph *graph = s->graph;
+    int k = 0;
+    while (k < access->operand_count && access->index[d] != graph->gathered[k]) k++;
+    if (k == access->operand_count) return false;
+    const Node *border = access->operands[k];
+    if (!node_is_border(border) || border->op == OP_WRAP || border->operands[0]->operand_count)
+        return false;
+    const AxisRange *range = &stage->ranges[member->axis];
+    Sym home = graph->axes[member->axis], index = border->operands[0]->offset;
+    if (prove_le(stage->facts, graph->zero, range->start) != ANSWER_YES ||
+        prove_le(stage->facts, sym_add(range->start, range->extent), border->operands[1]->offset) !=
+            ANSWER_YES)
+        return false;
+    window->overhangs = true;
+    return take_in(s, window, member, index) &&
+           take_in(s, window, member,
+                   border->op == OP_CLAMP ? home : sym_sub(sym_mul_int(home, 2), index));
+}
+
+static bool widen(const Scheduler *s, Window *window, const Stage *stage, const Member *member,
+                  const Node *access, int d) {
+    return access->frame == access->frame->storage->frame &&
+           (take_in(s, window, member, access->index[d]) ||
+            take_in_border(s, window, stage, member, access, d));
 }
 
 bool cluster_window(const Scheduler *s, const Cluster *cluster, const Storage *storage, int d,
@@ -56,33 +85,41 @@ bool cluster_window(const Scheduler *s, const Cluster *cluster, const Storage *s
         if (!member->joined && (stage_reads(stage, storage) || stage_writes(stage, storage)))
             return false;
         LIST_EACH (read, stage->reads)
-            if ((*read)->frame->storage == storage && !widen(s, window, member, *read, d))
+            if ((*read)->frame->storage == storage && !widen(s, window, stage, member, *read, d))
                 return false;
         LIST_EACH (output, stage->outputs)
             if (output->place->frame->storage == storage &&
-                (skipped >= 0 || !widen(s, window, member, output->place, d)))
+                (skipped >= 0 || !widen(s, window, stage, member, output->place, d)))
                 return false;
     }
     return window->start != NULL;
 }
 
-// A stage that only fills a local for the members can compute just what each tile needs of it.
-static bool follow_readers(Scheduler *s, const Cluster *cluster, int number, Member *member) {
-    const Stage *stage = cluster->stages.items[number];
-    const Node *place = stage->outputs.items->place;
+// Widens `all` by what the members read of a local that stage `number` fills along `axis`.
+static bool add_readers(Scheduler *s, const Cluster *cluster, int number, const Node *place,
+                        int axis, Window *all) {
     const Storage *storage = place->frame->storage;
-    if (stage->outputs.count != 1 || place->view || !map_get(&s->locals, storage) ||
-        stage->ranges[member->axis].tiling)
-        return false;
+    if (place->view || !map_get(&s->locals, storage)) return false;
     for (int d = 0; d < place->frame->shape.rank; d++) {
-        Window window;
-        if (place->index[d] == s->graph->axes[member->axis] &&
-            cluster_window(s, cluster, storage, d, number, &window)) {
-            member->start = window.start, member->halo = window.halo;
-            return true;
-        }
+        Window own;
+        if (place->index[d] == s->graph->axes[axis] &&
+            cluster_window(s, cluster, storage, d, number, &own))
+            return take_in(s, all, &(Member){true, axis, own.start, own.halo, own.overhangs},
+                           place->index[d]);
     }
     return false;
+}
+
+// A stage that only fills locals for the members can compute just what each tile needs of them.
+static bool follow_readers(Scheduler *s, const Cluster *cluster, int number, Member *member) {
+    const Stage *stage = cluster->stages.items[number];
+    Window window = {0};
+    if (stage->ranges[member->axis].tiling) return false;
+    LIST_EACH (output, stage->outputs)
+        if (!add_readers(s, cluster, number, output->place, member->axis, &window)) return false;
+    if (stage->outputs.count > 1 && !window.halo) return false; // It can go in step.
+    *member = (Member){true, member->axis, window.start, window.halo, window.overhangs};
+    return true;
 }
 
 // Whether a stage may be cut along an axis, and if so notes what that means for a product.

@@ -5,12 +5,13 @@
 #include "schedule/scheduler.h"
 
 // For the tile at `offset`, a member runs along `axis` from `start + offset`, for `halo` more steps
-// than the tile has.
+// than the tile has. If that `overhangs` the ends of its range, it stops there.
 typedef struct Member {
     bool joined;
     int axis;
     Sym start;
     int64_t halo;
+    bool overhangs;
     bool generates; // It makes the rows that the tile reads instead: see generator.c.
 } Member;
 
@@ -30,6 +31,7 @@ typedef struct Cluster {
 typedef struct Window {
     Sym start;
     int64_t halo;
+    bool overhangs; // It is read through a border, and so may pass the ends of the axis.
 } Window;
 
 // Finds the window on axis `d` of everything that uses `storage`, except stage `skipped`. Fails if

@@ -54,6 +54,20 @@ static void schedule_inside(Scheduler *s, Stages inside, const Map *outer_users,
     schedule_stages(&inner, inside, threading, out);
 }
 
+static void enter_tile(Stage *stage, const Member *member, const Dimension *tiles) {
+    AxisRange *range = &stage->ranges[member->axis], whole = *range;
+    range->start = sym_add(member->start, tiles->offset);
+    range->extent = sym_add_int(tiles->extent, member->halo);
+    range->nominal = sym_min(range->nominal, tiles->size);
+    if (stage->bordered)
+        stage->facts =
+            facts_add_le(stage->facts, sym_add(tiles->offset, tiles->extent), tiles->total);
+    if (!member->overhangs) return;
+    Sym end = sym_min(sym_add(range->start, range->extent), sym_add(whole.start, whole.extent));
+    range->start = sym_max(range->start, whole.start);
+    range->extent = sym_sub(end, range->start);
+}
+
 static void apply_cluster(Scheduler *s, const Cluster *cluster, Threading threading, bool parallel,
                           Actions *out) {
     Graph *graph = s->graph;
@@ -67,16 +81,10 @@ static void apply_cluster(Scheduler *s, const Cluster *cluster, Threading thread
         if (!member->joined) continue;
         Stage *stage = stage_copy(graph, cluster->stages.items[i]);
         AxisRange *range = &stage->ranges[member->axis];
-        if (tiles && member->generates) {
+        if (tiles && member->generates)
             *range = generator_range(s, cluster, i, tiles, size);
-        } else if (tiles) {
-            range->start = sym_add(member->start, tiles->offset);
-            range->extent = sym_add_int(tiles->extent, member->halo);
-            range->nominal = sym_min(range->nominal, size);
-            if (stage->bordered)
-                stage->facts = facts_add_le(stage->facts, sym_add(tiles->offset, tiles->extent),
-                                            cluster->total);
-        }
+        else if (tiles)
+            enter_tile(stage, member, tiles);
         range->tiling = cluster->depth && !member->generates ? TILING_COARSE : TILING_FINE;
         cycles = sym_add(cycles, cost_stage(s, stage));
         LIST_PUSH(graph->arena, inside, stage);

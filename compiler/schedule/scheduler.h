@@ -41,6 +41,7 @@ typedef struct Scheduler {
     const Tuning *tuning;
     bool optimize;
     bool serial;   // Inside a serial loop of the program.
+    bool in_piece; // Inside a piece of a stage with borders, whose own parts are cut no further.
     Map locals;    // Storage that only the stages in hand use, and that nobody has allocated.
     Map needs;     // Of the tree's batches, outermost loops and storage.
     Map sizes;     // The variables that are bound outside all control flow.

@@ -337,6 +337,82 @@ class Expressions(Shapes):
         form = f"{{}}[{', '.join([':'] * start + ['{}'] * len(axes))}]"
         return Expr(form, (x, *indices), meaning, dtype, shape)
 
+    def part(self, dtype, shape, axis, extent, depth):
+        return self.exact(dtype, (*shape[:axis], extent, *shape[axis + 1 :]), depth - 1)
+
+    def joining(self, dtype, shape, depth):
+        """`concatenate` or `stack`, with some parts empty."""
+        if not shape:
+            return None
+        axis = self.random.randrange(len(shape))
+        extent, name = shape[axis], "concatenate"
+        if not extent.base and 0 < extent.offset <= 5 and self.chance(0.7):
+            name, rest = "stack", shape[:axis] + shape[axis + 1 :]
+            parts = [self.exact(dtype, rest, depth - 1) for _ in range(extent.offset)]
+        else:
+            first = self.random.randint(0, extent.offset)
+            extents = [Extent(offset=first)] * bool(first) + [extent.plus(-first)]
+            parts = [self.part(dtype, shape, axis, each, depth) for each in extents]
+            if len(parts) == 1 or self.chance(0.5):
+                whole, at = parts.pop(), f"({extents[-1]}) // {self.pick([2, 3, 40])}"
+                cuts = [[":"] * axis + [item] for item in (f"{at}:", f":{at}")]
+                parts += [indexed(whole, items, ()) for items in cuts]
+            self.random.shuffle(parts)
+
+        def meaning(*values):
+            join = partial(getattr(np, name), axis=axis)
+            low, high = join([v.low for v in values]), join([v.high for v in values])
+            return ranges.Range(dtype, low, high)
+
+        form = f"{name}({tuple_text(['{}'] * len(parts))}, {axis})"
+        return Expr(form, tuple(parts), meaning, dtype, shape)
+
+    def moved(self, name, x, arguments, shape):
+        """A function of NumPy's that only moves elements, or brings in zeros."""
+
+        def meaning(value, rest):
+            return value.map(lambda array: getattr(np, name)(array, *rest))
+
+        rest = Expr(arguments, meaning=f"({arguments},)")
+        return Expr(f"{name}({{}}, {{}})", (x, rest), meaning, x.dtype, tuple(shape))
+
+    def padding(self, dtype, shape, depth):
+        """A padded value, or a stencil on one."""
+        if not shape or not self.affordable([extent.plus(6) for extent in shape], 2):
+            return None
+        widths = [tuple(self.random.choices([0, 0, 1, 1, 2, 3], k=2)) for _ in shape]
+        mode = self.pick(["constant", "edge", "reflect", "symmetric", "wrap"])
+        if mode != "constant":
+            filled = [self.not_empty(extent) == extent for extent in shape]
+            widths = [pair if ok else (0, 0) for pair, ok in zip(widths, filled, strict=True)]
+        x = self.exact(dtype, shape, depth - 1)
+        padded = self.moved("pad", x, f'{tuple(widths)}, "{mode}"', shape)
+
+        def window():
+            starts = [self.random.randint(0, sum(pair)) for pair in widths]
+            items = [f"{at}:{at} + {extent}" for at, extent in zip(starts, shape, strict=True)]
+            return indexed(padded, items, shape)
+
+        return self.mixed(window(), window()) if depth < 3 and self.chance(0.6) else window()
+
+    def moving(self, dtype, shape, depth):
+        if not shape:
+            return None
+        axis = self.random.randrange(len(shape))
+        extent, count = shape[axis], self.pick([2, 3])
+        if extent.scale % count == extent.offset % count == 0:
+            short = Extent(extent.base, extent.scale // count, extent.offset // count)
+            x = self.part(dtype, shape, axis, short, depth)
+            if self.chance(0.5):
+                return self.moved("repeat", x, f"{count}, {axis}", shape)
+            return self.moved("tile", x, str((count, *[1] * (len(shape) - 1 - axis))), shape)
+        x = self.exact(dtype, shape, depth - 1)
+        shift = self.pick([1, -1, 2, -3, 20, f"({extent}) // 2", self.pick(self.sizes)])
+        choices = [("roll", f"{shift}, {axis}")] * 4 + [("roll", str(shift)), ("flip", str(axis))]
+        choices += [(self.pick(["tril", "triu"]), str(shift))] * (len(shape) > 1)
+        name, arguments = self.pick(choices)
+        return self.moved(name, x, arguments, shape)._replace(is_view=x.is_view and name == "flip")
+
     def value(self, dtype, shape, depth):
         if depth <= 0 or self.chance(0.12):
             return self.leaf(dtype, shape)
@@ -351,6 +427,9 @@ class Expressions(Shapes):
             self.gather: 1.5,
             self.reshape: 1.5,
             self.cumsum: 1.5,
+            self.joining: 1.5,
+            self.padding: 1.5,
+            self.moving: 1.5,
             self.reinterpretation: 0.5,
         }
         (maker,) = self.random.choices(list(makers), list(makers.values()))
