@@ -18,18 +18,18 @@ syntax keyword kdslBuiltin arange arccos arccosh arcsin arcsinh arctan arctan2 a
 syntax keyword kdslBuiltin argsort array asin asinh astype atan atan2 atanh bincount bitwise_count
 syntax keyword kdslBuiltin blocks broadcast_to buffer cbrt cdiv ceil clip column_stack complex
 syntax keyword kdslBuiltin concat concatenate conj conjugate copy copysign cos cosh count_nonzero
-syntax keyword kdslBuiltin cummax cummin cumprod cumsum detach diagonal dma_transpose dot einsum
-syntax keyword kdslBuiltin empty_like erf erfc exp exp2 expand_dims expm1 eye flatnonzero flatten
-syntax keyword kdslBuiltin flip fliplr flipud floor fma full full_like get grad hstack hypot
-syntax keyword kdslBuiltin identity imag isfinite isinf isnan item len linspace log log10 log1p log2
-syntax keyword kdslBuiltin log_softmax logaddexp logsumexp matmul matrix_transpose max maximum mean
-syntax keyword kdslBuiltin meshgrid min minimum moveaxis ndarray nonzero normal ones ones_like outer
-syntax keyword kdslBuiltin pad permute_dims pow power print prod random_bits ravel real repeat
-syntax keyword kdslBuiltin requires_grad reshape rint roll round rsqrt scan searchsorted sigmoid
-syntax keyword kdslBuiltin sign signbit sin sinh sliding_window_view softmax sort sqrt square
-syntax keyword kdslBuiltin squeeze stack std sum swapaxes take take_along_axis tan tanh tile tiles
-syntax keyword kdslBuiltin topk trace transpose tril triu trunc uniform view vstack where zeros
-syntax keyword kdslBuiltin zeros_like
+syntax keyword kdslBuiltin cummax cummin cumprod cumsum cumulative_prod cumulative_sum detach
+syntax keyword kdslBuiltin diagonal diff dma_transpose dot einsum empty_like erf erfc exp exp2
+syntax keyword kdslBuiltin expand_dims expm1 eye flatnonzero flatten flip fliplr flipud floor fma
+syntax keyword kdslBuiltin full full_like get grad hstack hypot identity imag isfinite isinf isnan
+syntax keyword kdslBuiltin item len linspace log log10 log1p log2 log_softmax logaddexp logsumexp
+syntax keyword kdslBuiltin matmul matrix_transpose max maximum mean meshgrid min minimum moveaxis
+syntax keyword kdslBuiltin ndarray nonzero normal ones ones_like outer pad permute_dims pow power
+syntax keyword kdslBuiltin print prod random_bits ravel real repeat requires_grad reshape rint roll
+syntax keyword kdslBuiltin round rsqrt scan searchsorted sigmoid sign signbit sin sinh
+syntax keyword kdslBuiltin sliding_window_view softmax sort sqrt square squeeze stack std sum
+syntax keyword kdslBuiltin swapaxes take take_along_axis tan tanh tile tiles topk trace transpose
+syntax keyword kdslBuiltin tril triu trunc uniform view vstack where zeros zeros_like
 
 syntax match kdslDefinition /\h\w*/ contained
 syntax match kdslNumber /\v\c(<\d[0-9_]*(\.[0-9_]*)?|\.\d[0-9_]*)(e[+-]?[0-9_]+)?j?/
