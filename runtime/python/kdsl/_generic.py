@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ class Variable:
         """The place of its dtype among the choices. Its own keyword is taken out of `named`."""
         for keyword in self.keywords:
             if keyword in named and (dtype := named.pop(keyword)) is not None:
-                name = spelling(dtype) if type(dtype).__hash__ else repr(dtype)
+                name = spelling(dtype) if isinstance(dtype, Hashable) else repr(dtype)
                 return self.find(self.numbers, keyword, name)
         for place in self.tensors:
             if (tensor := argument_at(place, arguments, named)) is not None:
