@@ -77,14 +77,14 @@ static uint64_t detect(void) { return 0; }
 #endif
 
 // Under a hypervisor each `cpuid` takes microseconds, so the answer is kept.
-uint64_t kdsl_rt_cpu(void) {
+KDSL_COLD uint64_t kdsl_rt_cpu(void) {
     static _Atomic uint64_t kept;
     const uint64_t known = UINT64_C(1) << 63;
     if (!kept) kept = detect() | known;
     return kept & ~known;
 }
 
-kdsl_status kdsl_rt_fail_cpu(const char *prefix, uint64_t needed) {
+KDSL_COLD kdsl_status kdsl_rt_fail_cpu(const char *prefix, uint64_t needed) {
     uint64_t missing = needed & ~kdsl_rt_cpu();
     char names[128] = "";
     int length = 0;

@@ -18,7 +18,7 @@ const char *kdsl_status_name(kdsl_status status) {
 
 const char *kdsl_last_error(void) { return message; }
 
-kdsl_status kdsl_rt_fail(kdsl_status status, const char *format, ...) {
+KDSL_COLD kdsl_status kdsl_rt_fail(kdsl_status status, const char *format, ...) {
     // An argument may be the previous message.
     char text[sizeof message];
     va_list arguments;

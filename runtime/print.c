@@ -79,7 +79,7 @@ static int shortest_digits(double value, Format format, char *digits) {
     return (int)strtol(next + 1, NULL, 10);
 }
 
-static void append_float(Line *line, double value, Format format) {
+KDSL_COLD static void append_float(Line *line, double value, Format format) {
     if (signbit(value) && !isnan(value)) append(line, "-");
     if (!isfinite(value)) {
         append(line, isnan(value) ? "nan" : "inf");
@@ -170,8 +170,8 @@ const char *kdsl_rt_spell(char text[KDSL_RT_SPELLING_BYTES], int64_t dtype, doub
 }
 
 // Appends the subtensor numbered `index` among those that start at `axis`.
-static void append_axis(Line *line, const kdsl_rt_item *item, int axis, int64_t index,
-                        int64_t longest) {
+KDSL_COLD static void append_axis(Line *line, const kdsl_rt_item *item, int axis, int64_t index,
+                                  int64_t longest) {
     if (axis == item->rank) {
         kdsl_dtype dtype = (kdsl_dtype)item->dtype;
         append_element(line, dtype,
@@ -202,7 +202,7 @@ static void append_item(Line *line, const kdsl_rt_item *item) {
         append_axis(line, item, 0, 0, size > LARGE_TENSOR ? 2 * END_LENGTH : LONG_AXIS);
 }
 
-void kdsl_rt_print(const kdsl_rt_item *items, int64_t count) {
+KDSL_COLD void kdsl_rt_print(const kdsl_rt_item *items, int64_t count) {
     char start[256];
     Line line = {.text = start, .capacity = sizeof start};
     for (int64_t i = 0; i < count; i++) {

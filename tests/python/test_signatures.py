@@ -61,6 +61,15 @@ def test_a_narrow_scalar_is_rounded_to_its_dtype(ops):
         np.testing.assert_array_equal(ops.centre(given_x, 1.0038)[0], expected, strict=True)
 
 
+def test_eight_bit_floats():
+    source = "kernel k[T: (f8e4m3, f8e5m2)](x: T[...], by: T = 2, out y: T[...]) { y = x * by }"
+    scale = kdsl.compile(source).k
+    for dtype in (ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2):
+        x = np.array([[1, -3]], dtype)
+        np.testing.assert_array_equal(scale(x), x + x, strict=True)
+        np.testing.assert_array_equal(scale(x.view(np.uint8), 1.01, T=dtype), x, strict=True)
+
+
 def test_batch_axes_by_name(ops):
     assert ops.fill(1, 3).shape == (3, 2)
     assert ops.fill(1, batch=[3, 0, np.int64(4)]).shape == (3, 0, 4, 2)

@@ -9,6 +9,7 @@
 #include <kdsl/abi.h>
 #include <pthread.h>
 
+/* KDSL_COLD code is compiled for size: it runs rarely, or spends its time in libc. */
 #ifdef __GNUC__
 #define KDSL_PRIVATE __attribute__((visibility("hidden")))
 #define KDSL_COLD __attribute__((cold, noinline))
@@ -48,20 +49,20 @@ KDSL_PRIVATE int64_t kdsl_nanoseconds(void);
 KDSL_PRIVATE kdsl_status kdsl_pool_run(kdsl_task task, void *closure, int count);
 
 /* Stops the workers, unless they are in use. */
-KDSL_PRIVATE void kdsl_pool_stop(void);
+KDSL_PRIVATE KDSL_COLD void kdsl_pool_stop(void);
 
 /* How many CPUs' worth of time the process's control groups allow, or 0 if there is no limit.
    `system` is the folder that holds `proc` and `sys`: "", except in tests. */
-KDSL_PRIVATE long kdsl_cpu_quota(const char *system);
+KDSL_PRIVATE KDSL_COLD long kdsl_cpu_quota(const char *system);
 
 /* Lets a new thread run wherever the process may, whichever thread started it. */
-KDSL_PRIVATE void kdsl_give_process_cpus(pthread_t thread);
+KDSL_PRIVATE KDSL_COLD void kdsl_give_process_cpus(pthread_t thread);
 
 /* Arranges for the runtime to survive `fork`, and to clean up when its code is unloaded. */
 KDSL_PRIVATE void kdsl_watch_process(void);
 
 /* In a new child, forgets the workers, which `fork` did not copy. */
-KDSL_PRIVATE void kdsl_pool_forget(void);
+KDSL_PRIVATE KDSL_COLD void kdsl_pool_forget(void);
 
 /* Sets the thread's error to one at the kernel's place, and gives `status`. */
 #define KDSL_REFUSE(kernel, status, ...) (kdsl_describe_error(kernel, status, __VA_ARGS__), status)
@@ -76,7 +77,7 @@ typedef struct kdsl_text {
     char text[KDSL_MAX_RANK * sizeof "-9223372036854775808, " + sizeof "[]"];
 } kdsl_text;
 
-KDSL_PRIVATE kdsl_text kdsl_shape_text(const int64_t *shape, int rank); /* "[2, 3]" */
+KDSL_PRIVATE KDSL_COLD kdsl_text kdsl_shape_text(const int64_t *shape, int rank); /* "[2, 3]" */
 
 /* Runs a kernel whose tensors are all given, and have been checked but for their strides.
    `pointers` is what its `run` takes, with the values of the strides still to be set. */
@@ -84,7 +85,7 @@ KDSL_PRIVATE kdsl_status kdsl_run_arranged(const kdsl_kernel *kernel, const kdsl
                                            void **pointers, kdsl_rt_arena *arena);
 
 /* Frees the chunks of every arena that is not in use. */
-KDSL_PRIVATE void kdsl_workspace_free(void);
+KDSL_PRIVATE KDSL_COLD void kdsl_workspace_free(void);
 KDSL_PRIVATE bool kdsl_workspace_is_from_host(void);
 
 #endif
