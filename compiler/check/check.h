@@ -36,7 +36,6 @@ Program *check_library(Arena *arena, int count, const Ability *abilities);
 // (or the members of its tuple) as `results`. Each instance is checked once.
 const Function *check_instance(Program *library, const char *name, int count, const DType *dtypes);
 
-// The library's routine of this name, as code that sets `result` from `operand`. Both are dense
-// matrices of a kernel, whose variables the code shares. Nothing in it is proved or checked.
-Function *check_routine(Program *library, const Inst *routine, const View *result,
-                        const View *operand);
+// The code of a `routine`. `views` has its result and then its operands, as dense matrices of a
+// kernel whose variables the code shares. Nothing in it is proved or checked.
+Function *check_routine(Program *library, const Inst *routine, const View *const *views);

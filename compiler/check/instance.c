@@ -51,24 +51,24 @@ const Function *check_instance(Program *library, const char *name, int count, co
     arena_abandon(library->arena, text_string(&text));
 }
 
-Function *check_routine(Program *library, const Inst *routine, const View *result,
-                        const View *operand) {
+Function *check_routine(Program *library, const Inst *routine, const View *const *views) {
     const char *name = routine->callee->name;
     Checker c = checker_new(library, name, routine->span);
     Function *function = c.builder.function;
-    c.syms = function->syms = result->map.shape.extents[0]->table;
-    function->work = shape_size(c.syms, &operand->map.shape);
+    c.syms = function->syms = views[0]->map.shape.extents[0]->table;
     c.trusted = true;
-    const Value *arguments[] = {VALUE(&c, VIEW, .view = result, .writable = true),
-                                VALUE(&c, VIEW, .view = operand),
-                                value_constant(&c, constant_integer(routine->variant))};
-    for (int i = 0; i < 2; i++)
+    function->work = shape_size(c.syms, &views[1]->map.shape);
+    int count = routine->operand_count + 1;
+    const Value **arguments = NEW_ARRAY(c.arena, const Value *, count + 1);
+    for (int i = 0; i < count; i++) {
+        arguments[i] = VALUE(&c, VIEW, .view = views[i], .writable = i == 0);
         LIST_PUSH(c.arena, function->parameters,
-                  (Parameter){PARAMETER_TENSOR, .storage = arguments[i]->view->frame->storage});
+                  (Parameter){PARAMETER_TENSOR, .storage = views[i]->frame->storage});
+    }
+    arguments[count] = value_constant(&c, constant_integer(routine->variant));
     memory_begin(&c);
     memory_enter(&c);
-    call_helper(&c, program_builtin(library, name, true), false, COUNT_OF(arguments), arguments,
-                NULL);
+    call_helper(&c, program_builtin(library, name, true), false, count + 1, arguments, NULL);
     if (library->diagnostics->error_count == 0) return function;
     Text text = {.arena = library->arena};
     text_print(&text, "the library's `%s` does not check:\n", name);

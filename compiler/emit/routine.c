@@ -145,6 +145,9 @@ static void emit_inst(const Routine *r, const Inst *inst) {
         loop_store(builder, address(r, inst->view), loop_splat(builder, value, type.lanes), NULL);
         break;
     }
+    case OP_PREFETCH:
+        LOOP_APPEND(builder, LOOP_PREFETCH, LOOP_VOID, address(r, inst->view))->number = 1;
+        break;
     case OP_FOR: emit_bind(r->emitter, inst->sym, open_for(r, inst)); break;
     case OP_LOOP: loop_open_repeat(builder); break;
     case OP_IF: loop_open_if(builder, operand(r, inst, 0)); break;

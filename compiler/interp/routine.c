@@ -41,12 +41,16 @@ static void sort_row(Machine *machine, const Inst *inst, const Tensor *row, cons
     }
 }
 
-static void list_places(const Tensor *row, const Tensor *result) {
-    for (int64_t i = 0, count = 0; i < row->extents[0]; i++) {
+// `count_places` gives how many elements of a mask are true, and `list_places` where they are.
+static void find_places(const Inst *inst, const Tensor *row, const Tensor *result) {
+    bool lists = !strcmp(inst->callee->name, "list_places");
+    int64_t count = 0;
+    for (int64_t i = 0; i < row->extents[0]; i++) {
         if (!*tensor_at(row, &i)) continue;
-        memcpy(tensor_at(result, &count), &i, sizeof i);
+        if (lists) element_write(result->dtype, tensor_at(result, &count), constant_integer(i));
         count++;
     }
+    if (!lists) element_write(result->dtype, result->data + result->start, constant_integer(count));
 }
 
 Tensor routine_compute(Machine *machine, const Inst *inst, Tensor result) {
@@ -58,8 +62,8 @@ Tensor routine_compute(Machine *machine, const Inst *inst, Tensor result) {
     int height = machine->heap.count;
     for (Index i = index_first(&targets); i.valid; index_next(&i, &targets)) {
         from.start = tensor_offset(&sources, i.at), to.start = tensor_offset(&targets, i.at);
-        if (!strcmp(inst->callee->name, "list_places"))
-            list_places(&from, &to);
+        if (operand->dtype == DTYPE_BOOL)
+            find_places(inst, &from, &to);
         else
             sort_row(machine, inst, &from, &to);
         machine_free(machine, height);

@@ -272,15 +272,6 @@ Inst *build_routine(Builder *builder, const char *name, int variant, Inst *value
     return inst;
 }
 
-// The routine stores whole vectors, so it is given room for one more.
-Inst *build_places(Builder *builder, Inst *mask, Sym count) {
-    enum { SPARE = 16 };
-    Inst *padded =
-        build_routine(builder, "list_places", 0, mask, DTYPE_I64, sym_add_int(count, SPARE));
-    IndexMap first = index_map_identity(count->table, &(Shape){1, {count}});
-    return build_reindex(builder, padded, &first);
-}
-
 Inst *build_call(Builder *builder, const Definition *callee, Inst *const *operands) {
     Inst *inst = build_on(builder, OP_CALL, operands[0], callee->arity - 1, operands + 1);
     inst->callee = callee;

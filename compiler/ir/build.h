@@ -55,8 +55,6 @@ Inst *build_call(Builder *builder, const Definition *callee, Inst *const *operan
 // `extent` is that of the result's last axis.
 Inst *build_routine(Builder *builder, const char *name, int variant, Inst *value, DType dtype,
                     Sym extent);
-// The positions of the true or non-zero elements of a vector, as i64.
-Inst *build_places(Builder *builder, Inst *mask, Sym count);
 
 Inst *build_reduce(Builder *builder, Op combine, Inst *value, unsigned axes);
 Inst *build_dot(Builder *builder, Inst *a, Inst *b, unsigned axes);

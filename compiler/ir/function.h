@@ -58,11 +58,11 @@ typedef enum LoopPart { PART_WHOLE, PART_EDGE, PART_MIDDLE } LoopPart;
 //              one `member` of the running results of `combiner` along `axis`, in any grouping. The
 //              combiner is straight-line code on scalars, which never changes. It takes the earlier
 //              tuple and then the later one. A `reshape` in it only detaches its operand.
-//   routine    The library's routine `callee`, given `variant`, on each row of a0 along the last
-//   axis.
-//              Only that axis may have another extent in the result.
+//   routine    The library's routine `callee`, given `variant`, on each row of the operands along
+//              their last axis. Only that axis may have another extent in the result.
 //   shuffle    Lane i is the lane of a0 then a1 that the constant a(i + 2) numbers.
 //   compress   The lanes of a0 where a1 holds, in order, and then the others in reverse.
+//   prefetch   Asks for the cache line at `view`, which may lie anywhere.
 //   bind       Gives the variable `sym` the value of a0, an i64 scalar.
 //   allocate   `storage` exists, uninitialized, from here to the end of the block.
 //   store      Writes a0 to `view`. a0 has the view's dtype, and its shape or rank 0.
@@ -72,9 +72,8 @@ typedef enum LoopPart { PART_WHOLE, PART_EDGE, PART_MIDDLE } LoopPart;
 //   check      Unless the bool scalar a0 holds, fails with `error` and the message texts[0], a1,
 //              texts[1], a2, ..., where the operands are real scalars but no narrow floats.
 //   print      Prints `items` as one line, with spaces between.
-//   invoke     What expansion makes of a `routine`: runs the body of `instance`, which writes
-//   `view`.
-//              That body uses this function's variables, and the storage that it has as parameters.
+//   invoke     What expansion makes of a `routine`: runs `instance`, which writes `view`. Its body
+//              uses this function's variables, and the storage that it has as parameters.
 //   for        Runs `body` with the variable `sym` at 0, 1, ..., `count` - 1. `count` may be
 //              negative. If `parallel`, iterations are independent; until `transform_accumulate`
 //              they may also accumulate into the same storage.

@@ -16,19 +16,8 @@ typedef struct Sites {
     Arena *arena;
     LIST(Site *) all;
     Map by_value;
+    Map copies; // From an operand to the storage that it was put in.
 } Sites;
-
-static void note_inst(Inst *inst, void *context) {
-    Sites *sites = context;
-    for (int i = 0; sites->all.count && i < inst->operand_count; i++) {
-        Site *site = map_get(&sites->by_value, inst->operands[i]);
-        if (site) site->user = inst, site->uses++;
-    }
-    if (inst->op != OP_ROUTINE) return;
-    Site *site = MAKE(sites->arena, Site, inst);
-    LIST_PUSH(sites->arena, sites->all, site);
-    map_put(sites->arena, &sites->by_value, inst, site);
-}
 
 static bool is_dense(const View *view) {
     const Shape *shape = &view->map.shape;
@@ -50,15 +39,46 @@ static const View *holder(const Inst *value, const Inst *site) {
     return value->view;
 }
 
+// A gather from a stored vector at the places of a mask packs its elements, with no list of places.
+static void fuse_selection(Arena *arena, Inst *gather) {
+    Inst *source = gather->operands[0], *places = gather->operands[1];
+    if (places->op != OP_ROUTINE || places->callee != library_find("list_places") ||
+        places->variant || places->shape.rank != 1 || source->shape.rank != 1 ||
+        source->shape.extents[0] != places->operands[0]->shape.extents[0] ||
+        dtype_kind(source->dtype) == KIND_COMPLEX || dtype_bytes(source->dtype) < 4 ||
+        !holder(source, gather))
+        return;
+    gather->op = OP_ROUTINE, gather->callee = library_find("select_elements"), gather->variant = 0;
+    gather->operands = NEW_ARRAY(arena, Inst *, 2);
+    gather->operands[0] = places->operands[0], gather->operands[1] = source;
+}
+
+static void note_inst(Inst *inst, void *context) {
+    Sites *sites = context;
+    if (inst->op == OP_GATHER) fuse_selection(sites->arena, inst);
+    for (int i = 0; sites->all.count && i < inst->operand_count; i++) {
+        Site *site = map_get(&sites->by_value, inst->operands[i]);
+        if (site) site->user = inst, site->uses++;
+    }
+    if (inst->op != OP_ROUTINE) return;
+    Site *site = MAKE(sites->arena, Site, inst);
+    LIST_PUSH(sites->arena, sites->all, site);
+    map_put(sites->arena, &sites->by_value, inst, site);
+}
+
 // The store that a routine can make in place of giving a value, or NULL.
 static Inst *direct_store(const Site *site) {
-    Inst *store = site->user, *operand = site->routine->operands[0];
-    if (site->uses != 1 || store->op != OP_STORE || store->block != site->routine->block ||
+    Inst *store = site->user, *routine = site->routine;
+    if (site->uses != 1 || store->op != OP_STORE || store->block != routine->block ||
         !is_dense(store->view))
         return NULL;
-    const View *source = holder(operand, store);
-    bool overlaps = source && source->frame->storage == store->view->frame->storage;
-    return overlaps || (!source && holder(operand, site->routine)) ? NULL : store;
+    for (int i = 0; i < routine->operand_count; i++) {
+        const View *source = holder(routine->operands[i], store);
+        if (source ? source->frame->storage == store->view->frame->storage
+                   : holder(routine->operands[i], routine) != NULL)
+            return NULL;
+    }
+    return store;
 }
 
 static const View *as_matrix(const View *view, const Shape *shape) {
@@ -72,15 +92,31 @@ static const View *new_storage(Builder *builder, const char *name, const Inst *l
     return view_whole(build_allocate(builder, name, like->dtype, &like->shape));
 }
 
-static void expand_site(Expander *expander, const Site *site) {
-    Inst *routine = site->routine, *operand = routine->operands[0], *store = direct_store(site);
-    Builder builder = builder_before(expander->builder.function, store ? store : routine);
-    const View *source = holder(operand, builder.before);
-    if (!source) build_store(&builder, source = new_storage(&builder, "rows", operand), operand);
+// A copy is made where the value is, so that every routine that takes it can share that.
+static const View *operand_view(Sites *sites, Function *kernel, Inst *value, const Inst *site) {
+    const View *view = holder(value, site);
+    if (view || (view = map_get(&sites->copies, value))) return view;
+    Builder builder = builder_before(kernel, value);
+    builder.before = value->next;
+    view = new_storage(&builder, "rows", value);
+    build_store(&builder, view, value);
+    map_put(sites->arena, &sites->copies, value, view);
+    return view;
+}
+
+static void expand_site(Expander *expander, Sites *sites, const Site *site) {
+    Function *kernel = expander->builder.function;
+    Inst *routine = site->routine, *store = direct_store(site);
+    Builder builder = builder_before(kernel, store ? store : routine);
+    const View *views[1 + MAX_OPERANDS];
+    for (int i = 0; i < routine->operand_count; i++) {
+        Inst *operand = routine->operands[i];
+        views[1 + i] =
+            as_matrix(operand_view(sites, kernel, operand, builder.before), &operand->shape);
+    }
     const View *whole = store ? store->view : new_storage(&builder, "result", routine);
-    const View *result = as_matrix(whole, &routine->shape);
-    Function *instance =
-        check_routine(expander->library, routine, result, as_matrix(source, &operand->shape));
+    const View *result = views[0] = as_matrix(whole, &routine->shape);
+    Function *instance = check_routine(expander->library, routine, views);
     expand_cleanup(&(Expander){.builder = {builder.arena, instance}}, false);
     build_inst(&builder, &(Inst){OP_INVOKE, .view = result, .instance = instance});
     if (store) {
@@ -95,5 +131,5 @@ void expand_routines(Expander *expander) {
     Sites sites = {expander->builder.arena};
     block_walk(expander->builder.function->body, note_inst, &sites);
     LIST_EACH (site, sites.all)
-        if ((*site)->uses) expand_site(expander, *site);
+        if ((*site)->uses) expand_site(expander, &sites, *site);
 }

@@ -17,12 +17,8 @@
 // These bound the time that the compiler takes.
 enum { MAX_INSTRUCTIONS = 200, MAX_ACCESSES = 16 };
 
-// Tiles are whole blocks, which leaves their vectors no tail. A place in a tile is a byte, and
-// places are listed a word of them at a time.
-enum { BLOCK = 32, WORD = 8, PATTERNS = 1 << WORD };
-#define EACH_BYTE 0x0101010101010101
-// A word of 0s and 1s times this has them as the bits of its top byte.
-#define GATHER_BITS 0x0102040810204080
+// Tiles are whole blocks, which leaves their vectors no tail.
+enum { BLOCK = 32 };
 
 typedef struct Filter {
     Builder builder;
@@ -115,10 +111,6 @@ static Sym number(const Builder *b, int64_t value) {
     return sym_constant(b->function->syms, value);
 }
 
-static Inst *word(Builder *b, int64_t value) {
-    return build_constant(b, DTYPE_U64, constant_integer(value));
-}
-
 static Builder inside(Builder b, Block *block) {
     b.block = block, b.before = NULL;
     return b;
@@ -140,45 +132,8 @@ static const View *element(const View *view, Sym index) {
     return view_reindex(view, &map);
 }
 
-static const View *word_at(const View *bytes, Sym offset) {
-    return view_reframe(bytes, DTYPE_U64, &(Shape){0}, offset, NULL);
-}
-
-// For each pattern of bits, a word whose first bytes are the numbers of those that are set.
-static const View *place_table(Builder *b) {
-    char *bytes = NEW_ARRAY(b->arena, char, PATTERNS *WORD);
-    for (int pattern = 0; pattern < PATTERNS; pattern++)
-        for (int bit = 0, at = pattern * WORD; bit < WORD; bit++)
-            if (pattern >> bit & 1) bytes[at++] = (char)bit;
-    Storage *table = storage_new(b->function->syms, STORAGE_IN, "table", b->span, DTYPE_U64,
-                                 &(Shape){1, {number(b, PATTERNS)}});
-    table->contents = bytes;
-    return view_whole(table);
-}
-
 static Sym bind(Builder *b, Inst *value, const char *name, int64_t most) {
     return build_bind(b, build_convert(b, value, DTYPE_I64), name, 0, most);
-}
-
-// Lists the places of the 1s among `passes`, with no branch, and returns how many there are. Each
-// word is stored whole, and the next overwrites what it had too much.
-static Sym list_places(Builder *b, const View *passes, Sym words, const View *places, int tile) {
-    const View *total = variable(b, "passed", DTYPE_U64);
-    const View *first = variable(b, "first", DTYPE_U64);
-    Inst *loop = build_for(b, "word", words, false);
-    loop->interior = true;
-    Builder in = inside_loop(*b, loop);
-    Inst *flags = build_load(&in, word_at(passes, sym_mul_int(loop->sym, WORD)));
-    Inst *top = word(&in, 8 * (WORD - 1));
-    Inst *bits = BUILD(&in, OP_SHR, BUILD(&in, OP_MUL, flags, word(&in, GATHER_BITS)), top);
-    Inst *count = BUILD(&in, OP_SHR, BUILD(&in, OP_MUL, flags, word(&in, EACH_BYTE)), top);
-    Inst *own = build_load(&in, element(place_table(&in), bind(&in, bits, "bits", PATTERNS - 1)));
-    Inst *before = build_load(&in, total), *base = build_load(&in, first);
-    build_store(&in, word_at(places, bind(&in, before, "passed", tile - WORD)),
-                BUILD(&in, OP_ADD, own, base));
-    build_store(&in, total, BUILD(&in, OP_ADD, before, count));
-    build_store(&in, first, BUILD(&in, OP_ADD, base, word(&in, WORD * EACH_BYTE)));
-    return bind(b, build_load(b, total), "passed", tile);
 }
 
 static void add_test(const Filter *f, Builder *b, Sym start, const View *passes) {
@@ -203,12 +158,12 @@ static void note_exit(Inst *inst, void *context) {
     build_store(&b, exit->done, build_constant(&b, DTYPE_BOOL, constant_bool(true)));
 }
 
-static void add_passing(const Filter *f, Builder *b, Sym start, const View *places, Sym count,
-                        int tile) {
+static void add_passing(const Filter *f, Builder *b, Sym start, Inst *places, Sym count, int tile) {
     Inst *loop = build_for(b, sym_atom(f->loop->sym)->name, count, false);
     loop->interior = true;
     Builder in = inside_loop(*b, loop);
-    Sym place = bind(&in, build_load(&in, element(places, loop->sym)), "place", tile - 1);
+    IndexMap own = {.source_rank = 1, .source = {{loop->sym, number(b, 0), -1}}};
+    Sym place = bind(&in, build_reindex(&in, places, &own), "place", tile - 1);
     Map copies = {0};
     build_iteration(&in, f->loop, sym_add(start, place), &copies);
     Inst *branch = map_get(&copies, f->branch);
@@ -222,9 +177,10 @@ static void add_tile(const Filter *f, Builder *b, Sym start, Sym blocks, int til
     add_test(f, b, start, passes);
     Inst *any = build_reduce(b, OP_MAXIMUM, build_load(b, passes), 1);
     Builder in = inside(*b, build_if(b, build_convert(b, any, DTYPE_BOOL))->body);
-    const View *places =
-        view_whole(build_allocate(&in, "places", DTYPE_U8, &(Shape){1, {number(b, tile)}}));
-    Sym count = list_places(&in, passes, sym_mul_int(blocks, BLOCK / WORD), places, tile);
+    Inst *flags = build_load(&in, passes);
+    Sym count = bind(&in, build_reduce(&in, OP_ADD, build_convert(&in, flags, DTYPE_I32), 1),
+                     "passed", tile);
+    Inst *places = build_routine(&in, "list_places", true, flags, DTYPE_I32, number(b, tile));
     add_passing(f, &in, start, places, count, tile);
 }
 

@@ -49,11 +49,18 @@ static const Value *call_compress(Checker *c, const Call *call) {
     return move_lanes(c, OP_COMPRESS, 2, operands, operands[0]->shape.extents[0]);
 }
 
+// Asks for the cache line at the start of a view.
+static const Value *call_prefetch(Checker *c, const Call *call) {
+    build_inst(&c->builder, &(Inst){OP_PREFETCH, .view = call->arguments[0]->view});
+    return value_none(c);
+}
+
 const Builtin routine_builtins[] = {
     {"__routine", "name, x, dtype, extent, variant", call_routine},
     {"__nonzero", "mask", call_nonzero},
     {"__has_leaves", "", call_has_leaves},
     {"__shuffle", "a, b, picks", call_shuffle},
     {"__compress", "vector, mask", call_compress},
+    {"__prefetch", "x", call_prefetch},
     {0},
 };

@@ -5,12 +5,15 @@ Inst *mask_places(Checker *c, Inst *mask) {
     Builder *builder = &c->builder;
     Sym size = require_count(c, &mask->shape, ERROR_MEMORY);
     Inst *flat = build_reshape(builder, mask, &(Shape){1, {size}});
-    Inst *total = build_reduce(builder, OP_ADD, build_convert(builder, flat, DTYPE_I64), 1);
+    Sym one = sym_constant(c->syms, 1), zero = sym_constant(c->syms, 0);
+    Inst *total =
+        build_reindex(builder, build_routine(builder, "count_places", 0, flat, DTYPE_I64, one),
+                      &(IndexMap){.source_rank = 1, .source = {{zero, zero, -1}}});
     Int128 most = sym_range(size).high;
     Sym count = build_bind(builder, total, "selected", 0,
                            most < SIZE_LIMIT ? (int64_t)most : SIZE_LIMIT - 1);
     builder->facts = facts_add_le(builder->facts, count, size);
-    return build_places(builder, flat, count);
+    return build_routine(builder, "list_places", 0, flat, DTYPE_I64, count);
 }
 
 Inst *mask_indices(Checker *c, Inst *places, const Shape *shape, int axis) {
