@@ -127,9 +127,18 @@ static const View *variable(Builder *b, const char *name, DType dtype) {
     return view;
 }
 
+static IndexMap at(Sym index) {
+    return (IndexMap){.source_rank = 1, .source = {{index, sym_constant(index->table, 0), -1}}};
+}
+
 static const View *element(const View *view, Sym index) {
-    IndexMap map = {.source_rank = 1, .source = {{index, sym_constant(index->table, 0), -1}}};
+    IndexMap map = at(index);
     return view_reindex(view, &map);
+}
+
+static Inst *element_of(Builder *b, Inst *vector, Sym index) {
+    IndexMap map = at(index);
+    return build_reindex(b, vector, &map);
 }
 
 static Sym bind(Builder *b, Inst *value, const char *name, int64_t most) {
@@ -162,8 +171,7 @@ static void add_passing(const Filter *f, Builder *b, Sym start, Inst *places, Sy
     Inst *loop = build_for(b, sym_atom(f->loop->sym)->name, count, false);
     loop->interior = true;
     Builder in = inside_loop(*b, loop);
-    IndexMap own = {.source_rank = 1, .source = {{loop->sym, number(b, 0), -1}}};
-    Sym place = bind(&in, build_reindex(&in, places, &own), "place", tile - 1);
+    Sym place = bind(&in, element_of(&in, places, loop->sym), "place", tile - 1);
     Map copies = {0};
     build_iteration(&in, f->loop, sym_add(start, place), &copies);
     Inst *branch = map_get(&copies, f->branch);
@@ -175,11 +183,12 @@ static void add_tile(const Filter *f, Builder *b, Sym start, Sym blocks, int til
     Shape shape = {1, {sym_mul_int(blocks, BLOCK)}};
     const View *passes = view_whole(build_allocate(b, "passes", DTYPE_U8, &shape));
     add_test(f, b, start, passes);
-    Inst *any = build_reduce(b, OP_MAXIMUM, build_load(b, passes), 1);
-    Builder in = inside(*b, build_if(b, build_convert(b, any, DTYPE_BOOL))->body);
-    Inst *flags = build_load(&in, passes);
-    Sym count = bind(&in, build_reduce(&in, OP_ADD, build_convert(&in, flags, DTYPE_I32), 1),
-                     "passed", tile);
+    Inst *flags = build_load(b, passes);
+    Inst *total = element_of(b, build_routine(b, "count_places", 0, flags, DTYPE_I64, number(b, 1)),
+                             number(b, 0));
+    Sym count = bind(b, total, "passed", tile);
+    Builder in = inside(*b, build_if(b, build_convert(b, total, DTYPE_BOOL))->body);
+    flags = build_load(&in, passes);
     Inst *places = build_routine(&in, "list_places", true, flags, DTYPE_I32, number(b, tile));
     add_passing(f, &in, start, places, count, tile);
 }
