@@ -5,8 +5,8 @@
 //     sweep   y = sum(x, axis=0)   a few rows at a time across the width, to read memory in order
 //     tasks   anything else        tiles of the output axes, for threads or for a transposition
 //
-// Every size that affects the order of a sum depends on shapes alone, so results are the same for
-// any number of threads.
+// scan.c does the first two for a scan. Every size that affects the order of a sum depends on
+// shapes alone, so results are the same for any number of threads.
 #include "schedule/scheduler.h"
 
 enum { NARROWEST_BYPASS = 16 }; // Bytes. No instruction stores a smaller vector past the cache.

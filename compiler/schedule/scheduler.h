@@ -9,6 +9,7 @@
 //     cluster.c     finds stages that can share tiles, and place.c puts them in one loop
 //     borders.c     cuts a stage that joins or pads into pieces with plain reads
 //     blocking.c    tiles one stage, for caches and threads; product.c and words.c, one product
+//     scan.c        cuts a scan along its own axis
 //     flatten.c     gives a task a version for short rows
 //     registers.c   chooses the register tile, and nest.c lays out its loops
 //

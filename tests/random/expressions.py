@@ -266,6 +266,15 @@ class Expressions(Shapes):
 
         return Expr(f"cumsum({{}}, {axis})", (x,), meaning, dtype, shape)
 
+    def scan(self, dtype, shape, depth):
+        choices = [scan for scan in operations.SCANS if dtype in scan.dtypes]
+        if not shape or not choices:
+            return None
+        scan, axis = self.pick(choices), self.random.randrange(-len(shape), len(shape))
+        xs = tuple(self.exact(dtype, shape, depth - 1) for _ in range(scan.form.count("{}")))
+        meaning = partial(ranges.running, scan.meaning, axis)
+        return Expr(scan.form.replace("AXIS", str(axis)), xs, meaning, dtype, shape)
+
     def chain(self, dtype, shape, depth):
         if not shape or dtype not in ["f32", "f64"]:
             return None
@@ -427,6 +436,7 @@ class Expressions(Shapes):
             self.gather: 1.5,
             self.reshape: 1.5,
             self.cumsum: 1.5,
+            self.scan: 2,
             self.joining: 1.5,
             self.padding: 1.5,
             self.moving: 1.5,

@@ -98,6 +98,7 @@ class Body:
             lambda: f"find({self.pick('rows[i]', 'columns[:, i]', 'table')}, {part()})",
             lambda: f"sum({self.pick('rows[i]', 'columns[:, i]', *self.names['array'])})",
             lambda: f"sum(table[: {self.index(16)}] * {part()}) % 9",
+            lambda: f"sum(cummax(table[: {self.index(16)}] * {part()})) % 9",
             lambda: f"max(cumsum(table[: {self.integer()} % 16 + 1], 0)) % 9",
         )
         return f"{self.dtype}({chosen})"

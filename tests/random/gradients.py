@@ -27,12 +27,16 @@ FLAGS = [["--cpu", "native"], ["-O0"], ["--vector-bits", "128"], ["--strict-fp"]
 
 SAME_NAMES = """abs sign minimum maximum clip where floor ceil round trunc sqrt exp exp2 expm1 log
 log2 log1p sin cos tanh sum prod mean max min argmax cumsum arange array broadcast_to transpose
-copy log10 add multiply"""
+copy log10 add multiply cumprod var einsum"""
 NUMPY = {name: getattr(np, name) for name in SAME_NAMES.split()} | {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": np.vectorize(math.erf),
     "fma": lambda x, y, z: x * y + z,
+    "cummax": np.maximum.accumulate,
+    "logsumexp": lambda x, axis: np.log(np.exp(x).sum(axis)),
+    "scan": lambda f, x, axis: f.accumulate(x, axis),
+    "logaddexp": np.logaddexp,
     "softmax": lambda x, axis=-1: np.exp(x) / np.exp(x).sum(axis, keepdims=True),
 }
 
@@ -53,6 +57,8 @@ exp({x} - max({x}, axis={i}, keepdims=True)); {x} / sum(exp({x}), axis={i}, keep
 log(sum({e}, axis={i})) + max({x}, axis={i}); log(sum({e}, axis={i}, keepdims=True)) + {top}
 log(sum({e}, axis={j}, keepdims=True)) - {top}; {e} @ {y} / sum({e}, axis=-1, keepdims=True)
 log10({x} * {x} + 0.5); softmax({x}); softmax({x}, axis={i}); softmax({x}, axis=({i}, {j}))
+cumprod({x}, axis={i}); cummax({x}, axis={i}); scan(logaddexp, {x}, axis={i}); var({x}, axis={i})
+logsumexp({x}, axis={i}); einsum("ij,kj,k->ji", {x}, {y}, {z}); einsum("...ii->...i", {x})
 {x} @ {y}; {x} @ {y}.T; {x}.T @ {y}; {x}[None] @ {y}; {x} @ {x}.T
 {x}.T; transpose({x}, (1, 2, 0)); {x}[:, None]; {x}[None]; broadcast_to({x}, (2,) + {x}.shape)
 {x}.reshape(-1); {x}.reshape({x}.T.shape); {x}.T.reshape(-1, 2); array([{x}, {x} * {x}])

@@ -209,6 +209,20 @@ REDUCTIONS = [
 ]
 
 
+def wins(beats):
+    return lambda a, b: [np.where(beats(b, a) | (b != b), b, a)]
+
+
+WORDS = ["i32", "i64", "u32", "u64"]
+SCANS = [
+    Operation("cummax({}, AXIS)", REALS, AS_IS, wins(np.greater_equal)),
+    Operation("cummin({}, AXIS)", REALS, AS_IS, wins(np.less_equal)),
+    Operation("cumprod({}, AXIS)", ["i64", "u64"], AS_IS, lambda a, b: [a * b]),
+    Operation("last_nonzero({}, AXIS)", REALS, AS_IS, lambda a, b: [np.where(b == 0, a, b)]),
+    Operation("recurrence({}, {}, AXIS)", WORDS, AS_IS, lambda p, h, a, b: [p * a, h * a + b]),
+]
+
+
 def by_result(operations):
     """For each dtype, the operations that give it, each with the operand dtypes that do."""
     table = defaultdict(list)
@@ -260,6 +274,15 @@ HELPERS = {
     let d = x - mean(x, axis, keepdims=True)
     return d * rsqrt(mean(d * d, axis, keepdims=True) + 1e-5)
 }
+""",
+    "last_nonzero": """fn later_unless_zero(a, b) {
+    if b == 0 { return a }
+    return b
+}
+fn last_nonzero(x, axis) { return scan(later_unless_zero, x, axis) }
+""",
+    "recurrence": """fn compose(p, q) { return (p[0] * q[0], p[1] * q[0] + q[1]) }
+fn recurrence(a, b, axis) { return scan(compose, (a, b), axis)[1] }
 """,
     "assign": """fn assign(place, value) {
     place[...] = value

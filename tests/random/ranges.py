@@ -346,6 +346,19 @@ def summation(total, x):
     return reordered(x.dtype, low, high, total(magnitude(x)), count, inexact)
 
 
+def running(combine, axis, *xs):
+    """The last member of the scan of an exact `combine`, which is known as far as the `xs` are."""
+    members = [np.moveaxis(x.low, axis, 0).copy() for x in xs]
+    for i in range(1, len(members[0])):
+        results = combine(*(member[at] for at in (i - 1, i) for member in members))
+        for member, result in zip(members, results, strict=True):
+            member[i] = result
+    is_open = np.logical_or.accumulate(
+        np.broadcast_to(any_of(Range.open, xs), xs[0].low.shape), axis
+    )
+    return forget(point(xs[0].dtype, np.moveaxis(members[-1], 0, axis)), is_open)
+
+
 def product(x, **axes):
     if KIND[x.dtype] != FLOAT:
         return forget(point(x.dtype, np.prod(x.low, **axes)), np.any(x.open(), **axes))

@@ -16,6 +16,11 @@ PRODUCTS = {
     "bij,jk->bik": "p @ q",
     "ide,dek->ik": "p.reshape(I, D * E) @ q.reshape(D * E, K)",
     "ide,ked->ik": "p.reshape(I, D * E) @ q.transpose((2, 1, 0)).reshape(D * E, K)",
+    "bhij,bjhd->bihd": "(p @ q.transpose((0, 2, 1, 3))).transpose((0, 2, 1, 3))",
+    "bid,dhe->bihe": "(p @ q.reshape(D, H * E)).reshape(B, I, H, E)",
+    "bihe,hed->bid": "p.reshape(B, I, H * E) @ q.reshape(H * E, D)",
+    "bid,bik->dk": "p.reshape(B * I, D).T @ q.reshape(B * I, K)",
+    "ij,jk->ki": "(p @ q).T",
     "ij,jk,k->i": "p @ (q @ r)",
 }
 
