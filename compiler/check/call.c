@@ -326,7 +326,9 @@ const Value *call_evaluate(Checker *c, const Expr *call, bool is_statement) {
                              keywords);
     if (callee->kind != VALUE_DTYPE)
         report_not_callable(c, call, callee);
-    else if (match_builtin(c, dtype_name(callee->dtype), "x", count, values, keywords, &(Call){0}))
+    else if (match_builtin(c, dtype_name(callee->dtype), "x", count, values, keywords,
+                           &(Call){0}) &&
+             first)
         return call_dtype(c, callee->dtype, first);
     return NULL;
 }
