@@ -165,6 +165,14 @@ static LoopInst *load_strided(Tile *tile, const Node *read, const TilePosition *
     Sym offset = sym_add_int(tile_offset(tile, read, position, false), (Int128)-member * size);
     LoopInst *vectors[MAX_SHUFFLED_STRIDE];
     int count = (span + lanes - 1) / lanes, picks[MAX_LANES];
+    // Narrow elements all come in one register.
+    if (!tile->mask && span == lanes * step &&
+        8 * span * size <= tile->emitter->target->vector_bits) {
+        for (int i = 0; i < lanes; i++) picks[i] = member + point_in_lane(tile, i) * step;
+        LoopInst *pointer = emit_address(tile->emitter, frame->storage, offset, NULL);
+        return loop_shuffle(builder_of(tile), load(tile, read, span, pointer, NULL), NULL, lanes,
+                            picks);
+    }
     // Without a mask to stop it, the last vector moves back to end where the walk does.
     int back = tile->mask ? 0 : count * lanes - span;
     for (int v = 0; v < count; v++) {

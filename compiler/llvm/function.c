@@ -259,13 +259,15 @@ static Value spend(Translator *t, Value amount) {
     return left;
 }
 
-static void spend_on_pass(Translator *t, const LoopInst *loop) {
-    Unit *unit = t->unit;
-    Value amount = unit_integer(unit->i64, t->polls[loop->id].price);
-    for (; loop; loop = t->polls[loop->id].inner) {
-        Value end = t->polls[loop->id].breaks ? t->values[loop->id] : operand(t, loop, 1);
-        Value length = LLVMBuildSub(unit->builder, end, operand(t, loop, 0), "");
-        amount = LLVMBuildMul(unit->builder, amount, length, "");
+// Pays for the counter's way from `begin` to `end`, or to where it broke off.
+static void spend_on_pass(Translator *t, const LoopInst *loop, Value begin, Value end) {
+    LLVMBuilderRef builder = t->unit->builder;
+    const Poll *poll = &t->polls[loop->id];
+    Value length = LLVMBuildSub(builder, poll->breaks ? t->values[loop->id] : end, begin, "");
+    Value amount = LLVMBuildMul(builder, unit_integer(t->unit->i64, poll->price), length, "");
+    while ((loop = t->polls[loop->id].inner)) {
+        length = LLVMBuildSub(builder, operand(t, loop, 1), operand(t, loop, 0), "");
+        amount = LLVMBuildMul(builder, amount, length, "");
     }
     spend(t, amount);
 }
@@ -308,18 +310,16 @@ static bool has_loop(const LoopBlock *block) {
     return false;
 }
 
-// The test is made before the first iteration and after each, which is the form that LLVM can
-// hoist code out of. Its strength reduction takes a quarter of its time, and sets up pointers that
-// only a long innermost loop repays, so the counters of other loops are hidden from it.
-static void counted_loop(Translator *t, const LoopInst *inst, Value begin, Value end, Value step) {
+// The iterations from `begin`, of which there is at least one. LLVM's strength reduction takes a
+// quarter of its time, and sets up pointers that only a long innermost loop repays, so the counters
+// of other loops are hidden from it.
+static void iterate(Translator *t, const LoopInst *inst, Value begin, Value end, Value step) {
     Unit *unit = t->unit;
     LLVMBuilderRef builder = unit->builder;
     Label before = LLVMGetInsertBlock(builder), body = unit_label(unit, "for");
-    Label next = unit_label(unit, "next"), done = unit_label(unit, "done");
+    Label next = unit_label(unit, "next"), ended = unit_label(unit, "ended");
     Poll poll = t->polls[inst->id];
-    Label ended = poll.kind == POLL_AFTER ? unit_label(unit, "ended") : done;
-    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, begin, end, ""), body, done);
-
+    LLVMBuildBr(builder, body);
     continue_at(unit, body);
     Value index = LLVMBuildPhi(builder, LLVMTypeOf(begin), "i");
     LLVMAddIncoming(index, &begin, &before, 1);
@@ -333,9 +333,33 @@ static void counted_loop(Translator *t, const LoopInst *inst, Value begin, Value
     if (inst->brief || has_loop(inst->body)) following = unit_opaque(unit, following);
     add_incoming(unit, index, following);
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, following, end, ""), body, ended);
-    if (poll.kind == POLL_AFTER) {
-        continue_at(unit, ended);
-        spend_on_pass(t, inst);
+    continue_at(unit, ended);
+    if (poll.kind == POLL_AFTER || poll.kind == POLL_STRIPS) spend_on_pass(t, inst, begin, end);
+}
+
+// The test is made before the first iteration and after each, which is the form that LLVM can
+// hoist code out of.
+static void counted_loop(Translator *t, const LoopInst *inst, Value begin, Value end, Value step) {
+    Unit *unit = t->unit;
+    LLVMBuilderRef builder = unit->builder;
+    Label before = LLVMGetInsertBlock(builder);
+    Label strip = unit_label(unit, "strip"), done = unit_label(unit, "done");
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, begin, end, ""), strip, done);
+    continue_at(unit, strip);
+    Poll poll = t->polls[inst->id];
+    if (poll.kind == POLL_STRIPS) {
+        Value start = LLVMBuildPhi(builder, unit->i64, "start");
+        LLVMAddIncoming(start, &begin, &before, 1);
+        Value length = unit_intrinsic(
+            unit, "llvm.umin", &unit->i64, 1,
+            VALUES(LLVMBuildSub(builder, end, start, ""), unit_integer(unit->i64, poll.strip)));
+        Value stop = unit_opaque(unit, LLVMBuildAdd(builder, start, length, ""));
+        iterate(t, inst, start, stop, step);
+        spend_and_poll(t, 0, inst->span);
+        add_incoming(unit, start, stop);
+        LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, stop, end, ""), strip, done);
+    } else {
+        iterate(t, inst, begin, end, step);
         LLVMBuildBr(builder, done);
     }
     continue_at(unit, done);

@@ -15,7 +15,7 @@ typedef struct Body {
     int64_t most;     // Instructions that it may run; POLL_BUDGET if that many or more.
     int64_t price;    // Those that no loop in it pays for.
     int walked_lanes; // Of the widest access that moves on in every iteration; 0 if none does.
-    bool has_loop, breaks;
+    bool has_loop, has_vectors, breaks;
     const LoopInst *pass; // The first long loop in it, if they are all parts of one pass.
 } Body;
 
@@ -90,6 +90,10 @@ static void plan_loop(Planner *planner, const LoopInst *loop, const LoopInst *ar
             poll->kind = POLL_NONE;
             if (!outer->pass && is_known_before_pass(planner, loop)) outer->pass = loop;
         }
+    } else if (loop->kind == LOOP_FOR && body.has_vectors && !body.has_loop && !body.breaks &&
+               loop->operands[2]->kind == LOOP_CONSTANT) {
+        int64_t price = least(body.price, MOST_PRICE), step = step_of(loop);
+        *poll = (Poll){POLL_STRIPS, (price - 1) / step + 1, .strip = POLL_BUDGET / price * step};
     } else {
         *poll = (Poll){POLL_EACH, least(body.price, MOST_PRICE)};
     }
@@ -110,6 +114,7 @@ static void plan_block(Planner *planner, const LoopBlock *block, const LoopInst 
             plan_loop(planner, inst, loop, body);
         } else if (inst->kind != LOOP_CONSTANT) {
             body->breaks |= inst->kind == LOOP_BREAK;
+            body->has_vectors |= inst->type.lanes > 1;
             planner->loops[inst->id] = loop;
             planner->advances[inst->id] = advances(planner, inst, loop);
             int lanes = walked_lanes(planner, inst, loop);

@@ -12,6 +12,9 @@ typedef enum PollKind {
     POLL_NONE,  // A loop around it pays for it.
     POLL_AFTER, // It only passes over memory, so it ends soon. It pays then, and does not poll.
     POLL_EACH,  // Each iteration pays, and polls if the budget has run out.
+    // An innermost loop of vectors runs in strips of one budget. Each pays as for POLL_AFTER, and
+    // then polls. A call in the loop itself would put its vectors on the stack.
+    POLL_STRIPS,
 } PollKind;
 
 typedef struct Poll {
@@ -20,7 +23,8 @@ typedef struct Poll {
     // and in each of a chain of `inner` ones, whose bounds are known before this one.
     int64_t price;
     const LoopInst *inner;
-    bool breaks; // The counter may stop far short of its end.
+    bool breaks;   // The counter may stop far short of its end.
+    int64_t strip; // How far it goes in each of POLL_STRIPS.
 } Poll;
 
 // By the id of each loop.

@@ -93,7 +93,22 @@ static Value float_extreme(const Primitive *p, bool greatest, Value a, Value b) 
     if (bound && !isnan(constant_convert(*bound, p->dtype).real))
         return where(p, compare_floats(p, greatest ? LLVMRealUGT : LLVMRealULT, a, b), a, b);
     Value extreme = where(p, compare_floats(p, greatest ? LLVMRealOGT : LLVMRealOLT, a, b), a, b);
-    return where(p, compare_floats(p, LLVMRealUNO, a, a), a, extreme);
+    Value result = where(p, compare_floats(p, LLVMRealUNO, a, a), a, extreme);
+    // For a scalar, LLVM then makes a branch, which takes the test out of a recurrence's chain.
+    if (p->inst->type.lanes == 1 && LLVMIsASelectInst(result)) unit_mark_rare(p->unit, result);
+    return result;
+}
+
+// For scalars, a flag that is set is logic, which LLVM can simplify; and LLVM must not turn a
+// select back into a branch, as it would wherever that shortens a chain.
+static Value choose(const Primitive *p, Value condition, Value a, Value b) {
+    if (p->inst->type.lanes > 1) return where(p, condition, a, b);
+    if (p->dtype == DTYPE_BOOL && a == integer(p, 1)) return binary(p, LLVMOr, condition, b);
+    Value select = where(p, condition, a, b);
+    if (LLVMIsASelectInst(select))
+        unit_metadata(p->unit, select, "unpredictable",
+                      LLVMMDNodeInContext2(p->unit->context, NULL, 0));
+    return select;
 }
 
 static Value magnitude(const Primitive *p, Value a) {
@@ -227,24 +242,34 @@ static Value float_to_integer(const Primitive *p, Value a, DType to) {
     return LLVMBuildTruncOrBitCast(p->builder, value, result, "");
 }
 
-// A scalar that becomes an i32 or an i64 is nearly always in range, and a branch that says so is
-// cheaper than saturating.
-static Value float_to_index(const Primitive *p, Value a, DType to) {
+// `usual`, unless some lane `is_far`: then a rare branch converts `a` in the `general` way.
+static Value unless_far(const Primitive *p, Value is_far, Value usual,
+                        Value (*general)(const Primitive *p, Value a, DType to), Value a) {
     Unit *unit = p->unit;
-    a = LLVMBuildFreeze(p->builder, a, "");
-    Value usual = LLVMBuildFPToSI(p->builder, a, type_of(p, to), "");
-    Value limit = unit_float(p->type, ldexp(1, 8 * dtype_bytes(to) - 1));
-    Value is_far = compare_floats(p, LLVMRealUGE, intrinsic(p, "llvm.fabs", VALUES(a)), limit);
+    Type bits = LLVMIntTypeInContext(unit->context, (unsigned)p->inst->type.lanes);
+    is_far = LLVMBuildIsNotNull(p->builder, LLVMBuildBitCast(p->builder, is_far, bits, ""), "");
     Label ways[] = {LLVMGetInsertBlock(p->builder), unit_label(unit, "far")};
     Label joined = unit_label(unit, "converted");
     unit_branch_rarely(unit, is_far, ways[1], joined);
     LLVMPositionBuilderAtEnd(p->builder, ways[1]);
-    Value saturated = float_to_integer(p, a, to);
+    Value rare = general(p, a, p->inst->type.dtype);
     LLVMBuildBr(p->builder, joined);
     LLVMPositionBuilderAtEnd(p->builder, joined);
     Value result = LLVMBuildPhi(p->builder, LLVMTypeOf(usual), "");
-    LLVMAddIncoming(result, (Value[]){usual, saturated}, ways, COUNT_OF(ways));
+    LLVMAddIncoming(result, (Value[]){usual, rare}, ways, COUNT_OF(ways));
     return result;
+}
+
+// What becomes an index is nearly always in range, and a branch that says so is cheaper than
+// saturating. For a vector that is the range of an i32, which has an instruction.
+static Value float_to_index(const Primitive *p, Value a, DType to) {
+    DType narrow = p->inst->type.lanes > 1 ? DTYPE_I32 : to;
+    a = LLVMBuildFreeze(p->builder, a, "");
+    Value usual = LLVMBuildSExtOrBitCast(
+        p->builder, LLVMBuildFPToSI(p->builder, a, type_of(p, narrow), ""), type_of(p, to), "");
+    Value limit = unit_float(p->type, ldexp(1, 8 * dtype_bytes(narrow) - 1));
+    Value is_far = compare_floats(p, LLVMRealUGE, intrinsic(p, "llvm.fabs", VALUES(a)), limit);
+    return unless_far(p, is_far, usual, float_to_integer, a);
 }
 
 // Clears the bits of a large 64-bit integer that an f64 has no room for, and sets the next if any
@@ -285,6 +310,17 @@ static Value integer_to_float(const Primitive *p, Value a, DType to) {
     return LLVMBuildFPCast(p->builder, real, type_of(p, to), "");
 }
 
+// The same goes for an index that becomes an f32.
+static Value index_to_float(const Primitive *p, Value a, DType to) {
+    a = LLVMBuildFreeze(p->builder, a, "");
+    Value narrow = LLVMBuildTrunc(p->builder, a, type_of(p, DTYPE_I32), "");
+    Value high = binary(p, LLVMLShr, binary(p, LLVMAdd, a, integer(p, 1LL << 31)), integer(p, 32));
+    Value is_far = LLVMBuildIsNotNull(p->builder,
+                                      LLVMBuildTrunc(p->builder, high, LLVMTypeOf(narrow), ""), "");
+    return unless_far(p, is_far, LLVMBuildSIToFP(p->builder, narrow, type_of(p, to), ""),
+                      integer_to_float, a);
+}
+
 static Value convert(const Primitive *p, Value a, DType to) {
     Type result = type_of(p, to),
          half = unit_lanes_of(result, LLVMHalfTypeInContext(p->unit->context));
@@ -297,9 +333,13 @@ static Value convert(const Primitive *p, Value a, DType to) {
     if (to == DTYPE_BOOL)
         return from_float ? compare_floats(p, LLVMRealUNE, a, LLVMConstNull(p->type))
                           : compare(p, LLVMIntNE, a, 0);
+    int lanes = p->inst->type.lanes;
+    bool narrows = p->x86 && !p->avx512 && lanes > 2;
+    if (narrows && p->dtype == DTYPE_I64 && to == DTYPE_F32) return index_to_float(p, a, to);
     if (dtype_kind(to) == KIND_FLOAT)
         return from_float ? LLVMBuildFPCast(p->builder, a, result, "") : integer_to_float(p, a, to);
-    bool is_index = p->x86 && p->inst->type.lanes == 1 && (to == DTYPE_I32 || to == DTYPE_I64);
+    bool is_index =
+        lanes == 1 ? p->x86 && (to == DTYPE_I32 || to == DTYPE_I64) : narrows && to == DTYPE_I64;
     if (from_float) return (is_index ? float_to_index : float_to_integer)(p, a, to);
     return LLVMBuildIntCast2(p->builder, a, result, dtype_is_signed(p->dtype), "");
 }
@@ -341,7 +381,7 @@ Value primitive_translate(Unit *unit, const Target *target, const LoopInst *inst
     case OP_ADD_FITS: return fits(p, "llvm.sadd.with.overflow", a, b);
     case OP_SUB_FITS: return fits(p, "llvm.ssub.with.overflow", a, b);
     case OP_MUL_FITS: return fits(p, "llvm.smul.with.overflow", a, b);
-    case OP_WHERE: return where(p, a, b, operands[2]);
+    case OP_WHERE: return choose(p, a, b, operands[2]);
     case OP_CONVERT: return convert(p, a, inst->type.dtype);
     case OP_BITCAST: return LLVMBuildBitCast(p->builder, a, unit_type(unit, inst->type), "");
     case OP_SCALE:

@@ -125,13 +125,17 @@ void unit_metadata(Unit *unit, Value instruction, const char *kind, LLVMMetadata
     LLVMSetMetadata(instruction, id, LLVMMetadataAsValue(unit->context, node));
 }
 
-void unit_branch_rarely(Unit *unit, Value condition, Label rare, Label usual) {
+void unit_mark_rare(Unit *unit, Value choice) {
     const char *name = "branch_weights";
     LLVMMetadataRef weights[] = {LLVMMDStringInContext2(unit->context, name, strlen(name)),
                                  LLVMValueAsMetadata(unit_integer(unit->i32, 1)),
                                  LLVMValueAsMetadata(unit_integer(unit->i32, 2000))};
-    unit_metadata(unit, LLVMBuildCondBr(unit->builder, condition, rare, usual), "prof",
+    unit_metadata(unit, choice, "prof",
                   LLVMMDNodeInContext2(unit->context, weights, COUNT_OF(weights)));
+}
+
+void unit_branch_rarely(Unit *unit, Value condition, Label rare, Label usual) {
+    unit_mark_rare(unit, LLVMBuildCondBr(unit->builder, condition, rare, usual));
 }
 
 #define INITIALIZE(Name)                                                                           \

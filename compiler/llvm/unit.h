@@ -49,6 +49,8 @@ Value unit_call(Unit *unit, const char *name, Type result, int variadic, Value *
 // `overloads` are the types that complete the intrinsic's name.
 Value unit_intrinsic(Unit *unit, const char *name, Type *overloads, int overload_count,
                      Value *arguments, int count);
+// Says that a branch or a select seldom goes its first way.
+void unit_mark_rare(Unit *unit, Value choice);
 void unit_branch_rarely(Unit *unit, Value condition, Label rare, Label usual);
 // The same integer, of which LLVM then knows nothing.
 Value unit_opaque(Unit *unit, Value value);

@@ -183,9 +183,12 @@ static void form_loop(Surveyor *surveyor, const Action *loop, Setting setting, A
     Action plain = *loop;
     setting.fallback |= choice != NULL;
     if (!setting.fallback) explain(s, prospect, name, &plain);
-    // Stages inside would take the threads for themselves.
-    plain.parallel |= !prospect->obstacle && prospect->loops && !prospect->has_stages &&
-                      wants_threads(prospect, setting);
+    // Each thread has an iteration's temporaries to itself, so large ones stay on the caller.
+    bool is_small = !prospect->has_stages ||
+                    prove_bounds(loop->facts, prospect->bytes).high <= s->tuning->gang_bytes;
+    plain.parallel |=
+        !prospect->obstacle && prospect->loops && is_small && wants_threads(prospect, setting);
+    plain.yields = plain.parallel && !loop->parallel && prospect->has_stages;
     add_plain(surveyor, &plain, setting, choice ? &choice->otherwise : out);
 }
 

@@ -29,6 +29,7 @@ compiler_sources += files(
   'scatter.c',
   'schedule.c',
   'shift.c',
+  'short.c',
   'skew.c',
   'swap.c',
   'threads.c',

@@ -328,6 +328,7 @@ void schedule_piece(Scheduler *s, const Stage *stage, Threading threading, Actio
         schedule_shift(s, stage, threading, out);
         return;
     }
+    if (s->optimize) stage = stage_write_out(s, stage);
     if (s->optimize && schedule_scatter(s, stage, out)) return;
     if (s->optimize && schedule_words(s, stage, threading, out)) return;
     Product product;

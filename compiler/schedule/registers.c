@@ -16,8 +16,8 @@ typedef struct Draft {
     RegisterTile tile;
 } Draft;
 
-// One lane count serves the nest, set by its widest data. Index arithmetic does not count, and
-// gathers and transpositions gain nothing from very many.
+// One lane count serves the nest, set by its widest data. Index arithmetic does not count, nor
+// does a count at the end of much work, and gathers and transpositions gain nothing from very many.
 int widest_lanes(const Scheduler *s, const Stage *stage, int vector) {
     int widest = 1;
     LIST_EACH (node, stage->nodes) {
@@ -26,8 +26,13 @@ int widest_lanes(const Scheduler *s, const Stage *stage, int vector) {
             bytes = 4;
         if ((*node)->axes & AXIS(vector) && bytes > widest) widest = bytes;
     }
-    LIST_EACH (output, stage->outputs)
-        if (dtype_bytes(output->value->dtype) > widest) widest = dtype_bytes(output->value->dtype);
+    LIST_EACH (output, stage->outputs) {
+        int bytes = dtype_bytes(output->value->dtype);
+        if (bytes == 8 && output->combine && !stage->running &&
+            stage->cost > s->tuning->long_chain && dtype_kind(output->value->dtype) == KIND_INTEGER)
+            bytes = 4;
+        if (bytes > widest) widest = bytes;
+    }
     int lanes = s->target->vector_bits / 8 / widest;
     LIST_EACH (read, stage->reads)
         if (lanes > MAX_UNROLL && read_walk(s->graph, *read, vector) == WALK_SCATTERED)
@@ -186,6 +191,25 @@ static bool slides(const Draft *d) {
     return false;
 }
 
+// Whether the float arithmetic of a point has a long chain.
+static bool is_deep(const Draft *d) {
+    Arena *arena = d->s->graph->arena;
+    Map depths = {0};
+    LIST_EACH (item, d->stage->nodes) {
+        const Node *node = *item;
+        int *depth = NEW(arena, int);
+        for (int i = 0; i < node->operand_count; i++) {
+            const int *below = map_get(&depths, node->operands[i]);
+            if (*below > *depth) *depth = *below;
+        }
+        if (node->kind == NODE_COMPUTE && node->axes && dtype_kind(node->dtype) == KIND_FLOAT)
+            *depth += op_info(node->op)->cost;
+        if (*depth > d->s->tuning->deep_chain) return true;
+        map_put(arena, &depths, node, depth);
+    }
+    return false;
+}
+
 static void unroll_vectors(Draft *d, int most) {
     while (most > 1 && most * d->tile.lanes > d->extents.of[d->tile.vector]) most /= 2;
     d->tile.copies[d->tile.vector] = most;
@@ -211,6 +235,10 @@ static void unroll_plain(Draft *d) {
     if (stage->reduced && stage->outputs.count > tuning->step_outputs) most /= 2;
     int budget = stage->reads.count ? tuning->step_cost : tuning->generator_step_cost;
     while (most > 1 && most * cost > budget) most /= 2;
+    // A long chain leaves the CPU idle, unless a few go abreast.
+    if (cost == stage->cost && most < tuning->deep_vectors &&
+        tuning->deep_vectors * cost <= tuning->unrolled_cost && is_deep(d))
+        most = tuning->deep_vectors;
     unroll_vectors(d, most);
 
     // Several rows at once hide latency as well as several accumulators do, and each has less to

@@ -71,7 +71,7 @@ static void schedule_action(Scheduler s, Action *old, Context outer, Actions *ou
     if (action->parallel) {
         threads_collapse(&s, action);
         action->cycles = cost_iteration(&s, action);
-        inner.threading = THREADING_NONE;
+        if (!action->yields) inner.threading = THREADING_NONE;
     }
     action->body = schedule_actions(&s, action->body, inner);
     action->otherwise = schedule_actions(&s, action->otherwise, inner);

@@ -161,6 +161,9 @@ void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actio
 // product.c: schedules one piece, by whichever of the next three ways suit it.
 void schedule_piece(Scheduler *s, const Stage *stage, Threading threading, Actions *out);
 
+// short.c: the stage with an output for each point of a short axis, if they share much.
+const Stage *stage_write_out(Scheduler *s, const Stage *stage);
+
 // words.c: as a sum of products of narrow integers. False if it is not one.
 bool schedule_words(Scheduler *s, const Stage *stage, Threading threading, Actions *out);
 

@@ -117,6 +117,7 @@ typedef struct Action {
     int64_t stack_bytes; // Set by the scheduler; 0 for storage in the workspace.
     LIST(Dimension) dimensions;
     bool parallel;
+    bool yields;   // A plain loop that was made parallel. Its stages may take the threads instead.
     bool brief;    // A serial loop with few steps, and little in each.
     bool unlikely; // An `if` whose `body` fails.
     bool minor;    // The `body` is for short work, or rare, and remarks leave it out.

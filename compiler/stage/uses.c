@@ -268,15 +268,42 @@ static bool is_dear_table(Placer *placer, const Inst *value, const Request *requ
             !value->shape.extents[0]->term_count);
 }
 
-// The stages that would each compute a value. Scatters share one, which also checks their indices.
+// Whether two points have different constants on some axis.
+static bool are_apart(const Point *a, const Point *b) {
+    for (int d = 0; d < MAX_RANK && a->index[d]; d++)
+        if (!a->index[d]->term_count && !b->index[d]->term_count && a->index[d] != b->index[d])
+            return true;
+    return false;
+}
+
+// How often some element of a value would be computed. Scatters share one stage, which also checks
+// their indices.
 static int count_readers(const Placer *placer, const Demand *demand) {
-    if (demand->cost > placer->tuning->checked_cost) return demand->count;
-    int others = 0, scatters = 0;
-    for (const Request *r = demand->requests; r; r = r->next) {
-        scatters |= r->root->op == OP_SCATTER;
-        others += r->root->op != OP_SCATTER && !placement(placer, r->root)->last_check;
+    bool is_light = demand->cost <= placer->tuning->checked_cost;
+    int most = 0;
+    for (const Request *one = demand->requests; one; one = one->next) {
+        int others = 0, scatters = 0;
+        for (const Request *r = demand->requests; r; r = r->next) {
+            if (are_apart(&one->point, &r->point)) continue;
+            if (is_light && r->root->op == OP_SCATTER)
+                scatters = 1;
+            else
+                others += !is_light || !placement(placer, r->root)->last_check;
+        }
+        if (others + scatters > most) most = others + scatters;
     }
-    return others + scatters;
+    return most;
+}
+
+// Whether a root would compute each element again along the `missing` axes of its stage. Not so
+// along a short one, the last unless it reduces, whose points go together and share it.
+static bool is_repeated(Placer *placer, const Inst *root, AxisSet missing) {
+    if (!missing) return false;
+    Stage box = root_axes(placer->graph, root, &(Point){0});
+    int axis = __builtin_ctz(missing);
+    return missing != AXIS(axis) || box.rank < 2 || box.ordered || box.running ||
+           !(box.reduced || axis == box.rank - 1) || box.ranges[axis].extent->term_count ||
+           box.ranges[axis].extent->constant > placer->tuning->short_axis;
 }
 
 // Arithmetic on the sum of a long chain, such as a loss, is left to the stage that stores it. As a
@@ -336,8 +363,9 @@ static bool should_inline(Placer *placer, const Inst *inst) {
         if (!inst->interior && is_dear_table(placer, inst, request)) return false;
         PointSurvey survey = survey_point(placer, &request->point);
         if (inst->op == OP_RESHAPE && is_tangled(placer, inst, &request->point)) return false;
-        reused |= request->slides || survey.axes != request->all_axes ||
-                  loop_between(inst, request->root);
+        reused = reused || request->slides ||
+                 is_repeated(placer, root, request->all_axes & ~survey.axes) ||
+                 loop_between(inst, root);
         crowded |= placer->demands[request->root->id].size > MAX_INLINED;
     }
     bool is_free = inst->op == OP_REINDEX || inst->op == OP_RESHAPE || inst->op == OP_WINDOW ||

@@ -35,7 +35,7 @@ static void simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool 
 void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bool strict_fp) {
     simplify_copies(kernel);
     simplify_choices(kernel);
-    simplify_windows(kernel, tuning);
+    simplify_windows(kernel, tuning, 0);
     Splitting splitting = {kernel};
     do {
         settle(arena, kernel);
@@ -48,6 +48,8 @@ void transform_simplify(Arena *arena, Function *kernel, const Tuning *tuning, bo
         settle(arena, kernel);
         simplify(arena, kernel, tuning, strict_fp);
     }
+    simplify_windows(kernel, tuning, tuning->short_axis);
+    simplify_select(kernel, tuning);
     simplify_serial(kernel);
     simplify_prune(arena, kernel);
 }

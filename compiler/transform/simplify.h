@@ -16,8 +16,8 @@ void simplify_copies(Function *kernel);
 // Has the branches of an `if` store a tensor where it would be copied afterwards.
 void simplify_choices(Function *kernel);
 
-// Writes each reduction over small windows as a stencil.
-void simplify_windows(Function *kernel, const Tuning *tuning);
+// Writes each reduction over small windows as a stencil, and any other of up to `few` terms alike.
+void simplify_windows(Function *kernel, const Tuning *tuning, int few);
 
 // Removes stores that are wholly overwritten before anything reads them.
 void simplify_overwritten(Arena *arena, Function *kernel);
@@ -49,6 +49,9 @@ bool simplify_split(Splitting *splitting);
 
 // Gives the test of each filter or search a loop of its own. Returns whether it found any.
 bool simplify_filter(Function *kernel, const Tuning *tuning);
+
+// Turns short branches on data, in loops, into `where`s.
+void simplify_select(Function *kernel, const Tuning *tuning);
 
 // Keeps in variables what one iteration stores for the next, and joins an index's two checks.
 void simplify_serial(Function *kernel);

@@ -1,6 +1,8 @@
 // Writes a reduction over small windows as the stencil that it is, so both get the same code:
 //
 //     sum(sliding_window_view(x, 3) * w, axis=1)   ->   x[:-2] * w[0] + x[1:-1] * w[1] + ...
+//
+// So too one over a point's coordinates or the like, which then fuses with what reads it.
 #include "transform/simplify.h"
 
 enum { MAX_STEPS = 48 }; // Instructions between a reduction and its windows, counting repeats.
@@ -62,6 +64,7 @@ static IndexMap term_map(SymTable *syms, const Inst *reduction, int64_t number) 
 typedef struct Unroller {
     Function *kernel;
     const Tuning *tuning;
+    int few;
 } Unroller;
 
 static void unroll(Inst *inst, void *context) {
@@ -78,7 +81,12 @@ static void unroll(Inst *inst, void *context) {
         return;
     bool found = has_windows(value, &steps);
     found |= factor && has_windows(factor, &steps);
-    if (!found || steps < 0) return;
+    // Products of narrow integers are left for the instructions that take four at once.
+    bool is_short =
+        terms > 1 && terms <= unroller->few && (!factor || dtype_kind(inst->dtype) >= KIND_FLOAT);
+    if ((!found && !is_short) || steps < 0) return;
+    // Each product is made beside its addition, so that the two can fuse.
+    if (!factor && value->op == OP_MUL) factor = value->operands[1], value = value->operands[0];
 
     Builder builder = builder_before(unroller->kernel, inst);
     Inst *total = NULL;
@@ -98,6 +106,6 @@ static void unroll(Inst *inst, void *context) {
     inst->operands[0] = total;
 }
 
-void simplify_windows(Function *kernel, const Tuning *tuning) {
-    block_walk(kernel->body, unroll, &(Unroller){kernel, tuning});
+void simplify_windows(Function *kernel, const Tuning *tuning, int few) {
+    block_walk(kernel->body, unroll, &(Unroller){kernel, tuning, few});
 }

@@ -125,6 +125,16 @@ $FOR i in $ALL {
     "short last axis, whole": """
 {{p = pixels * taps + b[:, None]|a = {{sum|max}}(p * taps, axis=1)|p -= {{sum|min}}(p, axis=0)}}
 """,
+    "coordinates": """
+if K >= 4 {
+    let point = {{pixels|p}}[:, {{:2|:3|1:4|:4}}]
+    let apart = point[:, None] - point[None, : minimum(N, {{9|40}})]
+    let weight = ({{sum|max|min}}(apart * apart, axis=2) + b[:, None]) % 5
+    p[:, : point.shape[1]] = {{|2 * |point + }}{{sum|max}}(apart * weight[..., None], axis=1)
+}""",
+    "lags": """
+for m in range(minimum(M, N)) { g[m, 0] = {{sum(x[m:] * b[: N - m])|max(h[m, m:] - x[m:])}} }
+""",
     "substitution": """
 for i in range(minimum(N, {{M|40}})) {
     let width = minimum(i, K)
@@ -191,6 +201,23 @@ $FOR i in $ALL {
         if {{True|$TEST}} { {{total += pixels[i, k] * $ITEM|total = $EXTREME(total, $TERM)}} }
     }
 }""",
+    "state machine": """
+var inside = {{True|False}}
+var run = 0
+var last = TYPE(0)
+for i in $ALL {
+    if $TEST {
+        inside = {{False|not inside}}
+        {{run = 0|run += 2|last = $ITEM}}
+        {{|a[i] = last}}
+    } else {{if not inside|if last < $ITEM|}} {
+        {{inside = True|(last, inside) = (-last, last > 0)}}
+        run += {{1|run % 3}}
+        {{|a[i] = a[{{i|i - 1}}] + 1|a[i] = last % 7}}
+    }
+    places[i] = run
+}
+total += last + TYPE(inside)""",
     "filter": """
 var kept = {{0|0|0|N // 2}}
 for i in $ALL {
