@@ -37,8 +37,8 @@ static bool is_copy(const Swap *swap, const Stage *stage) {
 static const Node *in_twin(Graph *graph, const Node *node, void *context) {
     const Grid *grid = node->kind == NODE_READ ? grid_of(context, node->frame->storage) : NULL;
     if (!grid) return node;
-    Node model = *node;
-    model.frame = grid->twin->frame, model.view = NULL;
+    Node model = node_read_model(grid->twin->frame, node->index);
+    model.operand_count = node->operand_count, model.operands = node->operands;
     return node_intern(graph, model);
 }
 

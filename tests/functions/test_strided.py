@@ -50,6 +50,12 @@ def loops(x, y):
     return y
 
 
+def rounds(x, y):
+    for _ in range(3):
+        y[1:-1] = y[2:] + y[:-2]
+    return y
+
+
 def shifted(x, y):
     y[:, 1:] = y[:, :-1] + x[:, 1:]
     return y
@@ -61,6 +67,7 @@ CASES = {
     "complex": ("c64", "y *= x[::-1] * 1j", lambda x, y: y * x[::-1] * 1j),
     "product": ("f64", "y[:, :1] = x @ x[:1].T", lambda x, y: np.c_[x @ x[:1].T, y[:, 1:]]),
     "shift": ("i32", "y[:, 1:] = y[:, :-1] + x[:, 1:]", shifted),
+    "rounds": ("i32", "for t in range(3) { y[1:-1] = y[2:] + y[:-2] }", rounds),
     "loops": (
         "i64",
         """parallel for j in range(N) {
@@ -78,11 +85,11 @@ CASES = {
 def test_any_strides(case, data):
     name, body, reference = CASES[case]
     dtype = {"f": "float", "i": "int", "c": "complex"}[name[0]] + name[1:]
-    shape = tuple(max(data.draw(EXTENTS), 1) for _ in range(2))
+    shape = tuple(max(data.draw(EXTENTS), 2) for _ in range(2))
     (x, _), (y, memory) = (laid_out(data.draw, shape, dtype, written) for written in (False, True))
     wanted = reference(x, y.copy()).astype(dtype)
     parameters = f"strided x: {name}[M, N], inout strided y: {name}[M, N]"
-    compiled(f"kernel tested({parameters}) requires M > 0, N > 0 {{ {body} }}")(x, y)
+    compiled(f"kernel tested({parameters}) requires M > 1, N > 0 {{ {body} }}")(x, y)
     np.testing.assert_array_equal(y, wanted)
     y[...] = GAP
     assert (memory == GAP).all()

@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import layouts
 import numpy as np
 import work
 from dtypes import from_bytes, to_bytes
@@ -23,6 +24,7 @@ ROOT = Path(__file__).parents[2]
 BOUNDS_STATUS = 7
 INTERPRETER = ("--interpret",)
 WORK = ("--dump", "decisions")  # Stands for counting the work, in place of a run.
+STRIDED = "strided"  # As a flag, stands for declaring every tensor so.
 AARCH64 = ("--target", "aarch64-linux-gnu")
 AARCH64_CC = "aarch64-linux-gnu-gcc"
 AARCH64_EMULATOR = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
@@ -64,17 +66,22 @@ def with_length(data):
     return struct.pack("q", len(data)) + data
 
 
-def encode_call(name, case):
-    call = [with_length(name.encode()), struct.pack("q", len(case.arguments))]
+def encode_call(name, case, strided):
+    call, strides = [], []
     for parameter, value in case.arguments:
         data = to_bytes(value.low, value.dtype)
         if parameter.role == "out":
             data = b"\xcd" * len(data)
-        call += [struct.pack("q", "out" in parameter.role), with_length(data)]
-    return b"".join(call)
+        if strided and parameter.role != "scalar":
+            own = layouts.strides_of(case, parameter.name, value.low.shape)
+            data = layouts.spread(data, value.low.shape, own)
+            strides += layouts.arguments(own)
+        call.append(struct.pack("q", "out" in parameter.role) + with_length(data))
+    call += strides
+    return b"".join([with_length(name.encode()), struct.pack("q", len(call)), *call])
 
 
-def decode_answer(stream, case):
+def decode_answer(stream, case, strided):
     """Raises `struct.error` where the runner died."""
 
     def number():
@@ -86,6 +93,12 @@ def decode_answer(stream, case):
 
     status, message = number(), data().decode()
     outputs = {p.name: data() for p, _ in case.arguments if "out" in p.role}
+    for parameter, value in case.arguments:
+        if strided and (name := parameter.name) in outputs:
+            shape = value.low.shape
+            outputs[name] = layouts.collect(
+                outputs[name], shape, layouts.strides_of(case, name, shape)
+            )
     return status, message, None if status else outputs
 
 
@@ -97,6 +110,8 @@ def judge(case, answers):
     if case.outputs is not None and status:
         return f"status {status}", message
     for name, expected in (case.outputs or {}).items():
+        if outputs[name] is None:
+            return "stray store", f"a gap between the elements of {name} was written"
         got = from_bytes(outputs[name], expected.dtype, expected.low.shape)
         good = expected.admits(got)
         if expected.dtype == "bool":
@@ -113,9 +128,10 @@ def judge(case, answers):
     return None
 
 
-def write(batch, folder):
+def write(batch, folder, strided=False):
     """Returns the file, and the line on which each kernel starts."""
     texts = [cases[0].program.source(number) for number, cases in batch.items()]
+    texts = [layouts.declare(text) if strided else text for text in texts]
     path = folder / "random.kdsl"
     path.write_text(with_helpers("".join(texts)))
     return path, list(itertools.accumulate((text.count("\n") for text in texts), initial=1))
@@ -194,23 +210,27 @@ class Harness:
         """Returns the failures under one set of flags. After a crash it goes on with the rest."""
         if flags == WORK:
             return self.count_work(batch, folder)
-        done, command = self.build(write(batch, folder)[0], flags)
+        strided, real = STRIDED in flags, tuple(flag for flag in flags if flag != STRIDED)
+        done, command = self.build(write(batch, folder, strided)[0], real)
         if done and done.returncode:
             if len(batch) == 1:
                 return {n: Failure(batch[n][0].program, flags, *complaint(done)) for n in batch}
             first, second = (self.run(half, flags, folder) for half in halves(batch))
             return first | second
 
-        failures, runs = {}, 1 if flags == INTERPRETER else len(THREADS)
+        failures, runs = {}, 1 if real == INTERPRETER else len(THREADS)
         waiting = [(number, case) for number, cases in batch.items() for case in cases]
         while waiting:
-            calls = b"".join(encode_call(f"k{number}", case) for number, case in waiting)
+            calls = b"".join(encode_call(f"k{number}", case, strided) for number, case in waiting)
             done = subprocess.run(command, input=calls, capture_output=True, check=False)
             stream = io.BytesIO(done.stdout)
             try:
                 while waiting:
                     number, case = waiting.pop(0)
-                    if fault := judge(case, [decode_answer(stream, case) for _ in range(runs)]):
+                    answers = [decode_answer(stream, case, strided) for _ in range(runs)]
+                    if strided and "needs a contiguous last axis" in answers[0][1]:
+                        continue  # NumPy would refuse this `view` too.
+                    if fault := judge(case, answers):
                         failures[number] = Failure(case.program, flags, *fault)
             except struct.error:
                 failures[number] = Failure(case.program, flags, *complaint(done))

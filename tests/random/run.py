@@ -19,7 +19,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 from dtypes import to_bytes
 from generator import generate, smaller_runs
-from harness import AARCH64, INTERPRETER, ROOT, WORK, Case, Harness
+from harness import AARCH64, INTERPRETER, ROOT, STRIDED, WORK, Case, Harness
 from program import with_helpers
 from ranges import UndecidedError
 from shrink import shrink
@@ -54,6 +54,8 @@ def configurations(batch, options):
     flags = rotation[batch % len(rotation)]
     if options.flags is not None:
         flags = tuple(options.flags.split()) or ("--cpu", "native")
+    if options.strided:
+        return [(STRIDED, *INTERPRETER), (STRIDED, *flags, *at_random * options.schedules)]
     if options.schedules:
         return [(*flags, *at_random)]
     if options.flags is not None:
@@ -139,6 +141,7 @@ def parse_options():
     )
     parser.add_argument("--flags", help="use only these: --flags='-O0', --flags=--interpret")
     parser.add_argument("--schedules", action="store_true", help="use only random schedules")
+    parser.add_argument("--strided", action="store_true", help="give the tensors random strides")
     parser.add_argument("--aarch64", action="store_true", help="cross-compile, and run under qemu")
     options = parser.parse_args()
     options.build = options.build.resolve()
