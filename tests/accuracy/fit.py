@@ -152,6 +152,14 @@ SERIES = [
         {"f32": 2, "f64": 6},
     ),
     Series(
+        "log_ratio_series",
+        "log((1 + s) / (1 - s)) / s, where t = s**2",
+        lambda t: 2 * mp.atanh(mp.sqrt(t)) / mp.sqrt(t),
+        lambda t: mp.mpf(0.5),
+        (0, 0.1112),
+        {"f64": 9},
+    ),
+    Series(
         "sin_series",
         "(sin(r) - r) / r**3, where t = r**2",
         lambda t: (mp.sinc(mp.sqrt(t)) - 1) / t,
