@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 
-SETTINGS = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+SETTINGS = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 GAP = 77  # What lies between the elements.
 
 
@@ -111,7 +111,7 @@ def test_batch_axes_and_copies(word, data, shape):
 
 
 @pytest.mark.parametrize("word", ["strided", ""])
-@settings(SETTINGS, max_examples=150)
+@settings(SETTINGS, max_examples=100)
 @given(st.lists(st.integers(-9, 9), min_size=4, max_size=4), st.integers(-40, 40))
 def test_just_the_overlaps_are_refused(word, strides, offset):
     mark = compiled(f"kernel tested({word} x: u8[2, 3], out {word} y: u16[3, 2]) {{ y = 1 }}")

@@ -29,6 +29,20 @@ def test_torch(ops):
         ops.add(x.to("meta"), x)
 
 
+def test_strided_tensors_are_used_in_place():
+    torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
+    add = kdsl.compile(
+        "kernel add(strided x: f32[M, N], inout strided y: f32[M, N]) { y += x }"
+    ).add
+    # A copy of this would take 16 TiB.
+    first = kdsl.compile("kernel k(strided x: f32[M, N], out y: f32[]) { y = x[0, 1] }").k
+    assert first(torch.ones(1).expand(1 << 21, 1 << 21)) == 1
+    both = torch.arange(8.0).reshape(2, 4)
+    add(both[:, :2].T, both[:, 2:])
+    add(jax.numpy.ones((2, 2)), both[:, ::2])
+    assert both.tolist() == [[1, 1, 3, 7], [5, 5, 8, 12]]
+
+
 def shrunk(tensor, nbytes):
     view = tensor[5000:]
     tensor.untyped_storage().resize_(nbytes)
