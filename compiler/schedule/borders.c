@@ -245,6 +245,19 @@ static const Stage *unroll_stacks(Scheduler *s, const Stage *stage) {
     return stage;
 }
 
+// Joins the axes that the borders' indices run through as one, as they do after a reshape.
+static const Stage *join_axes(Graph *graph, const Stage *stage) {
+    const Stage *joined = stage_collapse(graph, stage);
+    Sym at[MAX_AXES];
+    for (int a = 0; a < stage->rank; a++)
+        at[a] = stage_axes(joined) & AXIS(a) ? graph->axes[a] : joined->ranges[a].start;
+    AxisSet gone = stage_axes(stage) & ~stage_axes(joined);
+    LIST_EACH (node, stage->nodes)
+        if (node_is_border(*node) && (*node)->axes & gone)
+            return stage_substitute(graph, joined, stage->rank, graph->axes, at);
+    return stage;
+}
+
 // A part of a reduction that has no terms may still have to start it, or to finish it.
 static void add_termless(Scheduler *s, const Stage *piece, Actions *out) {
     Graph *graph = s->graph;
@@ -348,7 +361,7 @@ void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actio
         schedule_piece(s, stage, threading, out);
         return;
     }
-    stage = unroll_stacks(s, stage);
+    stage = unroll_stacks(s, join_axes(graph, stage));
     Cutter cutter = {s, stage, s->tuning->border_cuts + count_joined(stage, 0)};
     cut_piece(&cutter, (Piece){stage_copy(graph, stage)}, box_facts(graph, stage), false);
     Stage *task = stage_copy(graph, stage);

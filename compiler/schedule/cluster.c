@@ -45,34 +45,15 @@ static bool take_in(const Scheduler *s, Window *window, const Member *member, Sy
     return true;
 }
 
-// No border but `wrap` takes an index further from a position on its axis than it was. So if `$0`
-// is always one, `clamp($0 + 2, N)` lies from `$0` to `$0 + 2`, and a reflection from `$0 - 2` on.
-static bool take_in_border(const Scheduler *s, Window *window, const Stage *stage,
-                           const Member *member, const Node *access, int d) {
-    Graph *graph = s->graph;
-    int k = 0;
-    while (k < access->operand_count && access->index[d] != graph->gathered[k]) k++;
-    if (k == access->operand_count) return false;
-    const Node *border = access->operands[k];
-    if (!node_is_border(border) || border->op == OP_WRAP || border->operands[0]->operand_count)
-        return false;
-    const AxisRange *range = &stage->ranges[member->axis];
-    Sym home = graph->axes[member->axis], index = border->operands[0]->offset;
-    if (prove_le(stage->facts, graph->zero, range->start) != ANSWER_YES ||
-        prove_le(stage->facts, sym_add(range->start, range->extent), border->operands[1]->offset) !=
-            ANSWER_YES)
-        return false;
-    window->overhangs = true;
-    return take_in(s, window, member, index) &&
-           take_in(s, window, member,
-                   border->op == OP_CLAMP ? home : sym_sub(sym_mul_int(home, 2), index));
-}
-
 static bool widen(const Scheduler *s, Window *window, const Stage *stage, const Member *member,
                   const Node *access, int d) {
-    return access->frame == access->frame->storage->frame &&
-           (take_in(s, window, member, access->index[d]) ||
-            take_in_border(s, window, stage, member, access, d));
+    Sym ends[2];
+    if (access->frame != access->frame->storage->frame ||
+        !access_reach(s->graph, stage, access, d, ends))
+        return false;
+    window->overhangs |= ends[0] != ends[1];
+    return take_in(s, window, member, ends[0]) &&
+           (ends[0] == ends[1] || take_in(s, window, member, ends[1]));
 }
 
 bool cluster_window(const Scheduler *s, const Cluster *cluster, const Storage *storage, int d,

@@ -209,6 +209,9 @@ static void add_follower(Skew *skew, const Map *rings, Actions *out) {
     Stage *stage = stage_copy(graph, follower->stage);
     if (follower->axis >= 0)
         stage->ranges[follower->axis] = (AxisRange){start, rows, skew->height, TILING_FINE};
+    if (follower->axis >= 0 && stage->bordered)
+        stage->facts =
+            facts_add_le(stage->facts, sym_add(start, rows), follower_rows(graph, follower));
     if (stage->reduced)
         reduce_to_partials(graph, stage, map_get(&skew->totals, follower->stage), tile);
     Sym shift = sym_sub(sym_mul(ring_slot(skew, tile), skew->height), top);

@@ -96,15 +96,18 @@ static bool add_actions(Graph *graph, Wave *wave, Actions actions, bool certain,
 }
 
 // The row that an access touches, less the position of the point; NULL unless that is fixed.
+// Through a border it may be any from `end` 0 to `end` 1.
 static Sym offset_of(const Graph *graph, const Wave *wave, const Follower *follower,
-                     const Node *access) {
+                     const Node *access, int end) {
     const Frame *frame = access->frame;
-    if (!frame_equal(frame, frame->storage->frame) || frame->shape.rank <= wave->dimension)
+    Sym rows[2];
+    if (!frame_equal(frame, frame->storage->frame) || frame->shape.rank <= wave->dimension ||
+        (access->operand_count && !follower->stage->bordered) ||
+        !access_reach(graph, follower->stage, access, wave->dimension, rows))
         return NULL;
-    Sym offset = sym_sub(access->index[wave->dimension], follower->origin);
+    Sym offset = sym_sub(rows[end], follower->origin);
     if (follower->axis >= 0) offset = sym_sub(offset, graph->axes[follower->axis]);
-    return graph_axes_of(graph, offset) || changes(wave, offset) || access->operand_count ? NULL
-                                                                                          : offset;
+    return graph_axes_of(graph, offset) || changes(wave, offset) ? NULL : offset;
 }
 
 // Positions are the rows of the storage that a stage writes; but a local takes its numbering from
@@ -118,7 +121,7 @@ static bool align(Graph *graph, Wave *wave, Follower *follower) {
     int64_t step = 0;
     follower->axis = index_axis(graph, place->index[wave->dimension], &step);
     follower->origin = graph->zero;
-    Sym first = offset_of(graph, wave, follower, place);
+    Sym first = offset_of(graph, wave, follower, place, 0);
     if (!first) return false;
     const Track *own = track_of(wave, place->frame->storage);
     follower->origin = own->local && own->offset ? sym_sub(first, own->offset) : first;
@@ -126,10 +129,12 @@ static bool align(Graph *graph, Wave *wave, Follower *follower) {
     LIST_EACH (access, accesses) {
         Track *track = track_of(wave, (*access)->frame->storage);
         if (!track) continue;
-        Sym offset = offset_of(graph, wave, follower, *access);
-        if (!offset) return false;
-        if (!track->offset) track->offset = offset, track->aligned = true;
-        track->aligned &= offset == track->offset && (*access)->frame == track->storage->frame;
+        for (int end = 0; end <= follower->stage->bordered; end++) {
+            Sym offset = offset_of(graph, wave, follower, *access, end);
+            if (!offset) return false;
+            if (!track->offset) track->offset = offset, track->aligned = true;
+            track->aligned &= offset == track->offset && (*access)->frame == track->storage->frame;
+        }
     }
     return true;
 }
@@ -140,13 +145,15 @@ static bool follow(Scheduler *s, Wave *wave, const Follower *first, const Follow
     Contacts contacts = stage_contacts(s->graph, first->stage, second->stage);
     LIST_EACH (c, contacts) {
         if ((!c->first_output && !c->second_output) || is_scalar(c->first)) continue;
-        int64_t gap = 0, most = s->tuning->most_halo;
-        if (!sym_is_constant(sym_sub(offset_of(s->graph, wave, first, c->first),
-                                     offset_of(s->graph, wave, second, c->second)),
-                             &gap) ||
-            gap < -most || gap > most)
-            return false;
-        if (gap < 0) gap = -gap;
+        Int128 gap = 0; // One of the two is a place, whose ends are the same.
+        for (int end = 0; end <= (first->stage->bordered || second->stage->bordered); end++) {
+            Sym apart = sym_sub(offset_of(s->graph, wave, first, c->first, end),
+                                offset_of(s->graph, wave, second, c->second, end));
+            if (apart->term_count) return false;
+            if (gap < apart->constant) gap = apart->constant;
+            if (gap < -apart->constant) gap = -apart->constant;
+        }
+        if (gap > s->tuning->most_halo) return false;
         if (gap > wave->reach) wave->reach = (int)gap;
         if (*lag < first->lag + (gap > 0)) *lag = first->lag + (gap > 0);
         wave->overwrites |= !c->first_output && first <= second && (gap > 0 || wave->time);

@@ -216,6 +216,7 @@ static Output value_output(Stager *stager, const Inst *root, const Point *point,
 typedef struct Split {
     const Graph *graph;
     const Stage *stage;
+    const Shape *stored; // Of the value, whose extents may show their factors better.
     int axis;
     Sym quotient, width, count;
 } Split;
@@ -228,14 +229,18 @@ static void find_split(const Atom *atom, void *context) {
         if (atom->left != split->graph->axes[a]) continue;
         Sym extent = split->stage->ranges[a].extent,
             count = sym_exact_quotient(extent, atom->right);
+        for (int d = 0; !count && d < split->stored->rank; d++)
+            if (prove_eq(split->stage->facts, split->stored->extents[d], extent) == ANSWER_YES)
+                count = sym_exact_quotient(split->stored->extents[d], atom->right);
         if (!count) count = sym_div(extent, atom->right);
         if (prove_eq(split->stage->facts, sym_mul(count, atom->right), extent) == ANSWER_YES)
-            *split = (Split){split->graph, split->stage, a, atom->self, atom->right, count};
+            *split = (Split){split->graph, split->stage, split->stored, a,
+                             atom->self,   atom->right,  count};
     }
 }
 
-static const Stage *split_axes(Graph *graph, const Stage *stage) {
-    Split split = {.graph = graph, .stage = stage};
+static const Stage *split_axes(Graph *graph, const Stage *stage, const Shape *stored) {
+    Split split = {graph, stage, .stored = stored};
     LIST_EACH (node, stage->nodes)
         if ((*node)->offset) sym_visit((*node)->offset, find_split, &split);
     if (!split.quotient || stage->rank == MAX_AXES || stage->running || stage->ordered)
@@ -251,7 +256,7 @@ static const Stage *split_axes(Graph *graph, const Stage *stage) {
     if (stage->reduced & AXIS(outer)) result->reduced |= AXIS(inner);
     int order[MAX_AXES];
     for (int a = 0; a < result->rank; a++) order[a] = a == inner ? outer + 1 : a + (a > outer);
-    return split_axes(graph, stage_permute(graph, result, order));
+    return split_axes(graph, stage_permute(graph, result, order), stored);
 }
 
 const Stage *root_stage(Stager *stager, const Inst *root) {
@@ -270,5 +275,6 @@ const Stage *root_stage(Stager *stager, const Inst *root) {
     draft.last_check = stager->placements.of[root->id].last_check;
     draft.name = name_once(graph->arena, &stager->names,
                            storage_word(graph->arena, output.place->frame->storage));
-    return split_axes(graph, stage_finish(graph, draft));
+    return split_axes(graph, stage_finish(graph, draft),
+                      &(root->op == OP_STORE ? root->operands[0] : root)->shape);
 }

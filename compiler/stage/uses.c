@@ -242,16 +242,16 @@ static PointSurvey survey_point(const Placer *placer, const Point *point) {
 }
 
 // Counts the loads under `value`, within a few steps, that `store` may overwrite out of turn. A
-// broadcast one is small to copy, and does not count.
-static int count_overtaken(const Inst *store, const Inst *value, int *steps) {
+// broadcast one is small to copy, and does not count. Those under an `extend` are `moved`.
+static int count_overtaken(const Inst *store, const Inst *value, bool moved, int *steps) {
     if (is_always_root(value) || repeated_axes(value) || --*steps < 0) return 0;
     if (value->op == OP_LOAD)
         return value->view->frame->storage == store->view->frame->storage &&
-               !view_equal(value->view, store->view) &&
+               (moved || !view_equal(value->view, store->view)) &&
                !view_disjoint(store->facts, value->view, store->view);
     int count = 0;
     for (int i = 0; i < value->operand_count; i++)
-        count += count_overtaken(store, value->operands[i], steps);
+        count += count_overtaken(store, value->operands[i], moved || value->op == OP_EXTEND, steps);
     return count;
 }
 
@@ -358,7 +358,7 @@ static bool should_inline(Placer *placer, const Inst *inst) {
         // For a stencil in place, one copy of the result is less than a copy of each neighbour.
         const Inst *root = request->root;
         if (root->op == OP_STORE && root->operands[0] == inst &&
-            count_overtaken(root, inst, &(int){MAX_STEPS_SEARCHED}) > 1)
+            count_overtaken(root, inst, false, &(int){MAX_STEPS_SEARCHED}) > 1)
             return false;
         if (!inst->interior && is_dear_table(placer, inst, request)) return false;
         PointSurvey survey = survey_point(placer, &request->point);

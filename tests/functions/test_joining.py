@@ -75,6 +75,30 @@ def test_pad_feeds_a_stencil(mode):
     )
 
 
+def test_pad_feeds_a_stencil_in_a_loop():
+    def spread(x):
+        for _ in range(3):
+            p = np.pad(x, ((2, 1), (0, 0)), "reflect")
+            x = p[:-3] + 2 * p[3:]
+        return x
+
+    agrees(
+        """
+        var y = x
+        for t in range(3) {
+            let p = pad(y, ((2, 1), (0, 0)), "reflect")
+            y = p[:-3] + 2 * p[3:]
+        }
+        y""",
+        "x: i32[M, N]",
+        spread,
+        M=st.sampled_from([1, 5, 9001]),
+        N=st.just(300),
+        examples=8,
+        styles=["small"],
+    )
+
+
 def test_forms_of_widths_and_values():
     agrees(
         "(pad(x, (1, 2), constant_values=((1, 2), (v, 4))), pad(x, [[1], [0]], constant_values=v), "
