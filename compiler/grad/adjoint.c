@@ -2,8 +2,8 @@
 // Any other is added in place, so that a slice or a gather costs only its own elements.
 #include "grad/sweep.h"
 
-// Along an axis this short, the adjoint of one position may as well have zeros for the others.
-enum { SHORT_AXIS = 4 };
+// The adjoint of a position or a slice may as well have zeros for so few others along an axis.
+enum { FEW_LEFT_OUT = 4 };
 
 typedef struct Shadow {
     const View *window; // Of the storage. NULL if it is used with another dtype than its own:
@@ -76,6 +76,9 @@ static const View *place_of_leaf(Sweep *sweep, Leaf *leaf, const Frame *frame) {
         return leaf->place =
                    allocate_zeros(&sweep->root, adjoint_dtype(frame->dtype), &frame->shape);
     leaf->place = leaf->destination->view;
+    const Storage *storage = leaf->place->frame->storage;
+    if (!view_equal(leaf->place, view_whole(storage)))
+        map_put(sweep->arena, &sweep->is_shared, storage, storage);
     Builder builder = builder_at(&sweep->root);
     if (!leaf->old) build_store(&builder, leaf->place, algebra_number(&builder, frame->dtype, 0));
     return leaf->place;
@@ -116,14 +119,17 @@ const View *adjoint_shadow(Sweep *sweep, const View *view) {
 
 // ---- Adding
 
+// Whether the map reads all of its source, or nearly.
 static bool is_filled(const Builder *builder, const IndexMap *map, const Shape *source) {
     for (int axis = 0; axis < source->rank; axis++) {
         AxisMap read = map->source[axis];
-        Sym extent = source->extents[axis];
-        if (read.axis < 0
-                ? sym_range(extent).high > SHORT_AXIS
-                : !(sym_is(read.step, 1) || sym_is(read.step, -1)) ||
-                      prove_eq(builder->facts, map->shape.extents[read.axis], extent) != ANSWER_YES)
+        Sym count =
+            read.axis < 0 ? sym_constant(read.step->table, 1) : map->shape.extents[read.axis];
+        Sym rest = sym_sub(source->extents[axis], count);
+        bool is_run = read.axis < 0 || sym_is(read.step, 1);
+        if (is_run && sym_range(rest).high <= FEW_LEFT_OUT) continue;
+        if (!(is_run || sym_is(read.step, -1)) ||
+            prove_eq(builder->facts, count, source->extents[axis]) != ANSWER_YES)
             return false;
     }
     return true;
@@ -138,13 +144,110 @@ static bool view_is_filled(const Builder *builder, const View *view) {
                                        shape_size(syms, &frame->within->map.shape)) == ANSWER_YES);
 }
 
+// One factor of an outer product, as it was in each iteration of `loop`, along a new first axis.
+static Inst *stack_factor(Sweep *sweep, Inst *loop, Inst *factor) {
+    Builder *after = &sweep->level->outer->builder;
+    IndexMap own = algebra_look_through(&factor), all = {.source_rank = own.source_rank + 1};
+    Inst *kept = build_load(after, tape_keep(sweep, loop, factor));
+    all.shape.extents[all.shape.rank++] = kept->shape.extents[0];
+    for (int axis = 0; axis < own.shape.rank; axis++)
+        all.shape.extents[all.shape.rank++] = own.shape.extents[axis];
+    all.source[0] = index_map_identity(loop->sym->table, &kept->shape).source[0];
+    for (int i = 0; i < own.source_rank; i++) {
+        all.source[i + 1] = own.source[i];
+        all.source[i + 1].axis += own.source[i].axis >= 0;
+    }
+    return build_reindex(after, kept, &all);
+}
+
+typedef struct Constancy {
+    const Inst *loop;
+    bool holds;
+} Constancy;
+
+static void require_invariant(Sym a, void *context) {
+    Constancy *constancy = context;
+    constancy->holds &= reach_is_invariant(constancy->loop, a);
+}
+
+// Whether `g` is the product of two smaller values that each iteration of a loop makes.
+static bool is_outer_product(const Level *level, const Inst *g) {
+    const Inst *loop = level->builder.block->owner;
+    if (!level->outer || loop->op != OP_FOR || g->op != OP_MUL || g->shape.rank >= RANK_LIMIT)
+        return false;
+    Constancy constancy = {loop, true};
+    for (int i = 0; i < 2; i++) {
+        const Inst *factor = g->operands[i];
+        for (; factor->op == OP_REINDEX; factor = factor->operands[0])
+            inst_each_sym(factor, require_invariant, &constancy);
+        for (int axis = 0; axis < factor->shape.rank; axis++)
+            require_invariant(factor->shape.extents[axis], &constancy);
+        if (factor->block != loop->body || !factor->shape.rank ||
+            factor->shape.rank >= g->shape.rank)
+            return false;
+    }
+    return constancy.holds;
+}
+
+// Outer products that a loop adds to one matrix are better as one matrix product after it.
+static bool add_after_loop(Sweep *sweep, const View *place, Inst *g) {
+    Inst *loop = sweep->level->builder.block->owner;
+    Constancy constancy = {loop, true};
+    inst_each_sym(&(Inst){.op = OP_LOAD, .view = place}, require_invariant, &constancy);
+    if (!constancy.holds || window_is_broadcast(place)) return false;
+    Builder *after = &sweep->level->outer->builder;
+    Inst *a = stack_factor(sweep, loop, g->operands[0]),
+         *b = stack_factor(sweep, loop, g->operands[1]);
+    IndexMap repeat = index_map_identity(loop->sym->table, &place->map.shape);
+    repeat.shape = a->shape;
+    for (int i = 0; i < repeat.source_rank; i++) repeat.source[i].axis++;
+    adjoint_add_in_place(after, view_reindex(place, &repeat), BUILD(after, OP_MUL, a, b));
+    return true;
+}
+
+// Parts that nearly fill one storage wait, so that a stencil's are added in one pass.
+static void add_part(Sweep *sweep, const View *place, Inst *g) {
+    Builder *builder = &sweep->level->builder;
+    if (!place->frame->within && !map_get(&sweep->is_shared, place->frame->storage) &&
+        is_filled(builder, &place->map, &place->frame->shape))
+        LIST_PUSH(sweep->arena, sweep->level->parts, (Part){place, g});
+    else
+        adjoint_add_in_place(builder, place, g);
+}
+
+void adjoint_flush(Sweep *sweep) {
+    Level *level = sweep->level;
+    Builder *builder = &level->builder;
+    LIST_EACH (first, level->parts) {
+        if (!first->g) continue;
+        const Frame *frame = first->place->frame;
+        Inst *total = NULL;
+        for (Part *part = first + 1; part < level->parts.items + level->parts.count; part++) {
+            if (part->place->frame != frame) continue;
+            add_value(builder, &total,
+                      moves_undo_map(sweep->gradients, builder, &part->place->map, &frame->shape,
+                                     part->g));
+            part->g = NULL;
+        }
+        if (!total) {
+            adjoint_add_in_place(builder, first->place, first->g);
+            continue;
+        }
+        add_value(
+            builder, &total,
+            moves_undo_map(sweep->gradients, builder, &first->place->map, &frame->shape, first->g));
+        adjoint_add_in_place(builder, view_whole(frame->storage), total);
+    }
+    level->parts.count = 0;
+}
+
 void adjoint_add_to_view(Sweep *sweep, const View *view, Inst *g) {
     Builder *builder = &sweep->level->builder;
     Leaf *leaf = map_get(&sweep->trace->leaves, view->frame->storage);
     if (leaf && sweep->level == &sweep->root && view_is_filled(builder, view))
         add_value(builder, &leaf->adjoint, moves_undo_view(sweep->gradients, builder, view, g));
     else
-        adjoint_add_in_place(builder, adjoint_shadow(sweep, view), g);
+        add_part(sweep, adjoint_shadow(sweep, view), g);
 }
 
 // Whether what the instruction in hand passes to `node` can go straight to a shadow. It can if the
@@ -198,10 +301,20 @@ void adjoint_add(Sweep *sweep, Inst *value, Inst *g) {
     IndexMap map = is_moved ? algebra_look_through(&value)
                             : index_map_identity(builder->function->syms, &value->shape);
     Traced *node = find_target(sweep, value);
-    if (level_of(sweep, node->inst) == sweep->level &&
-        (!is_moved || is_filled(builder, &map, &value->shape))) {
+    bool is_here = level_of(sweep, node->inst) == sweep->level;
+    // A leaf that a replay makes anew is another leaf, which has only a shadow.
+    bool only_grows =
+        node->reads_leaf
+            ? !map_get(&sweep->homes, find_original(sweep, node->inst->view)->frame->storage)
+            : !is_here;
+    if (only_grows && is_outer_product(sweep->level, g) &&
+        add_after_loop(sweep, view_reindex(place_of(sweep, node), &map), g))
+        return;
+    if (is_here && (!is_moved || is_filled(builder, &map, &value->shape))) {
         if (is_moved) g = moves_undo_map(sweep->gradients, builder, &map, &value->shape, g);
         add_value(builder, &node->adjoint, g);
+    } else if (is_transparent(sweep, node)) {
+        add_part(sweep, view_reindex(place_of(sweep, node), &map), g);
     } else {
         adjoint_add_in_place(builder, view_reindex(place_of(sweep, node), &map), g);
     }

@@ -154,6 +154,35 @@ static bool build_gradients(Trace *trace, const GradRequest *request) {
     return true;
 }
 
+// ---- Leaves that need no copy
+
+typedef struct Copies {
+    Arena *arena;
+    const Gradients *gradients;
+    Map writes; // From a leaf to the Insts that write it.
+} Copies;
+
+static void note_leaf_write(Inst *inst, void *context) {
+    Copies *copies = context;
+    if (inst_writes(inst) &&
+        grad_marked(copies->gradients, inst->view->frame->storage) == MARK_LEAF)
+        insts_add(copies->arena, &copies->writes, inst->view->frame->storage, inst);
+}
+
+// A leaf that only ever holds part of an input is read from there, even in a loop.
+static void read_input(Inst *load, void *context) {
+    const Copies *copies = context;
+    if (load->op != OP_LOAD) return;
+    const Storage *leaf = load->view->frame->storage;
+    const Insts *writes = map_get(&copies->writes, leaf);
+    if (!writes || writes->count > 1) return;
+    const Inst *store = writes->items[0], *input = store->operands[0];
+    if (store->op == OP_STORE && input->op == OP_LOAD && input->shape.rank &&
+        input->view->frame->storage->kind == STORAGE_IN && window_is_dense(input->view) &&
+        view_equal(store->view, view_whole(leaf)))
+        load->view = window_move(NULL, load->view, store->view, input->view);
+}
+
 // What follows a `break` is checked in a block that is no part of the function.
 static bool is_reached(const Function *function, const Block *block) {
     for (; block->owner; block = block->owner->block)
@@ -171,5 +200,9 @@ void grad_build(Gradients *gradients, Function *function, Diagnostics *diagnosti
         // Later requests are still looked at, for their own errors.
         for (int i = 0; i < request->count; i++) request->results[i]->operand_count = 0;
     }
-    if (gradients->has_reversed) sweep_find_races(function, true);
+    if (!gradients->has_reversed) return;
+    sweep_find_races(function, true);
+    Copies copies = {sym_arena(function->syms), gradients};
+    block_walk(function->body, note_leaf_write, &copies);
+    block_walk(function->body, read_input, &copies);
 }

@@ -31,14 +31,15 @@ Inst *moves_undo_map(Gradients *gradients, Builder *builder, const IndexMap *map
     Sym zero = sym_constant(builder->function->syms, 0);
     Kept kept = {0};
     IndexMap place = {.source_rank = source->rank}; // `map`, with no broadcast or transposition,
-    IndexMap inverse = {.shape = *source};          // and its inverse if it leaves no gaps.
+    IndexMap inverse = {.shape = *source};          // and its inverse if it has no steps.
     bool has_gaps = false;
     for (int axis = 0; axis < source->rank; axis++) {
         AxisMap read = place.source[axis] = map->source[axis];
         if (read.axis < 0) continue;
         Sym count = map->shape.extents[read.axis], extent = source->extents[axis];
         bool reverses = sym_is(read.step, -1);
-        has_gaps |= !(reverses || sym_is(read.step, 1)) || !are_equal(builder, count, extent);
+        has_gaps |= !sym_is(read.step, 1) && !(reverses && are_equal(builder, count, extent));
+        if (!are_equal(builder, count, extent)) inverse.shape.extents[axis] = count;
         place.source[axis].axis = kept.count;
         place.shape.extents[place.shape.rank++] = count;
         inverse.source[inverse.source_rank++] =
@@ -53,9 +54,13 @@ Inst *moves_undo_map(Gradients *gradients, Builder *builder, const IndexMap *map
         return load_assembled(gradients, builder, whole);
     }
     g = algebra_reindex(builder, g, &inverse);
-    for (int axis = 0; axis < source->rank; axis++)
-        if (map->source[axis].axis < 0 && !sym_is(source->extents[axis], 1))
-            g = only_at(builder, g, axis, build_sym(builder, map->source[axis].start));
+    for (int axis = 0; axis < source->rank; axis++) {
+        AxisMap read = map->source[axis];
+        if (inverse.shape.extents[axis] != source->extents[axis])
+            g = build_extend(builder, g, axis, read.start, source->extents[axis], OP_INSIDE, NULL);
+        else if (read.axis < 0 && !sym_is(source->extents[axis], 1))
+            g = only_at(builder, g, axis, build_sym(builder, read.start));
+    }
     return g;
 }
 

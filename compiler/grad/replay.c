@@ -149,6 +149,28 @@ static Inst *load_window(Builder *builder, const Insts *accesses, Vantage vantag
     return load;
 }
 
+// What the last store of an iteration leaves in a state need not be computed again.
+static void read_ahead(Sweep *sweep, Replay *replay, Tape *state, const Insts *accesses) {
+    const Inst *loop = state->statement, *last = NULL;
+    const View *window = state->origin->view;
+    LIST_EACH (access, *accesses)
+        if (inst_writes(*access)) last = *access;
+    if (loop->op != OP_FOR || !last || last->op != OP_STORE || last->block != loop->body ||
+        !view_equal(last->view, window) || !reach_is_invariant(loop, view_offset(window)) ||
+        reach_has_jump(loop->body, OP_NONE) ||
+        grad_marked(sweep->gradients, window->frame->storage))
+        return;
+    Inst *value = last->operands[0];
+    OpClass op_class = op_info(value->op)->op_class;
+    if (value->block != loop->body || value->shape.rank != window->map.shape.rank ||
+        op_class == CLASS_SOURCE || op_class == CLASS_MOVE || map_get(&replay->tapes, value))
+        return;
+    state->has_end = true;
+    Tape *ahead = arena_copy(sweep->arena, state, sizeof *state);
+    ahead->ahead_of = state;
+    map_put(sweep->arena, &replay->tapes, value, ahead);
+}
+
 void replay_block(Sweep *sweep, Replay *replay, Block *block, Builder *builder, Sym index) {
     Trace *trace = sweep->trace;
     Inst *statement = replay->survey.statement;
@@ -161,6 +183,7 @@ void replay_block(Sweep *sweep, Replay *replay, Block *block, Builder *builder, 
         Tape *tape = tape_new(sweep, &measures, load);
         tape->is_state = true;
         map_put(sweep->arena, &replay->tapes, load, tape);
+        read_ahead(sweep, replay, tape, map_get(&replay->survey.accesses, *state));
     }
     Copier copier = {sweep, replay};
     build_copy(builder, block, index, &copier.copies);

@@ -125,8 +125,9 @@ static void reverse_inst(Sweep *sweep, Traced *node) {
     Inst *inst = node->inst;
     Inst *g = adjoint_total(&sweep->level->builder, node->adjoint, node->place);
     if (!g) {
-        if (inst_writes(inst) && !is_idle_part(sweep, node))
-            (inst->op == OP_STORE ? pull_back_store : pull_back_scatter)(sweep, node);
+        if (!inst_writes(inst) || is_idle_part(sweep, node)) return;
+        adjoint_flush(sweep);
+        (inst->op == OP_STORE ? pull_back_store : pull_back_scatter)(sweep, node);
     } else if (inst->op == OP_LOAD) {
         pull_back_load(sweep, node, g);
     } else if (inst->op == OP_GATHER) {
@@ -172,7 +173,7 @@ static void reverse_block(Sweep *sweep, Replay *replay, Block *block, Block *int
     bool is_swept = false;
     BLOCK_EACH (inst, block) is_swept |= trace_find(sweep->trace, inst) != NULL;
     if (!is_swept) return;
-    Level *outer = sweep->level, *inner = MAKE(sweep->arena, Level, outer->builder);
+    Level *outer = sweep->level, *inner = MAKE(sweep->arena, Level, outer->builder, .outer = outer);
     inner->builder.block = into;
     map_put(sweep->arena, &sweep->levels, into, inner);
     replay_block(sweep, replay, block, &inner->builder, index);
@@ -180,12 +181,14 @@ static void reverse_block(Sweep *sweep, Replay *replay, Block *block, Block *int
     outer->open = into->owner;
     sweep->level = inner;
     sweep_from(sweep, into->last);
+    adjoint_flush(sweep);
     sweep->level = outer;
     outer->open = NULL;
 }
 
 static void reverse_statement(Sweep *sweep, Inst *statement, bool is_running) {
     Trace *trace = sweep->trace;
+    adjoint_flush(sweep);
     // The program's own race is left as it is, for the analyses to report.
     trace->has_failed |=
         !sweep->gradients->has_reversed && sweep_find_races(trace->function, false);
@@ -238,4 +241,5 @@ void sweep_run(Sweep *sweep, Inst *y, Inst *seed) {
         if (at->op == OP_FOR || at->op == OP_LOOP) note_writes(sweep, at);
         sweep_from(sweep, previous);
     }
+    adjoint_flush(sweep);
 }

@@ -18,10 +18,18 @@
 #include "grad/rules.h"
 #include "grad/window.h"
 
+// What is yet to be added to a shadow.
+typedef struct Part {
+    const View *place;
+    Inst *g;
+} Part;
+
 // A block of the backward pass that is being built.
 typedef struct Level {
     Builder builder;
     Inst *open; // Its last statement, while the blocks of that are being built.
+    struct Level *outer;
+    LIST(Part) parts;
 } Level;
 
 // The values that one instruction has in all the iterations of a statement.
@@ -30,6 +38,10 @@ typedef struct Tape {
     LIST(Sym) counts; // The most iterations of each loop around `origin`, out to the statement.
     Shape shape;      // The largest of `origin`.
     bool is_state;    // The replay works on a copy of what `origin` loads.
+    // What an iteration leaves in a state is read from the next row. So the state's tape has one
+    // more, and that value has only a stand-in for a tape.
+    bool has_end;
+    struct Tape *ahead_of;
     const Storage *storage;
 } Tape;
 
@@ -43,6 +55,7 @@ typedef struct Sweep {
     Map levels;     // By block, other than the root.
     Map homes;      // From a storage that a replay allocates to that instruction.
     Map shadows;    // By storage and dtype.
+    Map is_shared;  // Storage of the program's, only a part of which holds an adjoint.
     Map later;      // From a storage to the Insts that write it between `at` and the `grad`.
 
     // What replays are made of.
@@ -75,6 +88,8 @@ bool sweep_find_races(Function *function, bool mends);
 void adjoint_add(Sweep *sweep, Inst *value, Inst *g);
 void adjoint_add_to_view(Sweep *sweep, const View *view, Inst *g);
 void adjoint_add_gathered(Sweep *sweep, const Inst *gather, Inst *g);
+// Adds the level's `parts`, as must be done before a shadow is read.
+void adjoint_flush(Sweep *sweep);
 // `place += g`, with a sum along the axes that `place` broadcasts.
 void adjoint_add_in_place(Builder *builder, const View *place, Inst *g);
 // The sum of the two, either of which may be NULL.
@@ -131,6 +146,8 @@ Sym tape_count(Sweep *sweep, Measures *measures, Inst *loop);
 Tape *tape_new(Sweep *sweep, Measures *measures, Inst *origin);
 // Has `inst`, a copy of what was measured, fail if it passes the measure.
 void tape_guard(Sweep *sweep, const Measure *measure, Inst *inst);
+// Tapes a value of a reversed loop's own block now, and gives the whole tape.
+const View *tape_keep(Sweep *sweep, Inst *loop, Inst *value);
 // Makes the tapes that are read, and the stores and loads of them.
 void tape_record(Sweep *sweep);
 

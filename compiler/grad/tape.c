@@ -134,6 +134,7 @@ static void allocate_tape(Sweep *sweep, Tape *tape) {
     Shape shape = {0};
     for (int i = tape->counts.count - 1; i >= 0; i--) {
         Sym count = tape->counts.items[i] = at_least_zero(builder.facts, tape->counts.items[i]);
+        if (tape->has_end) count = sym_add_int(count, 1);
         if (is_flat(tape) && shape.rank)
             shape.extents[0] = sym_mul(shape.extents[0], count);
         else
@@ -144,8 +145,8 @@ static void allocate_tape(Sweep *sweep, Tape *tape) {
     tape->storage = build_allocate(&builder, "tape", tape->origin->dtype, &shape);
 }
 
-// Where `inst`, the tape's origin or a replay of it, has its present value.
-static const View *place_on(Sweep *sweep, const Tape *tape, const Inst *inst) {
+// Where `inst`, the tape's origin or a replay of it, has its present value; or so many rows on.
+static const View *place_on(Sweep *sweep, const Tape *tape, const Inst *inst, int ahead) {
     SymTable *syms = sweep->trace->function->syms;
     Sym zero = sym_constant(syms, 0), stride = sym_constant(syms, 1);
     IndexMap map = {.shape = inst->shape, .source_rank = tape->storage->frame->shape.rank};
@@ -159,20 +160,35 @@ static const View *place_on(Sweep *sweep, const Tape *tape, const Inst *inst) {
         row->start = sym_add(row->start, sym_mul(stride, index_of(sweep, loop)));
         if (is_flat(tape)) stride = sym_mul(stride, tape->counts.items[i]);
     }
+    if (ahead) map.source[0].start = sym_add_int(map.source[0].start, ahead);
     return view_reindex(view_whole(tape->storage), &map);
 }
 
 static void record(Sweep *sweep, Tape *tape) {
     allocate_tape(sweep, tape);
     Inst *value = tape->origin;
-    const View *place = place_on(sweep, tape, value);
+    const View *place = place_on(sweep, tape, value, 0);
     Builder builder = builder_before(sweep->trace->function, value);
     builder.before = value->next;
-    if (value->op == OP_LOAD && value->shape.rank && !value->is_backup) {
+    if (value->op == OP_LOAD && value->shape.rank && !value->is_backup &&
+        !map_get(&sweep->recalled, value)) {
         value = build_load(&builder, value->view);
         value->is_backup = true;
     }
     build_store(&builder, place, value);
+    if (!tape->has_end) return;
+    builder = builder_before(sweep->trace->function, tape->statement);
+    builder.before = tape->statement->next;
+    IndexMap end = place->map;
+    end.source[0].start = tape->counts.items[0];
+    build_store(&builder, view_reindex(view_whole(tape->storage), &end),
+                build_inst(&builder, value));
+}
+
+const View *tape_keep(Sweep *sweep, Inst *loop, Inst *value) {
+    Tape *tape = tape_new(sweep, &(Measures){loop}, value);
+    record(sweep, tape);
+    return view_whole(tape->storage);
 }
 
 void tape_record(Sweep *sweep) {
@@ -180,10 +196,12 @@ void tape_record(Sweep *sweep) {
     LIST_EACH (item, sweep->reads) {
         Inst *read = *item;
         Tape *tape = map_get(&sweep->recalled, read);
+        bool is_ahead = tape->ahead_of;
+        if (is_ahead) tape = tape->ahead_of;
         if (!tape->storage) record(sweep, tape);
         read->op = OP_LOAD;
         read->operand_count = 0;
         read->is_backup = false;
-        read->view = place_on(sweep, tape, read);
+        read->view = place_on(sweep, tape, read, is_ahead);
     }
 }
