@@ -10,7 +10,7 @@
 #include "grad/sweep.h"
 
 enum {
-    MAX_ACCESSES = 64, // Past this many of one storage, any is taken to meet any other.
+    MAX_ACCESSES = 32, // Past this many of one storage, any is taken to meet any other.
     SHORT_AXIS = 8,    // An axis this short may as well be taped whole.
 };
 

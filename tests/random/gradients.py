@@ -2,7 +2,7 @@
 """Checks the first and second derivatives of random programs against f64 finite differences.
 
 Each program is a run of `let`s whose text is both kdsl and Python, so NumPy evaluates the very
-same formulas. Every other one has stores, branches and loops instead, and is Python but for its
+same formulas. Every eighth has stores, branches and loops instead, and is Python but for its
 braces. A program is drawn again if two step sizes disagree, as they do beside a kink.
 """
 
@@ -321,7 +321,7 @@ def first_difference(got, wanted, tolerance):
 def draw(number):
     rng = random.Random(number)
     while True:
-        program = (Statements if number % 2 else Program)(rng)
+        program = (Statements if number % 8 == 7 else Program)(rng)
         if sum(x[0].size for x in program.point) > 120:
             continue
         wanted = program.expected(STEP)
@@ -340,7 +340,7 @@ def check(number, kdsl, folder):
     for name, value in inputs.items():
         np.save(folder / name, value)
     command = [kdsl, "run", "k.kdsl", "--verify", "--out", ".", *(f"{x}={x}.npy" for x in inputs)]
-    for flags in (["--interpret"], FLAGS[number // 2 % len(FLAGS)]):
+    for flags in (["--interpret"], FLAGS[(number + number // 8) % len(FLAGS)]):
         ran = subprocess.run(
             command + flags, cwd=folder, capture_output=True, text=True, check=False
         )

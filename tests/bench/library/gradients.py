@@ -1,4 +1,4 @@
-"""Gradients through loops, beside `jax.grad` of the same `lax.scan`; and through slices and gathers."""
+"""Gradients through loops, beside `jax.grad` of the same `lax.scan`; and through a gather."""
 
 import functools
 
