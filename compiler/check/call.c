@@ -300,6 +300,12 @@ static bool is_written(const Decl *kernel, const Argument *argument, int positio
     return false;
 }
 
+// NumPy's `x.sort()` changes `x`. Here it would do nothing.
+static bool discards_sort(const Value *callee) {
+    return callee->kind == VALUE_FUNCTION && callee->helper &&
+           callee->helper->definition == library_find("sort");
+}
+
 const Value *call_evaluate(Checker *c, const Expr *call, bool is_statement) {
     const Global *kernel = scope_find_kernel(c, call, is_statement);
     ValueList given = {0};
@@ -321,6 +327,11 @@ const Value *call_evaluate(Checker *c, const Expr *call, bool is_statement) {
         kernel ? kernel->value
                : scope_find(c, expr_name(call), call->is_method ? NAME_METHOD : NAME_PLAIN);
     if (!callee || is_poisoned) return NULL;
+    if (is_statement && discards_sort(callee)) {
+        diagnostic_help(REPORT(c, TYPE, "`sort` does not sort in place, and its result is unused"),
+                        "write `x = sort(x)`");
+        return NULL;
+    }
     if (callee->kind == VALUE_FUNCTION)
         return call_function(c, callee, scope_has_function(c, expr_name(call)), count, values,
                              keywords);

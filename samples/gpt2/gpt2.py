@@ -62,11 +62,13 @@ class Model:
             ops.add(x, linear(hidden, *layers[f"h.{i}.mlp.c_proj"]))
         return linear(self.norm(x[-last:], "ln_f"), *layers["logits"])
 
-    def generate(self, prompt: Sequence[int], count: int, temperature: float = 0) -> Iterator[int]:
+    def generate(
+        self, prompt: Sequence[int], count: int, temperature: float = 0, top: int = 50
+    ) -> Iterator[int]:
         start, tokens = 0, prompt
         for _ in range(min(count, self.context + 1 - len(prompt))):
             (logits,) = self.logits(tokens, start)
-            token = int(self.ops.sample(logits, temperature, random.random()))
+            token = int(self.ops.sample(logits, temperature, top, random.random()))
             yield token
             start, tokens = start + len(tokens), [token]
 
@@ -88,11 +90,14 @@ def main() -> None:
     parser.add_argument(
         "--temperature", type=float, default=0.8, help="0 picks the likeliest token"
     )
+    parser.add_argument("--top-k", type=int, default=50, help="how many tokens to draw among")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--int8", action="store_true", help="quantize the weights")
     options = parser.parse_args()
     if not options.temperature >= 0:
         parser.error("the temperature cannot be negative")
+    if options.top_k < 1:
+        parser.error("--top-k must be at least 1")
     try:
         folder = find_model(options.model)
     except (OSError, ValueError) as error:
@@ -108,7 +113,7 @@ def main() -> None:
     random.seed(options.seed)
     stream = DecodeStream(skip_special_tokens=True)  # A character may span several tokens.
     sys.stdout.write(options.prompt)
-    for token in model.generate(prompt, options.tokens, options.temperature):
+    for token in model.generate(prompt, options.tokens, options.temperature, options.top_k):
         if token == end:
             break
         print(stream.step(tokenizer, token) or "", end="", flush=True)
