@@ -104,6 +104,15 @@ def test_searchsorted(side, table, values):
     agrees(f'searchsorted(a, v, side="{side}")', f"a: {table}[N], v: {values}", a=ordered)
 
 
+def test_searchsorted_compares_integers_exactly():
+    agrees("searchsorted(a[:1], 300)", "a: u8[3]")
+    agrees(
+        "searchsorted(a, v)",
+        "a: u64[1], v: i64[N]",
+        lambda a, v: np.array([int(a[0]) < int(each) for each in v], "i8"),
+    )
+
+
 def test_bincount():
     def bins(random, shape, known):
         return random.integers(0, 6, shape)
@@ -118,7 +127,7 @@ def test_nonzero():
         return random.random(shape) < random.choice([0, 0.02, 0.5, 1])
 
     agrees("nonzero(x)", "x: bool[N]", N=st.integers(0, 200), x=sparse)
-    agrees("nonzero(x)", "x: f32[M, N, K]", M=st.integers(0, 3))
+    agrees("where(x)", "x: f32[M, N, K]", M=st.integers(0, 3))
 
 
 @pytest.mark.parametrize(

@@ -35,3 +35,6 @@ extern const Builtin einsum_builtins[], scan_builtins[];
 extern const Builtin elementwise_builtins[], reduction_builtins[], view_builtins[],
     creation_builtins[], print_builtins[], scratch_builtins[], grid_builtins[], gradient_builtins[],
     intrinsic_builtins[], routine_builtins[], moving_builtins[], window_builtins[];
+
+// For each axis of the first argument, the indices of its elements that are not zero.
+const Value *call_nonzero(Checker *c, const Call *call);

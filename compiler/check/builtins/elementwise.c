@@ -5,6 +5,13 @@ static const Value *call_operation(Checker *c, const Call *call) {
     return elementwise_apply(c, (Op)call->builtin->variant, NULL, call->arguments);
 }
 
+static const Value *call_where(Checker *c, const Call *call) {
+    const Value *a = call->arguments[1], *b = call->arguments[2];
+    if (!a == !b) return (a ? call_operation : call_nonzero)(c, call);
+    REPORT(c, TYPE, "`where` needs an argument for `%s`", a ? "b" : "a");
+    return NULL;
+}
+
 static const Value *call_astype(Checker *c, const Call *call) {
     DType dtype;
     if (!expect_numeric(c, call->arguments[0], "`x`") ||
@@ -50,7 +57,8 @@ const Builtin elementwise_builtins[] = {
     {"sign", "x", call_operation, OP_SIGN, "-1, 0 or 1; NaN for NaN."},
     {"minimum", "a, b", call_operation, OP_MINIMUM, "The lesser. NaN propagates."},
     {"maximum", "a, b", call_operation, OP_MAXIMUM, "The greater. NaN propagates."},
-    {"where", "condition, a, b", call_operation, OP_WHERE, "`a` where `condition`, else `b`."},
+    {"where", "condition, a=None, b=None", call_where, OP_WHERE,
+     "`a` where `condition`, else `b`. Without them, `nonzero(condition)`."},
     {"floor", "x", call_operation, OP_FLOOR, "Rounds down."},
     {"ceil", "x", call_operation, OP_CEIL, "Rounds up."},
     {"round", "x", call_operation, OP_ROUND, "Rounds to nearest, and ties to even."},

@@ -13,9 +13,15 @@ static const Value *call_routine(Checker *c, const Call *call) {
     return inst->dtype == value_dtype(c, x) ? value_derived(c, inst, x) : value_computed(c, inst);
 }
 
-// For each axis of a bool tensor, the indices of its true elements.
-static const Value *call_nonzero(Checker *c, const Call *call) {
-    Inst *mask = value_inst(c, call->arguments[0]), *places = mask_places(c, mask);
+const Value *call_nonzero(Checker *c, const Call *call) {
+    const Value *x = call->arguments[0];
+    if (!value_is_numeric(x) || value_shape(x)->rank == 0) {
+        REPORT(c, SHAPE, "`%s` needs a tensor with at least one axis",
+               c->library_call ? c->library_call : call->builtin->name);
+        return NULL;
+    }
+    Inst *mask = value_inst(c, elementwise_astype(c, x, DTYPE_BOOL)),
+         *places = mask_places(c, mask);
     const Value *indices[RANK_LIMIT];
     for (int axis = 0; axis < mask->shape.rank; axis++)
         indices[axis] = value_computed(c, mask_indices(c, places, &mask->shape, axis));
