@@ -41,7 +41,7 @@ static Members combine(Sums *sums, const Members *early, Members late) {
     return late;
 }
 
-// The same where `test` is positive, and otherwise `late` alone.
+// `combine` where `test` is positive, and otherwise `late` alone.
 static Members combine_if(Sums *sums, Sym test, const Members *early, Members late) {
     LoopBuilder *builder = sums->builder;
     if (sym_range(test).low > 0) return combine(sums, early, late);
@@ -110,23 +110,24 @@ void scan_start(Sums *sums) {
     TilePosition position = {0};
     do {
         int number = sums_number(sums, &position);
-        EACH_MEMBER (m, sums)
-            sums->carried[number].of[m] = tile_load(tile, carry->state[m], &position);
-        if (!carry->lost) continue;
-        Members lost = {{tile_load(tile, carry->lost, &position)}};
-        lost = combine_if(sums, carry->resume, &lost, load_slots(sums, sums->partial, number));
-        loop_store(builder, sums->partial[0][number], lost.of[0], NULL);
+        Members *state = &sums->carried[number];
+        EACH_MEMBER (m, sums) state->of[m] = tile_load(tile, carry->state[m], &position);
+        if (!carry->seeds && !carry->lost) continue;
+        Members seed = carry->seeds ? *state : (Members){{tile_load(tile, carry->lost, &position)}};
+        if (!sums->stage->combiner)
+            seed = combine_if(sums, carry->resume, &seed, load_slots(sums, sums->partial, number));
+        EACH_MEMBER (m, sums) loop_store(builder, sums->partial[m][number], seed.of[m], NULL);
     } while (tile_next(tile, &position));
 }
 
-// Takes in the values at a position, and gives the results since the nest began.
+// Takes in the values at a position, and gives the results since the slots were set.
 static Members advance(Sums *sums, const TilePosition *position, Members values) {
     Tile *tile = sums->tile;
     const Stage *stage = sums->stage;
     int axis = __builtin_ctz(stage->reduced), number = sums_number(sums, position);
-    Sym begun = !stage->combiner
-                    ? tile->emitter->graph->one
-                    : sym_sub(tile->cursor[axis][position->copy[axis]], stage->ranges[axis].start);
+    Sym begun = sym_sub(tile->cursor[axis][position->copy[axis]], stage->ranges[axis].start);
+    if (stage->carry && stage->carry->seeds) begun = sym_add(begun, stage->carry->resume);
+    if (!stage->combiner) begun = tile->emitter->graph->one;
     bool in_lanes = sums->across && tile->lanes > 1;
     if (in_lanes) values = scan_lanes(sums, values);
     Members before = load_slots(sums, sums->partial, number);
@@ -151,7 +152,7 @@ void scan_step(Sums *sums, const TilePosition *position, Writes *writes) {
     values = advance(sums, position, values);
     const Carry *carry = stage->carry;
     if (carry && carry->silent) return;
-    if (carry)
+    if (carry && !carry->seeds)
         values =
             combine_if(sums, carry->resume, &sums->carried[sums_number(sums, position)], values);
     LIST_EACH (output, stage->outputs)
@@ -169,7 +170,7 @@ void scan_finish(Sums *sums) {
         int number = sums_number(sums, &position);
         const Members *before = &sums->carried[number];
         Members own = load_slots(sums, has_total(sums) ? sums->total : sums->partial, number);
-        Members after = combine_if(sums, carry->resume, before, own);
+        Members after = carry->seeds ? own : combine_if(sums, carry->resume, before, own);
         EACH_MEMBER (m, sums)
             LIST_PUSH(builder->arena, writes, (Write){carry->state[m], position, after.of[m]});
         if (!carry->lost) continue;

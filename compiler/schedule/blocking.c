@@ -169,8 +169,13 @@ static void apply_sweep(Scheduler *s, const Stage *whole, Sweep sweep, int vecto
                                     graph_number(graph, s->tuning->sum_block)));
     if (cut == CUT_PARALLEL)
         most = sym_min(most, sym_ceil_div(sym_max(width, graph->one), add_threads(s, out)));
-    for (int a = 0; a < stage->rank; a++)
-        if (axes & ~AXIS(vector) & AXIS(a)) cut_axis(s, stage, a, graph->one, cut, &out);
+    for (int a = 0; a < stage->rank; a++) {
+        if (!(axes & ~AXIS(vector) & AXIS(a))) continue;
+        // Small planes of a scan go together, and so share the cost of its state.
+        Sym plane = stage_points(graph, stage, ~AXIS(a));
+        cut_axis(s, stage, a, stage->running ? steps_for(s, sweep.elements, plane, 1) : graph->one,
+                 cut, &out);
+    }
     cut_axis(s, stage, vector, tile_size_even(graph, width, most, sweep.strip), cut, &out);
     if (stage->running)
         cut_scan(s, stage, height, &out);

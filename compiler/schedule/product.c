@@ -111,9 +111,10 @@ static const Storage *pack_panels(Scheduler *s, const Stage *block, const Side *
 
     // A source that runs across the panels is read a few rows at a time, from end to end.
     Stage *piece = stage_copy(graph, block);
-    if (reads_along(graph, block, part, side->axis))
-        cut_axis(s, piece, __builtin_ctz(block->reduced),
-                 graph_number(graph, s->tuning->copied_rows), CUT_FORWARD, &out);
+    AxisSet deep = block->reduced & stage_axes(block);
+    if (deep && reads_along(graph, block, part, side->axis))
+        cut_axis(s, piece, __builtin_ctz(deep), graph_number(graph, s->tuning->copied_rows),
+                 CUT_FORWARD, &out);
     Point point = enter_panel(s, block, side, piece, &out);
     Stage *copy = stage_map(graph, piece, side->name, block->reduced | AXIS(side->axis),
                             node_element(graph, panels, point.index), part);
@@ -302,7 +303,7 @@ static void apply_packing(Scheduler *s, Stage *stage, Packing p, Cut cut, Action
     Sym panel = sym_div(sym_sub(stage->ranges[columns->axis].start, first_column), columns->width);
     fetch_rows(graph, stage, rows->axis, height, panel, p.fetched);
     RegisterTile tile = propose_tile(s, stage, columns->axis);
-    if (tile.copies[axis] == 1 && stage->reduced == AXIS(axis))
+    if (tile.copies[axis] == 1 && !(stage->reduced & stage_axes(stage) & ~AXIS(axis)))
         tile.copies[axis] = s->tuning->depth_unroll;
     add_nest(s, stage, decide_tile(s, stage, tile), NEST_WARM, out);
 }

@@ -1,6 +1,6 @@
-// Cuts a scan along its own axis. Each tile is scanned by itself, and what the tiles before it came
-// to is combined with its results. That lets a scan down columns read memory in order, and lets the
-// threads share one long vector:
+// Cuts a scan along its own axis, with a state for what the tiles so far came to. That lets a scan
+// down columns read memory in order. And if each tile is scanned by itself before it meets the
+// state, the threads can share one long vector:
 //
 //     parallel tiles of all parts but the last      totals[tile] = the end of its scan
 //     parallel parts, one for each thread           state = the end of the scan of earlier totals
@@ -25,6 +25,7 @@ static Carry *add_carry(Scheduler *s, const Stage *stage, bool compensates, Acti
 
 void cut_scan(Scheduler *s, Stage *stage, Sym size, Actions **out) {
     Carry *carry = add_carry(s, stage, output_rounds(stage->outputs.items), *out);
+    carry->seeds = !carry->lost;
     carry->resume = cut_axis(s, stage, __builtin_ctz(stage->reduced), size, CUT_FORWARD, out);
     stage->carry = carry;
 }
@@ -91,7 +92,9 @@ void split_scan(Scheduler *s, const Stage *whole, int vector, Sym size, Actions 
                        graph_number(graph, s->tuning->least_partials));
     Sym span = graph_name(graph, "span", sym_mul(graph_name(graph, "each", each), size));
     Sym lead = sym_mul(sym_div(sym_max(sym_add_int(total, -1), graph->zero), span), span);
-    add_totals(s, whole, &split, graph_name(graph, "lead", lead), out);
+    Action *several = add_choice(s, sym_add_int(span, 1), total, out);
+    several->minor = true;
+    add_totals(s, whole, &split, graph_name(graph, "lead", lead), &several->body);
 
     Stage *stage = stage_copy(graph, whole);
     Sym part = cut_axis(s, stage, split.axis, span, CUT_PARALLEL, &out);

@@ -59,6 +59,8 @@ typedef struct Carry {
     const Node *state[MAX_MEMBERS];
     const Node *lost; // If set, what rounding has taken from a sum's state.
     Sym resume;
+    bool
+        seeds; // The steps go on from `state`. Otherwise it is combined with each of their results.
     bool silent; // Nothing else is written.
 } Carry;
 

@@ -86,12 +86,12 @@ def test_running_products_of_floats():
 
 def test_order_is_kept():
     agrees(
-        "scan(compose, (a, b)) + scan(compose, [3, b], axis=0) + (scan(first, a),)",
+        "scan(compose, (a, b)) + scan(compose, [3, b], axis=0) + (scan(first, a, reverse=True),)",
         "a: u32[M, N], b: u32[M, N]",
         lambda a, b: (
             *scan(compose, (a, b)),
             *scan(compose, (np.full_like(b, 3), b), 0),
-            np.broadcast_to(a[:, :1], a.shape),
+            np.broadcast_to(a[:, -1:], a.shape),
         ),
         prelude=COMBINERS,
     )
