@@ -68,7 +68,7 @@ const Reference *reference_find(const Definition *callee) {
 bool reference_apply(const Reference *reference, const Constant *operands, Constant *result) {
     double a = operands[0].real;
     if (!reference || (operands[0].kind == KIND_COMPLEX && !reference->on_complex)) return false;
-    if (reference->binary && operands[1].kind == KIND_COMPLEX) return false;
+    if (!reference->unary && operands[1].kind == KIND_COMPLEX) return false;
     if (operands[0].kind == KIND_COMPLEX) {
         double complex value = reference->on_complex(__builtin_complex(a, operands[0].imaginary));
         *result = constant_complex(creal(value), cimag(value));

@@ -62,9 +62,13 @@ static bool is_generator(const Scheduler *s, const Stage *stage) {
     if (stage->rank != 1 || stage->reads.count || stage->reduced || stage->ordered ||
         stage->ranges[0].tiling || !map_get(&s->locals, storage))
         return false;
-    LIST_EACH (output, stage->outputs)
-        if (output->place->frame != storage->frame || output->place->index[0] != s->graph->axes[0])
+    // It may be asked for a row past its last, so each point must keep within its own row.
+    LIST_EACH (output, stage->outputs) {
+        const Node *place = output->place;
+        if (place->frame != storage->frame || place->index[0] != s->graph->axes[0] ||
+            read_stride(s->graph, place, 0) != storage->frame->strides[0])
             return false;
+    }
     return sym_is_constant(storage->frame->strides[0], &(int64_t){0});
 }
 

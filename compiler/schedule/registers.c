@@ -233,7 +233,9 @@ static void unroll_plain(Draft *d) {
         most = tuning->latency * tuning->vector_ports;
     // Each output of a reduction has an accumulator for each vector.
     if (stage->reduced && stage->outputs.count > tuning->step_outputs) most /= 2;
-    int budget = stage->reads.count ? tuning->step_cost : tuning->generator_step_cost;
+    bool hashes =
+        !stage->reads.count && dtype_kind(stage->outputs.items->value->dtype) == KIND_INTEGER;
+    int budget = hashes ? tuning->hash_step_cost : tuning->step_cost;
     while (most > 1 && most * cost > budget) most /= 2;
     // A long chain leaves the CPU idle, unless a few go abreast.
     if (cost == stage->cost && most < tuning->deep_vectors &&
