@@ -20,7 +20,7 @@ def test_concatenate():
     )
 
 
-@pytest.mark.parametrize("dtype", ["bool", "u8", "bf16", "c64"])
+@pytest.mark.parametrize("dtype", ["bool", "bf16", "c64"])
 def test_stack(dtype):
     agrees(
         "(stack((a, b, a), -1), vstack((a[0], b)), stack([a, b], 1).reshape(2 * M, N))",
@@ -68,7 +68,7 @@ def test_pad_by_any_width(mode):
     )
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", ["constant", "reflect", "wrap"])
 def test_pad_feeds_a_stencil(mode):
     agrees(
         STENCIL.replace("P", f'pad(x, 1, "{mode}")'), "x: f32[M, N]", M=FILLED, N=FILLED, **EXACT

@@ -99,6 +99,11 @@ static const Value *call_promoted(Checker *c, const Call *call) {
         const Value *item = given->items[i];
         if (value_is_sequence(item)) item = array_make(c, item, &dtype);
         if (!item || !expect_numeric(c, item, "an element")) return NULL;
+        if (item->kind == VALUE_VIEW && value_dtype(c, item) == dtype) {
+            Value *view = value_new(c, item); // It may yet be reshaped in place.
+            view->defaulted = defaulted, items[i] = view;
+            continue;
+        }
         Inst *inst = array_element(c, item, dtype);
         if (!inst) return NULL;
         items[i] = VALUE(c, COMPUTED, .inst = inst, .defaulted = defaulted);

@@ -76,6 +76,19 @@ def _(random):
     )
 
 
+@row("pad edge, 10 rounds in place 2000x2000", WITHIN_A_TENTH)
+def _(random):
+    x = np.zeros((2000, 2000), np.float32)
+    x[20:-20, 20:-20] = random.random((1960, 1960))
+    rounds = "y = x; for t in range(10) {{ let p = {}; {} += 0.1 * (" + SLICES + ") }}"
+    return race(
+        x,
+        ("x: f32[M, N]", "M, N", rounds.format('pad(y, 1, mode="edge")', "y"), x),
+        ("x: f32[M, N]", "M, N", rounds.format("y[...]", "y[1:-1, 1:-1]"), x),
+        "stencil alone",
+    )
+
+
 @row("roll, stencil 2000x2000", WITHIN_A_TENTH)
 def _(random):
     x = random.random((2000, 2000), np.float32)
