@@ -29,9 +29,9 @@ static int step_of(const Tile *tile, const Node *access) {
            dtype_bytes(access->dtype);
 }
 
-// A map that goes through nothing but pairs, as one on complex numbers does, may keep its lanes in
-// any order. With the middle quarters exchanged, pairs are split and joined within each half of a
-// register.
+// A map that goes mostly through pairs, as one on complex numbers does, may keep its lanes in
+// another order. With the middle quarters exchanged, pairs are split and joined within each half of
+// a register, and only a dense access has lanes to move between them.
 bool lanes_cross(const Emitter *emitter, const Nest *nest) {
     const Stage *stage = nest->stage;
     int vector = nest->tile.vector, lanes = nest->tile.lanes;
@@ -42,13 +42,16 @@ bool lanes_cross(const Emitter *emitter, const Nest *nest) {
         if ((*node)->kind == NODE_INDEX && (*node)->axes & AXIS(vector) && stage->reads.count)
             return false;
     Nodes accesses = stage_accesses(emitter->graph, stage);
+    int saved = 0;
     LIST_EACH (access, accesses) {
         int64_t size = dtype_bytes((*access)->dtype);
         Sym stride = read_stride(emitter->graph, *access, vector);
-        if (!stride || !(sym_is(stride, 0) || (sym_is(stride, 2 * size) && size * lanes == 32)))
+        if (stride && sym_is(stride, 0)) continue;
+        if (!stride || size * lanes != 32 || !(sym_is(stride, size) || sym_is(stride, 2 * size)))
             return false;
+        saved += sym_is(stride, size) ? -1 : 1;
     }
-    return true;
+    return saved > 0;
 }
 
 // This is its own inverse.
@@ -60,11 +63,15 @@ static int point_in_lane(const Tile *tile, int lane) {
     return quarters[lane / quarter] * quarter + lane % quarter;
 }
 
-LoopInst *tile_points(Tile *tile) {
-    LoopInst *lanes = loop_lanes(builder_of(tile), loop_type(DTYPE_I64, tile->lanes));
+// From the order of memory to that of the lanes, or back.
+static LoopInst *reordered(Tile *tile, LoopInst *lanes) {
     int picks[MAX_LANES];
     for (int i = 0; i < tile->lanes; i++) picks[i] = point_in_lane(tile, i);
     return tile->crossed ? loop_shuffle(builder_of(tile), lanes, NULL, tile->lanes, picks) : lanes;
+}
+
+LoopInst *tile_points(Tile *tile) {
+    return reordered(tile, loop_lanes(builder_of(tile), loop_type(DTYPE_I64, tile->lanes)));
 }
 
 LoopInst *tile_address(Tile *tile, const Node *access, const TilePosition *position) {
@@ -291,7 +298,8 @@ static LoopInst *load_stored(Tile *tile, const Node *read, const TilePosition *p
     if (invariant) return invariant;
     if (walk == WALK_FIXED) return load(tile, read, 1, tile_address(tile, read, position), NULL);
     if (walk == WALK_DENSE)
-        return load(tile, read, tile->lanes, tile_address(tile, read, position), tile->mask);
+        return reordered(
+            tile, load(tile, read, tile->lanes, tile_address(tile, read, position), tile->mask));
     if (walk == WALK_REVERSED) {
         LoopInst *pointer = last_lane_address(tile, read, position);
         LoopInst *loaded = load(tile, read, tile->lanes, pointer, reversed(tile, tile->mask));
@@ -376,6 +384,7 @@ static Ready prepare(Tile *tile, const Write *write) {
     Ready ready = {write->place, .walk = walk_of(tile, write->place), .padded = write->padded};
     ready.value = loop_convert(builder_of(tile), write->value, stored_dtype(tile, write->place));
     ready.value = loop_splat(builder_of(tile), ready.value, tile->lanes);
+    if (ready.walk == WALK_DENSE) ready.value = reordered(tile, ready.value);
     if (ready.walk >= WALK_STRIDED)
         ready.spread = spread_of(tile, write->place, &write->position);
     else if (ready.walk == WALK_REVERSED)

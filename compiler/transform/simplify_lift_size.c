@@ -70,6 +70,16 @@ static bool may_be_stored(const Sizer *sizer, const Inst *inst) {
            (inst->op == OP_LOAD && map_get(&sizer->outline->written, inst->view->frame->storage));
 }
 
+// A sum of a point's coordinates is not worth keeping for each pair of points. A gang has it in a
+// register.
+static bool is_short(const Outline *outline, const Inst *inst) {
+    if (inst->op != OP_REDUCE && inst->op != OP_DOT) return false;
+    Shape terms = {0};
+    for (int d = 0; d < inst->operands[0]->shape.rank; d++)
+        if (inst->axes >> d & 1) terms.extents[terms.rank++] = inst->operands[0]->shape.extents[d];
+    return most_elements(&terms, outline->tuning->short_axis) <= outline->tuning->short_axis;
+}
+
 bool lift_fit(const Outline *outline, Block *block, Sym spare, Sym *widest) {
     SymTable *syms = outline->kernel->syms;
     Sizer sizer = {outline, sym_arena(syms)};
@@ -88,7 +98,7 @@ bool lift_fit(const Outline *outline, Block *block, Sym spare, Sym *widest) {
             inst->interior |= !fits_piece || spare == outline->root->count;
             continue;
         }
-        if (!fits_piece) return false;
+        if (!fits_piece || is_short(outline, inst)) return false;
         Sym width = shape_size(syms, &rest);
         *widest = *widest ? sym_max(*widest, width) : width;
     }
