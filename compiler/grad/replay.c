@@ -72,7 +72,8 @@ static void adopt(Inst *original, void *context) {
     Copier *copier = context;
     Sweep *sweep = copier->sweep;
     Inst *inst = map_get(&copier->copies, original);
-    if (inst->op == OP_PRINT ||
+    if (original->block->owner == copier->replay->test && copier->replay->test) return;
+    if (inst->op == OP_PRINT || original == copier->replay->test ||
         (!copier->is_second_run && map_get(&copier->replay->survey.is_sure, original))) {
         inst_remove(inst);
         return;
@@ -105,6 +106,24 @@ static bool is_jump(const Inst *inst) {
     return inst && (inst->op == OP_BREAK || inst->op == OP_CONTINUE);
 }
 
+static bool may_jump(const Inst *inst) {
+    return inst->op == OP_IF &&
+           (reach_has_jump(inst->body, OP_NONE) || reach_has_jump(inst->otherwise, OP_NONE));
+}
+
+// The test of a `while`, or one like it: no write that is swept, and no jump, comes before it.
+static Inst *find_test(const Trace *trace, const Inst *loop) {
+    BLOCK_EACH (inst, loop->body) {
+        if (may_jump(inst))
+            return inst->body->first && inst->body->first->op == OP_BREAK &&
+                           !inst->otherwise->first && inst->next
+                       ? inst
+                       : NULL;
+        if (op_info(inst->op)->op_class == CLASS_STATEMENT && trace_find(trace, inst)) break;
+    }
+    return NULL;
+}
+
 // Moves `first`, and all after it, to the end of a block of an `if`.
 static void move_rest(Trace *trace, Inst *first, Block *into) {
     for (Inst *inst = first, *next; inst; inst = next) {
@@ -128,9 +147,7 @@ static void remove_jumps(Trace *trace, Block *block, const View *goes_on) {
             inst_remove(inst);
             return;
         }
-        if (inst->op != OP_IF ||
-            !(reach_has_jump(inst->body, OP_NONE) || reach_has_jump(inst->otherwise, OP_NONE)))
-            continue;
+        if (!may_jump(inst)) continue;
         Inst *rest = inst->next;
         if (rest && is_jump(inst->body->last) != is_jump(inst->otherwise->last)) {
             move_rest(trace, rest, is_jump(inst->body->last) ? inst->otherwise : inst->body);
@@ -149,15 +166,23 @@ static Inst *load_window(Builder *builder, const Insts *accesses, Vantage vantag
     return load;
 }
 
+// Whether each iteration that is replayed ran to its end.
+static bool runs_through(const Replay *replay) {
+    const Inst *loop = replay->survey.statement;
+    BLOCK_EACH (inst, loop->body)
+        if (inst != replay->test && (is_jump(inst) || may_jump(inst))) return false;
+    return loop->op == OP_FOR;
+}
+
 // What the last store of an iteration leaves in a state need not be computed again.
 static void read_ahead(Sweep *sweep, Replay *replay, Tape *state, const Insts *accesses) {
     const Inst *loop = state->statement, *last = NULL;
     const View *window = state->origin->view;
     LIST_EACH (access, *accesses)
         if (inst_writes(*access)) last = *access;
-    if (loop->op != OP_FOR || !last || last->op != OP_STORE || last->block != loop->body ||
+    if (!runs_through(replay) || !last || last->op != OP_STORE || last->block != loop->body ||
         !view_equal(last->view, window) || !reach_is_invariant(loop, view_offset(window)) ||
-        reach_has_jump(loop->body, OP_NONE) ||
+
         grad_marked(sweep->gradients, window->frame->storage))
         return;
     Inst *value = last->operands[0];
@@ -169,6 +194,18 @@ static void read_ahead(Sweep *sweep, Replay *replay, Tape *state, const Insts *a
     Tape *ahead = arena_copy(sweep->arena, state, sizeof *state);
     ahead->ahead_of = state;
     map_put(sweep->arena, &replay->tapes, value, ahead);
+}
+
+// Has the replay load a value from where the statement stored it.
+static void read_back(Copier *copier, const Inst *store) {
+    Sweep *sweep = copier->sweep;
+    Inst *value = map_get(&copier->copies, store->operands[0]);
+    const Inst *ghost = map_get(&copier->copies, store);
+    if (map_get(&sweep->recalled, value)) return;
+    Builder builder = builder_before(sweep->trace->function, value);
+    map_put(sweep->arena, &sweep->recalled, value,
+            MAKE(sweep->arena, Tape, build_load(&builder, ghost->view), .shape = value->shape,
+                 .is_in_place = true));
 }
 
 void replay_block(Sweep *sweep, Replay *replay, Block *block, Builder *builder, Sym index) {
@@ -188,6 +225,7 @@ void replay_block(Sweep *sweep, Replay *replay, Block *block, Builder *builder, 
     Copier copier = {sweep, replay};
     build_copy(builder, block, index, &copier.copies);
     block_walk(block, adopt, &copier);
+    LIST_EACH (store, replay->survey.kept) read_back(&copier, *store);
     if (!reach_has_jump(builder->block, OP_NONE)) return;
     top = builder_before(trace->function, builder->block->first);
     const View *goes_on = view_whole(build_allocate(&top, "goes_on", DTYPE_BOOL, &(Shape){0}));
@@ -219,6 +257,7 @@ static void transfer(Copier *copier) {
     Arena *arena = copier->sweep->arena;
     Replay *replay = copier->replay;
     Survey *survey = &replay->survey;
+    survey->kept.count = 0;
     LIST_EACH (state, survey->states) {
         const Copy *copy = map_get(&copier->storage, *state);
         Insts *accesses = map_get(&survey->accesses, *state);
@@ -277,7 +316,9 @@ Replay *replay_prepare(Sweep *sweep, Inst *statement, bool is_running) {
         run_again(sweep, replay, &measures, after);
     if (statement->op == OP_IF) return replay;
     statement = replay->survey.statement;
-    replay->trips =
-        is_running ? statement->sym : tape_count(sweep, &(Measures){statement}, statement);
+    replay->test = is_running ? NULL : find_test(sweep->trace, statement);
+    replay->trips = is_running     ? statement->sym
+                    : replay->test ? tape_count_past(sweep, statement, replay->test)
+                                   : tape_count(sweep, &(Measures){statement}, statement);
     return replay;
 }

@@ -78,7 +78,7 @@ static Need need_of(const Surveyor *surveyor, const Inst *access) {
 
 static bool note_meeting(const Inst *earlier, const Inst *later, void *context) {
     Surveyor *surveyor = context;
-    if (earlier->op == OP_LOAD) note(surveyor, &surveyor->is_unstable, earlier);
+    if (inst_writes(later)) note(surveyor, &surveyor->is_unstable, earlier);
     if (surveyor->loop == surveyor->survey.statement)
         surveyor->survey.is_ordered |=
             !map_get(&surveyor->is_adding, earlier) || !map_get(&surveyor->is_adding, later);
@@ -112,6 +112,7 @@ static const Inst *outermost_while(const Inst *statement, const Inst *inst) {
     return found;
 }
 
+// Whether a write after one of the accesses may change what that loaded or stored.
 static bool is_written_over(const Surveyor *surveyor, const Insts *accesses, int which) {
     Sweep *sweep = surveyor->sweep;
     const Inst *load = accesses->items[which];
@@ -196,6 +197,23 @@ static void tape(Surveyor *surveyor, Inst *value) {
     LIST_PUSH(surveyor->sweep->arena, surveyor->survey.taped, value);
 }
 
+// Whether a recurrence could load this store's value from its view, in place of working it out.
+static bool is_worth_loading(const Surveyor *surveyor, const Inst *store) {
+    const Inst *loop = surveyor->survey.statement;
+    if (store->op != OP_STORE || loop->op != OP_FOR || !surveyor->survey.is_ordered ||
+        store->block != loop->body || map_get(&surveyor->sweep->is_ghost, store) ||
+        grad_marked(surveyor->sweep->gradients, storage_of(store)))
+        return false;
+    const Inst *value = store->operands[0];
+    OpClass op_class = op_info(value->op)->op_class;
+    if (value->block != loop->body || value->shape.rank != store->view->map.shape.rank ||
+        op_class == CLASS_SOURCE || op_class == CLASS_MOVE)
+        return false;
+    for (const Inst *inst = value; inst != store; inst = inst->next)
+        if (inst->op == OP_BIND) return false;
+    return !reach_has_jump(loop->body, OP_NONE);
+}
+
 static void survey_storage(Surveyor *surveyor, const Storage *storage) {
     Arena *arena = surveyor->sweep->arena;
     const Insts *accesses = map_get(&surveyor->survey.accesses, storage);
@@ -208,6 +226,10 @@ static void survey_storage(Surveyor *surveyor, const Storage *storage) {
         LIST_PUSH(arena, surveyor->survey.states, storage);
         return;
     }
+    for (int i = 0; i < accesses->count; i++)
+        if (is_worth_loading(surveyor, accesses->items[i]) &&
+            !is_written_over(surveyor, accesses, i))
+            LIST_PUSH(arena, surveyor->survey.kept, accesses->items[i]);
     LIST_EACH (load, lost) {
         if (need_of(surveyor, *load) == NEED_WHOLE) {
             tape(surveyor, *load);

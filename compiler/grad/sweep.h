@@ -42,6 +42,7 @@ typedef struct Tape {
     // more, and that value has only a stand-in for a tape.
     bool has_end;
     struct Tape *ahead_of;
+    bool is_in_place; // It needs no tape: `origin` loads it from where it was stored.
     const Storage *storage;
 } Tape;
 
@@ -107,6 +108,7 @@ typedef struct Survey {
     LIST(const Storage *) states;
     LIST(const Storage *) changed; // Storage that it both reads and writes.
     Insts taped;                   // Other values that cannot be had again.
+    Insts kept;                    // Stores of costly values, which stay where they are put.
     Map is_sure;                   // Checks that a replay could not fail.
 } Survey;
 
@@ -118,6 +120,7 @@ typedef struct Replay {
     Survey survey;
     Map tapes;       // By origin.
     Sym most, trips; // How many iterations of a loop its tapes hold, and how many are reversed.
+    Inst *test; // An `if` that only breaks, before all that counts. No reversed iteration took it.
 } Replay;
 
 // For a loop around the `grad`, `is_running`: only the iterations before this one are replayed.
@@ -143,6 +146,8 @@ typedef struct Measures {
 // The most iterations that a loop has, in or being the statement. This and `tape_new` make the
 // statement measure what they need.
 Sym tape_count(Sweep *sweep, Measures *measures, Inst *loop);
+// How many iterations of a `for` get past `test`, which is in its own block.
+Sym tape_count_past(Sweep *sweep, Inst *loop, Inst *test);
 Tape *tape_new(Sweep *sweep, Measures *measures, Inst *origin);
 // Has `inst`, a copy of what was measured, fail if it passes the measure.
 void tape_guard(Sweep *sweep, const Measure *measure, Inst *inst);

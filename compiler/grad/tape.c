@@ -42,13 +42,24 @@ static Inst *build_measured(Sweep *sweep, Inst *inst, int axis, Builder *builder
     return build_sym(builder, sym_add_int(index, 1));
 }
 
-static Sym measure(Sweep *sweep, Measures *measures, Inst *inst, int axis) {
-    Builder outside = builder_before(sweep->trace->function, measures->statement), inside;
+// The largest that `number` ever is in a statement, or 0, as a variable after it.
+static Sym find_most(Sweep *sweep, Inst *statement, Builder inside, Inst *number) {
+    Builder outside = builder_before(sweep->trace->function, statement);
     const View *most = allocate_count(outside, "most");
-    Inst *number = build_measured(sweep, inst, axis, &inside);
     build_store(&inside, most, BUILD(&inside, OP_MAXIMUM, build_load(&inside, most), number));
-    outside.before = measures->statement->next;
-    Sym bound = build_bind(&outside, build_load(&outside, most), "most", 0, INT64_MAX);
+    outside.before = statement->next;
+    return build_bind(&outside, build_load(&outside, most), "most", 0, INT64_MAX - 1);
+}
+
+Sym tape_count_past(Sweep *sweep, Inst *loop, Inst *test) {
+    Builder past = builder_before(sweep->trace->function, test->next);
+    return find_most(sweep, loop, past, build_sym(&past, sym_add_int(loop->sym, 1)));
+}
+
+static Sym measure(Sweep *sweep, Measures *measures, Inst *inst, int axis) {
+    Builder inside;
+    Inst *number = build_measured(sweep, inst, axis, &inside);
+    Sym bound = find_most(sweep, measures->statement, inside, number);
     LIST_PUSH(sweep->arena, measures->list, (Measure){inst, axis, bound});
     return bound;
 }
@@ -198,10 +209,10 @@ void tape_record(Sweep *sweep) {
         Tape *tape = map_get(&sweep->recalled, read);
         bool is_ahead = tape->ahead_of;
         if (is_ahead) tape = tape->ahead_of;
-        if (!tape->storage) record(sweep, tape);
+        if (!tape->storage && !tape->is_in_place) record(sweep, tape);
         read->op = OP_LOAD;
         read->operand_count = 0;
         read->is_backup = false;
-        read->view = place_on(sweep, tape, read, is_ahead);
+        read->view = tape->is_in_place ? tape->origin->view : place_on(sweep, tape, read, is_ahead);
     }
 }

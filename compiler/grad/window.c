@@ -132,7 +132,7 @@ const View *window_move(Trace *trace, const View *view, const View *window, cons
     DType dtype = to->frame->dtype == window->frame->dtype ? frame->dtype : to->frame->dtype;
     if (frame->within) {
         if (!window_is_dense(window))
-            trace_fail(trace, trace->site, "a `reshape` or a diagonal of a `strided` output",
+            trace_fail(trace, trace->site, "a `reshape` of a `strided` output",
                        "work on a `var`, and store that into the output");
         if (frame->within->frame->dtype != frame->dtype && dtype != frame->dtype)
             return window_move_frame(view, view_offset(window), to, dtype);
