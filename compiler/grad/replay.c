@@ -7,6 +7,7 @@
 
 typedef struct Copy {
     const View *window, *whole;
+    bool is_undone; // One copy serves all iterations, so the replay must leave it as it is.
 } Copy;
 
 typedef struct Copier {
@@ -25,15 +26,15 @@ static void copy_mark(Sweep *sweep, const void *original, const void *copy) {
 }
 
 // Gives what `load` reads a storage of its own, which stands for it from there on.
-static const Storage *copy_window(Copier *copier, Builder builder, Inst *load) {
+static Copy *copy_window(Copier *copier, Builder builder, Inst *load) {
     Sweep *sweep = copier->sweep;
     const Storage *original = load->view->frame->storage;
     const Storage *storage = build_allocate(&builder, original->name, load->dtype, &load->shape);
     build_store(&builder, view_whole(storage), load);
     map_put(sweep->arena, &sweep->windows, storage, load->view);
-    map_put(sweep->arena, &copier->storage, original,
-            MAKE(sweep->arena, Copy, load->view, view_whole(storage)));
-    return storage;
+    Copy *copy = MAKE(sweep->arena, Copy, load->view, view_whole(storage));
+    map_put(sweep->arena, &copier->storage, original, copy);
+    return copy;
 }
 
 static void copy_node(Copier *copier, const Inst *original, Inst *inst) {
@@ -56,15 +57,12 @@ static void redirect(Copier *copier, const Inst *original, Inst *inst) {
     bool is_outside = storage == original->view->frame->storage;
     if (copy) {
         inst->view = window_move(sweep->trace, inst->view, copy->window, copy->whole);
-        Mark mark = grad_marked(sweep->gradients, storage);
-        if (inst_writes(inst) && mark)
+        if (inst_writes(inst) && grad_marked(sweep->gradients, storage))
             grad_mark(sweep->arena, sweep->gradients, copy->whole->frame->storage, MARK_LEAF_COPY);
-    } else if (is_outside && inst_writes(inst)) {
-        map_put(sweep->arena, &sweep->is_ghost, inst, inst);
-        LIST_PUSH(sweep->arena, sweep->ghosts, inst);
-    } else if (is_outside) {
-        map_put(sweep->arena, &sweep->settled, inst, inst);
     }
+    if (!is_outside || (copy && !copy->is_undone)) return;
+    map_put(sweep->arena, inst_writes(inst) ? &sweep->is_ghost : &sweep->settled, inst, inst);
+    if (inst_writes(inst)) LIST_PUSH(sweep->arena, sweep->ghosts, inst);
 }
 
 // Gives the copy of an instruction what the sweep knows of the original.
@@ -160,8 +158,8 @@ static void remove_jumps(Trace *trace, Block *block, const View *goes_on) {
     }
 }
 
-static Inst *load_window(Builder *builder, const Insts *accesses, Vantage vantage) {
-    Inst *load = build_load(builder, window_around(accesses, vantage));
+static Inst *load_backup(Builder builder, const View *view) {
+    Inst *load = build_load(&builder, view);
     load->is_backup = true;
     return load;
 }
@@ -208,26 +206,83 @@ static void read_back(Copier *copier, const Inst *store) {
                  .is_in_place = true));
 }
 
-void replay_block(Sweep *sweep, Replay *replay, Block *block, Builder *builder, Sym index) {
-    Trace *trace = sweep->trace;
+static bool moves_with_index(const Inst *loop, const View *view) {
+    Sym zero = sym_constant(loop->sym->table, 0), offset = view_offset(view);
+    bool holds = sym_mentions(offset, loop->sym) &&
+                 reach_is_invariant(loop, sym_substitute(offset, 1, &loop->sym, &zero));
+    for (int axis = 0; axis < view->map.shape.rank; axis++)
+        holds &= reach_is_invariant(loop, view->map.shape.extents[axis]) &&
+                 reach_is_invariant(loop, view_stride(view, axis));
+    return holds && !view->frame->within;
+}
+
+// Whether each iteration reads a state, and then changes only a part that its number tells.
+static bool can_undo(const Replay *replay, const Insts *accesses, const View *window) {
+    const Inst *loop = replay->survey.statement;
+    if (replay->trips == loop->sym || replay->test || !runs_through(replay) ||
+        !reach_is_invariant(loop, view_offset(window)))
+        return false;
+    bool has_written = false;
+    LIST_EACH (item, *accesses) {
+        const Inst *access = *item;
+        has_written |= inst_writes(access);
+        if (has_written && (access->op != OP_STORE || access->block != loop->body ||
+                            !moves_with_index(loop, access->view)))
+            return false;
+    }
+    return has_written;
+}
+
+// Tapes what a replay needs to have a state as it was. If that is just what the stores write over,
+// the loads of it go to `undone`.
+static void tape_state(Copier *copier, Block *block, const Insts *accesses, Insts *undone) {
+    Sweep *sweep = copier->sweep;
+    Replay *replay = copier->replay;
     Inst *statement = replay->survey.statement;
-    Builder top = builder_before(trace->function, block->first);
     Measures measures = {statement};
     if (statement->op == OP_FOR) map_put(sweep->arena, &measures.counts, statement, replay->most);
-    LIST_EACH (state, replay->survey.states) {
-        Inst *load = load_window(&top, map_get(&replay->survey.accesses, *state),
-                                 (Vantage){statement, true, true});
+    const View *window = window_around(accesses, (Vantage){statement, true, true});
+    if (!can_undo(replay, accesses, window)) {
+        Inst *load = load_backup(builder_before(sweep->trace->function, block->first), window);
         Tape *tape = tape_new(sweep, &measures, load);
         tape->is_state = true;
         map_put(sweep->arena, &replay->tapes, load, tape);
-        read_ahead(sweep, replay, tape, map_get(&replay->survey.accesses, *state));
+        read_ahead(sweep, replay, tape, accesses);
+        return;
     }
+    Builder after = builder_before(sweep->trace->function, statement);
+    after.before = statement->next;
+    window = window_around(accesses, (Vantage){statement, false, true});
+    copy_window(copier, after, load_backup(after, window))->is_undone = true;
+    LIST_EACH (store, *accesses) {
+        if (!inst_writes(*store)) continue;
+        Inst *old = load_backup(builder_before(sweep->trace->function, *store), (*store)->view);
+        map_put(sweep->arena, &replay->tapes, old, tape_new(sweep, &measures, old));
+        LIST_PUSH(sweep->arena, *undone, old);
+    }
+}
+
+// Puts back, before all else, what a store wrote over.
+static void undo_first(Function *function, Inst *old) {
+    inst_remove(old);
+    inst_insert(old, old->block, old->block->first);
+    Builder builder = builder_before(function, old);
+    builder.before = old->next;
+    build_store(&builder, old->view, old);
+}
+
+void replay_block(Sweep *sweep, Replay *replay, Block *block, Builder *builder, Sym index) {
+    Trace *trace = sweep->trace;
     Copier copier = {sweep, replay};
+    Insts undone = {0};
+    LIST_EACH (state, replay->survey.states)
+        tape_state(&copier, block, map_get(&replay->survey.accesses, *state), &undone);
     build_copy(builder, block, index, &copier.copies);
     block_walk(block, adopt, &copier);
+    LIST_EACH (old, undone) undo_first(trace->function, map_get(&copier.copies, *old));
     LIST_EACH (store, replay->survey.kept) read_back(&copier, *store);
     if (!reach_has_jump(builder->block, OP_NONE)) return;
-    top = builder_before(trace->function, builder->block->first);
+    Builder top = builder_before(trace->function, builder->block->first);
     const View *goes_on = view_whole(build_allocate(&top, "goes_on", DTYPE_BOOL, &(Shape){0}));
     build_store(&top, goes_on, build_constant(&top, DTYPE_BOOL, constant_bool(true)));
     remove_jumps(trace, builder->block, goes_on);
@@ -287,8 +342,8 @@ static void run_again(Sweep *sweep, Replay *replay, const Measures *measures, Bu
     Builder before = builder_before(sweep->trace->function, statement);
     LIST_EACH (storage, replay->survey.changed)
         copy_window(&copier, before,
-                    load_window(&before, map_get(&replay->survey.accesses, *storage),
-                                (Vantage){statement, false, true}));
+                    load_backup(before, window_around(map_get(&replay->survey.accesses, *storage),
+                                                      (Vantage){statement, false, true})));
     copy_statement(&copier, after, statement);
     block_walk(statement->body, note_if_sure, &copier);
     if (statement->op == OP_IF) block_walk(statement->otherwise, note_if_sure, &copier);

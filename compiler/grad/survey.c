@@ -1,9 +1,8 @@
 // Decides how a replay gets each value that the statement read from storage outside it.
 //
-//   Nothing writes over it before the backward pass     It is loaded again.
-//   A pass through the block goes over the whole of     That is a state. It is taped once at the
-//   top, the storage's window anyway                         and the replay works on a copy.
-//   Otherwise                                           Just what was loaded or gathered is taped.
+// If nothing writes over it before the backward pass, it is loaded again. Otherwise, if a pass
+// through the block goes over the whole of the storage's window anyway, that is a *state*, and the
+// replay works on a copy of it. Failing both, just what was loaded or gathered is taped.
 //
 // A float may round differently when it is computed again, and a replay must still take the way
 // that the statement took. So conditions and indices that rest on floats are taped too.

@@ -196,7 +196,8 @@ STORES = """
 {u}[{k} :] *= cos({u}[{k} :]); {u}[ids] = sin({x}); {u}[ids] += sin({x}) / 2; {u}[ids] *= cos({x})
 {u}[ids] = sin({y}); {u}[...] = sin({u}[ids] * {x}); {u}[ids[{n}]] *= cos({y})
 ({u}[...], v[...]) = (sin(v), sin({u} + {x})); (s[...], {u}[{n}]) = (sin({u}[{n}]), sin(s))
-h[{m}] = sin({x}); h[{m}] += sin(h[{m}] * {x}); h[{m}, {n}] *= cos({y}); h.T[{n}] *= cos({y})
+{u}[{n}] = sin(mean({u} * {x})); h[{m}] = sin(mean(h * {x}, axis=0)); h[{m}] = sin({x})
+h[{m}] += sin(h[{m}] * {x}); h[{m}, {n}] *= cos({y}); h.T[{n}] *= cos({y})
 h[:, ids] = sin(h * {x}); h.reshape(-1)[1 : N + 1] *= cos({x}); h[1:] = sin(h[:-1] + {x})
 {u}[...] = sin(h.T @ (h @ {x}) / 9); {s}[...] = sin({y}); {s}[...] += {y} * {y} / 8
 {s}[...] *= cos({y}); {s}[...] = maximum({s}, sin({y})); {s}[...] = sin(sum({x}[: {n}] * {y}))
@@ -322,7 +323,10 @@ def draw(number):
     rng = random.Random(number)
     while True:
         program = (Statements if number % 8 == 7 else Program)(rng)
-        if sum(x[0].size for x in program.point) > 120:
+        # The suite runs the first programs, and a long one takes seconds to compile.
+        if sum(x[0].size for x in program.point) > 120 or (
+            number < 100 and len(program.lines) > 18
+        ):
             continue
         wanted = program.expected(STEP)
         if not first_difference(program.expected(2 * STEP), wanted, TOLERANCE / 2):
