@@ -238,15 +238,30 @@ static bool replaces(const Inst *write) {
     return write->op == OP_STORE && !reach_addition(write, &(Addition){0});
 }
 
+static bool always_replaces(const Block *block, const View *view) {
+    BLOCK_EACH (inst, block)
+        if (inst->op == OP_IF
+                ? always_replaces(inst->body, view) && always_replaces(inst->otherwise, view)
+                : inst->op == OP_STORE && view_equal(inst->view, view) && replaces(inst))
+            return true;
+    return false;
+}
+
 // What `write` is sure to write each time that control passes through `home`, or else through the
 // innermost block that holds both it and the load.
 static bool surely_written(const Finder *finder, const Inst *write, const Block *home, Box *box) {
     if (!replaces(write) || !box_around(write->view, box)) return false;
+    // The first side of an `if` stands for both, since the search has been through the other.
+    bool is_swept = false;
     for (const Block *block = write->block;
          home ? block != home : !block_contains(block, finder->load); block = block->owner->block) {
-        const Inst *loop = block->owner;
-        if (loop->op != OP_FOR || map_get(&finder->history->jumps, loop) ||
-            !box_sweep(box, loop, loop->count))
+        const Inst *owner = block->owner;
+        if (owner->op == OP_IF && block == owner->body && !is_swept &&
+            always_replaces(owner->otherwise, write->view))
+            continue;
+        is_swept = true;
+        if (owner->op != OP_FOR || map_get(&finder->history->jumps, owner) ||
+            !box_sweep(box, owner, owner->count))
             return false;
     }
     return true;
