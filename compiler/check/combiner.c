@@ -135,7 +135,7 @@ static const Function *flatten(Checker *c, const Checker *inner) {
 }
 
 static const Value *add_argument(Checker *c, const Value *like, const DType *dtypes) {
-    const Value *members[MAX_MEMBERS];
+    const Value *members[MAX_MEMBERS] = {0};
     int count = value_is_sequence(like) ? like->count : 1;
     for (int i = 0; i < count; i++)
         members[i] = value_computed(c, build_new_parameter(&c->builder, dtypes[i]));

@@ -10,6 +10,8 @@
 // what would combine with nothing. A sum has one, and takes its slots and blocks from sums.c.
 #include "emit/sums.h"
 
+#include <assert.h>
+
 typedef struct Members {
     LoopInst *of[MAX_MEMBERS];
 } Members;
@@ -30,6 +32,7 @@ static Members combine(Sums *sums, const Members *early, Members late) {
     LoopBuilder *builder = sums->builder;
     const Function *combiner = sums->stage->combiner;
     if (!combiner) return (Members){{loop_binary(builder, OP_ADD, late.of[0], early->of[0])}};
+    assert(late.of[0]);
     int count = combiner->results.count, lanes = late.of[0]->type.lanes;
     LoopInst **values = NEW_ARRAY(builder->arena, LoopInst *, combiner->inst_count);
     BLOCK_EACH (step, combiner->body)
@@ -46,14 +49,14 @@ static Members combine_if(Sums *sums, Sym test, const Members *early, Members la
     LoopBuilder *builder = sums->builder;
     if (sym_range(test).low > 0) return combine(sums, early, late);
     if (sym_range(test).high <= 0) return late;
-    Members slots;
+    Members slots = {0};
     EACH_MEMBER (m, sums) slots.of[m] = sums_slot(builder, late.of[m]);
     loop_open_if(builder, loop_binary(builder, OP_LT, loop_integer(builder, 0),
                                       emit_sym(sums->tile->emitter, test)));
     Members both = combine(sums, early, late);
     EACH_MEMBER (m, sums) loop_store(builder, slots.of[m], both.of[m], NULL);
     loop_close(builder);
-    EACH_MEMBER (m, sums)
+    for (int m = 0; m < MAX_MEMBERS && late.of[m]; m++)
         late.of[m] = loop_load(builder, late.of[m]->type, slots.of[m], NULL, false);
     return late;
 }
@@ -66,7 +69,7 @@ static Members scan_lanes(Sums *sums, Members values) {
             lower[i] = (i & -2 * half) + half - 1;
             changed[i] = i & half ? lanes + i : i;
         }
-        Members early;
+        Members early = {0};
         EACH_MEMBER (m, sums) early.of[m] = loop_shuffle(builder, values.of[m], NULL, lanes, lower);
         Members both = combine(sums, &early, values);
         EACH_MEMBER (m, sums)
@@ -174,7 +177,7 @@ void scan_finish(Sums *sums) {
         EACH_MEMBER (m, sums)
             LIST_PUSH(builder->arena, writes, (Write){carry->state[m], position, after.of[m]});
         if (!carry->lost) continue;
-        Members zero = {{loop_constant(builder, own.of[0]->type, constant_float(-0.0))}};
+        Members zero = {{loop_constant(builder, kept_type(sums, 0), constant_float(-0.0))}};
         LoopInst *base = combine_if(sums, carry->resume, before, zero).of[0];
         LIST_PUSH(builder->arena, writes,
                   (Write){carry->lost, position, sums_rounding_loss(builder, base, own.of[0])});

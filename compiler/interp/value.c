@@ -325,7 +325,7 @@ static void combine(Machine *machine, const Function *combiner, Tensor *values,
     machine->values = values, machine->arguments = arguments;
     BLOCK_EACH (step, combiner->body) value_compute(machine, step);
     machine->values = outer_values, machine->arguments = outer_arguments;
-    Constant results[MAX_MEMBERS];
+    Constant results[MAX_MEMBERS] = {0};
     for (int m = 0; m < combiner->results.count; m++) {
         const Tensor *result = &values[combiner->results.items[m]->id];
         results[m] = element_read(result->dtype, result->data);
@@ -338,8 +338,7 @@ static void combine(Machine *machine, const Function *combiner, Tensor *values,
 static Tensor scan(Machine *machine, const Inst *inst) {
     int count = inst->operand_count;
     Tensor result = result_of(machine, inst, 0), others = tensor_keep(&result, ~(1U << inst->axis));
-    Tensor *values = (Tensor *)(void *)machine_allocate(machine, (int64_t)sizeof(Tensor) *
-                                                                     inst->combiner->inst_count);
+    void *values = machine_allocate(machine, (int64_t)sizeof(Tensor) * inst->combiner->inst_count);
     Tensor lanes[MAX_MEMBERS];
     void *arguments[2 * MAX_MEMBERS];
     for (int m = 0; m < count; m++) {

@@ -68,9 +68,10 @@ static void add_start(Scheduler *s, const Stage *whole, const Split *split, Sym 
                    .carry = arena_copy(graph->arena, &state, sizeof state),
                    .span = whole->span,
                    .facts = whole->facts};
-    const Node *value = whole->combiner ? node_compute(graph, OP_SCAN, totals[0]->dtype,
-                                                       stage_members(whole), totals)
-                                        : totals[0];
+    const Node *value = whole->combiner
+                            ? node_compute(graph, OP_SCAN, stage_member(whole, 0)->dtype,
+                                           stage_members(whole), totals)
+                            : totals[0];
     LIST_PUSH(graph->arena, stage.outputs,
               (Output){state.state[0], value, whole->outputs.items->combine});
     add_plain_nest(s, stage_part(graph, stage_finish(graph, stage), "start"), -1, out);

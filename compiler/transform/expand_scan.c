@@ -30,7 +30,7 @@ static const Function *expand_combiner(Expander *expander, const Function *combi
 
 Inst *expand_scan(Expander *expander, const Inst *scan) {
     const Function *combiner = expand_combiner(expander, scan->combiner);
-    Inst *operands[MAX_MEMBERS], *parts[2];
+    Inst *operands[MAX_MEMBERS], *parts[2] = {0};
     int count = 0, member = 0;
     for (int i = 0; i < scan->operand_count; i++) {
         Inst *operand = scan->operands[i];
