@@ -5,6 +5,7 @@ import numpy as np
 from . import kernel, row
 
 SIZE = 1000
+COLUMNS = 128  # Of a product. Beside a square one, a copy takes too little time to measure.
 LAYOUTS = {
     "dense": lambda x: x[:SIZE, :SIZE].copy(),
     "transposed": lambda x: x[:SIZE, :SIZE].copy().T,
@@ -12,20 +13,20 @@ LAYOUTS = {
     "stepped": lambda x: x[:SIZE, ::2],
 }
 WORK = {
-    "map": ("out y: f32[M, N]", "y = 2 * x + w[0]", (SIZE, SIZE)),
+    "map": ("out y: f32[M, N]", "y = 2 * x + 1", (SIZE, SIZE)),
     "row sums": ("out y: f32[M]", "y = sum(x * x, axis=1)", (SIZE,)),
-    "matmul": ("out y: f32[M, N]", "y = x @ w", (SIZE, SIZE)),
+    "matmul": ("out y: f32[M, K]", "y = x @ w", (SIZE, COLUMNS)),
 }
 
 
 def strided_row(work, layout):
     output, body, shape = WORK[work]
-    source = f"kernel k(strided x: f32[M, N], w: f32[N, N], {output}) {{ {body} }}"
+    source = f"kernel k(strided x: f32[M, N], w: f32[N, K], {output}) {{ {body} }}"
 
     @row(f"strided {work}, {layout}", goal=0.9 if layout == "dense" else 1)
     def _(random):
         x = LAYOUTS[layout](random.random((2 * SIZE, 2 * SIZE), np.float32))
-        w, room = random.random((SIZE, SIZE), np.float32), np.empty((SIZE, SIZE), np.float32)
+        w, room = random.random((SIZE, COLUMNS), np.float32), np.empty((SIZE, SIZE), np.float32)
         y, z = np.empty(shape, np.float32), np.empty(shape, np.float32)
         strided, dense = kernel(source), kernel(source.replace("strided", ""))
         copy = kernel("kernel k(strided x: f32[M, N], out y: f32[M, N]) { y = x }")
