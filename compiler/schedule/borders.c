@@ -13,6 +13,7 @@
 typedef struct Piece {
     Stage *stage;
     bool thin;
+    int axis; // Of the last cut.
 } Piece;
 
 typedef struct Cutter {
@@ -54,29 +55,21 @@ static bool find_seam(const Cutter *cutter, Sym index, Sym limit, Seam *seam) {
     Graph *graph = cutter->s->graph;
     const Stage *whole = cutter->whole;
     AxisSet axes = graph_axes_of(graph, index);
-    int64_t steps[MAX_AXES] = {0}, best = -1;
+    int64_t step = 0, best = -1;
     for (int a = 0; a < whole->rank; a++) {
         if (!(axes & AXIS(a))) continue;
-        Sym step = sym_coefficient(index, graph->axes[a]);
-        if (!step || !sym_is_constant(step, &steps[a])) return false;
         int64_t score = 2 * presumed_extent(cutter, a) + !(whole->reduced & AXIS(a));
         if (score > best) best = score, seam->axis = a;
     }
     if (!axes || (whole->running && whole->reduced & AXIS(seam->axis))) return false;
-    int64_t step = steps[seam->axis];
+    Sym at = graph->axes[seam->axis], stride = sym_coefficient(index, at), low, high;
+    if (!stride || !sym_is_constant(stride, &step) ||
+        !index_bounds(graph, whole, sym_sub(index, sym_mul(stride, at)), &low, &high))
+        return false;
     if (step < 0)
         return find_seam(cutter, sym_sub(graph->zero, index), sym_sub(graph->one, limit), seam);
-    Sym ends[2][MAX_AXES]; // The points where the other axes add the most, and the least.
-    for (int a = 0; a < whole->rank; a++) {
-        ends[steps[a] < 0][a] = sym_add_int(range_end(&whole->ranges[a]), -1);
-        ends[steps[a] >= 0][a] = whole->ranges[a].start;
-    }
-    for (int i = 0; i < 2; i++) {
-        ends[i][seam->axis] = graph->zero;
-        Sym rest = sym_substitute(index, whole->rank, graph->axes, ends[i]);
-        *(i ? &seam->to : &seam->from) =
-            sym_ceil_div(sym_sub(limit, rest), graph_number(graph, step));
-    }
+    seam->from = sym_ceil_div(sym_sub(limit, high), stride);
+    seam->to = sym_ceil_div(sym_sub(limit, low), stride);
     return true;
 }
 
@@ -190,7 +183,7 @@ static void cut_piece(Cutter *cutter, Piece piece, const Facts *facts, bool is_s
         known[count] = from ? facts_add_le(facts, from, at) : facts;
         if (to) known[count] = facts_add_le(known[count], at, sym_add_int(to, -1));
         if (i == 1) middle = count;
-        parts[count++] = (Piece){part, is_thin(cutter, seam.axis, width)};
+        parts[count++] = (Piece){part, is_thin(cutter, seam.axis, width), seam.axis};
     }
     if (cutter->whole->reduced & AXIS(seam.axis)) chain_parts(graph, parts, count);
     for (int i = 0; i < count; i++) cut_piece(cutter, parts[i], known[i], i == middle);
@@ -296,8 +289,8 @@ static Action *require_points(Scheduler *s, Stage *stage, AxisSet axes, Actions 
     return test;
 }
 
-// The last axis along which a thin piece needs no gather; or -1, since scalars then take less code
-// and time than vectors of 64-bit indices.
+// The last axis along which a thin piece needs no gather, an output one if it can be; or -1, since
+// scalars then take less code and time than vectors of 64-bit indices.
 static int thin_vector(const Scheduler *s, const Stage *stage) {
     Nodes accesses = stage_accesses(s->graph, stage);
     AxisSet axes = stage_axes(stage) & ~(stage->running ? stage->reduced : 0);
@@ -306,6 +299,7 @@ static int thin_vector(const Scheduler *s, const Stage *stage) {
         for (int a = 0; a < stage->rank && !once; a++)
             if (read_walk(s->graph, *access, a) == WALK_SCATTERED) axes &= ~AXIS(a);
     }
+    if (axes & ~stage->reduced) axes &= ~stage->reduced;
     return axes ? 31 - __builtin_clz(axes) : -1;
 }
 
@@ -323,6 +317,9 @@ static void add_piece(Scheduler *s, Piece piece, Threading threading, Actions *o
         return;
     }
     stage->prefetches.count = 0;
+    AxisSet outputs = stage_axes(stage) & ~stage->reduced;
+    if (outputs >> piece.axis == 1 && outputs != AXIS(piece.axis)) // It is a few columns.
+        stage = strips_copy(s, stage, piece.axis, out);
     add_plain_nest(s, stage, thin_vector(s, stage), out);
 }
 

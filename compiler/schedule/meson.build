@@ -31,6 +31,7 @@ compiler_sources += files(
   'shift.c',
   'short.c',
   'skew.c',
+  'strips.c',
   'swap.c',
   'threads.c',
   'wave.c',

@@ -7,7 +7,7 @@
 //     merge.c       joins stages point by point, and shift.c those of an update in place
 //     brief.c       gives short work in a loop a version that skips the steps below
 //     cluster.c     finds stages that can share tiles, and place.c puts them in one loop
-//     borders.c     cuts a stage that joins or pads into pieces with plain reads
+//     borders.c     cuts a stage that joins or pads into pieces, and strips.c serves the thin ones
 //     blocking.c    tiles one stage, for caches and threads; product.c and words.c, one product
 //     scan.c        cuts a scan along its own axis
 //     flatten.c     gives a task a version for short rows
@@ -157,6 +157,10 @@ void stages_prefetch(Scheduler *s, Stages stages, Sym variable, Sym step);
 
 // borders.c: schedules one stage, in pieces if it has borders.
 void schedule_stage(Scheduler *s, const Stage *stage, Threading threading, Actions *out);
+
+// strips.c: a piece that is thin along `axis` and has points, reading copies of what it would
+// gather many times.
+Stage *strips_copy(Scheduler *s, Stage *piece, int axis, Actions *out);
 
 // product.c: schedules one piece, by whichever of the next three ways suit it.
 void schedule_piece(Scheduler *s, const Stage *stage, Threading threading, Actions *out);

@@ -253,3 +253,18 @@ int index_axis(const Graph *graph, Sym index, int64_t *step) {
     Sym coefficient = sym_coefficient(index, graph->axes[axis]);
     return coefficient && sym_is_constant(coefficient, step) ? axis : -1;
 }
+
+bool index_bounds(const Graph *graph, const Stage *stage, Sym index, Sym *low, Sym *high) {
+    Sym corners[2][MAX_AXES];
+    for (int a = 0; a < stage->rank; a++) {
+        const AxisRange *range = &stage->ranges[a];
+        Sym coefficient = sym_coefficient(index, graph->axes[a]);
+        int64_t step = 0;
+        if (!coefficient || !sym_is_constant(coefficient, &step)) return false;
+        corners[step < 0][a] = range->start;
+        corners[step >= 0][a] = sym_add_int(sym_add(range->start, range->extent), -1);
+    }
+    *low = sym_substitute(index, stage->rank, graph->axes, corners[0]);
+    *high = sym_substitute(index, stage->rank, graph->axes, corners[1]);
+    return true;
+}

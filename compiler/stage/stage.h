@@ -158,6 +158,9 @@ bool stage_conflicts(Graph *graph, const Stage *first, const Stage *second);
 // If `index` is `step * axis + rest`, with a constant step and no other axis, gives the axis; else
 // -1.
 int index_axis(const Graph *graph, Sym index, int64_t *step);
+// The least and the greatest that an index is in a box that has points. False unless its steps are
+// constants.
+bool index_bounds(const Graph *graph, const Stage *stage, Sym index, Sym *low, Sym *high);
 
 // borders.c: whether an index is below `limit`, given `facts` about the axes.
 Answer border_is_below(const Facts *facts, const Node *index, Sym limit);

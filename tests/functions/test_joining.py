@@ -75,6 +75,22 @@ def test_pad_feeds_a_stencil(mode):
     )
 
 
+def test_pad_feeds_wide_windows():
+    windows = np.lib.stride_tricks.sliding_window_view
+    agrees(
+        '(sliding_window_view(pad(x, ((1, 2), (4, 3)), "symmetric"), (4, 8)).sum((2, 3)), '
+        "sliding_window_view(pad(x, (3, 9), constant_values=1), (11, 9)).sum((2, 3)))",
+        "x: f32[M, N]",
+        lambda x: (
+            windows(np.pad(x, ((1, 2), (4, 3)), "symmetric"), (4, 8)).sum((2, 3)),
+            windows(np.pad(x, (3, 9), constant_values=1), (11, 9)).sum((2, 3)),
+        ),
+        M=FILLED,
+        N=FILLED,
+        **EXACT,
+    )
+
+
 def test_pad_feeds_a_stencil_in_a_loop():
     def spread(x):
         for _ in range(3):

@@ -21,16 +21,16 @@ def race(result, ours, theirs, peer):
     return {"kdsl": prepared(*ours), peer: prepared(*theirs)}
 
 
-def padded_stencil(stencil, mode, shape, dtype=np.float32):
+def padded_stencil(stencil, mode, shape, dtype=np.float32, width=1):
     def make(random):
         x = (random.random(shape) * 255).astype(dtype)
         name, sizes = f"{x.dtype.kind}{8 * x.itemsize}", "LMN"[-x.ndim :]
-        extents, wider = ", ".join(sizes), ", ".join(f"{size} + 2" for size in sizes)
-        padding = f'let p = pad(x, 1, mode="{mode}")'
+        extents, wider = ", ".join(sizes), ", ".join(f"{size} + {2 * width}" for size in sizes)
+        padding = f'let p = pad(x, {width}, mode="{mode}")'
         return race(
             x,
             (f"x: {name}[{extents}]", extents, f"{padding}; y = {stencil}", x),
-            (f"p: {name}[{wider}]", extents, f"y = {stencil}", np.pad(x, 1, mode)),
+            (f"p: {name}[{wider}]", extents, f"y = {stencil}", np.pad(x, width, mode)),
             "stencil alone",
         )
 
@@ -42,6 +42,9 @@ for mode in ["constant", "edge", "reflect", "wrap"]:
         row(f"pad {mode}, {name} 2000x2000", WITHIN_A_TENTH)(
             padded_stencil(stencil, mode, (2000, 2000))
         )
+row("pad reflect, windows of 9x9 2000x2000", WITHIN_A_TENTH)(
+    padded_stencil(WINDOWS.replace("3, 3", "9, 9"), "reflect", (2000, 2000), width=4)
+)
 row("pad edge, slices 250x250")(padded_stencil(SLICES, "edge", (250, 250)))
 row("pad constant, bytes 2000x2000", WITHIN_A_TENTH)(
     padded_stencil(
