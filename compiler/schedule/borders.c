@@ -82,7 +82,7 @@ static Seams find_seams(const Cutter *cutter, const Stage *stage, const Facts *f
         const Node *index = (*node)->operands[0];
         Sym limits[] = {graph->zero, (*node)->operands[1]->offset};
         for (int i = 0; i < 2 && index->kind == NODE_INDEX && !index->operand_count; i++) {
-            Seam seam;
+            Seam seam = {0};
             if (border_is_below(facts, index, limits[i]) != ANSWER_UNKNOWN ||
                 !find_seam(cutter, index->offset, limits[i], &seam) ||
                 (seams.count && seam.axis < seams.items->axis))
@@ -328,14 +328,16 @@ static void add_piece(Scheduler *s, Piece piece, Threading threading, Actions *o
 static AxisSet cut_rows(const Cutter *cutter, Stage *task, Threading threading, Actions **out) {
     Scheduler *s = cutter->s;
     Graph *graph = s->graph;
-    AxisSet rows = stage_axes(task) & ~task->reduced & (AXIS(31 - __builtin_clz(cutter->cut)) - 1);
+    AxisSet rows = 0;
+    for (int a = 0; a < MAX_AXES && cutter->cut >> a > 1; a++)
+        rows |= stage_axes(task) & ~task->reduced & AXIS(a);
     LIST_EACH (piece, cutter->pieces)
         if (product_find(s, piece->stage, &(Product){0})) return 0;
     for (int a = 0; a < task->rank; a++)
         if (task->ranges[a].tiling) return 0;
     if (!rows) return 0;
     Sym points = graph_number(graph, decide_number(s, task, KNOB_TASK, s->tuning->task_points));
-    Sym sizes[MAX_AXES], inner = stage_points(graph, task, ~rows);
+    Sym sizes[MAX_AXES] = {0}, inner = stage_points(graph, task, ~rows);
     Sym multiple = graph_number(graph, s->tuning->piece_rows);
     for (int a = task->rank - 1; a >= 0; a--) {
         if (!(rows & AXIS(a))) continue;
@@ -345,7 +347,7 @@ static AxisSet cut_rows(const Cutter *cutter, Stage *task, Threading threading, 
         multiple = graph_number(graph, s->tuning->stencil_rows);
     }
     for (int a = 0; a < task->rank; a++)
-        if (rows & AXIS(a))
+        if (sizes[a])
             cut_axis(s, task, a, sizes[a],
                      threading >= THREADING_NESTED ? CUT_PARALLEL : CUT_FORWARD, out);
     return rows;

@@ -78,10 +78,11 @@ void stages_prefetch(Scheduler *s, Stages stages, Sym variable, Sym step) {
     host->prefetches.count = host->prefetches.capacity = 0;
     for (int i = 0; i < stages.count; i++) {
         const Stage *stage = stages.items[i];
-        LIST_EACH (read, stage->reads) {
-            if (!same_box(host, stage) || !is_stream(graph, stage, *read)) continue;
-            if (is_updated(s, stages, stage, (*read)->frame->storage)) continue;
-            Node access = **read;
+        LIST_EACH (item, stage->reads) {
+            const Node *read = stage->bordered ? read_interior(graph, *item) : *item;
+            if (!read->frame || !same_box(host, stage) || !is_stream(graph, stage, read)) continue;
+            if (is_updated(s, stages, stage, read->frame->storage)) continue;
+            Node access = *read;
             Sym next = next_offset(graph, stage, &access, variable, step);
             if (next == access.offset) continue;
             if (i <= chosen) access.offset = next;

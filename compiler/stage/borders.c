@@ -75,6 +75,16 @@ Stage *stage_resolve(Graph *graph, const Stage *stage, const Facts *facts) {
     return stage_rewrite(stage, &(Rewrite){graph, resolve, (void *)facts});
 }
 
+static const Node *assume_inside(Graph *graph, const Node *node, void *context) {
+    if (!node_is_border(node)) return resolve(graph, node, context);
+    return node->op == OP_INSIDE ? node_constant(graph, DTYPE_BOOL, constant_bool(true))
+                                 : node->operands[0];
+}
+
+const Node *read_interior(Graph *graph, const Node *read) {
+    return node_rewrite(&(Rewrite){graph, assume_inside}, read);
+}
+
 static bool is_gathered(const Graph *graph, const Node *access, Sym index) {
     for (int k = 0; k < access->operand_count; k++)
         if (sym_mentions(index, graph->gathered[k])) return true;

@@ -166,6 +166,8 @@ bool index_bounds(const Graph *graph, const Stage *stage, Sym index, Sym *low, S
 Answer border_is_below(const Facts *facts, const Node *index, Sym limit);
 // The stage without the borders and guards that those facts decide.
 Stage *stage_resolve(Graph *graph, const Stage *stage, const Facts *facts);
+// What a read is far from its borders. Elsewhere that may be out of bounds.
+const Node *read_interior(Graph *graph, const Node *read);
 // Two polynomials, in either order, between which index `d` of an access lies at each point. They
 // differ only for a read through a border, and may then pass its ends. False if there are none.
 bool access_reach(const Graph *graph, const Stage *stage, const Node *access, int d, Sym ends[2]);
