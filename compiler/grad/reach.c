@@ -249,7 +249,8 @@ static bool always_replaces(const Block *block, const View *view) {
 
 // What `write` is sure to write each time that control passes through `home`, or else through the
 // innermost block that holds both it and the load.
-static bool surely_written(const Finder *finder, const Inst *write, const Block *home, Box *box) {
+static bool surely_written(const Finder *finder, const Write *entry, const Block *home, Box *box) {
+    const Inst *write = entry->inst, *earlier = entry->previous->inst;
     if (!replaces(write) || !box_around(write->view, box)) return false;
     // The first side of an `if` stands for both, since the search has been through the other.
     bool is_swept = false;
@@ -260,8 +261,9 @@ static bool surely_written(const Finder *finder, const Inst *write, const Block 
             always_replaces(owner->otherwise, write->view))
             continue;
         is_swept = true;
-        if (owner->op != OP_FOR || map_get(&finder->history->jumps, owner) ||
-            !box_sweep(box, owner, owner->count))
+        // A write that comes earlier in the loop comes later too.
+        if (owner->op != OP_FOR || (earlier && block_contains(block, earlier)) ||
+            map_get(&finder->history->jumps, owner) || !box_sweep(box, owner, owner->count))
             return false;
     }
     return true;
@@ -287,7 +289,7 @@ static bool search_iterations(Finder *finder, Inst *loop, const Write *before) {
         *finder->steps += STEPS_PER_STORE;
         if (always_misses(facts, &unwritten, write->inst, loop)) continue;
         LIST_PUSH(finder->history->arena, finder->reached.writes, (Seen){write->inst, loop});
-        if (!is_completed || !surely_written(finder, write->inst, loop->body, &written)) continue;
+        if (!is_completed || !surely_written(finder, write, loop->body, &written)) continue;
         if (box_is_invariant(&written, loop)) {
             if (box_trim(facts, &unwritten, &written)) break;
         } else if (loop->op == OP_FOR && box_sweep(&written, loop, loop->sym) &&
@@ -307,8 +309,8 @@ static bool are_exclusive(const Inst *write, const Inst *load) {
     return false;
 }
 
-static bool hides_the_past(Finder *finder, const Inst *write) {
-    const Inst *load = finder->load;
+static bool hides_the_past(Finder *finder, const Write *entry) {
+    const Inst *load = finder->load, *write = entry->inst;
     IndexMap unused;
     Box written;
     if (replaces(write) && block_contains(write->block, load) &&
@@ -317,7 +319,7 @@ static bool hides_the_past(Finder *finder, const Inst *write) {
             finder->reached.value = write->operands[0];
         return true;
     }
-    return surely_written(finder, write, NULL, &written) &&
+    return surely_written(finder, entry, NULL, &written) &&
            box_trim(load->facts, &finder->box, &written);
 }
 
@@ -335,6 +337,6 @@ Reached reach_find(History *history, const Inst *load, int64_t *steps) {
         if (are_exclusive(inst, load) || view_disjoint(load->facts, inst->view, load->view))
             continue;
         LIST_PUSH(history->arena, finder.reached.writes, (Seen){inst});
-        if (hides_the_past(&finder, inst)) return finder.reached;
+        if (hides_the_past(&finder, write)) return finder.reached;
     }
 }
