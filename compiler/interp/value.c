@@ -317,7 +317,7 @@ static Tensor cumsum(Machine *machine, const Inst *inst) {
 
 // Runs a combiner on the elements that `arguments` point to, and leaves its results in the first of
 // them.
-static void combine(Machine *machine, const Function *combiner, Tensor *values,
+static void combine(Machine *machine, const Function *combiner, int count, Tensor *values,
                     void *const *arguments) {
     Tensor *outer_values = machine->values;
     void *const *outer_arguments = machine->arguments;
@@ -326,11 +326,11 @@ static void combine(Machine *machine, const Function *combiner, Tensor *values,
     BLOCK_EACH (step, combiner->body) value_compute(machine, step);
     machine->values = outer_values, machine->arguments = outer_arguments;
     Constant results[MAX_MEMBERS] = {0};
-    for (int m = 0; m < combiner->results.count; m++) {
+    for (int m = 0; m < count; m++) {
         const Tensor *result = &values[combiner->results.items[m]->id];
         results[m] = element_read(result->dtype, result->data);
     }
-    for (int m = 0; m < combiner->results.count; m++)
+    for (int m = 0; m < count; m++)
         element_write(combiner->results.items[m]->dtype, arguments[m], results[m]);
     machine_free(machine, allocated);
 }
@@ -354,7 +354,7 @@ static Tensor scan(Machine *machine, const Inst *inst) {
             for (int m = 0; m < count; m++) arguments[count + m] = tensor_at(&lanes[m], &k);
             for (int m = 0; m < count && k == 0; m++)
                 memcpy(arguments[m], arguments[count + m], (size_t)dtype_bytes(lanes[m].dtype));
-            if (k) combine(machine, inst->combiner, values, arguments);
+            if (k) combine(machine, inst->combiner, count, values, arguments);
             memcpy(tensor_at(&to, &k), arguments[inst->member], (size_t)dtype_bytes(to.dtype));
         }
     }

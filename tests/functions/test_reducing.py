@@ -92,13 +92,15 @@ def test_logsumexp():
 
 def test_softmax():
     agrees(
-        "(softmax(x, (0, 2)), softmax(n, None), exp(log_softmax(x, 1)), log_softmax(n * 50)[0])",
+        "(softmax(x, (0, 2)), softmax(n, None), exp(log_softmax(x, 1)), log_softmax(n * 50)[0], "
+        "softmax(n.sum()))",
         "x: f32[A, B, 3], n: i8[2, A]",
         lambda x, n: (
             softmax(x, (0, 2)),
             softmax(n.astype(float), None),
             softmax(x, 1),
             n[0] * 50.0 - logsumexp(n[0] * 50.0),
+            1,
         ),
         dtype="f32",
         tolerance=1e-6,
