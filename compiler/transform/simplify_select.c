@@ -7,12 +7,19 @@
 typedef struct Selector {
     Function *kernel;
     const Tuning *tuning;
+    const Inst *parallel; // The innermost such loop around the walk, or NULL.
+    Map owners;           // From a storage to what `parallel` was at its allocation.
 } Selector;
 
 static bool is_variable(const View *view) {
     const Storage *storage = view->frame->storage;
     return storage->kind == STORAGE_LOCAL && !storage->frame->shape.rank &&
            view->frame == storage->frame;
+}
+
+// One iteration of a parallel loop may set an outer variable, and the others must not put it back.
+static bool is_own_variable(const Selector *s, const View *view) {
+    return is_variable(view) && map_get(&s->owners, view->frame->storage) == s->parallel;
 }
 
 // Whether both arms end by storing to the same element.
@@ -33,13 +40,13 @@ static bool is_in_bounds(const Facts *facts, const View *element) {
 }
 
 // Adds the instructions of an arm to `cost`, and returns whether it can run whatever the condition.
-static bool can_run(const Inst *branch, const Block *arm, int *cost) {
+static bool can_run(const Selector *s, const Inst *branch, const Block *arm, int *cost) {
     BLOCK_EACH (inst, arm) {
         OpClass op_class = op_info(inst->op)->op_class;
         if (inst->shape.rank) return false;
         if (inst->op == OP_STORE) {
             if (inst->view->map.shape.rank ||
-                !(is_variable(inst->view) || (inst == arm->last && ends_alike(branch))))
+                !(is_own_variable(s, inst->view) || (inst == arm->last && ends_alike(branch))))
                 return false;
         } else if (inst->op == OP_LOAD) {
             if (!is_in_bounds(branch->facts, inst->view)) return false;
@@ -108,7 +115,7 @@ static Inst *merge_change(Builder *builder, Inst *condition, Change change) {
 
 static void select_branch(const Selector *s, Inst *branch) {
     int cost = 0;
-    if (!can_run(branch, branch->body, &cost) || !can_run(branch, branch->otherwise, &cost) ||
+    if (!can_run(s, branch, branch->body, &cost) || !can_run(s, branch, branch->otherwise, &cost) ||
         cost > s->tuning->selected_cost || simplify_gap(s->kernel, branch->operands[0]))
         return;
     Builder builder = builder_before(s->kernel, branch);
@@ -121,9 +128,14 @@ static void select_branch(const Selector *s, Inst *branch) {
     inst_remove(branch);
 }
 
-static void select_block(const Selector *s, Block *block, bool in_loop) {
+static void select_block(Selector *s, Block *block, bool in_loop) {
+    const Inst *parallel = s->parallel;
     BLOCK_EACH (inst, block) {
+        if (inst->op == OP_ALLOCATE && parallel)
+            map_put(sym_arena(s->kernel->syms), &s->owners, inst->storage, parallel);
+        if (inst->op == OP_FOR && inst->parallel) s->parallel = inst;
         if (inst_owns_blocks(inst)) select_block(s, inst->body, in_loop || inst->op != OP_IF);
+        s->parallel = parallel;
         if (inst->op != OP_IF) continue;
         select_block(s, inst->otherwise, in_loop);
         if (in_loop) select_branch(s, inst);
