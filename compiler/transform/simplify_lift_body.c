@@ -139,7 +139,7 @@ static Lifted lift_operation(Lifter *lifter, const Inst *inst, const Shape *own)
     }
     copy.operands = aligned;
     copy.shape = lift_shape(lifter, loops, own);
-    if (op_info(inst->op)->op_class == CLASS_REDUCTION) {
+    if (op_info(inst->op)->op_class == CLASS_REDUCTION || inst->op == OP_WINDOW) {
         copy.axes <<= __builtin_popcount(loops);
         copy.axis += __builtin_popcount(loops);
     }

@@ -32,6 +32,18 @@ def test_stencils():
     )
 
 
+def test_windows_of_each_row_in_a_loop():
+    agrees(
+        """var y = zeros((M, N - K + 1), i32)
+        for i in range(M) { y[i] = sum(sliding_window_view(x[i], K) * k, axis=1) }
+        y""",
+        "x: i32[M, N], k: i32[K]",
+        lambda x, k: (windows(x, len(k), axis=1) * k).sum(2, dtype=np.int32),
+        requires="K <= N",
+        **SMALL,
+    )
+
+
 def test_windows_of_a_computed_value():
     agrees(
         """let w = sliding_window_view(x * x // 3, n)
