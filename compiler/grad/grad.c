@@ -40,7 +40,7 @@ Inst **grad_request(Gradients *gradients, Builder *builder, GradRequest request)
 
 // Whether anything from `site` up to `store` touches what that writes, other than `old`.
 static bool is_touched_before(const Inst *site, const Inst *store, const Inst *old) {
-    for (const Inst *inst = site; inst != store; inst = inst->next)
+    for (const Inst *inst = site; inst && inst != store; inst = inst->next)
         if (inst != old && (inst->op == OP_LOAD || inst_writes(inst)) &&
             !view_disjoint(site->facts, inst->view, store->view))
             return true;

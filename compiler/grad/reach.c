@@ -142,7 +142,7 @@ typedef struct Box {
 static bool box_around(const View *view, Box *box) {
     bool fills = !view->frame->within;
     while (view->frame->within) view = view->frame->within;
-    box->rank = view->map.source_rank;
+    *box = (Box){view->map.source_rank};
     for (int i = 0; i < box->rank; i++) {
         AxisMap run = view->map.source[i];
         box->low[i] = run.start;
@@ -192,7 +192,7 @@ static bool at_most(const Facts *facts, Sym a, Sym b) {
 static bool box_trim(const Facts *facts, Box *box, const Box *written) {
     int open = -1;
     bool from_below = false, from_above = false;
-    for (int i = 0; i < box->rank; i++) {
+    for (int i = 0; i < written->rank; i++) {
         bool below = at_most(facts, written->low[i], box->low[i]);
         bool above = at_most(facts, box->high[i], written->high[i]);
         if (below && above) continue;

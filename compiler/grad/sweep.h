@@ -76,7 +76,7 @@ typedef struct Sweep {
 // ---- sweep.c
 
 Sweep *sweep_new(Trace *trace);
-void sweep_note_write(Inst *inst, void *sweep);
+void sweep_note_write(Inst *inst, void *context); // For `block_walk`, with the sweep.
 // Leaves the backward pass in the root's block, which is no part of the function yet.
 void sweep_run(Sweep *sweep, Inst *y, Inst *seed);
 // Whether the iterations of some `parallel for` depend on one another, as a tape or a shadow can
