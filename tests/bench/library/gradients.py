@@ -40,7 +40,14 @@ def normal(random, *shape, scale=1):
     return np.float32(scale * random.standard_normal(shape))
 
 
-def elementwise(size, random):
+WITH_STATE = """var h = zeros(N); var loss = 0.0
+for t in range(T) { h = tanh(a * h + x[t]); loss += sum(h * h) }"""
+WITH_ROWS = """var h = zeros(T + 1, N)
+for t in range(T) { h[t + 1] = tanh(a * h[t] + x[t]) }
+let loss = sum(h * h)"""
+
+
+def elementwise(body, size, random):
     def loss(x, a):
         def step(h, x):
             h = jnp.tanh(a * h + x)
@@ -48,8 +55,6 @@ def elementwise(size, random):
 
         return jax.lax.scan(step, jnp.zeros_like(a), x)[1].sum()
 
-    body = """var h = zeros(N); var loss = 0.0
-    for t in range(T) { h = tanh(a * h + x[t]); loss += sum(h * h) }"""
     x, a = normal(random, STEPS, size), normal(random, size, scale=0.5)
     return race(body, "x: f32[T, N]; a: f32[N]", loss, "x a", x=x, a=a)
 
@@ -112,8 +117,9 @@ def heat(size, random):
 
 
 RECURRENCES = {
-    "tanh, 16 wide": (elementwise, 16),
-    "tanh, 1024 wide": (elementwise, 1024),
+    "tanh, 16 wide": (elementwise, WITH_STATE, 16),
+    "tanh, 1024 wide": (elementwise, WITH_STATE, 1024),
+    "tanh, 1024 wide, into rows": (elementwise, WITH_ROWS, 1024),
     "RNN of 64": (network, (), 64),
     "RNN of 64, batch 16": (network, (16,), 64),
     "256 springs": (springs, 256),
