@@ -238,7 +238,7 @@ static const char *obstacle_at(const Trace *trace, const Traced *node) {
 static Inst *element_of(Builder *builder, Inst *value, const Sym *at) {
     IndexMap map = {.source_rank = value->shape.rank};
     for (int axis = 0; axis < map.source_rank; axis++)
-        map.source[axis] = (AxisMap){at[axis], sym_constant(at[axis]->table, 0), -1};
+        map.source[axis] = (AxisMap){at[axis], sym_constant(builder->function->syms, 0), -1};
     return build_reindex(builder, value, &map);
 }
 
@@ -248,6 +248,7 @@ static void scatter_by_loops(Function *function, Inst *scatter) {
     const Shape *target = &scatter->view->map.shape, *index = &scatter->operands[1]->shape;
     int first = scatter->axis, count = scatter->operand_count - 1;
     Sym at[2 * MAX_RANK], zero = sym_constant(function->syms, 0);
+    for (int axis = 0; axis < COUNT_OF(at); axis++) at[axis] = zero;
     for (int axis = 0; axis < target->rank - count + index->rank; axis++) {
         Sym extent = axis < first                 ? target->extents[axis]
                      : axis < first + index->rank ? index->extents[axis - first]
