@@ -189,6 +189,8 @@ def test_masks_fill_uninitialized_storage():
 def test_masks_accumulate_across_threads():
     lines = "let t = zeros(N, i64)\nparallel for i in range(M) { t[m[i]] += 1 }\nt"
     agrees(lines, "m: bool[M, N]", lambda m: m.sum(0))
+    lines = "let t = zeros(M + N, i64)\nparallel for i in range(M) { t[i:][:N][m[i]] += 1 }\nt"
+    agrees(lines, "m: bool[M, N]", lambda m: np.bincount(sum(m.nonzero()), minlength=sum(m.shape)))
 
 
 def test_derivatives():

@@ -150,9 +150,14 @@ static bool is_initialized(const Checker *c, const View *view, const Inst *mask)
 
 // Whether other iterations of a `parallel for` may be updating the same elements.
 static bool may_be_shared(const Checker *c, const View *view) {
-    for (const Inst *owner = c->builder.block->owner; owner; owner = owner->block->owner)
-        if (owner->op == OP_FOR && owner->parallel && !sym_mentions(view_offset(view), owner->sym))
-            return true;
+    for (const Inst *owner = c->builder.block->owner; owner; owner = owner->block->owner) {
+        if (owner->op != OP_FOR || !owner->parallel) continue;
+        Sym ahead = sym_variable(c->syms, "ahead", 1, SIZE_LIMIT, NULL);
+        Map later = {0};
+        map_put(c->arena, &later, sym_atom(owner->sym), sym_add(owner->sym, ahead));
+        Rewriter rewriter = sym_replacer(&later);
+        if (!view_disjoint(c->builder.facts, view, view_rewrite(view, &rewriter))) return true;
+    }
     return false;
 }
 
