@@ -3,15 +3,28 @@
 
 #include <string.h>
 
+static const Value *transpose_matrices(Checker *c, const Value *value) {
+    int rank = value_shape(value)->rank, axes[MAX_RANK];
+    if (rank < 2) {
+        REPORT(c, SHAPE, "`mT` needs two axes or more, but this is %s", value_describe(c, value));
+        return NULL;
+    }
+    for (int i = 0; i < rank; i++) axes[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
+    return value_permute(c, value, axes);
+}
+
 static const Value *tensor_attribute(Checker *c, const Value *value, const char *name) {
-    static const char *const names[] = {"shape", "dtype", "buffer", "ndim", "size",
-                                        "T",     "data",  "real",   "imag"};
+    static const char *const names[] = {"shape", "dtype",    "buffer", "ndim", "size", "T",
+                                        "mT",    "itemsize", "data",   "real", "imag"};
     const Shape *shape = value_shape(value);
     if (!strcmp(name, "shape")) return value_from_syms(c, shape->rank, shape->extents);
     if (!strcmp(name, "dtype")) return VALUE(c, DTYPE, .dtype = value_dtype(c, value));
     if (!strcmp(name, "ndim")) return value_constant(c, constant_integer(shape->rank));
     if (!strcmp(name, "size")) return value_from_sym(c, require_count(c, shape, ERROR_MEMORY));
     if (!strcmp(name, "T")) return value_permute(c, value, NULL);
+    if (!strcmp(name, "mT")) return transpose_matrices(c, value);
+    if (!strcmp(name, "itemsize"))
+        return value_constant(c, constant_integer(dtype_bytes(value_dtype(c, value))));
     if (!strcmp(name, "data")) return value_new(c, value);
     if (!strcmp(name, "real")) return APPLY(c, OP_REAL, value);
     if (!strcmp(name, "imag")) return APPLY(c, OP_IMAG, value);

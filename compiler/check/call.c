@@ -74,10 +74,22 @@ static bool report_keyword(Checker *c, const Signature *signature, Name keyword)
     return show_signature(error, signature);
 }
 
-static bool match_keyword(Checker *c, Signature *signature, Name keyword, const Value *value) {
+static int find_slot(const Signature *signature, const char *name) {
     int index = 0;
-    while (index < signature->count && strcmp(signature->slots[index].name, keyword.text) != 0)
-        index++;
+    while (index < signature->count && strcmp(signature->slots[index].name, name) != 0) index++;
+    return index;
+}
+
+// NumPy's names for the parameters of built-ins that have others here.
+static const struct {
+    const char *theirs, *ours;
+} synonyms[] = {{"a_min", "min"}, {"a_max", "max"}, {"shape", "size"}, {"newshape", "shape"}};
+
+static bool match_keyword(Checker *c, Signature *signature, Name keyword, const Value *value) {
+    int index = find_slot(signature, keyword.text);
+    for (int i = 0; i < COUNT_OF(synonyms) && signature->parameters; i++)
+        if (index == signature->count && !strcmp(keyword.text, synonyms[i].theirs))
+            index = find_slot(signature, synonyms[i].ours);
     if (!checker_spend(c, 0, index / 16)) return false;
     // Only a built-in's rest has a name to be given by, as in `zeros(size=(2, 3))`.
     bool is_rest = signature->has_rest && index == signature->positional;
@@ -118,11 +130,36 @@ static bool match(Checker *c, Signature *signature, int count, const Value *cons
     return true;
 }
 
+// A built-in's parameter is a tensor if its name is one of these.
+static bool is_operand(const Slot *slot) {
+    return slot->value && (strlen(slot->name) == 1 ? strchr("abcvxyz", *slot->name) != NULL
+                                                   : !strcmp(slot->name, "condition"));
+}
+
+// Makes arrays of the tuples and lists that a built-in is given for tensors.
+static bool convert_lists(Checker *c, Signature *signature) {
+    const Value *widest = NULL;
+    for (int i = 0; i < signature->count; i++) {
+        const Value *value = signature->slots[i].value;
+        if (is_operand(&signature->slots[i]) && value_is_numeric(value) &&
+            (!widest || value_dtype(c, value) == DTYPE_F64 || value_dtype(c, value) == DTYPE_C128))
+            widest = value;
+    }
+    for (int i = 0; i < signature->count; i++) {
+        Slot *slot = &signature->slots[i];
+        if (is_operand(slot) && !(slot->value = array_operand(c, slot->value, widest)))
+            return false;
+    }
+    return true;
+}
+
 // Matches a built-in's parameters. `None` for an optional one is the same as leaving it out.
 static bool match_builtin(Checker *c, const char *name, const char *parameters, int count,
                           const Value *const *values, const Name *keywords, Call *call) {
     Signature signature = builtin_signature(c, name, parameters);
     if (!match(c, &signature, count, values, keywords)) return false;
+    bool takes_lists = !call->builtin || (call->builtin->summary && strcmp(name, "len") != 0);
+    if (takes_lists && !convert_lists(c, &signature)) return false;
     call->has_keywords = keywords && count && keywords[count - 1].text;
     for (int i = 0; i < signature.count; i++) {
         const Slot *slot = &signature.slots[i];
@@ -224,6 +261,7 @@ const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
     if (!match(c, &signature, count, values, keywords)) return NULL;
     if (decl->kind == DECL_KERNEL) return kernel_call(c, helper, matched_values(c, &signature));
     if (!may_inline(c, &call)) return NULL;
+    if (definition && definition->summary && !convert_lists(c, &signature)) return NULL;
 
     const Span *caller = c->caller;
     const char *outer_call = c->library_call;
@@ -247,6 +285,7 @@ const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
 
 // `f32(x)` converts, as NumPy's scalar types do: a constant must fit.
 static const Value *call_dtype(Checker *c, DType dtype, const Value *x) {
+    if (value_is_sequence(x)) return array_make(c, x, &dtype);
     if (!expect_numeric(c, x, "`x`")) return NULL;
     if (x->kind == VALUE_CONSTANT) return value_computed(c, value_convert(c, x, dtype));
     return elementwise_astype(c, x, dtype);

@@ -88,9 +88,16 @@ static const Value *evaluate_chain(Checker *c, const Expr *expr) {
     return evaluate_links(c, first);
 }
 
+static bool has_axes(const Value *value) {
+    return value && value_is_numeric(value) && value_shape(value)->rank;
+}
+
 static const Value *evaluate_binary(Checker *c, const Expr *expr) {
     if (expr->is_chained) return evaluate_chain(c, expr);
     const Value *left = evaluate_operand(c, expr->left), *right = evaluate_operand(c, expr->right);
+    // Beside anything else a list is no tensor: `[1, 2] * 2` means something else in Python.
+    if (has_axes(right)) left = array_operand(c, left, right);
+    if (has_axes(left)) right = array_operand(c, right, left);
     if (!left || !right) return NULL;
     switch (expr->op) {
     case OP_DOT: return product_apply(c, left, right);

@@ -63,6 +63,7 @@ void scope_declare(Checker *c, Name name, const Value *value) {
     Binding *binding = bind(c, name, value_named(c, value));
     const Binding *earlier = binding->shadowed;
     if (!earlier || earlier->level != binding->level || earlier->is_unknown) return;
+    if (!strcmp(name.text, "_")) return;
     Diagnostic *error = REPORT_AT(c, NAME, checker_span(c, name.span),
                                   "`%s` is declared twice in one block", name.text);
     diagnostic_note(error, earlier->name.span, "`%s` was first declared here", name.text);

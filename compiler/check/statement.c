@@ -5,6 +5,22 @@
 
 static bool check_block(Checker *c, const StmtList *body, Span end);
 
+static const Value *find_row(Checker *c, const Value *source, const Value *index) {
+    if (source->kind == VALUE_GRID) return grid_index(c, source, 1, &index);
+    Selection row;
+    return index_select(c, source, 1, &index, &row) ? index_read(c, &row) : NULL;
+}
+
+// The rows of a tensor whose first extent is the constant `count`, as a tuple. Else `value`.
+static const Value *as_rows(Checker *c, const Value *value, int count) {
+    const Shape *shape = value && value_is_numeric(value) ? value_shape(value) : NULL;
+    if (!shape || !shape->rank || !sym_is(shape->extents[0], count)) return value;
+    const Value **rows = NEW_ARRAY(c->arena, const Value *, count);
+    for (int i = 0; i < count; i++)
+        rows[i] = find_row(c, value, value_constant(c, constant_integer(i)));
+    return value_tuple(c, count, rows);
+}
+
 static void declare(Checker *c, const Expr *pattern, const Value *value) {
     if (pattern->kind == EXPR_NAME) {
         if (value && !c->library_call) memory_name(c, value, pattern->name);
@@ -12,6 +28,7 @@ static void declare(Checker *c, const Expr *pattern, const Value *value) {
         return;
     }
     int count = pattern->items.count;
+    value = as_rows(c, value, count);
     if (value && (!value_is_sequence(value) || value->count != count)) {
         REPORT_AT(c, TYPE, checker_span(c, expr_span(pattern)), "cannot unpack %s into %d name%s",
                   value_describe(c, value), count, count == 1 ? "" : "s");
@@ -52,6 +69,7 @@ static void pair_places(Checker *c, const Expr *target, const Value *value, Assi
         return;
     }
     int count = target->items.count;
+    value = as_rows(c, value, count);
     if (value && (!value_is_sequence(value) || value->count != count)) {
         REPORT(c, TYPE, "cannot unpack %s into %d place%s", value_describe(c, value), count,
                count == 1 ? "" : "s");
@@ -113,12 +131,6 @@ static bool find_rows(Checker *c, const Value *source, Range *range, Sym *end) {
                                       "a `range`, a tuple, or a tensor with an axis");
     if (value_is_integer(c, source)) diagnostic_help(error, "to count, write `range(n)`");
     return false;
-}
-
-static const Value *find_row(Checker *c, const Value *source, const Value *index) {
-    if (source->kind == VALUE_GRID) return grid_index(c, source, 1, &index);
-    Selection row;
-    return index_select(c, source, 1, &index, &row) ? index_read(c, &row) : NULL;
 }
 
 // The user's index in terms of the loop's own variable, which counts from 0.

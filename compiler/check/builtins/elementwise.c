@@ -61,7 +61,7 @@ const Builtin elementwise_builtins[] = {
      "`a` where `condition`, else `b`. Without them, `nonzero(condition)`."},
     {"floor", "x", call_operation, OP_FLOOR, "Rounds down."},
     {"ceil", "x", call_operation, OP_CEIL, "Rounds up."},
-    {"round", "x", call_operation, OP_ROUND, "Rounds to nearest, and ties to even."},
+    {"rint", "x", call_operation, OP_ROUND, "Rounds to nearest, and ties to even."},
     {"trunc", "x", call_operation, OP_TRUNC, "Rounds toward zero."},
     {"sqrt", "x", call_operation, OP_SQRT, "The square root."},
     {"fma", "a, b, c", call_operation, OP_FMA, "`a * b + c`, rounded once if it is real."},

@@ -224,3 +224,13 @@ const Value *array_make(Checker *c, const Value *items, const DType *dtype) {
         (is_data ? load_table : load_assembled)(c, items, dtype ? *dtype : inferred, &shape);
     return load ? VALUE(c, COMPUTED, .inst = load, .defaulted = defaulted) : NULL;
 }
+
+const Value *array_operand(Checker *c, const Value *value, const Value *other) {
+    if (!value || !value_is_sequence(value)) return value;
+    DType dtype, beside = other && value_is_numeric(other) ? value_dtype(c, other) : DTYPE_BOOL;
+    bool defaulted;
+    if (!array_dtype(c, value, &dtype, &defaulted)) return NULL;
+    bool widens = defaulted && (beside == DTYPE_F64 || beside == DTYPE_C128);
+    if (widens) dtype_promote(dtype, DTYPE_F64, &dtype);
+    return array_make(c, value, widens ? &dtype : NULL);
+}

@@ -211,7 +211,8 @@ static bool scatter(Checker *c, const Selection *place, Op op, const Value *valu
 
 bool store_selection(Checker *c, const Selection *place, Op op, const Value *value) {
     const Value *base = place->base;
-    if (!store_allowed(c, base)) return false;
+    if (op) value = array_operand(c, value, base);
+    if (!value || !store_allowed(c, base)) return false;
     if (place->count) return scatter(c, place, op, value);
     if (op) value = op == OP_DOT ? product_apply(c, base, value) : APPLY(c, op, base, value);
     return value && store_value(c, base, value);

@@ -367,6 +367,9 @@ const View *array_spill(Checker *c, Inst *inst);
 Inst *array_element(Checker *c, const Value *value, DType dtype);
 // `array(items, dtype)`. The dtype is inferred if `dtype` is NULL.
 const Value *array_make(Checker *c, const Value *items, const DType *dtype);
+// A tuple or a list as an array, whose untyped floats have double precision if `other`, which may
+// be anything or NULL, has. Any other value stays as it is.
+const Value *array_operand(Checker *c, const Value *value, const Value *other);
 // The dtype that would be inferred.
 bool array_dtype(Checker *c, const Value *items, DType *dtype, bool *defaulted);
 
