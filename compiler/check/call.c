@@ -136,8 +136,10 @@ static bool is_operand(const Slot *slot) {
                                                    : !strcmp(slot->name, "condition"));
 }
 
-// Makes arrays of the tuples and lists that a built-in is given for tensors.
+// Makes arrays of the tuples and lists that a built-in is given for tensors. But one in
+// `zeros_like((4, 5))` is more likely meant as a shape.
 static bool convert_lists(Checker *c, Signature *signature) {
+    if (!strcmp(signature->name, "len") || strstr(signature->name, "_like")) return true;
     const Value *widest = NULL;
     for (int i = 0; i < signature->count; i++) {
         const Value *value = signature->slots[i].value;
@@ -153,13 +155,24 @@ static bool convert_lists(Checker *c, Signature *signature) {
     return true;
 }
 
+// Spares the library's functions from checking that they were given tensors. Some take grids too.
+static bool expect_operands(Checker *c, const Signature *signature) {
+    for (int i = 0; i < signature->count; i++) {
+        const Slot *slot = &signature->slots[i];
+        if (!is_operand(slot) || value_is_numeric(slot->value) || slot->value->kind == VALUE_GRID ||
+            (slot->is_optional && slot->value->kind == VALUE_NONE))
+            continue;
+        return expect_numeric(c, slot->value, arena_format(c->arena, "`%s`", slot->name));
+    }
+    return true;
+}
+
 // Matches a built-in's parameters. `None` for an optional one is the same as leaving it out.
 static bool match_builtin(Checker *c, const char *name, const char *parameters, int count,
                           const Value *const *values, const Name *keywords, Call *call) {
     Signature signature = builtin_signature(c, name, parameters);
     if (!match(c, &signature, count, values, keywords)) return false;
-    bool takes_lists = !call->builtin || (call->builtin->summary && strcmp(name, "len") != 0);
-    if (takes_lists && !convert_lists(c, &signature)) return false;
+    if ((!call->builtin || call->builtin->summary) && !convert_lists(c, &signature)) return false;
     call->has_keywords = keywords && count && keywords[count - 1].text;
     for (int i = 0; i < signature.count; i++) {
         const Slot *slot = &signature.slots[i];
@@ -261,7 +274,9 @@ const Value *call_helper(Checker *c, Global *helper, bool is_passed, int count,
     if (!match(c, &signature, count, values, keywords)) return NULL;
     if (decl->kind == DECL_KERNEL) return kernel_call(c, helper, matched_values(c, &signature));
     if (!may_inline(c, &call)) return NULL;
-    if (definition && definition->summary && !convert_lists(c, &signature)) return NULL;
+    if (definition && definition->summary &&
+        !(convert_lists(c, &signature) && expect_operands(c, &signature)))
+        return NULL;
 
     const Span *caller = c->caller;
     const char *outer_call = c->library_call;

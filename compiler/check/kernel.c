@@ -48,12 +48,22 @@ static bool is_declared(const Header *header, const char *name) {
            generic_variable(header->generic, name) >= 0;
 }
 
+static bool is_whole_extent(const Decl *decl, const char *name) {
+    LIST_EACH (formal, decl->formals)
+        LIST_EACH (extent, formal->extents)
+            if ((*extent)->kind == EXPR_NAME && !strcmp((*extent)->name, name)) return true;
+    return false;
+}
+
 static void discover_size(Header *header, const Expr *expr) {
     if (expr->kind != EXPR_NAME) return;
     const char *name = expr->name;
     const Global *global = program_global(header->c->program, name);
     DType dtype;
-    bool is_const = (global && !program_is_helper(global)) || dtype_from_name(name, &dtype);
+    // Version 0.1 had no 8-bit floats, so their names can be sizes.
+    bool is_dtype = dtype_from_name(name, &dtype) &&
+                    !(dtype_is_float8(dtype) && is_whole_extent(header->decl, name));
+    bool is_const = (global && !program_is_helper(global)) || is_dtype;
     if (!is_const && !is_declared(header, name)) add_size(header, expr_name(expr));
 }
 

@@ -145,7 +145,7 @@ static void report_unknown(Checker *c, Name name, bool is_place) {
         diagnostic_help(error, "a helper cannot see its caller's names: pass it as an argument");
     else if (habit && !is_place)
         diagnostic_help(error, "%s", habit);
-    else if (similar)
+    else if (similar && strcmp(similar, name.text) != 0)
         diagnostic_help(error, "did you mean `%s`?", similar);
     if (is_place)
         diagnostic_help(error,
@@ -168,6 +168,9 @@ static bool is_protected(Checker *c, const Global *builtin, const Global *global
     const File *declarer = map_get(&c->program->files, global->name.span.source);
     const File *user = map_get(&c->program->files, use.span.source);
     if (!declarer || !user || declarer->order <= user->order) return false;
+    if (!builtin->definition && builtin->value->kind == VALUE_DTYPE &&
+        dtype_is_float8(builtin->value->dtype))
+        return false; // They are newer than the list.
     if (!builtin->definition && builtin->value->kind != VALUE_FUNCTION)
         return strcmp(use.text, "default_float") != 0;
     return strstr(protected_functions, arena_format(c->arena, " %s ", use.text)) != NULL;
@@ -193,6 +196,9 @@ static const Value *find(Checker *c, Name name, NameUse use) {
     bool in_library = name.span.source->built_in;
     Global *global = in_library ? NULL : program_global(program, name.text);
     Global *builtin = program_builtin(program, name.text, in_library);
+    // `norm = ...` lacks its declaration, and does not mean the function.
+    if (use == NAME_PLACE && builtin && (builtin->definition || is_function(builtin->value)))
+        builtin = NULL;
     if (!global || (builtin && (is_protected(c, builtin, global, name) ||
                                 use == (program_is_helper(global) ? NAME_TYPE : NAME_METHOD))))
         global = builtin;

@@ -47,6 +47,8 @@ bool dtype_from_name(const char *name, DType *dtype) {
     return false;
 }
 
+bool dtype_is_float8(DType dtype) { return dtype == DTYPE_F8E4M3 || dtype == DTYPE_F8E5M2; }
+
 DType dtype_integer(int bytes, bool is_signed) {
     return (DType)((is_signed ? DTYPE_I8 : DTYPE_U8) + __builtin_ctz((unsigned)bytes));
 }

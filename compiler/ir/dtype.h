@@ -36,6 +36,7 @@ int dtype_bytes(DType dtype);
 bool dtype_is_signed(DType dtype); // True for signed integers only.
 // The floats of 8 and 16 bits, which are only stored and converted, and computed with as f32.
 bool dtype_is_narrow_float(DType dtype);
+bool dtype_is_float8(DType dtype);
 DType dtype_integer(int bytes, bool is_signed);
 DType dtype_component(DType dtype); // f32 for c64, f64 for c128, else `dtype` itself.
 

@@ -78,7 +78,7 @@ def test_products():
     agrees(
         "(inner(a, b), vecdot(a, a[::-1], axis=0), tensordot(a, b.T, 1), kron(a[0], b), "
         "cross(a, b[0]), convolve(a.ravel(), b[:, 0]), correlate(a.ravel(), b[0]), "
-        "convolve(a.ravel(), b[0, :2], \"same\"))",
+        'convolve(a.ravel(), b[0, :2], "same"))',
         "a: i64[M, 3], b: i64[N, 3]",
         M=FILLED,
         N=FILLED,
@@ -99,7 +99,9 @@ def test_arranging():
 
 
 def test_sets():
-    agrees("unique(x, return_counts=True) + (argwhere(x), isin(x, y))", "x: f32[N], y: f32[M]", **FEW)
+    agrees(
+        "unique(x, return_counts=True) + (argwhere(x), isin(x, y))", "x: f32[N], y: f32[M]", **FEW
+    )
 
 
 def test_lists_are_tensors():

@@ -322,6 +322,12 @@ static const Value *call_einsum(Checker *c, const Call *call) {
         REPORT(c, LIMIT, "`einsum` takes at most %d operands", OPERAND_LIMIT);
         return NULL;
     }
+    const Value **items = NEW_ARRAY(c->arena, const Value *, operands->count);
+    for (int i = 0; i < operands->count; i++)
+        items[i] =
+            array_operand(c, operands->items[i], operands->items[i ? 0 : operands->count - 1]);
+    operands = value_tuple(c, operands->count, items);
+    if (!operands) return NULL;
     bool defaulted = !call->arguments[2];
     for (int i = 0; i < operands->count; i++) {
         const Value *operand = operands->items[i];

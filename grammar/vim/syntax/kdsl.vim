@@ -13,23 +13,33 @@ syntax keyword kdslConstant co1
 syntax keyword kdslType bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128 default_float
 syntax keyword kdslType int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32
 syntax keyword kdslType float64 complex64 complex128 f8e4m3 f8e5m2 float8_e4m3fn float8_e5m2
-syntax keyword kdslBuiltin abs absolute acos acosh all alloc_blocks alloc_tiles angle any append
-syntax keyword kdslBuiltin arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh argmax argmin
-syntax keyword kdslBuiltin argsort array asin asinh astype atan atan2 atanh bincount bitwise_count
-syntax keyword kdslBuiltin blocks broadcast_to buffer cbrt cdiv ceil clip column_stack complex
-syntax keyword kdslBuiltin concat concatenate conj conjugate copy copysign cos cosh count_nonzero
-syntax keyword kdslBuiltin cummax cummin cumprod cumsum cumulative_prod cumulative_sum detach
-syntax keyword kdslBuiltin diagonal diff dma_transpose dot einsum empty_like erf erfc exp exp2
-syntax keyword kdslBuiltin expand_dims expm1 eye flatnonzero flatten flip fliplr flipud floor fma
-syntax keyword kdslBuiltin full full_like get grad hstack hypot identity imag isfinite isinf isnan
-syntax keyword kdslBuiltin item len linspace log log10 log1p log2 log_softmax logaddexp logsumexp
-syntax keyword kdslBuiltin matmul matrix_transpose max maximum mean meshgrid min minimum moveaxis
-syntax keyword kdslBuiltin ndarray nonzero normal ones ones_like outer pad permute_dims pow power
-syntax keyword kdslBuiltin print prod random_bits ravel real repeat requires_grad reshape rint roll
-syntax keyword kdslBuiltin round rsqrt scan searchsorted sigmoid sign signbit sin sinh
-syntax keyword kdslBuiltin sliding_window_view softmax sort sqrt square squeeze stack std sum
-syntax keyword kdslBuiltin swapaxes take take_along_axis tan tanh tile tiles topk trace transpose
-syntax keyword kdslBuiltin tril triu trunc uniform view vstack where zeros zeros_like
+syntax keyword kdslBuiltin abs absolute acos acosh add all allclose alloc_blocks alloc_tiles amax
+syntax keyword kdslBuiltin amin angle any append arange arccos arccosh arcsin arcsinh arctan arctan2
+syntax keyword kdslBuiltin arctanh argmax argmin argsort argwhere around array asarray asin asinh
+syntax keyword kdslBuiltin astype atan atan2 atanh atleast_1d atleast_2d average bincount
+syntax keyword kdslBuiltin bitwise_and bitwise_count bitwise_invert bitwise_left_shift bitwise_not
+syntax keyword kdslBuiltin bitwise_or bitwise_right_shift bitwise_xor blocks broadcast_to buffer
+syntax keyword kdslBuiltin cbrt cdiv ceil clip column_stack complex concat concatenate conj
+syntax keyword kdslBuiltin conjugate convolve copy copysign correlate cos cosh count_nonzero cross
+syntax keyword kdslBuiltin cummax cummin cumprod cumsum cumulative_prod cumulative_sum deg2rad
+syntax keyword kdslBuiltin degrees detach diag diagonal diff divide divmod dma_transpose dot dstack
+syntax keyword kdslBuiltin einsum empty_like equal erf erfc exp exp2 expand_dims expm1 eye fabs fix
+syntax keyword kdslBuiltin flatnonzero flatten flip fliplr flipud floor floor_divide fma fmax fmin
+syntax keyword kdslBuiltin fmod full full_like get grad greater greater_equal heaviside hstack hypot
+syntax keyword kdslBuiltin identity imag inner interp invert isclose isfinite isin isinf isnan
+syntax keyword kdslBuiltin isneginf isposinf item kron left_shift len less less_equal linspace log
+syntax keyword kdslBuiltin log10 log1p log2 log_softmax logaddexp logical_and logical_not logical_or
+syntax keyword kdslBuiltin logical_xor logspace logsumexp matmul matrix_transpose max maximum mean
+syntax keyword kdslBuiltin median meshgrid min minimum mod moveaxis multiply nan_to_num nanmax
+syntax keyword kdslBuiltin nanmean nanmin nanprod nanstd nansum nanvar ndarray negative nonzero norm
+syntax keyword kdslBuiltin normal not_equal ones ones_like outer pad percentile permute_dims polyval
+syntax keyword kdslBuiltin positive pow power print prod ptp quantile rad2deg radians random_bits
+syntax keyword kdslBuiltin ravel real reciprocal remainder repeat requires_grad reshape right_shift
+syntax keyword kdslBuiltin rint roll rot90 round rsqrt scan searchsorted sigmoid sign signbit sin
+syntax keyword kdslBuiltin sinc sinh sliding_window_view softmax sort split sqrt square squeeze
+syntax keyword kdslBuiltin stack std subtract sum swapaxes take take_along_axis tan tanh tensordot
+syntax keyword kdslBuiltin tile tiles topk trace transpose trapezoid tri tril triu true_divide trunc
+syntax keyword kdslBuiltin uniform unique vdot vecdot vector_norm view vstack where zeros zeros_like
 
 syntax match kdslDefinition /\h\w*/ contained
 syntax match kdslNumber /\v\c(<\d[0-9_]*(\.[0-9_]*)?|\.\d[0-9_]*)(e[+-]?[0-9_]+)?j?/
