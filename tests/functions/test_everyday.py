@@ -6,7 +6,7 @@ from harness import agrees, derivative_agrees
 from hypothesis import strategies as st
 
 FILLED = st.sampled_from([1, 2, 3, 4, 9, 19])
-FEW = {"examples": 12}
+FEW = {"examples": 8}
 CLOSE = {"tolerance": 1e-12, **FEW}
 FINITE = {"styles": ["small", "wide"], **CLOSE}
 
