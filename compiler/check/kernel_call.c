@@ -186,13 +186,17 @@ static const Value *bind_tensor(Checker *c, KernelCall *call, int index) {
         return VALUE(c, VIEW, .view = view, .writable = formal->passing != PASSING_IN,
                      .region = given->region);
 
-    Inst *inst = formal->passing == PASSING_OUT ? NULL : value_convert(c, given, dtype);
-    if (inst) inst = build_reshape(&c->builder, inst, &shape);
+    // An `out` goes in too, so that what the body does not store stays as it was.
+    bool is_out = formal->passing == PASSING_OUT;
+    Inst *inst = is_out ? build_load(&c->builder, given->view) : value_convert(c, given, dtype);
+    if (!inst) return NULL;
+    if (is_out) inst->is_backup = true;
+    inst = build_reshape(&c->builder, inst, &shape);
     if (formal->passing == PASSING_IN) return value_computed(c, inst);
     const Value *copy = allocate_request(c, &(Request){NULL, dtype, false, shape});
     if (!copy) return NULL;
     memory_name(c, copy, formal->name.text);
-    if (inst) value_store(c, copy->view, inst);
+    value_store(c, copy->view, inst);
     return value_subview(c, copy, copy->view);
 }
 
