@@ -40,7 +40,7 @@ static Program *library_with(Unit *unit, bool fma, bool avx512) {
 static void test_laziness(Unit *unit) {
     expect_parsed(unit, check_body(unit, "y = x + sum(x)"), "");
     expect_parsed(unit, check_body(unit, "y = log10(exp(x))"), "");
-    expect_parsed(unit, check_body(unit, "y = softmax(x)"), "as_float is_whole softmax ");
+    expect_parsed(unit, check_body(unit, "y = softmax(x)"), "as_float is_whole row_axis softmax ");
 
     Program *program = check_body(unit, "let w = requires_grad(x); y = grad(sum(log10(w)), w)");
     expect_parsed(unit, program->rules, "LOG10_E gradient_of_log10 ");
