@@ -70,7 +70,6 @@ declaration ::= SKIPPED block.
 
 const_head  ::= CONST(K) name(N).  { make_declaration(p, DECL_CONST, K, N); }
 fn_head     ::= FN(K) name(N).     { make_declaration(p, DECL_FN, K, N); }
-fn_head     ::= FN(K) VAR(N).      { make_declaration(p, DECL_FN, K, N); }
 kernel_head ::= KERNEL(K) name(N). { make_declaration(p, DECL_KERNEL, K, N); }
 
 fn_formals ::= .
@@ -192,10 +191,6 @@ primary(E) ::= primary(X) LEFT_BRACKET indices(L) comma RIGHT_BRACKET(Z).
 primary(E) ::= primary(X) DOT name(N).                            { E = make_attribute(p, X, N); }
 primary(E) ::= name(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).    { E = make_call(p, NULL, N, L, Z); }
 primary(E) ::= primary(X) DOT name(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).
-                                                                  { E = make_call(p, X, N, L, Z); }
-// `var` is the name of a function too.
-primary(E) ::= VAR(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).     { E = make_call(p, NULL, N, L, Z); }
-primary(E) ::= primary(X) DOT VAR(N) LEFT_PAREN arguments(L) RIGHT_PAREN(Z).
                                                                   { E = make_call(p, X, N, L, Z); }
 variable(E) ::= name(N). { E = make_variable(p, N); }
 

@@ -86,6 +86,22 @@ const Value *scope_find(Checker *c, Name name, NameUse use);
 // The kernel that a call names, if it does. One hides a built-in only if the call `is_statement`.
 Global *scope_find_kernel(Checker *c, const Expr *call, bool is_statement);
 bool scope_has_function(Checker *c, Name name); // Among the local names.
+bool scope_has(Checker *c, Name name);          // Whether the user has declared it.
+
+// ---- iterable.c: what a `for` runs over
+
+typedef struct Iterable {
+    const Value *length;
+    bool is_unrolled;   // It has a tuple or a list. Its length and its indices are constants.
+    const Value *value; // Without one, an item is a tuple of those of `parts`,
+    bool counts;        // after the index if this is set.
+    LIST(const struct Iterable *) parts;
+} Iterable;
+
+const Iterable *iterable_evaluate(Checker *c, const Expr *expr);
+const Value *iterable_item(Checker *c, const Iterable *iterable, const Value *index);
+// The rows of a tensor whose first extent is the constant `count`, as a tuple; or else `value`.
+const Value *iterable_unpack(Checker *c, const Value *value, int count);
 
 // ---- choice.c: a value that depends on the path taken at run time
 

@@ -24,6 +24,7 @@ compiler_sources += files(
   'flow.c',
   'generic.c',
   'instance.c',
+  'iterable.c',
   'kernel.c',
   'kernel_call.c',
   'memory/allocate.c',

@@ -100,7 +100,8 @@ static const struct {
     {" program_id threadIdx blockIdx ", "a kernel runs once: share out work with `parallel for`"},
     {" printf ", "write `print(\"label\", x)`"},
     {" range ", "`range` belongs to `for`; `arange` makes a tensor"},
-    {" enumerate zip ", "count with `for i in range(len(x))`, and index each tensor with `i`"},
+    {" enumerate zip ", "it belongs to `for`, as in `for (i, row) in enumerate(x)`"},
+    {" reversed ", "write `x[::-1]`, or `range(n - 1, -1, -1)`"},
     {" INFINITY Infinity ", "write `inf`"},
 };
 
@@ -186,6 +187,10 @@ static const Binding *find_local(Checker *c, Name name) {
 bool scope_has_function(Checker *c, Name name) {
     const Binding *local = find_local(c, name);
     return local && is_function(local->value);
+}
+
+bool scope_has(Checker *c, Name name) {
+    return find_local(c, name) || program_global(c->program, name.text);
 }
 
 static const Value *find(Checker *c, Name name, NameUse use) {

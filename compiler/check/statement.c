@@ -5,22 +5,6 @@
 
 static bool check_block(Checker *c, const StmtList *body, Span end);
 
-static const Value *find_row(Checker *c, const Value *source, const Value *index) {
-    if (source->kind == VALUE_GRID) return grid_index(c, source, 1, &index);
-    Selection row;
-    return index_select(c, source, 1, &index, &row) ? index_read(c, &row) : NULL;
-}
-
-// The rows of a tensor whose first extent is the constant `count`, as a tuple. Else `value`.
-static const Value *as_rows(Checker *c, const Value *value, int count) {
-    const Shape *shape = value && value_is_numeric(value) ? value_shape(value) : NULL;
-    if (!shape || !shape->rank || !sym_is(shape->extents[0], count)) return value;
-    const Value **rows = NEW_ARRAY(c->arena, const Value *, count);
-    for (int i = 0; i < count; i++)
-        rows[i] = find_row(c, value, value_constant(c, constant_integer(i)));
-    return value_tuple(c, count, rows);
-}
-
 static void declare(Checker *c, const Expr *pattern, const Value *value) {
     if (pattern->kind == EXPR_NAME) {
         if (value && !c->library_call) memory_name(c, value, pattern->name);
@@ -28,7 +12,7 @@ static void declare(Checker *c, const Expr *pattern, const Value *value) {
         return;
     }
     int count = pattern->items.count;
-    value = as_rows(c, value, count);
+    value = iterable_unpack(c, value, count);
     if (value && (!value_is_sequence(value) || value->count != count)) {
         REPORT_AT(c, TYPE, checker_span(c, expr_span(pattern)), "cannot unpack %s into %d name%s",
                   value_describe(c, value), count, count == 1 ? "" : "s");
@@ -69,7 +53,7 @@ static void pair_places(Checker *c, const Expr *target, const Value *value, Assi
         return;
     }
     int count = target->items.count;
-    value = as_rows(c, value, count);
+    value = iterable_unpack(c, value, count);
     if (value && (!value_is_sequence(value) || value->count != count)) {
         REPORT(c, TYPE, "cannot unpack %s into %d place%s", value_describe(c, value), count,
                count == 1 ? "" : "s");
@@ -122,17 +106,6 @@ static bool evaluate_range(Checker *c, const Expr *call, Range *range, Sym *end)
     return integer_range(c, arguments[0], arguments[1], arguments[2], range, end);
 }
 
-// The positions along the first axis of a tensor or a grid.
-static bool find_rows(Checker *c, const Value *source, Range *range, Sym *end) {
-    bool has_shape = value_is_numeric(source) || source->kind == VALUE_GRID;
-    const Value *shape = has_shape ? attribute_find(c, source, "shape") : NULL;
-    if (shape && shape->count) return integer_range(c, NULL, shape->items[0], NULL, range, end);
-    Diagnostic *error = expect_failed(c, source, "what a `for` runs over",
-                                      "a `range`, a tuple, or a tensor with an axis");
-    if (value_is_integer(c, source)) diagnostic_help(error, "to count, write `range(n)`");
-    return false;
-}
-
 // The user's index in terms of the loop's own variable, which counts from 0.
 static const Value *loop_index(Checker *c, const Inst *loop, const Range *range, Sym end) {
     Sym index = sym_add(range->start, sym_mul(range->step, loop->sym));
@@ -154,7 +127,7 @@ static bool check_item(Checker *c, const Stmt *stmt, const Value *item) {
     return goes_on;
 }
 
-static bool check_unrolled(Checker *c, const Stmt *stmt, const Value *tuple) {
+static bool check_unrolled(Checker *c, const Stmt *stmt, const Iterable *source) {
     if (stmt->is_parallel)
         diagnostic_help(REPORT(c, TYPE, "a `parallel for` cannot run over a tuple or a list"),
                         "its loop is unrolled: write a plain `for`");
@@ -162,9 +135,12 @@ static bool check_unrolled(Checker *c, const Stmt *stmt, const Value *tuple) {
     flow_enter(c, &loop, STRETCH_UNROLLED);
     int errors = c->diagnostics->error_count;
     bool goes_on = true;
-    for (int i = 0; i < tuple->count && goes_on && errors == c->diagnostics->error_count; i++) {
+    for (int i = 0;
+         i < source->length->constant.integer && goes_on && errors == c->diagnostics->error_count;
+         i++) {
         flow_enter(c, &iteration, STRETCH_ITEM);
-        goes_on = check_item(c, stmt, value_new(c, tuple->items[i]));
+        goes_on =
+            check_item(c, stmt, iterable_item(c, source, value_constant(c, constant_integer(i))));
         goes_on = flow_leave(c, goes_on) && checker_spend(c, 0, 1);
     }
     return flow_leave(c, goes_on);
@@ -172,12 +148,12 @@ static bool check_unrolled(Checker *c, const Stmt *stmt, const Value *tuple) {
 
 static bool check_for(Checker *c, const Stmt *stmt) {
     bool counts = expr_is_range(stmt->value);
-    const Value *source = counts ? NULL : expression_evaluate(c, stmt->value);
-    if (source && value_is_sequence(source)) return check_unrolled(c, stmt, source);
+    const Iterable *source = counts ? NULL : iterable_evaluate(c, stmt->value);
+    if (source && source->is_unrolled) return check_unrolled(c, stmt, source);
     Range range;
     Sym end;
     bool is_valid = counts ? evaluate_range(c, stmt->value, &range, &end)
-                           : source && find_rows(c, source, &range, &end);
+                           : source && integer_range(c, NULL, source->length, NULL, &range, &end);
     Sym count = is_valid ? range.count : sym_constant(c->syms, 1);
     const char *name = stmt->target->kind == EXPR_NAME ? stmt->target->name : "item";
     Inst *loop = build_for(&c->builder, name, count, stmt->is_parallel);
@@ -185,7 +161,7 @@ static bool check_for(Checker *c, const Stmt *stmt) {
     const Value *item = is_valid ? loop_index(c, loop, &range, end) : NULL;
     Stretch stretch;
     flow_enter(c, &stretch, STRETCH_LOOP);
-    check_item(c, stmt, item && source ? find_row(c, source, item) : item);
+    check_item(c, stmt, item && source ? iterable_item(c, source, item) : item);
     flow_leave(c, true);
     checker_leave_block(c, &outer);
     flow_skip(c, stretch.since, true);

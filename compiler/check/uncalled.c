@@ -55,14 +55,18 @@ static void read_expression(Reader *reader, const Expr *expr) {
     for (int i = 0; i < count; i++) read_expression(reader, expr_part(expr, i));
 }
 
+static void read_iterable(Reader *reader, const Expr *expr) {
+    if (!expr_is_range(expr) && !expr_is_zip(expr)) {
+        read_expression(reader, expr);
+        return;
+    }
+    LIST_EACH (argument, expr->arguments) read_iterable(reader, argument->value);
+}
+
 static void read_block(Reader *reader, const StmtList *body) {
     LIST_EACH (item, *body) {
         const Stmt *stmt = *item;
-        if (stmt->kind == STMT_FOR && expr_is_range(stmt->value)) {
-            LIST_EACH (argument, stmt->value->arguments) read_expression(reader, argument->value);
-        } else {
-            read_expression(reader, stmt->value);
-        }
+        (stmt->kind == STMT_FOR ? read_iterable : read_expression)(reader, stmt->value);
         if (stmt->kind == STMT_STORE)
             read_expression(reader, stmt->target);
         else if (stmt->target)

@@ -20,6 +20,11 @@ bool expr_is_range(const Expr *expr) {
     return expr->kind == EXPR_CALL && !expr->is_method && !strcmp(expr->name, "range");
 }
 
+bool expr_is_zip(const Expr *expr) {
+    return expr->kind == EXPR_CALL && !expr->is_method &&
+           (!strcmp(expr->name, "zip") || !strcmp(expr->name, "enumerate"));
+}
+
 int expr_part_count(const Expr *expr) {
     switch (expr->kind) {
     case EXPR_UNARY:

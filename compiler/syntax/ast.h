@@ -83,6 +83,7 @@ Name expr_name(const Expr *expr);  // Of a kind that has a `name`.
 int expr_part_count(const Expr *expr);
 const Expr *expr_part(const Expr *expr, int index);
 bool expr_is_range(const Expr *expr); // `range(...)`, which is no call if a `for` runs over it.
+bool expr_is_zip(const Expr *expr);   // `zip(...)` or `enumerate(...)`.
 
 typedef enum StmtKind {
     STMT_LET,   // let target = value; the target is an EXPR_NAME, or an EXPR_TUPLE of such targets

@@ -64,10 +64,9 @@ static bool has(const Token *token, int traits) {
     return table[token->kind] & traits;
 }
 
-// Whether a token that starts a line is no part of an expression, as `var(x)` is, and an `if` that
-// meets its `else` before any brace.
+// Whether a token that starts a line is no part of an expression, as an `if` is that meets its
+// `else` before any brace.
 static bool starts_statement(const Token *token) {
-    if (token->kind == TOKEN_VAR) return token[1].kind != TOKEN_LEFT_PAREN;
     if (token->kind != TOKEN_IF) return has(token, STARTS_STATEMENT);
     do token++;
     while (token->kind != TOKEN_ELSE && token->kind != TOKEN_LEFT_BRACE &&
@@ -262,6 +261,16 @@ static void recover(Parser *p, const Token *token) {
     if (!has_block) insert(p, TOKEN_NEWLINE);
 }
 
+// `var` is a keyword before the word that it declares, and elsewhere a name: `sqrt(var + eps)`.
+static bool declares(const Parser *p, const Token *var) {
+    const Token *next = var + 1;
+    if (next->kind == TOKEN_END || next->starts_line) return false;
+    unsigned char first = (unsigned char)p->source->text[next->start];
+    bool joins = next->kind == TOKEN_IN || next->kind == TOKEN_IF || next->kind == TOKEN_ELSE ||
+                 next->kind == TOKEN_AND || next->kind == TOKEN_OR;
+    return (isalpha(first) || first == '_') && (!joins || next[1].kind == TOKEN_EQUALS);
+}
+
 static bool begin(Parser *p, int kind) {
     if (mistake_in_encoding(p)) return false;
     // Scanning twice costs less than the copies that a growing list leaves behind.
@@ -270,6 +279,8 @@ static bool begin(Parser *p, int kind) {
         token = lexer_scan(p->source, token.end);
     Token *tokens = NEW_ARRAY(p->arena, Token, count);
     for (int i = 0; i < count; i++) tokens[i] = lexer_scan(p->source, i ? tokens[i - 1].end : 0);
+    for (int i = 0; i < count; i++)
+        if (tokens[i].kind == TOKEN_VAR && !declares(p, &tokens[i])) tokens[i].kind = TOKEN_NAME;
     p->first = p->next = p->statement = tokens;
     grammar_start(p, kind);
     return true;
