@@ -5,7 +5,7 @@
 // replay works on a copy of it. Failing both, just what was loaded or gathered is taped.
 //
 // A float may round differently when it is computed again, and a replay must still take the way
-// that the statement took. So conditions and indices that rest on floats are taped too.
+// that the statement took. So conditions, masks and indices that rest on floats are taped too.
 #include "grad/sweep.h"
 
 enum {
@@ -287,6 +287,12 @@ static bool is_in_inner_loop(const Inst *statement, const Inst *inst) {
     return false;
 }
 
+// Whether its first operand steers what follows. A mask's places must agree with their count.
+static bool is_decision(const Inst *inst) {
+    return inst->op == OP_IF || inst->op == OP_BIND ||
+           (inst->op == OP_ROUTINE && inst->operands[0]->dtype == DTYPE_BOOL);
+}
+
 // An inner loop that reads no tape may go its own way, with its checks.
 static void survey_decisions(Surveyor *surveyor) {
     const Inst *statement = surveyor->survey.statement;
@@ -295,7 +301,7 @@ static void survey_decisions(Surveyor *surveyor) {
     LIST_EACH (item, surveyor->insts) {
         Inst *inst = *item;
         bool follows = must_follow || !is_in_inner_loop(statement, inst);
-        if (follows && (inst->op == OP_IF || inst->op == OP_BIND) &&
+        if (follows && is_decision(inst) &&
             map_get(&surveyor->is_inexact, inst->operands[0])) {
             tape(surveyor, inst->operands[0]);
             map_put(surveyor->sweep->arena, &surveyor->is_inexact, inst->operands[0], NULL);
