@@ -180,7 +180,7 @@ static const Value *bind_tensor(Checker *c, KernelCall *call, int index) {
     Shape shape = *value_shape(given);
     if (formal->is_batched && !join_batch(c, call, index, &shape)) return NULL;
     const View *view = given->kind == VALUE_VIEW ? given->view : NULL;
-    if (view && !reshape_is_dense(c, view) && needs_dense(call, index)) view = NULL;
+    if (view && !view_is_dense(view) && needs_dense(call, index)) view = NULL;
     if (view && shape.rank != view->map.shape.rank) view = reshape_view(c, view, &shape);
     if (view)
         return VALUE(c, VIEW, .view = view, .writable = formal->passing != PASSING_IN,

@@ -194,7 +194,7 @@ static bool add_after_loop(Sweep *sweep, const View *place, Inst *g) {
     Inst *loop = sweep->level->builder.block->owner;
     Constancy constancy = {loop, true};
     inst_each_sym(&(Inst){.op = OP_LOAD, .view = place}, require_invariant, &constancy);
-    if (!constancy.holds || window_is_broadcast(place)) return false;
+    if (!constancy.holds || view_is_broadcast(place)) return false;
     Builder *after = &sweep->level->outer->builder;
     Inst *a = stack_factor(sweep, loop, g->operands[0]),
          *b = stack_factor(sweep, loop, g->operands[1]);
@@ -336,7 +336,7 @@ void adjoint_add_gathered(Sweep *sweep, const Inst *gather, Inst *g) {
     } else {
         place = place_of(sweep, node);
     }
-    if (window_is_broadcast(place)) {
+    if (view_is_broadcast(place)) {
         if (!node->place)
             node->place = allocate_zeros(level_of(sweep, node->inst), g->dtype, &node->inst->shape);
         place = node->place;

@@ -78,7 +78,7 @@ static void find_destination(const Sweep *sweep, Leaf *leaf, const Inst *result)
             !(reach_addition(inst, &addition) && only_adds(inst, result, &addition)))
             continue;
         if (result->dtype != adjoint_dtype(result->dtype) ||
-            inst->view->map.shape.rank != result->shape.rank || !window_is_dense(inst->view) ||
+            inst->view->map.shape.rank != result->shape.rank || !view_is_dense(inst->view) ||
             grad_marked(sweep->gradients, inst->view->frame->storage) == MARK_LEAF ||
             is_touched_before(sweep->trace->site, inst, addition.old))
             return;
@@ -178,7 +178,7 @@ static void read_input(Inst *load, void *context) {
     if (!writes || writes->count > 1) return;
     const Inst *store = writes->items[0], *input = store->operands[0];
     if (store->op == OP_STORE && input->op == OP_LOAD && input->shape.rank &&
-        input->view->frame->storage->kind == STORAGE_IN && window_is_dense(input->view) &&
+        input->view->frame->storage->kind == STORAGE_IN && view_is_dense(input->view) &&
         view_equal(store->view, view_whole(leaf)))
         load->view = window_move(NULL, load->view, store->view, input->view);
 }

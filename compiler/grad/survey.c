@@ -179,7 +179,7 @@ static bool is_state(const Surveyor *surveyor, const Insts *accesses, const Inst
     const Inst *statement = surveyor->survey.statement;
     const View *window = window_around(accesses, (Vantage){statement, true, true});
     LIST_EACH (access, *accesses)
-        if ((*access)->view->frame->within && !window_is_dense(window)) return false;
+        if ((*access)->view->frame->within && !view_is_dense(window)) return false;
     LIST_EACH (load, *lost)
         if (need_of(surveyor, *load) == NEED_WHOLE && spans(trace, statement, *load, window))
             return true;
@@ -301,8 +301,7 @@ static void survey_decisions(Surveyor *surveyor) {
     LIST_EACH (item, surveyor->insts) {
         Inst *inst = *item;
         bool follows = must_follow || !is_in_inner_loop(statement, inst);
-        if (follows && is_decision(inst) &&
-            map_get(&surveyor->is_inexact, inst->operands[0])) {
+        if (follows && is_decision(inst) && map_get(&surveyor->is_inexact, inst->operands[0])) {
             tape(surveyor, inst->operands[0]);
             map_put(surveyor->sweep->arena, &surveyor->is_inexact, inst->operands[0], NULL);
         }

@@ -101,23 +101,6 @@ const View *window_around(const Insts *accesses, Vantage vantage) {
     return view_reindex(whole, &map);
 }
 
-bool window_is_dense(const View *view) {
-    Sym stride = sym_constant(view->frame->offset->table, dtype_bytes(view->frame->dtype));
-    for (int axis = view->map.shape.rank - 1; axis >= 0; axis--) {
-        Sym extent = view->map.shape.extents[axis];
-        if (!sym_is(extent, 1) && view_stride(view, axis) != stride) return false;
-        stride = sym_mul(stride, extent);
-    }
-    return true;
-}
-
-bool window_is_broadcast(const View *view) {
-    for (int axis = 0; axis < view->map.shape.rank; axis++)
-        if (sym_is(view_stride(view, axis), 0) && !sym_is(view->map.shape.extents[axis], 1))
-            return true;
-    return false;
-}
-
 const View *window_move_frame(const View *view, Sym start, const View *onto, DType dtype) {
     const Frame *frame = view->frame;
     int scale = dtype_bytes(dtype) / dtype_bytes(frame->dtype);
@@ -131,7 +114,7 @@ const View *window_move(Trace *trace, const View *view, const View *window, cons
     const Frame *frame = view->frame;
     DType dtype = to->frame->dtype == window->frame->dtype ? frame->dtype : to->frame->dtype;
     if (frame->within) {
-        if (!window_is_dense(window))
+        if (!view_is_dense(window))
             trace_fail(trace, trace->site, "a `reshape` of a `strided` output",
                        "work on a `var`, and store that into the output");
         if (frame->within->frame->dtype != frame->dtype && dtype != frame->dtype)

@@ -14,10 +14,6 @@ typedef struct Vantage {
 // The accesses, at least one, are all of one storage.
 const View *window_around(const Insts *accesses, Vantage vantage);
 
-// Whether its elements lie one after another in row-major order.
-bool window_is_dense(const View *view);
-bool window_is_broadcast(const View *view);
-
 // The elements of `to` that correspond to those of `view` in `window`. `to` has the window's shape,
 // is dense, and may have a wider dtype.
 const View *window_move(Trace *trace, const View *view, const View *window, const View *to);

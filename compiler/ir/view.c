@@ -190,6 +190,23 @@ Sym view_stride(const View *view, int axis) {
     return sym_constant(table_of(view), 0);
 }
 
+bool view_is_dense(const View *view) {
+    Sym stride = sym_constant(table_of(view), dtype_bytes(view->frame->dtype));
+    for (int axis = view->map.shape.rank - 1; axis >= 0; axis--) {
+        Sym extent = view->map.shape.extents[axis];
+        if (!sym_is(extent, 1) && view_stride(view, axis) != stride) return false;
+        stride = sym_mul(stride, extent);
+    }
+    return true;
+}
+
+bool view_is_broadcast(const View *view) {
+    for (int axis = 0; axis < view->map.shape.rank; axis++)
+        if (sym_is(view_stride(view, axis), 0) && !sym_is(view->map.shape.extents[axis], 1))
+            return true;
+    return false;
+}
+
 bool frame_equal(const Frame *a, const Frame *b) {
     if (a == b) return true;
     if (a->storage != b->storage || dtype_bytes(a->dtype) != dtype_bytes(b->dtype) ||

@@ -105,6 +105,10 @@ const Storage *storage_rewrite(const Storage *storage, Rewriter *rewriter);
 Sym view_offset(const View *view);
 Sym view_stride(const View *view, int axis);
 
+// Whether its elements lie one after another in row-major order, whatever the sizes are.
+bool view_is_dense(const View *view);
+bool view_is_broadcast(const View *view); // Along some axis it repeats an element.
+
 // Whether every element starts at a multiple of its size.
 bool frame_is_aligned(const Frame *frame);
 // Whether two frames give every index the same bytes.

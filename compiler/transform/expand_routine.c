@@ -19,18 +19,10 @@ typedef struct Sites {
     Map copies; // From an operand to the storage that it was put in.
 } Sites;
 
-static bool is_dense(const View *view) {
-    const Shape *shape = &view->map.shape;
-    Sym stride = sym_constant(shape->extents[0]->table, dtype_bytes(view->frame->dtype));
-    for (int d = shape->rank - 1; d >= 0; stride = sym_mul(stride, shape->extents[d--]))
-        if (!sym_is(shape->extents[d], 1) && view_stride(view, d) != stride) return false;
-    return true;
-}
-
 // The dense storage that holds `value` when `site` is reached, or NULL.
 static const View *holder(const Inst *value, const Inst *site) {
     while (value->op == OP_RESHAPE) value = value->operands[0];
-    if (value->op != OP_LOAD || !value->shape.rank || !is_dense(value->view)) return NULL;
+    if (value->op != OP_LOAD || !value->shape.rank || !view_is_dense(value->view)) return NULL;
     const Storage *storage = value->view->frame->storage;
     for (const Inst *inst = value; storage->kind != STORAGE_IN && inst != site; inst = inst->next)
         if (!inst || inst_owns_blocks(inst) ||
@@ -70,7 +62,7 @@ static void note_inst(Inst *inst, void *context) {
 static Inst *direct_store(const Site *site) {
     Inst *store = site->user, *routine = site->routine;
     if (site->uses != 1 || store->op != OP_STORE || store->block != routine->block ||
-        !is_dense(store->view))
+        !view_is_dense(store->view))
         return NULL;
     for (int i = 0; i < routine->operand_count; i++) {
         const View *source = holder(routine->operands[i], store);

@@ -96,7 +96,7 @@ static const Value *call_reshape(Checker *c, const Call *call) {
     const View *view = x->kind == VALUE_VIEW ? reshape_view(c, x->view, &shape) : NULL;
     if (view) {
         Value *result = arena_copy(c->arena, value_subview(c, x, view), sizeof *result);
-        result->restrided |= !reshape_is_dense(c, x->view);
+        result->restrided |= !view_is_dense(x->view);
         return result;
     }
     Inst *inst = value_inst(c, x);
@@ -136,13 +136,13 @@ static const Value *reinterpret_storage(Checker *c, const Value *x, DType dtype)
     // Dense strides are restated in the new extents, so that `reshape` still recognizes them.
     return value_subview(c, x,
                          view_reframe(x->view, dtype, &shape, sym_constant(c->syms, 0),
-                                      reshape_is_dense(c, x->view) ? NULL : strides));
+                                      view_is_dense(x->view) ? NULL : strides));
 }
 
 // What `reshape` gives can always be viewed with another element size, if only as a copy.
 static bool views_in_place(const Checker *c, const Value *x, bool same_size) {
     if (x->kind != VALUE_VIEW || window_is_under(c, x->view) ||
-        (!x->writable && reshape_repeats_elements(x->view)))
+        (!x->writable && view_is_broadcast(x->view)))
         return false;
     int last = x->view->map.shape.rank - 1;
     return same_size || !x->restrided ||

@@ -6,23 +6,6 @@
 // so `(T, 3, 4)` is a view of it and `(T * 3, 4)` is not.
 #include "check/value/value.h"
 
-bool reshape_is_dense(Checker *c, const View *view) {
-    const Shape *shape = &view->map.shape;
-    Sym stride = sym_constant(c->syms, dtype_bytes(view->frame->dtype));
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
-        if (!sym_is(shape->extents[axis], 1) && view_stride(view, axis) != stride) return false;
-        stride = sym_mul(stride, shape->extents[axis]);
-    }
-    return true;
-}
-
-bool reshape_repeats_elements(const View *view) {
-    const Shape *shape = &view->map.shape;
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (sym_is(view_stride(view, axis), 0) && !sym_is(shape->extents[axis], 1)) return true;
-    return false;
-}
-
 // Where only axes of extent 1 come and go the frame can stay, so the prover still sees the indices.
 static const View *move_unit_axes(Checker *c, const View *view, const Shape *shape) {
     const Shape *old = &view->map.shape;
@@ -108,10 +91,10 @@ const View *reshape_view(Checker *c, const View *view, const Shape *shape) {
     DType dtype = view->frame->dtype;
     Sym zero = sym_constant(c->syms, 0), strides[MAX_RANK];
     if (window_is_under(c, view)) return move_unit_axes(c, view, shape);
-    if (reshape_is_dense(c, view) || shape_size(c->syms, &view->map.shape) == zero)
+    if (view_is_dense(view) || shape_size(c->syms, &view->map.shape) == zero)
         return view_reframe(view, dtype, shape, zero, NULL);
     // A frame's elements are distinct. What repeats is read-only, so a copy loses no store.
-    if (reshape_repeats_elements(view)) return NULL;
+    if (view_is_broadcast(view)) return NULL;
     const View *moved = move_unit_axes(c, view, shape);
     if (moved || !find_strides(c, view, shape, strides)) return moved;
     return view_reframe(view, dtype, shape, zero, strides);

@@ -383,9 +383,6 @@ Inst *window_load(Checker *c, Builder *builder, const View *view); // `build_loa
 
 // ---- reshape.c: strides
 
-// Whether a view's elements lie side by side in row-major order, whatever the sizes are.
-bool reshape_is_dense(Checker *c, const View *view);
-bool reshape_repeats_elements(const View *view); // As a broadcast one does.
 // The same elements in a shape that has as many, or NULL if no strides are known to reach them.
 const View *reshape_view(Checker *c, const View *view, const Shape *shape);
 
