@@ -14,6 +14,7 @@
 enum {
     MAX_REQUESTS = 32,  // Past this, even a cheap value is stored, which keeps chains linear.
     MAX_INLINED = 1500, // Instructions in one stage. LLVM's time grows faster than its input.
+    MAX_FORKS = 4,      // Requests that a chain of joins may grow to.
     MAX_STORES_SEEN = 24,
     MAX_STEPS_SEARCHED = 64,
     MAX_PASSES = 6,
@@ -32,6 +33,7 @@ typedef struct Request {
     AxisSet all_axes; // Of the root's stage.
     const Selection *selections;
     bool slides; // Through windows, so that several points want the same element.
+    int joined;  // How many requests the last join on its way had, or 0.
     struct Request *next;
 } Request;
 
@@ -348,6 +350,10 @@ static bool is_tangled(Placer *placer, const Inst *reshape, const Point *point) 
     return survey_point(placer, &source).bordered;
 }
 
+static bool is_join(const Inst *inst) {
+    return inst->op == OP_EXTEND && inst->operands[1]->shape.rank;
+}
+
 static bool should_inline(Placer *placer, const Inst *inst) {
     if (is_closing(placer, inst)) return true;
     if (is_always_root(inst) || placer->kept[inst->id]) return false;
@@ -359,6 +365,10 @@ static bool should_inline(Placer *placer, const Inst *inst) {
         const Inst *root = request->root;
         if (root->op == OP_STORE && root->operands[0] == inst &&
             count_overtaken(root, inst, false, &(int){MAX_STEPS_SEARCHED}) > 1)
+            return false;
+        // Both operands of a join get every request, so those can double at each link of a chain.
+        if (is_join(inst) && request->joined && demand->count > request->joined &&
+            demand->count > MAX_FORKS)
             return false;
         if (!inst->interior && is_dear_table(placer, inst, request)) return false;
         PointSurvey survey = survey_point(placer, &request->point);
@@ -440,6 +450,7 @@ static void request_operands(Placer *placer, const Inst *inst, const Request *re
         if (inst != request->root && (inst->op == OP_GATHER || inst->op == OP_REINDEX))
             next.selections = MAKE(graph->arena, Selection, inst, request->selections);
         next.slides |= inst->op == OP_WINDOW;
+        if (is_join(inst) && inst != request->root) next.joined = placer->demands[inst->id].count;
         request_element(placer, inst->operands[i], next);
         if (inst->op == OP_GATHER && i)
             gathered[i - 1] = gathered_index(placer, &next.point, false);

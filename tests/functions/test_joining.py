@@ -75,6 +75,19 @@ def test_pad_feeds_a_stencil(mode):
     )
 
 
+def test_long_chains_of_joins():
+    agrees(
+        "let t0 = x\n"
+        + "".join(f"let t{i + 1} = concatenate((t{i}[n:], t{i}[:n]))\n" for i in range(18))
+        + "t18",
+        "x: i32[N], n: i64",
+        lambda x, n: np.roll(x, -18 * n),
+        requires="0 <= n, n <= N",
+        n=st.integers(0, 5),
+        **EXACT,
+    )
+
+
 def test_pad_feeds_wide_windows():
     windows = np.lib.stride_tricks.sliding_window_view
     agrees(
