@@ -61,6 +61,15 @@ static bool show_signature(Diagnostic *error, const Signature *signature) {
     return false;
 }
 
+// What most of NumPy's functions take, and none here.
+static const struct {
+    const char *name, *advice;
+} missing_keywords[] = {
+    {"out", "store the result with `y = ...`, which needs no temporary"},
+    {"where", "select first, as in `sum(where(mask, x, 0))` or `mean(x[mask])`"},
+    {"initial", "combine it afterwards, as in `maximum(max(x), 0)`"},
+};
+
 static bool report_keyword(Checker *c, const Signature *signature, Name keyword) {
     Diagnostic *error = REPORT_AT(c, TYPE, checker_span(c, keyword.span),
                                   "`%s` has no parameter `%s`", signature->name, keyword.text);
@@ -71,6 +80,9 @@ static bool report_keyword(Checker *c, const Signature *signature, Name keyword)
     for (int i = 0; i < signature->count; i++)
         if (!strcmp(keyword.text, "dim") && !strcmp(names[i], "axis")) similar = names[i];
     if (similar) diagnostic_help(error, "did you mean `%s`?", similar);
+    for (int i = 0; i < COUNT_OF(missing_keywords) && signature->parameters; i++)
+        if (!strcmp(keyword.text, missing_keywords[i].name))
+            diagnostic_help(error, "%s", missing_keywords[i].advice);
     return show_signature(error, signature);
 }
 

@@ -35,21 +35,31 @@ static bool add_part(Checker *c, Iterable *whole, const Iterable *part) {
     return whole->length != NULL;
 }
 
+static bool add_argument(Checker *c, Iterable *whole, const Expr *expr) {
+    if (expr->kind != EXPR_SPREAD) return add_part(c, whole, iterable_evaluate(c, expr));
+    ValueList items = {0};
+    if (!expression_item(c, expr, &items)) return false;
+    LIST_EACH (item, items)
+        if (!add_part(c, whole, of_value(c, *item))) return false;
+    return true;
+}
+
 const Iterable *iterable_evaluate(Checker *c, const Expr *expr) {
     if (!expr_is_zip(expr) || scope_has(c, expr_name(expr)))
         return of_value(c, expression_evaluate(c, expr));
 
     Span span = checker_span(c, expr_span(expr));
-    bool counts = !strcmp(expr->name, "enumerate");
+    Iterable *whole = MAKE(c->arena, Iterable, .counts = !strcmp(expr->name, "enumerate"));
     int count = expr->arguments.count;
-    if (!count || (counts && count > 1) || expr->arguments.items[count - 1].keyword.text) {
+    bool fits =
+        count && !expr->arguments.items[count - 1].keyword.text && (count == 1 || !whole->counts);
+    for (int i = 0; fits && i < count; i++)
+        if (!add_argument(c, whole, expr->arguments.items[i].value)) return NULL;
+    if (!whole->parts.count || (whole->counts && whole->parts.count > 1)) {
         REPORT_AT(c, TYPE, span, "`%s` takes one argument%s, by position", expr->name,
-                  counts ? "" : " or more");
+                  whole->counts ? "" : " or more");
         return NULL;
     }
-    Iterable *whole = MAKE(c->arena, Iterable, .counts = counts);
-    LIST_EACH (argument, expr->arguments)
-        if (!add_part(c, whole, iterable_evaluate(c, argument->value))) return NULL;
     if (!whole->is_unrolled || whole->length->kind == VALUE_CONSTANT) return whole;
     REPORT_AT(c, TYPE, span, "a loop over a tuple is unrolled, so `zip` needs constant lengths");
     return NULL;

@@ -63,6 +63,16 @@ def test_weighted_reductions():
     )
 
 
+def test_statistics_of_integers_keep_their_digits():
+    agrees(
+        "let t = 2**40 + arange(4) * 8\n"
+        "(f64(median(t + k)), f64(norm(t[1:2])), f64(interp(t[1] + k, t, [0, 8, 16, 24])))",
+        "k: i64",
+        lambda k: (2.0**40 + 12 + k, 2.0**40 + 8, max(8.0 + k, 0.0)),
+        examples=4,
+    )
+
+
 def test_norms():
     orders = [1, 2, 3, 0, np.inf]
     agrees(
