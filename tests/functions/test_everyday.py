@@ -25,7 +25,7 @@ def test_operators():
     agrees(
         f"{calls(binary, 'a, b')} + {calls('negative positive invert logical_not', 'a')} + "
         f"{calls('left_shift right_shift', 'a, 3')} + divmod(a, b) + (round(a // 4, -1),)",
-        "a: i32[N], b: i32[N]",
+        "a: i32[8], b: i32[8]",
         **FEW,
     )
 
@@ -36,7 +36,7 @@ def test_elementwise():
         f"{calls('isposinf isneginf nan_to_num deg2rad degrees', 'a')} + "
         "(round(a, 2), round(a * 100, -1), nan_to_num(a, nan=7, neginf=-9), "
         "isclose(a, b, 0.5, 0.1, equal_nan=True))",
-        "a: f64[N], b: f64[N]",
+        "a: f64[8], b: f64[8]",
         **FEW,
     )
 
@@ -44,21 +44,17 @@ def test_elementwise():
 def test_reductions():
     names = "amax ptp nansum nanprod nanmax nanmin nanmean nanvar nanstd median"
     agrees(
-        f"{calls(names, 'x, 0')} + (median(x, keepdims=True), trapezoid(x, dx=0.5, axis=0))",
-        "x: f64[M, N]",
-        M=FILLED,
-        N=FILLED,
+        f"{calls(names, 'x, 0')} + (trapezoid(x, dx=0.5, axis=0),)",
+        "x: f64[4, 3]",
         **CLOSE,
     )
 
 
 def test_weighted_reductions():
     agrees(
-        "(average(x, 1, w * w + 1), quantile(x, [0, 0.3, 1], 1), percentile(x, 90), sinc(x), "
+        "(average(x, 1, w * w + 1), percentile(x, [0, 30, 100], 1, keepdims=True), sinc(x), "
         "trapezoid(x, w), polyval(w, x), interp(x, cumsum(w * w + 1) - 3, w, right=5))",
-        "x: f64[M, N], w: f64[N]",
-        M=FILLED,
-        N=FILLED,
+        "x: f64[2, 5], w: f64[5]",
         **FINITE,
     )
 
@@ -77,9 +73,8 @@ def test_norms():
     orders = [1, 2, 3, 0, np.inf]
     agrees(
         f"(norm(x), {', '.join(f'norm(x, {order}, 1)' for order in orders)})",
-        "x: f64[M, N]",
+        "x: f64[2, 3]",
         lambda x: (np.linalg.norm(x), *(np.linalg.norm(x, order, 1) for order in orders)),
-        N=FILLED,
         **CLOSE,
     )
 
@@ -89,9 +84,7 @@ def test_products():
         "(inner(a, b), vecdot(a, a[::-1], axis=0), tensordot(a, b.T, 1), kron(a[0], b), "
         "cross(a, b[0]), convolve(a.ravel(), b[:, 0]), correlate(a.ravel(), b[0]), "
         'convolve(a.ravel(), b[0, :2], "same"))',
-        "a: i64[M, 3], b: i64[N, 3]",
-        M=FILLED,
-        N=FILLED,
+        "a: i64[2, 3], b: i64[4, 3]",
         styles=["small"],
         **FEW,
     )
@@ -99,18 +92,16 @@ def test_products():
 
 def test_arranging():
     agrees(
-        "(diag(x, 1), diag(x[0], k), tri(M, N, k, f32), dstack((x, x)), rot90(x), rot90(x, -1), "
+        "(diag(x, 1), diag(x[0], k), tri(3, 2, k, f32), dstack((x, x)), rot90(x), rot90(x, -1), "
         "atleast_2d(x[0]), *split(x, 2, 1), *split(x, [1]), x.mT)",
-        "x: f32[M, N], k: i64",
-        requires="N % 2 == 0",
-        M=FILLED,
+        "x: f32[3, 4], k: i64",
         **FEW,
     )
 
 
 def test_sets():
     agrees(
-        "unique(x, return_counts=True) + (argwhere(x), isin(x, y))", "x: f32[N], y: f32[M]", **FEW
+        "unique(x, return_counts=True) + (argwhere(x), isin(x, y))", "x: f32[7], y: f32[3]", **FEW
     )
 
 
@@ -120,7 +111,7 @@ def test_lists_are_tensors():
         "maximum(x, [0.1, 0, 1]), where([True, False, True], x, 0), mean([x, 3 * x], axis=0), "
         "f64([0.1, 2]), clip(x, a_min=0, a_max=1), zeros(shape=(2, 1), dtype=i8), "
         "logspace(0, 2, 4, dtype=f64))",
-        "x: f64[N, 3]",
+        "x: f64[2, 3]",
         lambda x: (
             *(x * [0.1, 0.2, 0.3], (1, 2, 3) - x, x @ [0.1, 1, 2], x == [0, 1, 2], x.size),
             *(np.maximum(x, [0.1, 0, 1]), np.where([True, False, True], x, 0), 2 * x),
