@@ -79,7 +79,7 @@ static LoopInst *compute(Tile *tile, const Node *node, const TilePosition *posit
     case NODE_READ: return tile_load(tile, node, position);
     case NODE_COMPUTE: break;
     }
-    LoopInst *operands[MAX_OPERANDS];
+    LoopInst *operands[MAX_OPERANDS] = {0};
     for (int i = 0; i < node->operand_count; i++)
         operands[i] = tile_value(tile, node->operands[i], position);
     if (node_is_border(node)) return border(builder, node->op, operands[0], operands[1]);

@@ -59,7 +59,8 @@ void gauss_jordan(Size n, const double a[][n], double inverse[restrict][n]) {
 }
 
 void kaczmarz(Size m, Size entries, Size n, int64_t sweeps, const int32_t *starts,
-              const int32_t *columns, const float *values, const float *b, float *restrict x) {
+              const int32_t columns[entries], const float *values, const float *b,
+              float *restrict x) {
     memset(x, 0, n * sizeof *x);
     EACH(sweep, sweeps) EACH(i, m) {
         float product = 0, norm = 0;
@@ -141,7 +142,7 @@ void seam_carving(Size h, Size w, const int32_t energy[][w], int32_t *restrict s
     free(cost);
 }
 
-void count_triangles(Size n, Size edges, const int32_t *starts, const int32_t *neighbours,
+void count_triangles(Size n, Size edges, const int32_t *starts, const int32_t neighbours[edges],
                      int64_t *restrict triangles) {
     SHARED EACH(node, n) {
         int64_t total = 0;
@@ -173,6 +174,7 @@ static void respond(Size w, const float dx[][w], const float dy[][w], float *res
 }
 
 void harris_corners(Size h, Size w, const float image[][w], float response[restrict][w - 4]) {
+    if (h < 5 || w < 5) return;
     float(*dx)[w - 2] = malloc(2 * (h - 2) * sizeof *dx), (*dy)[w - 2] = dx + h - 2;
     SHARED EACH(i, h - 2) EACH(j, w - 2) {
         dx[i][j] = (image[i + 1][j + 2] - image[i + 1][j]) / 2;
