@@ -24,9 +24,7 @@ static Builder builder_at(const Level *level) {
 
 static const View *allocate_zeros(const Level *level, DType dtype, const Shape *shape) {
     Builder builder = builder_at(level);
-    const View *view = view_whole(build_allocate(&builder, "gradient", dtype, shape));
-    build_store(&builder, view, algebra_number(&builder, dtype, 0));
-    return view;
+    return algebra_zeros(&builder, dtype, shape);
 }
 
 Inst *adjoint_total(Builder *builder, Inst *value, const View *place) {

@@ -202,3 +202,9 @@ Inst *algebra_sum(Builder *builder, Inst *value, unsigned axes) {
     Kept kept = kept_without(&value->shape, axes);
     return algebra_contract(builder, value, &kept);
 }
+
+const View *algebra_zeros(Builder *builder, DType dtype, const Shape *shape) {
+    const View *view = view_whole(build_allocate(builder, "gradient", dtype, shape));
+    build_store(builder, view, algebra_number(builder, dtype, 0));
+    return view;
+}

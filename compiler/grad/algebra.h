@@ -8,6 +8,8 @@
 static inline unsigned axes_all(const Shape *shape) { return (1U << shape->rank) - 1; }
 
 Inst *algebra_number(Builder *builder, DType dtype, double value);
+// New storage for a gradient, filled with zeros.
+const View *algebra_zeros(Builder *builder, DType dtype, const Shape *shape);
 
 // Moves `*value`, a reindex, down to the first value that is not one, and gives the map from that.
 IndexMap algebra_look_through(Inst **value);

@@ -2,12 +2,6 @@
 // a pure function of its index, which fuses; only the rest are assembled in storage.
 #include "grad/rules.h"
 
-static const View *allocate_zeros(Builder *builder, DType dtype, const Shape *shape) {
-    const View *view = view_whole(build_allocate(builder, "gradient", dtype, shape));
-    build_store(builder, view, algebra_number(builder, dtype, 0));
-    return view;
-}
-
 static Inst *load_assembled(Gradients *gradients, Builder *builder, const View *view) {
     Inst *load = build_load(builder, view);
     grad_mark(builder->arena, gradients, load, MARK_ASSEMBLED);
@@ -49,7 +43,7 @@ Inst *moves_undo_map(Gradients *gradients, Builder *builder, const IndexMap *map
     g = algebra_contract(builder, g, &kept);
 
     if (has_gaps) {
-        const View *whole = allocate_zeros(builder, g->dtype, source);
+        const View *whole = algebra_zeros(builder, g->dtype, source);
         build_store(builder, view_reindex(whole, &place), g);
         return load_assembled(gradients, builder, whole);
     }

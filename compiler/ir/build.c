@@ -323,7 +323,7 @@ Inst **build_inlined(Builder *builder, const Function *function, Inst *const *ar
         Inst copy = *step, *operands[MAX_OPERANDS];
         for (int i = 0; i < step->operand_count; i++) operands[i] = copies[step->operands[i]->id];
         copy.operands = operands;
-        if (step->operand_count) copy.shape = *common_shape(step->operand_count, operands);
+        if (step->operand_count > 0) copy.shape = *common_shape(step->operand_count, operands);
         copies[step->id] =
             step->op == OP_PARAMETER ? arguments[step->index] : build_inst(builder, &copy);
     }

@@ -339,7 +339,7 @@ static AxisSet cut_rows(const Cutter *cutter, Stage *task, Threading threading, 
     Sym points = graph_number(graph, decide_number(s, task, KNOB_TASK, s->tuning->task_points));
     Sym sizes[MAX_AXES] = {0}, inner = stage_points(graph, task, ~rows);
     Sym multiple = graph_number(graph, s->tuning->piece_rows);
-    for (int a = task->rank - 1; a >= 0; a--) {
+    for (int a = MAX_AXES - 1; a >= 0; a--) {
         if (!(rows & AXIS(a))) continue;
         Sym steps = sym_max(sym_div(points, sym_max(inner, graph->one)), graph->one);
         sizes[a] = sym_mul(sym_ceil_div(graph_name(graph, "steps", steps), multiple), multiple);
