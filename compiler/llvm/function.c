@@ -332,7 +332,9 @@ static void iterate(Translator *t, const LoopInst *inst, Value begin, Value end,
     Value following = LLVMBuildNSWAdd(builder, index, step, "");
     if (inst->brief || has_loop(inst->body)) following = unit_opaque(unit, following);
     add_incoming(unit, index, following);
-    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, following, end, ""), body, ended);
+    Value more = LLVMBuildICmp(builder, LLVMIntSLT, following, end, "");
+    Value latch = LLVMBuildCondBr(builder, more, body, ended);
+    if (poll.is_tight) unit_align_loop(unit, latch);
     continue_at(unit, ended);
     if (poll.kind == POLL_AFTER || poll.kind == POLL_STRIPS) spend_on_pass(t, inst, begin, end);
 }

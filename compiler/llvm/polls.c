@@ -85,6 +85,7 @@ static void plan_loop(Planner *planner, const LoopInst *loop, const LoopInst *ar
         outer->price += most;
     } else if (is_pass || loop->one_pass) {
         *poll = (Poll){POLL_AFTER, (body.price - 1) / step_of(loop) + 1, .breaks = body.breaks};
+        poll->is_tight = is_pass && !body.has_vectors && !loop->brief;
         if (body.pass) poll->price = planner->polls[body.pass->id].price, poll->inner = body.pass;
         if (around && around->one_pass) {
             poll->kind = POLL_NONE;

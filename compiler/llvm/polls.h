@@ -24,6 +24,7 @@ typedef struct Poll {
     int64_t price;
     const LoopInst *inner;
     bool breaks;   // The counter may stop far short of its end.
+    bool is_tight; // It is a pass of a few scalar instructions.
     int64_t strip; // How far it goes in each of POLL_STRIPS.
 } Poll;
 

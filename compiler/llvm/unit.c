@@ -1,6 +1,7 @@
 // Small pieces of LLVM IR that the whole back end uses.
 #include "llvm/unit.h"
 
+#include <llvm-c/DebugInfo.h>
 #include <llvm-c/Target.h>
 #include <string.h>
 
@@ -123,6 +124,18 @@ Value unit_intrinsic(Unit *unit, const char *name, Type *overloads, int overload
 void unit_metadata(Unit *unit, Value instruction, const char *kind, LLVMMetadataRef node) {
     unsigned id = LLVMGetMDKindIDInContext(unit->context, kind, (unsigned)strlen(kind));
     LLVMSetMetadata(instruction, id, LLVMMetadataAsValue(unit->context, node));
+}
+
+void unit_align_loop(Unit *unit, Value latch) {
+    const char *name = "llvm.loop.align";
+    LLVMMetadataRef hint[] = {LLVMMDStringInContext2(unit->context, name, strlen(name)),
+                              LLVMValueAsMetadata(unit_integer(unit->i32, 32))};
+    // A loop's metadata starts with itself.
+    LLVMMetadataRef itself = LLVMTemporaryMDNode(unit->context, NULL, 0);
+    LLVMMetadataRef fields[] = {itself, LLVMMDNodeInContext2(unit->context, hint, COUNT_OF(hint))};
+    LLVMMetadataRef loop = LLVMMDNodeInContext2(unit->context, fields, COUNT_OF(fields));
+    LLVMMetadataReplaceAllUsesWith(itself, loop);
+    unit_metadata(unit, latch, "llvm.loop", loop);
 }
 
 void unit_mark_rare(Unit *unit, Value choice) {

@@ -49,6 +49,9 @@ Value unit_call(Unit *unit, const char *name, Type result, int variadic, Value *
 // `overloads` are the types that complete the intrinsic's name.
 Value unit_intrinsic(Unit *unit, const char *name, Type *overloads, int overload_count,
                      Value *arguments, int count);
+// Starts the loop that ends with `latch` on 32 bytes. A tiny one that lies across two lines of the
+// cache takes half as long again.
+void unit_align_loop(Unit *unit, Value latch);
 // Says that a branch or a select seldom goes its first way.
 void unit_mark_rare(Unit *unit, Value choice);
 void unit_branch_rarely(Unit *unit, Value condition, Label rare, Label usual);

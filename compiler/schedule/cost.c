@@ -157,6 +157,17 @@ static Sym loop_work(const Scheduler *s, const Action *loop) {
     return d->extent->term_count ? work : sym_mul(work, sym_div(d->end, d->size));
 }
 
+// An integer from data is typical, or 0 if that makes more work: a sparse row has the length
+// `stop - start`, which two typical values would cancel.
+static Sym without_variable(const Scheduler *s, Sym work, Sym variable) {
+    enum { MAX_DEPTH = 6 }; // Each such choice doubles the formula.
+    int64_t high = sym_atom(variable)->high, typical = s->tuning->typical_count;
+    Sym value = graph_number(s->graph, typical < high ? typical : high);
+    Sym usual = sym_substitute(work, 1, &variable, &value);
+    if (usual == work || sym_depth(work) > MAX_DEPTH) return usual;
+    return sym_max(usual, sym_substitute(work, 1, &variable, &s->graph->zero));
+}
+
 // Last first, so that each variable is replaced after all that mention it are counted.
 static Sym actions_work(const Scheduler *s, Actions actions) {
     Sym work = s->graph->zero;
@@ -175,9 +186,7 @@ static Sym actions_work(const Scheduler *s, Actions actions) {
             int each = s->tuning->routine_cycles * s->tuning->vector_ports * lanes_of(s);
             work = sym_add(work, sym_mul_int(action->source->instance->work, each));
         } else if (action->kind == ACTION_BIND) {
-            int64_t high = sym_atom(action->variable)->high, typical = s->tuning->typical_count;
-            work = sym_substitute(work, 1, &action->variable,
-                                  (Sym[]){graph_number(s->graph, typical < high ? typical : high)});
+            work = without_variable(s, work, action->variable);
         } else if (action->body.count || action->otherwise.count) {
             Sym inside = sym_add(actions_work(s, action->body), actions_work(s, action->otherwise));
             work = sym_add(
