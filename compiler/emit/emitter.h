@@ -21,6 +21,7 @@ typedef struct Emitter {
     Map scalars;      // and of each scalar node.
     Map pointers;     // To the first byte of each storage.
     Invariants *gang; // NULL outside one.
+    bool rows_apart;  // In a nest whose rows each keep a pointer of their own.
 } Emitter;
 
 // index.c

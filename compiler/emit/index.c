@@ -119,6 +119,9 @@ LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, Loo
     int count;
     LoopInst **terms = evaluate_terms(emitter, offset, &(Map){0}, &count);
     for (int t = 0; t < count; t++) {
+        if (emitter->rows_apart && t > 0 && t == count - 1 &&
+            order_of(emitter, terms[t]) > order_of(emitter, pointer))
+            pointer = loop_opaque(&emitter->builder, pointer);
         if (terms[t]->type.lanes == 1)
             pointer = loop_offset(&emitter->builder, pointer, terms[t]);
         else

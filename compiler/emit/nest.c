@@ -171,6 +171,17 @@ static bool goes_abreast(const Emitter *emitter, const Nest *nest) {
     return nest->stage->cost > tuning->long_chain && copies > 1 && copies <= tuning->abreast_copies;
 }
 
+// Whether it is a product's tile. In each of its steps LLVM would find every row from the one
+// before, through a stride that it may have spilled, where a pointer for each row takes no
+// instruction.
+static bool has_many_rows(const Emitter *emitter, const Nest *nest) {
+    const Stage *stage = nest->stage;
+    int vector = nest->tile.vector;
+    return vector >= 0 && stage->reduced && !(stage->reduced & AXIS(vector)) && !stage->running &&
+           tile_copies(&nest->tile, ~stage->reduced & ~AXIS(vector)) >
+               emitter->target->tuning.light_product_rows;
+}
+
 void emit_nest(Emitter *emitter, const Nest *nest) {
     LoopBuilder *builder = &emitter->builder;
     const Stage *stage = nest->stage;
@@ -186,6 +197,8 @@ void emit_nest(Emitter *emitter, const Nest *nest) {
         emit_bind(emitter, nest->address,
                   loop_convert(builder, loop_address(builder, first), DTYPE_I64));
     }
+    emitter->rows_apart = has_many_rows(emitter, nest);
     emit_outer_runs(&sums, nest->runs, nest->axes);
+    emitter->rows_apart = false;
     if (nest->address) loop_append(builder, LOOP_FENCE, LOOP_VOID, 0, NULL);
 }
