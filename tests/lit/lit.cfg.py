@@ -13,7 +13,8 @@ Folders named Inputs hold no tests.
     %exits N     runs the command after it, and fails unless its exit status is N
 
 A test that needs a heavy tool names it in a `REQUIRES:` line, and is skipped without it. With
-KDSL_TEST_ALL=1, as in CI, a missing tool is an error instead.
+KDSL_TEST_ALL=1, as in CI, a missing tool is an error instead. One that `REQUIRES: long` runs only
+with KDSL_TEST_LONG=1.
 """
 
 import os
@@ -52,6 +53,8 @@ def add_features():
     features.add("llvm-" + config.llvm_version.split(".")[0])
     if config.sanitizers != "none":
         features.add("sanitizers")
+    if os.environ.get("KDSL_TEST_LONG"):
+        features.add("long")
     cpuinfo = Path("/proc/cpuinfo")
     if cpuinfo.exists():
         features.update(CPU_FEATURES.intersection(cpuinfo.read_text().split()))

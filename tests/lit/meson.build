@@ -26,7 +26,7 @@ if lit.found()
     lit,
     args: ['--verbose', '--output', meson.current_build_dir() / 'results.json', meson.current_build_dir()],
     depends: [kdsl, runtime_library],
-    is_parallel: false,
+    priority: 1,
     verbose: true,
     timeout: 3600,
   )
