@@ -54,6 +54,7 @@ enum {
     OPTION_NO_TUNING,
     OPTION_DUMP,
     OPTION_VERIFY,
+    OPTION_QUICK,
     OPTION_PREFIX,
     OPTION_RUNTIME,
     OPTION_HEADER,
@@ -104,6 +105,7 @@ static const Flag flags[] = {
     {OPTION_CPU, "--cpu", "LIST", CODE | TUNE, "native (default), portable, or CPUs and levels"},
     {OPTION_TARGET, "--target", "TRIPLE", CHECK | BUILD, "Compile for another machine"},
     {OPTION_VECTOR_BITS, "--vector-bits", "N", CODE | TUNE, "Use vectors of this width"},
+    {OPTION_QUICK, "--quick", NULL, CODE, "Compile in half the time, to slower code"},
     {OPTION_REMARKS, "--remarks", NULL, CODE, "Say what was fused, vectorized or left checked"},
     {OPTION_SCHEDULE, "--schedule", "FILE", CODE | TUNE,
      "Force the decisions that `--dump decisions` prints"},
@@ -268,6 +270,7 @@ static void apply(Session *session, const Flag *flag, const char *value) {
     case OPTION_SCHEDULE_SEED: options->schedule_seed = read_count(session, flag, value); break;
     case OPTION_NO_TUNING: options->no_tuning = true; break;
     case OPTION_DUMP: add_dumps(session, value); break;
+    case OPTION_QUICK: options->quick = true; break;
     case OPTION_VERIFY: options->verify = true; break;
     case OPTION_PREFIX:
         if (!is_identifier(value, strlen(value)))

@@ -189,6 +189,7 @@ Text pipeline_compile(Session *session, Module *module, int only, const Targets 
     int count = only == ALL_KERNELS ? module->kernels.count : 1;
     const LoopKernel *lowered = lower_all(session, module, first, count, targets, true);
     Text output = {.arena = session->arena};
+    backend.quick = session->options.quick;
     backend.threads = count_threads(session);
     backend.llvm_dump = dump_for(session, DUMP_LLVM);
     backend.ptx_dump = dump_for(session, DUMP_PTX);

@@ -46,7 +46,7 @@ typedef struct Options {
     CheckOptions check;
     Memories memories;
     TargetRequest target;
-    bool optimize, strict_fp, verify, remarks, debug_lines, interpret, simulate, json;
+    bool optimize, quick, strict_fp, verify, remarks, debug_lines, interpret, simulate, json;
     bool no_tuning, watch_folder, check_format;
     bool dumps[DUMP_COUNT];
     bool color_output, color_errors;

@@ -18,6 +18,7 @@ typedef struct BackendOptions {
     BackendFormat format;
     const char *prefix; // Put before every exported name; may be NULL.
     bool debug_lines;   // -g
+    bool quick;         // LLVM does the least that gives code.
     int threads;        // How many may make an object. Its bytes do not depend on that.
     Text *llvm_dump;    // Where to print the LLVM IR before LLVM's own passes, or NULL.
     Text *ptx_dump;     // The same for each module of PTX.

@@ -43,7 +43,8 @@ static _Noreturn void give_up(Arena *arena, const char *message) {
     arena_abandon(arena, arena_format(arena, "LLVM: %s", message));
 }
 
-LLVMTargetMachineRef compile_machine(Arena *arena, const Target *target, const char *cpu) {
+LLVMTargetMachineRef compile_machine(Arena *arena, const Target *target, const char *cpu,
+                                     const BackendOptions *options) {
     unit_initialize(target->architecture);
     LLVMTargetRef family;
     char *message;
@@ -52,15 +53,17 @@ LLVMTargetMachineRef compile_machine(Arena *arena, const Target *target, const c
     bool is_wasm = target->architecture == ARCHITECTURE_WASM32;
     const char *features =
         is_wasm || target->architecture == ARCHITECTURE_NVPTX ? target->features : "";
-    return LLVMCreateTargetMachine(family, target->triple, cpu, features, LLVMCodeGenLevelDefault,
+    return LLVMCreateTargetMachine(family, target->triple, cpu, features,
+                                   options->quick ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault,
                                    is_wasm ? LLVMRelocStatic : LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
-LLVMTargetMachineRef compile_baseline(Arena *arena, const Target *target) {
+LLVMTargetMachineRef compile_baseline(Arena *arena, const Target *target,
+                                      const BackendOptions *options) {
     static const char *const baselines[] = {[ARCHITECTURE_X86_64] = "x86-64",
                                             [ARCHITECTURE_AARCH64] = "generic",
                                             [ARCHITECTURE_WASM32] = "mvp"};
-    return compile_machine(arena, target, baselines[target->architecture]);
+    return compile_machine(arena, target, baselines[target->architecture], options);
 }
 
 // Keeps the first error, at which LLVM would otherwise exit.
@@ -145,8 +148,8 @@ void compile_end(Unit *unit, BackendFormat format, Text *out) {
 
 void backend_compile(Arena *arena, const Targets *targets, const LoopKernel *kernels,
                      int kernel_count, const BackendOptions *options, Text *out) {
-    Unit unit =
-        compile_begin(arena, LLVMContextCreate(), compile_baseline(arena, targets->items), options);
+    Unit unit = compile_begin(arena, LLVMContextCreate(),
+                              compile_baseline(arena, targets->items, options), options);
     unit.target = targets->items;
     LLVMContextSetDiscardValueNames(unit.context,
                                     options->format != BACKEND_LLVM && !options->llvm_dump);

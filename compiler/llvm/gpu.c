@@ -10,7 +10,7 @@ enum { SHARED_SPACE = 3, SHARED_ALIGNMENT = 1024 };
 static LLVMTargetMachineRef machine_for(Unit *host, const Target *target, const char *gpu) {
     void **known = map_slot(host->arena, &host->gpus, gpu, strlen(gpu));
     if (*known) return *known;
-    *known = compile_machine(host->arena, target, gpu);
+    *known = compile_machine(host->arena, target, gpu, host->options);
     LIST_PUSH(host->arena, host->machines, *known);
     return *known;
 }

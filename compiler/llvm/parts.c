@@ -14,7 +14,7 @@
 #include "linker/linker.h"
 
 // Weights count instructions. Each part costs a few milliseconds, and reads every declaration.
-enum { LEAST_WEIGHT = 2500, MOST_PARTS = 64 };
+enum { LEAST_WEIGHT = 2500, LEAST_QUICK_WEIGHT = 50000, MOST_PARTS = 64 };
 
 typedef struct Part {
     int first, end; // Among the functions that the module defines.
@@ -57,7 +57,8 @@ static Parts cut(const Unit *unit) {
         LIST_PUSH(unit->arena, weights, weight_of(function));
         left += weights.items[weights.count - 1];
     }
-    int64_t enough = left / MOST_PARTS > LEAST_WEIGHT ? left / MOST_PARTS : LEAST_WEIGHT;
+    int64_t least = unit->options->quick ? LEAST_QUICK_WEIGHT : LEAST_WEIGHT;
+    int64_t enough = left / MOST_PARTS > least ? left / MOST_PARTS : least;
     Parts parts = {0};
     Part part = {0};
     LIST_EACH (weight, weights) {
@@ -186,8 +187,8 @@ static void compile_parts(const Unit *unit, Parts parts) {
     if (count < 1) count = 1;
     Worker *workers = NEW_ARRAY(unit->arena, Worker, count);
     for (int i = 0; i < count; i++)
-        workers[i] =
-            (Worker){&work, i ? compile_baseline(unit->arena, unit->target) : unit->machine};
+        workers[i] = (Worker){&work, i ? compile_baseline(unit->arena, unit->target, unit->options)
+                                       : unit->machine};
     work.bitcode = LLVMWriteBitcodeToMemoryBuffer(unit->module);
     run_workers(workers, count);
     LLVMDisposeMemoryBuffer(work.bitcode);

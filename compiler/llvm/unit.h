@@ -72,9 +72,11 @@ void unit_metadata(Unit *unit, Value instruction, const char *kind, LLVMMetadata
 
 // compile.c: a module's way from nothing to code.
 
-LLVMTargetMachineRef compile_machine(Arena *arena, const Target *target, const char *cpu);
+LLVMTargetMachineRef compile_machine(Arena *arena, const Target *target, const char *cpu,
+                                     const BackendOptions *options);
 // Has the baseline instructions, to which each variant's functions add their own.
-LLVMTargetMachineRef compile_baseline(Arena *arena, const Target *target);
+LLVMTargetMachineRef compile_baseline(Arena *arena, const Target *target,
+                                      const BackendOptions *options);
 Unit compile_begin(Arena *arena, LLVMContextRef context, LLVMTargetMachineRef machine,
                    const BackendOptions *options);
 void compile_end(Unit *unit, BackendFormat format, Text *out);

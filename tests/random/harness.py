@@ -203,7 +203,7 @@ class Harness:
         library, is_foreign = path.with_suffix(".so"), flags[:1] == ("--target",)
         output = path.with_suffix(".o") if is_foreign else library
         words = ["--dump=ptx" if flag == ASSEMBLE else flag for flag in flags]
-        command = [self.kdsl, "build", path, "--verify", *words, "-o", output]
+        command = [self.kdsl, "build", path, "--verify", "--threads=1", *words, "-o", output]
         done = subprocess.run(command, capture_output=True, check=False)
         if ASSEMBLE in flags and not done.returncode:
             errors = "".join(text for _, text, _ in ptxas.assemble(done.stdout.decode()))

@@ -61,6 +61,7 @@ def draw_flags(rng, on_gpu):
         *sometimes(0.2, run.STRICT),
         *sometimes(0.45, "--schedule-seed", str(rng.randrange(1, 1 << 30))),
         *sometimes(0.15, STRIDED),
+        *sometimes(0.85, "--quick"),
     )
 
 
