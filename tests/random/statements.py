@@ -170,8 +170,8 @@ class Statements(Expressions):
         if not operation or self.chance(0.5):
             return [self.assignment(place, x)]
 
-        # The GPU's scheduler makes wide use of the liberty to reorder what a loop accumulates.
-        trips = self.scope.trips if self.on_gpu and not self.strict and symbol in "+-*" else 1
+        # The compiler may reorder what a loop accumulates.
+        trips = self.scope.trips if not self.strict and symbol in "+-*" else 1
 
         def meaning(_, view, value):
             result = operation.apply(view, value)
