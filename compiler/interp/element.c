@@ -20,20 +20,79 @@ static double complex complex_from(double real, double imaginary) {
     return value;
 }
 
-// Most elements are f32, which is worth a short cut in both directions.
+#define READS(type, make)                                                                          \
+    for (int i = 0; i < count; i++) {                                                              \
+        type element;                                                                              \
+        memcpy(&element, bytes + i * step, sizeof element);                                        \
+        run->at[i] = make(element);                                                                \
+    }                                                                                              \
+    return
+
+// Where C has the type, its conversions are those of `constant_decode` and `constant_encode`.
+void run_read(Run *run, int count, DType dtype, const char *bytes, int64_t step) {
+    run->count = count;
+    switch (dtype) {
+    case DTYPE_BOOL: READS(uint8_t, of_bool);
+    case DTYPE_I8: READS(int8_t, of_integer);
+    case DTYPE_I16: READS(int16_t, of_integer);
+    case DTYPE_I32: READS(int32_t, of_integer);
+    case DTYPE_I64: READS(int64_t, of_integer);
+    case DTYPE_U8: READS(uint8_t, of_integer);
+    case DTYPE_U16: READS(uint16_t, of_integer);
+    case DTYPE_U32: READS(uint32_t, of_integer);
+    case DTYPE_U64: READS(uint64_t, of_integer);
+    case DTYPE_F32: READS(float, of_float);
+    case DTYPE_F64: READS(double, of_float);
+    default:
+        for (int i = 0; i < count; i++) run->at[i] = constant_decode(dtype, bytes + i * step);
+    }
+}
+
+#define WRITES(type, field)                                                                        \
+    for (int i = 0; i < count; i++)                                                                \
+        memcpy(bytes + i * step, &(type){(type)run->at[i].field}, sizeof(type));                   \
+    return
+
+void run_write(const Run *run, DType dtype, char *bytes, int64_t step) {
+    int count = run->count;
+    if (run->at[0].kind == KIND_FLOAT) {
+        if (dtype == DTYPE_F32) {
+            WRITES(float, real);
+        }
+        if (dtype == DTYPE_F64) {
+            WRITES(double, real);
+        }
+    } else if (run->at[0].kind != KIND_COMPLEX) {
+        switch (dtype) {
+        case DTYPE_BOOL: WRITES(bool, integer);
+        case DTYPE_I8:
+        case DTYPE_U8: WRITES(uint8_t, integer);
+        case DTYPE_I16:
+        case DTYPE_U16: WRITES(uint16_t, integer);
+        case DTYPE_I32:
+        case DTYPE_U32: WRITES(uint32_t, integer);
+        case DTYPE_I64:
+        case DTYPE_U64: WRITES(uint64_t, integer);
+        case DTYPE_F32: WRITES(float, integer);
+        case DTYPE_F64: WRITES(double, integer);
+        default: break;
+        }
+    }
+    for (int i = 0; i < count; i++) constant_encode(run->at[i], dtype, bytes + i * step);
+}
+
+static void run_of(Run *run, Constant value) { run->count = 1, run->at[0] = value; }
+
 Constant element_read(DType dtype, const char *bytes) {
-    if (dtype == DTYPE_BOOL) return of_bool(*bytes != 0);
-    if (dtype != DTYPE_F32) return constant_decode(dtype, bytes);
-    float value;
-    memcpy(&value, bytes, sizeof value);
-    return of_float(value);
+    Run run;
+    run_read(&run, 1, dtype, bytes, 0);
+    return run.at[0];
 }
 
 void element_write(DType dtype, char *bytes, Constant value) {
-    if (dtype == DTYPE_F32 && value.kind == KIND_FLOAT)
-        memcpy(bytes, &(float){(float)value.real}, sizeof(float));
-    else
-        constant_encode(value, dtype, bytes);
+    Run run;
+    run_of(&run, value);
+    run_write(&run, dtype, bytes, 0);
 }
 
 static uint64_t integer_power(uint64_t base, uint64_t exponent) {
@@ -48,21 +107,28 @@ static Int128 floored_quotient(Int128 a, Int128 b) {
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
+static uint64_t low(Int128 value) { return (uint64_t)value; }
+static bool shifts_out(Int128 distance) { return distance < 0 || distance >= 64; }
 static bool fits_i64(Int128 value) { return value >= INT64_MIN && value <= INT64_MAX; }
 
-// The flat switches that follow give one operation a line.
-#define GIVES(value) return *result = (value), true
+// The flat switches that follow give one operation a line. In each, `a` and `b` are the first two
+// operands of one element, as `OPERAND` takes them from `x` and `y`, and `z[i]` is the third.
+#define GIVES(value)                                                                               \
+    for (int i = 0; i < count; i++) {                                                              \
+        __attribute__((unused)) __typeof__(OPERAND(*x)) a = OPERAND(x[i]), b = OPERAND(y[i]);      \
+        x[i] = (value);                                                                            \
+    }                                                                                              \
+    return true
 
-static bool apply_integer(Op op, DType dtype, const Constant *operands, Constant *result) {
-    Int128 a = operands[0].integer, b = operands[1].integer;
-    uint64_t low_a = (uint64_t)a, low_b = (uint64_t)b;
-    bool shifts_out = b < 0 || b >= 64;
+#define OPERAND(element) (element).integer
+static bool apply_integer(Op op, DType dtype, int count, Constant *x, const Constant *y,
+                          const Constant *z) {
     switch (op) {
-    case OP_ADD: GIVES(of_integer(low_a + low_b));
-    case OP_SUB: GIVES(of_integer(low_a - low_b));
-    case OP_MUL: GIVES(of_integer((uint64_t)(low_a * low_b)));
-    case OP_FMA: GIVES(of_integer(low_a * low_b + (uint64_t)operands[2].integer));
-    case OP_POW: GIVES(of_integer(integer_power(low_a, low_b)));
+    case OP_ADD: GIVES(of_integer(low(a) + low(b)));
+    case OP_SUB: GIVES(of_integer(low(a) - low(b)));
+    case OP_MUL: GIVES(of_integer(low(a) * low(b)));
+    case OP_FMA: GIVES(of_integer(low(a) * low(b) + low(z[i].integer)));
+    case OP_POW: GIVES(of_integer(integer_power(low(a), low(b))));
     case OP_FLOOR_DIV: GIVES(of_integer(floored_quotient(a, b)));
     case OP_MOD: GIVES(of_integer(b ? a - b * floored_quotient(a, b) : 0));
     case OP_NEG: GIVES(of_integer(-a));
@@ -75,8 +141,8 @@ static bool apply_integer(Op op, DType dtype, const Constant *operands, Constant
     case OP_XOR: GIVES(of_integer(a ^ b));
     case OP_NOT: GIVES(dtype == DTYPE_BOOL ? of_bool(!a) : of_integer(~a));
     case OP_BIT_COUNT: GIVES(of_integer(__builtin_popcountll((uint64_t)integer_magnitude(a))));
-    case OP_SHL: GIVES(of_integer(shifts_out ? 0 : low_a << low_b));
-    case OP_SHR: GIVES(of_integer(a >> (shifts_out ? 64 : low_b)));
+    case OP_SHL: GIVES(of_integer(shifts_out(b) ? 0 : low(a) << low(b)));
+    case OP_SHR: GIVES(of_integer(a >> (shifts_out(b) ? 64 : low(b))));
     case OP_EQ: GIVES(of_bool(a == b));
     case OP_NE: GIVES(of_bool(a != b));
     case OP_LT: GIVES(of_bool(a < b));
@@ -107,14 +173,16 @@ static double float_fma(DType dtype, double a, double b, double c) {
     return dtype == DTYPE_F32 ? fmaf((float)a, (float)b, (float)c) : fma(a, b, c);
 }
 
-static bool apply_float(Op op, DType dtype, const Constant *operands, Constant *result) {
-    double a = operands[0].real, b = operands[1].real;
+#undef OPERAND
+#define OPERAND(element) (element).real
+static bool apply_float(Op op, DType dtype, int count, Constant *x, const Constant *y,
+                        const Constant *z) {
     switch (op) {
     case OP_ADD: GIVES(of_float(a + b));
     case OP_SUB: GIVES(of_float(a - b));
     case OP_MUL: GIVES(of_float(a * b));
     case OP_DIV: GIVES(of_float(a / b));
-    case OP_FMA: GIVES(of_float(float_fma(dtype, a, b, operands[2].real)));
+    case OP_FMA: GIVES(of_float(float_fma(dtype, a, b, z[i].real)));
     case OP_POW: GIVES(of_float(pow(a, b)));
     case OP_FLOOR_DIV: GIVES(of_float(float_floor_div(a, b)));
     case OP_MOD: GIVES(of_float(float_mod(a, b)));
@@ -158,16 +226,14 @@ static double complex complex_power(double complex a, double complex b) {
     return creal(b) < 0 ? complex_div(1, power) : power;
 }
 
-static bool apply_complex(Op op, const Constant *operands, Constant *result) {
-    double complex a = complex_from(operands[0].real, operands[0].imaginary);
-    double complex b = complex_from(operands[1].real, operands[1].imaginary);
+#undef OPERAND
+#define OPERAND(element) complex_from((element).real, (element).imaginary)
+static bool apply_complex(Op op, int count, Constant *x, const Constant *y, const Constant *z) {
     switch (op) {
     case OP_ADD: GIVES(of_complex(a + b));
     case OP_SUB: GIVES(of_complex(a - b));
     case OP_MUL: GIVES(of_complex(complex_mul(a, b)));
-    case OP_FMA:
-        GIVES(
-            of_complex(complex_mul(a, b) + complex_from(operands[2].real, operands[2].imaginary)));
+    case OP_FMA: GIVES(of_complex(complex_mul(a, b) + OPERAND(z[i])));
     case OP_DIV: GIVES(of_complex(complex_div(a, b)));
     case OP_POW: GIVES(of_complex(complex_power(a, b)));
     case OP_NEG: GIVES(of_complex(-a));
@@ -181,13 +247,24 @@ static bool apply_complex(Op op, const Constant *operands, Constant *result) {
     }
 }
 
-bool element_apply(Op op, DType dtype, const Constant operands[3], Constant *result) {
-    if (op == OP_CONVERT) GIVES(operands[0]); // Writing it converts it.
-    switch (operands[0].kind) {
-    case KIND_FLOAT: return apply_float(op, dtype, operands, result);
-    case KIND_COMPLEX: return apply_complex(op, operands, result);
-    default: return apply_integer(op, dtype, operands, result);
+static bool apply(Op op, DType dtype, int count, Constant *x, const Constant *y,
+                  const Constant *z) {
+    if (op == OP_CONVERT) return true; // Writing it converts it.
+    switch (x->kind) {
+    case KIND_FLOAT: return apply_float(op, dtype, count, x, y, z);
+    case KIND_COMPLEX: return apply_complex(op, count, x, y, z);
+    default: return apply_integer(op, dtype, count, x, y, z);
     }
+}
+
+bool run_apply(Op op, DType dtype, Run *operands, int count) {
+    return apply(op, dtype, operands->count, operands->at, operands[count > 1].at,
+                 operands[count - 1].at);
+}
+
+bool element_apply(Op op, DType dtype, const Constant operands[3], Constant *result) {
+    *result = operands[0];
+    return apply(op, dtype, 1, result, &operands[1], &operands[2]);
 }
 
 Total total_start(Op combine, DType dtype) {
@@ -201,15 +278,23 @@ static void add_keeping_loss(double *sum, double *lost, double term) {
     *sum = next;
 }
 
-void total_include(Total *total, Constant value) {
-    if (total->combine != OP_ADD || value.kind < KIND_FLOAT) {
-        element_apply(total->combine, total->dtype, (Constant[3]){total->value, value},
-                      &total->value);
-        return;
+void total_include(Total *total, const Run *run) {
+    const Constant *terms = run->at, *end = terms + run->count;
+    if (total->combine != OP_ADD) {
+        for (; terms < end; terms++)
+            apply(total->combine, total->dtype, 1, &total->value, terms, terms);
+    } else if (terms->kind < KIND_FLOAT) {
+        uint64_t sum = low(total->value.integer);
+        for (; terms < end; terms++) sum += low(terms->integer);
+        total->value = of_integer(sum);
+    } else {
+        double sum = total->value.real, lost = total->lost_real;
+        for (const Constant *term = terms; term < end; term++)
+            add_keeping_loss(&sum, &lost, term->real);
+        total->value.real = sum, total->lost_real = lost;
+        for (; terms < end && terms->kind == KIND_COMPLEX; terms++)
+            add_keeping_loss(&total->value.imaginary, &total->lost_imaginary, terms->imaginary);
     }
-    add_keeping_loss(&total->value.real, &total->lost_real, value.real);
-    if (value.kind == KIND_COMPLEX)
-        add_keeping_loss(&total->value.imaginary, &total->lost_imaginary, value.imaginary);
 }
 
 // Past an infinity the loss is NaN, and means nothing.

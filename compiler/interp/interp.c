@@ -50,11 +50,9 @@ static void open_storage(Machine *machine, const Storage *storage, char *data) {
 static Tensor require_whole(Machine *machine, const Storage *storage, const char *why) {
     const View *view = view_whole(storage);
     Tensor whole = tensor_of_view(machine, view);
-    if (!whole.written) return whole;
-    for (Index i = index_first(&whole); i.valid; index_next(&i, &whole))
-        if (!tensor_is_written(&whole, tensor_offset(&whole, i.at)))
-            machine_fail(machine, ERROR_UNINIT, "%s %s", machine_describe(machine, view, i.at),
-                         why);
+    Index i = tensor_first_unwritten(&whole);
+    if (i.valid)
+        machine_fail(machine, ERROR_UNINIT, "%s %s", machine_describe(machine, view, i.at), why);
     return whole;
 }
 
@@ -85,8 +83,11 @@ static void store(Machine *machine, const Inst *inst) {
     Tensor place = tensor_of_view(machine, inst->view);
     value_match(machine, value, &place);
     show(machine, inst, &place);
-    for (Index i = index_first(&place); i.valid; index_next(&i, &place))
-        put(&place, i.at, tensor_at(value, i.at));
+    if (place.dtype != DTYPE_BOOL)
+        tensor_copy(&place, value);
+    else
+        for (Index i = index_first(&place); i.valid; index_next(&i, &place))
+            put(&place, i.at, tensor_at(value, i.at));
 }
 
 static void scatter(Machine *machine, const Inst *inst) {

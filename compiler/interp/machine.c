@@ -191,6 +191,37 @@ bool tensor_is_written(const Tensor *tensor, int64_t offset) {
            !memchr(tensor->written + offset, false, (size_t)dtype_bytes(tensor->dtype));
 }
 
+Index tensor_first_unwritten(const Tensor *tensor) {
+    if (!tensor->written) return (Index){0};
+    int64_t bytes = dtype_bytes(tensor->dtype), step = tensor_step(tensor);
+    Index i = index_first(tensor);
+    while (i.valid) {
+        const char *marks = tensor->written + tensor_offset(tensor, i.at);
+        if (step == bytes && !memchr(marks, false, (size_t)(bytes * index_run(&i, tensor))))
+            index_next_run(&i, tensor);
+        else if (!memchr(marks, false, (size_t)bytes))
+            index_next(&i, tensor);
+        else
+            break;
+    }
+    return i;
+}
+
+void tensor_copy(const Tensor *to, const Tensor *from) {
+    int64_t bytes = dtype_bytes(to->dtype), to_step = tensor_step(to),
+            from_step = tensor_step(from);
+    bool is_dense = to_step == bytes && from_step == bytes;
+    for (Index i = index_first(to); i.valid; index_next_run(&i, to)) {
+        int64_t count = index_run(&i, to), offset = tensor_offset(to, i.at);
+        size_t piece = (size_t)(is_dense ? count * bytes : bytes);
+        const char *source = tensor_at(from, i.at);
+        for (int64_t k = 0; k < (is_dense ? 1 : count); k++, offset += to_step) {
+            memmove(to->data + offset, source + k * from_step, piece);
+            if (to->written) memset(to->written + offset, true, piece);
+        }
+    }
+}
+
 const char *machine_describe(Machine *machine, const View *view, const int64_t *index) {
     const Storage *storage = view->frame->storage;
     Text place = {.arena = machine->arena};

@@ -1,6 +1,7 @@
 // The interpreter's state, and the strided tensors that hold both its values and its storage.
 #pragma once
 
+#include "interp/element.h"
 #include "interp/interp.h"
 
 // Element `i` lies at `data + tensor_offset(tensor, i)`. A stride of 0 repeats an element, so a
@@ -45,6 +46,23 @@ static inline int64_t tensor_offset(const Tensor *tensor, const int64_t *index) 
 
 static inline char *tensor_at(const Tensor *tensor, const int64_t *index) {
     return tensor->data + tensor_offset(tensor, index);
+}
+
+// The bytes from one element to the next along the last axis.
+static inline int64_t tensor_step(const Tensor *tensor) {
+    return tensor->rank ? tensor->strides[tensor->rank - 1] : 0;
+}
+
+// How many elements from `index` on make one run, which stays in a row.
+static inline int index_run(const Index *index, const Tensor *tensor) {
+    int64_t left =
+        tensor->rank ? tensor->extents[tensor->rank - 1] - index->at[tensor->rank - 1] : 1;
+    return left < RUN_LENGTH ? (int)left : RUN_LENGTH;
+}
+
+static inline void index_next_run(Index *index, const Tensor *tensor) {
+    if (tensor->rank) index->at[tensor->rank - 1] += RUN_LENGTH - 1;
+    index_next(index, tensor);
 }
 
 // A variable's value, or what a compound atom came to in some epoch.
@@ -100,6 +118,10 @@ Tensor tensor_of_view(Machine *machine, const View *view);
 
 // Whether every byte of the element at `offset` has a value.
 bool tensor_is_written(const Tensor *tensor, int64_t offset);
+// The first element of which some byte has none; not `valid` if there is no such element.
+Index tensor_first_unwritten(const Tensor *tensor);
+// Copies the bytes of each element of `to` from `from`, and marks them as written.
+void tensor_copy(const Tensor *to, const Tensor *from);
 // Names, for a message, the element of `view` at `index`: "`t[0, 16]`".
 const char *machine_describe(Machine *machine, const View *view, const int64_t *index);
 

@@ -30,6 +30,10 @@ static Constant read_at(const Tensor *tensor, const int64_t *index) {
     return element_read(tensor->dtype, tensor_at(tensor, index));
 }
 
+static void read_run(Run *run, int count, const Tensor *tensor, const int64_t *index) {
+    run_read(run, count, tensor->dtype, tensor_at(tensor, index), tensor_step(tensor));
+}
+
 static _Noreturn void fail_unwritten(Machine *machine, const Inst *load, const int64_t *index) {
     machine->span = load->span;
     machine_fail(machine, ERROR_UNINIT, "%s is read before it is written",
@@ -51,8 +55,8 @@ const Tensor *tensor_read(Machine *machine, const Inst *inst) {
     const Tensor *value = &machine->values[inst->id];
     if (!value->written) return value;
     Tensor distinct = tensor_distinct(value);
-    for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct))
-        require_written(machine, value, tensor_offset(value, i.at));
+    Index i = tensor_first_unwritten(&distinct);
+    if (i.valid) require_written(machine, value, tensor_offset(value, i.at));
     return value;
 }
 
@@ -80,20 +84,17 @@ static Tensor load(Machine *machine, const Inst *inst) {
     if (is_only_gathered(machine, inst)) return place;
     if (inst->view->frame->storage->kind == STORAGE_IN) return place; // It never changes.
 
-    Tensor result = place, distinct = tensor_distinct(&place);
+    Tensor result = place;
     int64_t total = tensor_lay_out(machine, &result, tensor_repeated(&place));
-    size_t bytes = (size_t)dtype_bytes(place.dtype);
     result.data = machine_allocate(machine, total);
     result.written = NULL;
     result.load = inst;
-    for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct)) {
-        int64_t from = tensor_offset(&place, i.at), to = tensor_offset(&result, i.at);
-        memcpy(result.data + to, place.data + from, bytes);
-        if (inst->is_backup || tensor_is_written(&place, from)) continue;
-        if (!result.written)
-            result.written = memset(machine_allocate(machine, total), true, (size_t)total);
-        result.written[to] = false;
-    }
+    Tensor from = tensor_distinct(&place), to = tensor_distinct(&result);
+    tensor_copy(&to, &from);
+    if (inst->is_backup || !tensor_first_unwritten(&from).valid) return result;
+    to.data = result.written = machine_allocate(machine, total);
+    from.data = from.written;
+    tensor_copy(&to, &from);
     return result;
 }
 
@@ -202,37 +203,54 @@ static Tensor extend(Machine *machine, const Inst *inst) {
     return result;
 }
 
+// `where` and `bitcast` move bytes, so that every NaN stays as it is.
+static void choose(const Inst *inst, const Tensor *const *operands, const Tensor *result) {
+    size_t bytes = (size_t)dtype_bytes(result->dtype);
+    for (Index i = index_first(result); i.valid; index_next(&i, result)) {
+        int chosen = inst->op == OP_BITCAST ? 0 : *tensor_at(operands[0], i.at) ? 1 : 2;
+        memcpy(tensor_at(result, i.at), tensor_at(operands[chosen], i.at), bytes);
+    }
+}
+
+static bool call(const Inst *inst, Run *operands) {
+    const Reference *reference = reference_find(inst->callee);
+    for (int i = 0; i < operands->count; i++) {
+        Constant pair[] = {operands->at[i], operands[inst->operand_count - 1].at[i]};
+        if (!reference_apply(reference, pair, &operands->at[i])) return false;
+    }
+    return true;
+}
+
+static void calculate(Machine *machine, const Inst *inst, const Tensor *const *operands,
+                      const Tensor *result) {
+    Run runs[3];
+    for (Index i = index_first(result); i.valid; index_next_run(&i, result)) {
+        for (int k = 0; k < inst->operand_count; k++)
+            read_run(&runs[k], index_run(&i, result), operands[k], i.at);
+        if (inst->op == OP_CALL
+                ? !call(inst, runs)
+                : !run_apply(inst->op, operands[0]->dtype, runs, inst->operand_count))
+            machine_fault(machine, ERROR_TYPE, "an operation has the wrong dtype");
+        run_write(runs, result->dtype, tensor_at(result, i.at), tensor_step(result));
+    }
+}
+
 // Where every operand repeats along an axis, so does the result.
 static Tensor elementwise(Machine *machine, const Inst *inst) {
-    Tensor operands[3] = {0};
-    int count = inst->operand_count;
+    const Tensor *operands[3] = {0};
     Tensor result = tensor_shaped(machine, inst->dtype, &inst->shape);
     unsigned repeated = ~0U;
-    for (int k = 0; k < count; k++) {
-        operands[k] = *tensor_read(machine, inst->operands[k]);
-        value_match(machine, &operands[k], &result);
-        repeated &= tensor_repeated(&operands[k]);
+    for (int k = 0; k < inst->operand_count; k++) {
+        operands[k] = tensor_read(machine, inst->operands[k]);
+        value_match(machine, operands[k], &result);
+        repeated &= tensor_repeated(operands[k]);
     }
     allocate(machine, &result, repeated);
-
     Tensor distinct = tensor_distinct(&result);
-    size_t bytes = (size_t)dtype_bytes(result.dtype);
-    Constant elements[3] = {0}, value;
-    const Reference *reference = inst->op == OP_CALL ? reference_find(inst->callee) : NULL;
-    for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct)) {
-        char *to = tensor_at(&result, i.at);
-        if (inst->op == OP_BITCAST) {
-            memcpy(to, tensor_at(&operands[0], i.at), bytes);
-        } else if (inst->op == OP_WHERE) {
-            memcpy(to, tensor_at(&operands[*tensor_at(&operands[0], i.at) ? 1 : 2], i.at), bytes);
-        } else {
-            for (int k = 0; k < count; k++) elements[k] = read_at(&operands[k], i.at);
-            if (reference ? !reference_apply(reference, elements, &value)
-                          : !element_apply(inst->op, operands[0].dtype, elements, &value))
-                machine_fault(machine, ERROR_TYPE, "an operation has the wrong dtype");
-            element_write(result.dtype, to, value);
-        }
-    }
+    if (inst->op == OP_WHERE || inst->op == OP_BITCAST)
+        choose(inst, operands, &distinct);
+    else
+        calculate(machine, inst, operands, &distinct);
     return result;
 }
 
@@ -256,21 +274,16 @@ static Tensor lane(const Tensor *tensor, unsigned axes, const int64_t *index) {
     return result;
 }
 
-static Constant lane_reduce(Op combine, const Tensor *a) {
-    Total total = total_start(combine, a->dtype);
-    for (Index i = index_first(a); i.valid; index_next(&i, a))
-        total_include(&total, read_at(a, i.at));
-    return total_value(&total);
-}
-
-static Constant lane_dot(const Tensor *a, const Tensor *b) {
-    Total total = total_start(OP_ADD, a->dtype);
-    Constant factors[3] = {0}, product;
-    for (Index i = index_first(a); i.valid; index_next(&i, a)) {
-        factors[0] = read_at(a, i.at);
-        factors[1] = read_at(b, i.at);
-        element_apply(OP_MUL, a->dtype, factors, &product);
-        total_include(&total, product);
+// Combines the elements of `a`, or their products with those of `b` if there is one.
+static Constant lane_reduce(Total total, const Tensor *a, const Tensor *b) {
+    Run runs[2];
+    for (Index i = index_first(a); i.valid; index_next_run(&i, a)) {
+        read_run(&runs[0], index_run(&i, a), a, i.at);
+        if (b) {
+            read_run(&runs[1], runs[0].count, b, i.at);
+            run_apply(OP_MUL, a->dtype, runs, 2);
+        }
+        total_include(&total, runs);
     }
     return total_value(&total);
 }
@@ -298,10 +311,13 @@ static Tensor reduction(Machine *machine, const Inst *inst) {
     Tensor others = tensor_keep(a, ~axes), distinct = tensor_distinct(&result);
     value_match(machine, b, a);
     value_match(machine, &others, &result);
+    Tensor left = tensor_keep(a, axes), right = tensor_keep(b, axes),
+           across = tensor_keep(b, ~axes);
+    Total empty = total_start(inst->op == OP_REDUCE ? inst->combine : OP_ADD, a->dtype);
     for (Index i = index_first(&distinct); i.valid; index_next(&i, &distinct)) {
-        Tensor left = lane(a, axes, i.at), right = lane(b, axes, i.at);
-        Constant value = inst->op == OP_REDUCE ? lane_reduce(inst->combine, &left)
-                         : inst->op == OP_DOT  ? lane_dot(&left, &right)
+        left.start = tensor_offset(&others, i.at), right.start = tensor_offset(&across, i.at);
+        Constant value = inst->op == OP_REDUCE ? lane_reduce(empty, &left, NULL)
+                         : inst->op == OP_DOT  ? lane_reduce(empty, &left, &right)
                                                : lane_extreme(inst->op, &left);
         element_write(result.dtype, tensor_at(&result, i.at), value);
     }
@@ -318,10 +334,12 @@ static Tensor cumsum(Machine *machine, const Inst *inst) {
         Tensor from = lane(a, axes, i.at), to = lane(&result, axes, i.at);
         Total total = total_start(OP_ADD, a->dtype);
         for (int64_t k = 0; k < to.extents[0]; k++) {
+            Run term;
+            read_run(&term, 1, &from, &k);
             if (k == 0)
-                total.value = read_at(&from, &k); // Adding it to 0 would lose a -0.0.
+                total.value = term.at[0]; // Adding it to 0 would lose a -0.0.
             else
-                total_include(&total, read_at(&from, &k));
+                total_include(&total, &term);
             element_write(to.dtype, tensor_at(&to, &k), total_value(&total));
         }
     }
