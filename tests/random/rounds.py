@@ -40,6 +40,7 @@ from thresholds import guards_of
 from trials import FORCED, THRESHOLDS, Trial
 
 LEVELS = {"x86-64": "sse2", "x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
+QUICK = "--quick"
 THREADS = [1, 1, 2, 2, 3, 4, 5, 8]
 
 
@@ -61,7 +62,7 @@ def draw_flags(rng, on_gpu):
         *sometimes(0.2, run.STRICT),
         *sometimes(0.45, "--schedule-seed", str(rng.randrange(1, 1 << 30))),
         *sometimes(0.15, STRIDED),
-        *sometimes(0.85, "--quick"),
+        *sometimes(0.85, QUICK),
     )
 
 
@@ -200,7 +201,8 @@ class Round:
             except Exception:  # Any other is a failure like the rest, and a long soak goes on.
                 report = traceback.format_exc()
         ways = self.environment() if self.on_gpu else [f"threads={','.join(self.threads)}"]
-        counts = {**self.counts, "failed": int(bool(report)), "seconds": cpu_seconds() - start}
+        counts = {**self.counts, "seconds": cpu_seconds() - start}
+        counts["quick"] = counts["programs"] * (QUICK in self.flags)
         report = report and f"[{' '.join([*self.flags, *ways])}] {report}"
         return Outcome(self.generator, Counter(counts), report)
 

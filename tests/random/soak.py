@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
 """Runs every generator of random programs under random options, for a time or up to a count.
 
-The same command goes on from where it stopped. docs/testing.md gives the method.
+The same command repeats the rounds that failed, and goes on from where it stopped.
+docs/testing.md gives the method.
 """
 
 import argparse
+import itertools
 import json
 import math
 import os
@@ -12,7 +14,7 @@ import re
 import signal
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from pathlib import Path
 
@@ -23,7 +25,7 @@ import gcov
 from harness import ROOT
 
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-COLUMNS = ["programs", "calls", "thresholds", "failed", "seconds"]
+COLUMNS = ["programs", "calls", "thresholds", "quick", "seconds"]
 PROGRESS_SECONDS = 10
 
 
@@ -44,7 +46,7 @@ def parse_options(words=None):
     parser = argparse.ArgumentParser("./dev soak", description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("--time", type=duration, help="such as 90s, 20m or 8h; without a count, 1m")
-    add("--count", type=positive, help="stop when this many programs have run, in all sittings")
+    add("--count", type=positive, help="stop when this many programs have passed, in all sittings")
     add("--seed", type=int, default=0, help="it decides every program and option")
     add("--restart", action="store_true", help="forget how far this seed has come")
     add("--round", type=int, metavar="N", help="run only this round, and record nothing")
@@ -87,9 +89,11 @@ class Record:
             self.counts |= {name: Counter(counts) for name, counts in kept["counts"].items()}
 
     def add(self, number, outcome):
-        self.rounds += 1
-        self.counts[outcome.generator].update(outcome.counts)
-        self.failed += [number] * bool(outcome.report)
+        """A round that failed counts only once it has been repeated, and has passed."""
+        self.rounds = max(self.rounds, number + 1)
+        self.failed = sorted({*self.failed} - {number} | {*[number] * bool(outcome.report)})
+        if not outcome.report:
+            self.counts[outcome.generator].update(outcome.counts)
         if self.path:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             kept = {"rounds": self.rounds, "failed": self.failed, "counts": self.counts}
@@ -102,7 +106,7 @@ class Record:
     def progress(self):
         total = self.total()
         return (
-            f"{total['programs']} programs in {self.rounds} rounds, of which {len(self.failed)} "
+            f"{total['programs']} programs passed, and {len(self.failed)} of {self.rounds} rounds "
             f"failed; {total['programs'] / max(total['seconds'], 1e-3):.1f} programs a CPU-second"
         )
 
@@ -114,26 +118,25 @@ class Record:
         return "\n".join([*lines, *failed, self.progress()])
 
 
-def outcomes(options, first, programs):
+def outcomes(options, numbers, programs):
     """Yields each round's number and outcome, in order, until the time or the count is reached."""
-    deadline, running, finished, number = time.monotonic() + options.time, {}, {}, first
+    deadline, started = time.monotonic() + options.time, deque()
     with ProcessPoolExecutor(options.jobs) as pool:
         while True:
-            while len(running) < options.jobs and programs < (options.count or math.inf):
-                if time.monotonic() >= deadline:
-                    break
-                next_round = Round(options, number)
+            running = [future for _, future in started if not future.done()]
+            wanted = programs < (options.count or math.inf) and time.monotonic() < deadline
+            if started and started[0][1].done():
+                number, future = started.popleft()
+                deadline = 0 if options.stop and future.result().report else deadline
+                yield number, future.result()
+            elif wanted and len(running) < options.jobs:
+                next_round = Round(options, number := next(numbers))
                 programs += next_round.counts["programs"]
-                running[pool.submit(next_round.play)] = number
-                number += 1
-            if not running:
+                started.append((number, pool.submit(next_round.play)))
+            elif started:
+                wait(running, return_when=FIRST_COMPLETED)
+            else:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                finished[running.pop(future)] = outcome = future.result()
-                deadline = 0 if options.stop and outcome.report else deadline
-            while first in finished:
-                yield first, finished.pop(first)
-                first += 1
 
 
 def interrupt(*_):
@@ -147,7 +150,8 @@ def soak(options, record):
     shown = time.monotonic()
     if record.rounds:
         print(f"Going on from {record.progress()}", flush=True)
-    for number, outcome in outcomes(options, record.rounds, record.total()["programs"]):
+    numbers = itertools.chain(record.failed, itertools.count(record.rounds))
+    for number, outcome in outcomes(options, numbers, record.total()["programs"]):
         record.add(number, outcome)
         if outcome.report:
             print(describe(options, number, outcome), flush=True)
