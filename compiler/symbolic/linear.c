@@ -3,6 +3,8 @@
 #include "symbolic/linear.h"
 
 #include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 
 void row_start(Row *row, Int128 constant) {
     row->constant = 0;
@@ -12,7 +14,11 @@ void row_start(Row *row, Int128 constant) {
 }
 
 static int64_t row_at(const Row *row, int column) {
-    return row->used >> column & 1 ? row->coefficients[column] : 0;
+    return row->coefficients[column] & -(int64_t)(row->used >> column & 1);
+}
+
+static bool fits_row(Int128 coefficient) {
+    return (UInt128)(coefficient + INT64_MAX) <= 2 * (UInt128)INT64_MAX;
 }
 
 void row_add(Row *row, int column, Int128 a, Int128 b) {
@@ -30,27 +36,30 @@ void row_add(Row *row, int column, Int128 a, Int128 b) {
 }
 
 static void row_reduce(Row *row) {
-    Int128 factor = 0;
+    int64_t factor = 0;
     COLUMN_EACH (column, row->used) {
-        int64_t coefficient = row->coefficients[column];
-        if (coefficient == 1 || coefficient == -1) return;
-        factor = integer_gcd(coefficient, factor);
+        for (int64_t other = llabs(row->coefficients[column]); other;) {
+            int64_t rest = factor % other;
+            factor = other;
+            other = rest;
+        }
+        if (factor == 1) return;
     }
-    if (factor <= 1) return;
-    COLUMN_EACH (column, row->used) row->coefficients[column] /= (int64_t)factor;
+    if (factor == 0) return;
+    COLUMN_EACH (column, row->used) row->coefficients[column] /= factor;
     row->constant = integer_floor_div(row->constant, factor);
 }
 
-// Linear in the coefficients, so a row's negation has the negated digest.
-static uint32_t row_digest(const Row *row) {
-    uint32_t digest = 0;
+// A hash of the coefficients, which is the same for their negations.
+static uint8_t row_tag(const Row *row) {
+    uint64_t sum = 0;
     COLUMN_EACH (column, row->used)
-        digest += (uint32_t)row->coefficients[column] * (0x9E3779B9U << column | 1) * (column + 1);
-    return digest;
+        sum = (sum + (uint64_t)row->coefficients[column]) * (0x9E3779B97F4A7C15U + 2 * column);
+    return (uint8_t)(sum * sum >> 56);
 }
 
 static bool row_parallel(const Row *a, const Row *b, int sign) {
-    if (a->digest != (uint32_t)sign * b->digest || a->used != b->used) return false;
+    if (a->used != b->used) return false;
     COLUMN_EACH (column, a->used)
         if (a->coefficients[column] != sign * b->coefficients[column]) return false;
     return true;
@@ -72,15 +81,27 @@ bool linear_bound(const Linear *system, int column, int side, Row *row) {
     return true;
 }
 
+// Adds `coefficient * bound` to `sum`. False if the bound is infinite, or the result does not fit.
+static bool add_scaled(Int128 *sum, int64_t coefficient, Int128 bound) {
+    Int128 term = (Int128)coefficient * (int64_t)bound;
+    if (bound != (int64_t)bound && (integer_magnitude(bound) >= INTERVAL_INFINITY ||
+                                    __builtin_mul_overflow(bound, coefficient, &term)))
+        return false;
+    return !__builtin_add_overflow(*sum, term, sum);
+}
+
 // Returns whether the box settles the row, or can absorb it.
 static bool add_to_box(Linear *system, const Row *row) {
-    Interval range = interval_of(row->constant);
+    Int128 low = row->constant, high = low;
+    bool has_low = true, has_high = true;
     COLUMN_EACH (column, row->used) {
-        Interval coefficient = {row->coefficients[column], row->coefficients[column]};
-        range = interval_add(range, interval_mul(coefficient, system->box[column]));
+        int64_t coefficient = row->coefficients[column];
+        const Int128 ends[] = {system->box[column].low, system->box[column].high};
+        has_low &= add_scaled(&low, coefficient, ends[coefficient < 0]);
+        has_high &= add_scaled(&high, coefficient, ends[coefficient > 0]);
     }
-    if (range.high < 0) system->empty = true;
-    if (range.high < 0 || range.low >= 0) return true;
+    if (has_high && high < 0) system->empty = true;
+    if (system->empty || (has_low && low >= 0)) return true;
     if (row->used & (row->used - 1)) return false;
     int column = __builtin_ctz(row->used);
     if (row->coefficients[column] > 0)
@@ -95,9 +116,10 @@ void linear_add(Linear *system, Row *row) {
     if (row->lost || system->empty) return;
     row_reduce(row);
     if (add_to_box(system, row)) return;
-    row->digest = row_digest(row);
+    uint8_t tag = row_tag(row), *tags = system->tags, *end = tags + system->row_count;
     Row *place = system->rows + system->row_count, *opposite = NULL;
-    for (Row *old = system->rows; old < system->rows + system->row_count; old++) {
+    for (const uint8_t *at = tags; (at = memchr(at, tag, (size_t)(end - at))); at++) {
+        Row *old = &system->rows[at - tags];
         if (row_parallel(old, row, -1)) opposite = old;
         if (!row_parallel(old, row, 1)) continue;
         if (old->constant <= row->constant) return;
@@ -107,6 +129,7 @@ void linear_add(Linear *system, Row *row) {
     if (place == system->rows + LINEAR_ROWS) return;
     if (place == system->rows + system->row_count) system->row_count++;
     *place = *row;
+    tags[place - system->rows] = tag;
     place->tight = opposite && opposite->constant + row->constant == 0;
     if (place->tight) opposite->tight = true;
 }
@@ -143,37 +166,44 @@ static int choose_column(const Linear *system, int keep) {
 
 // Adds the sum of a lower and an upper bound on `column`, scaled so that it cancels.
 static void add_sum(Linear *system, int column, const Row *lower, const Row *upper) {
-    const Row *parts[] = {lower, upper};
-    int64_t scales[] = {-upper->coefficients[column], lower->coefficients[column]};
+    int64_t lower_scale = -upper->coefficients[column], upper_scale = lower->coefficients[column];
     Row sum;
     row_start(&sum, 0);
-    for (int i = 0; i < 2; i++) {
-        row_add(&sum, -1, parts[i]->constant, scales[i]);
-        COLUMN_EACH (other, parts[i]->used & ~(1U << column))
-            row_add(&sum, (int)other, parts[i]->coefficients[other], scales[i]);
+    row_add(&sum, -1, lower->constant, lower_scale);
+    row_add(&sum, -1, upper->constant, upper_scale);
+    COLUMN_EACH (other, (lower->used | upper->used) & ~(1U << column)) {
+        Int128 part = (Int128)row_at(lower, (int)other) * lower_scale;
+        Int128 whole = part + (Int128)row_at(upper, (int)other) * upper_scale;
+        sum.lost |= !fits_row(part) || !fits_row(whole);
+        sum.coefficients[other] = (int64_t)whole;
+        sum.used |= (uint32_t)(whole != 0) << other;
     }
     linear_add(system, &sum);
 }
 
 static void eliminate(Linear *system, int column) {
-    Row bounds[LINEAR_ROWS + 2];
-    int count = 0;
+    Row bounds[LINEAR_ROWS + 2], *uppers[LINEAR_ROWS + 1];
+    int count = 0, upper_count = 0;
     bool solved = false;
     for (int i = system->row_count - 1; i >= 0; i--) {
         if (!row_at(&system->rows[i], column)) continue;
         solved |= system->rows[i].tight;
         bounds[count++] = system->rows[i];
-        if (i < --system->row_count) system->rows[i] = system->rows[system->row_count];
+        if (i == --system->row_count) continue;
+        system->rows[i] = system->rows[system->row_count];
+        system->tags[i] = system->tags[system->row_count];
     }
     count += linear_bound(system, column, 1, &bounds[count]);
     count += linear_bound(system, column, -1, &bounds[count]);
+    for (int i = 0; i < count; i++)
+        if (bounds[i].coefficients[column] < 0) uppers[upper_count++] = &bounds[i];
     for (const Row *lower = bounds; lower < bounds + count; lower++) {
         if (lower->coefficients[column] < 0) continue;
-        for (const Row *upper = bounds; upper < bounds + count; upper++) {
+        for (int i = 0; i < upper_count; i++) {
             if (system->empty || *system->fuel <= 0) return;
             // Given an equation, the sums that leave it out follow from those that use it.
-            if (upper->coefficients[column] < 0 && (!solved || lower->tight || upper->tight))
-                add_sum(system, column, lower, upper);
+            if (!solved || lower->tight || uppers[i]->tight)
+                add_sum(system, column, lower, uppers[i]);
         }
     }
 }

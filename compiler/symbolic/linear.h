@@ -9,10 +9,9 @@ enum { LINEAR_COLUMNS = 32, LINEAR_ROWS = 96 };
 // `constant + sum(coefficients[i] * x[i]) >= 0`.
 typedef struct Row {
     Int128 constant;
-    uint32_t used;   // The columns that take part; the other coefficients are not read.
-    uint32_t digest; // Of the coefficients, once it is in a system.
-    bool lost;       // A number did not fit, so the row says nothing.
-    bool tight;      // The system also has its negation.
+    uint32_t used; // The columns that take part; the other coefficients are not read.
+    bool lost;     // A number did not fit, so the row says nothing.
+    bool tight;    // The system also has its negation.
     int64_t coefficients[LINEAR_COLUMNS];
 } Row;
 
@@ -29,6 +28,7 @@ typedef struct Linear {
     int *fuel; // How many more rows may be derived.
     int row_count;
     Interval box[LINEAR_COLUMNS]; // The bounds on single columns, which are not rows.
+    uint8_t tags[LINEAR_ROWS];    // Parallel rows have equal tags, by which they are found.
     Row rows[LINEAR_ROWS];
 } Linear;
 
