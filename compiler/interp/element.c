@@ -5,11 +5,14 @@
 #include <math.h>
 #include <string.h>
 
+// Unlike `constant_bool` and its kin, these are inlined into the loops below.
 static Constant of_bool(bool value) { return (Constant){.kind = KIND_BOOL, .integer = value}; }
 static Constant of_integer(Int128 value) {
     return (Constant){.kind = KIND_INTEGER, .integer = value};
 }
-static Constant of_float(double value) { return (Constant){.kind = KIND_FLOAT, .real = value}; }
+static Constant of_float(double value) {
+    return (Constant){.kind = KIND_FLOAT, .real = value, .imaginary = 0};
+}
 static Constant of_complex(double complex value) {
     return constant_complex(creal(value), cimag(value));
 }
@@ -81,8 +84,6 @@ void run_write(const Run *run, DType dtype, char *bytes, int64_t step) {
     for (int i = 0; i < count; i++) constant_encode(run->at[i], dtype, bytes + i * step);
 }
 
-static void run_of(Run *run, Constant value) { run->count = 1, run->at[0] = value; }
-
 Constant element_read(DType dtype, const char *bytes) {
     Run run;
     run_read(&run, 1, dtype, bytes, 0);
@@ -91,7 +92,7 @@ Constant element_read(DType dtype, const char *bytes) {
 
 void element_write(DType dtype, char *bytes, Constant value) {
     Run run;
-    run_of(&run, value);
+    run.count = 1, run.at[0] = value;
     run_write(&run, dtype, bytes, 0);
 }
 

@@ -2,7 +2,6 @@
 // iteration's error, as the language asks.
 #include "interp/interp.h"
 
-#include "interp/element.h"
 #include "interp/machine.h"
 
 #include <kdsl/abi.h>
@@ -90,6 +89,19 @@ static void store(Machine *machine, const Inst *inst) {
             put(&place, i.at, tensor_at(value, i.at));
 }
 
+// Combines an element of storage with a term, in the term's dtype.
+static void update(Machine *machine, Op combine, DType stored, char *element, DType dtype,
+                   const char *term) {
+    Run runs[2];
+    run_read(&runs[0], 1, stored, element, 0);
+    run_read(&runs[1], 1, dtype, term, 0);
+    if (stored != dtype) runs->at[0] = constant_convert(runs->at[0], dtype);
+    if (!run_apply(combine, dtype, runs, 2))
+        machine_fault(machine, ERROR_TYPE, "an operation has the wrong dtype");
+    if (stored != dtype) runs->at[0] = constant_convert(runs->at[0], dtype);
+    run_write(runs, stored, element, 0);
+}
+
 static void scatter(Machine *machine, const Inst *inst) {
     const Tensor *value = tensor_read(machine, inst->operands[0]);
     Tensor place = tensor_of_view(machine, inst->view);
@@ -97,22 +109,16 @@ static void scatter(Machine *machine, const Inst *inst) {
     value_match(machine, value, &selection);
     show(machine, inst, &selection);
     for (Index i = index_first(&selection); i.valid; index_next(&i, &selection)) {
-        Index to = value_select(machine, inst, &place, &selection, i.at);
-        if (inst->combine == OP_NONE) {
-            put(&place, to.at, tensor_at(value, i.at));
-            continue;
-        }
-        if (!tensor_is_written(&place, tensor_offset(&place, to.at)))
+        int64_t to[MAX_RANK];
+        value_select(machine, inst, &place, &selection, i.at, to);
+        if (inst->combine == OP_NONE)
+            put(&place, to, tensor_at(value, i.at));
+        else if (tensor_is_written(&place, tensor_offset(&place, to)))
+            update(machine, inst->combine, place.dtype, tensor_at(&place, to), value->dtype,
+                   tensor_at(value, i.at));
+        else
             machine_fail(machine, ERROR_UNINIT, "%s is read before it is written",
-                         machine_describe(machine, inst->view, to.at));
-        char *element = tensor_at(&place, to.at);
-        Constant result, operands[3] = {
-                             constant_convert(element_read(place.dtype, element), value->dtype),
-                             element_read(value->dtype, tensor_at(value, i.at)),
-                         };
-        if (!element_apply(inst->combine, value->dtype, operands, &result))
-            machine_fault(machine, ERROR_TYPE, "an operation has the wrong dtype");
-        element_write(place.dtype, element, constant_convert(result, value->dtype));
+                         machine_describe(machine, inst->view, to));
     }
 }
 

@@ -90,8 +90,11 @@ int64_t machine_evaluate(Machine *machine, Sym sym) {
 }
 
 Tensor tensor_shaped(Machine *machine, DType dtype, const Shape *shape) {
-    Tensor tensor = {.dtype = dtype, .rank = shape->rank};
+    Tensor tensor; // Zeroing the axes that it lacks would take longer than all the rest.
+    tensor.dtype = dtype, tensor.rank = shape->rank, tensor.start = 0;
+    tensor.data = tensor.written = NULL, tensor.load = NULL;
     for (int axis = 0; axis < shape->rank; axis++) {
+        tensor.strides[axis] = 0;
         tensor.extents[axis] = machine_evaluate(machine, shape->extents[axis]);
         if (tensor.extents[axis] < 0) machine_fault(machine, ERROR_SHAPE, "an extent is negative");
     }
@@ -130,9 +133,9 @@ Tensor tensor_distinct(const Tensor *tensor) {
 }
 
 unsigned tensor_repeated(const Tensor *tensor) {
-    unsigned axes = 0;
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        if (axis >= tensor->rank || tensor->strides[axis] == 0) axes |= 1U << axis;
+    unsigned axes = ~0U << tensor->rank;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (tensor->strides[axis] == 0) axes |= 1U << axis;
     return axes;
 }
 

@@ -14,6 +14,7 @@ typedef struct Tensor {
     char *data;
     char *written;    // For each byte of `data`, whether it has a value; NULL if all do.
     const Inst *load; // For a value with unwritten bytes, where they were copied from storage.
+    char cell[sizeof(Int128)]; // Where a scalar in `Machine.values` may keep its bytes.
 } Tensor;
 
 // Steps through a tensor in row-major order:
@@ -131,12 +132,12 @@ const Tensor *tensor_read(Machine *machine, const Inst *inst);
 void value_compute(Machine *machine, const Inst *inst);
 
 // For `gather` and `scatter`: the shape of what their indices select from `source`, and the index
-// in `source` of the element at `index` in that shape.
+// `selected` in `source` of the element at `index` in that shape.
 Tensor value_selection(Machine *machine, const Inst *inst, const Tensor *source);
-Index value_select(Machine *machine, const Inst *inst, const Tensor *source,
-                   const Tensor *selection, const int64_t *index);
-// Fails unless `operand` has the extents of `shape`, or rank 0.
-void value_match(Machine *machine, const Tensor *operand, const Tensor *shape);
+void value_select(Machine *machine, const Inst *inst, const Tensor *source, const Tensor *selection,
+                  const int64_t *index, int64_t *selected);
+// Fails unless `value` has the extents of `shape`, or rank 0.
+void value_match(Machine *machine, const Tensor *value, const Tensor *shape);
 
 // Fills `result`, which is dense and zeroed, with the value of a `routine`, and returns it.
 Tensor routine_compute(Machine *machine, const Inst *inst, Tensor result);

@@ -1,6 +1,5 @@
 // What each of the library's routines means, in the plainest terms. The interpreter goes by this,
 // and never by the library's own code.
-#include "interp/element.h"
 #include "interp/machine.h"
 
 #include <math.h>

@@ -1,10 +1,8 @@
-// Computes the instructions that have a value, each one whole and element by element.
+// Computes the instructions that have a value, each one whole, in runs of elements.
 //
 // A load copies unwritten bytes along with the rest, and the error waits until one is used. A
 // gather reads only the elements that its indices select, and where it can, straight from the
 // storage.
-#include "interp/element.h"
-#include "interp/interp.h"
 #include "interp/machine.h"
 
 #include <math.h>
@@ -20,10 +18,16 @@ static Tensor result_of(Machine *machine, const Inst *inst, unsigned repeated) {
     return result;
 }
 
-static Tensor scalar(Machine *machine, const Inst *inst, Constant value) {
-    Tensor result = result_of(machine, inst, 0);
-    element_write(result.dtype, result.data, value);
-    return result;
+// Makes an instruction's value a scalar that needs no memory but its own.
+static Tensor *scalar(Machine *machine, const Inst *inst) {
+    Tensor *value = &machine->values[inst->id];
+    value->dtype = inst->dtype, value->start = 0;
+    value->data = value->cell, value->written = NULL;
+    return value;
+}
+
+static const Tensor *operand(const Machine *machine, const Inst *inst, int index) {
+    return &machine->values[inst->operands[index]->id];
 }
 
 static Constant read_at(const Tensor *tensor, const int64_t *index) {
@@ -60,10 +64,10 @@ const Tensor *tensor_read(Machine *machine, const Inst *inst) {
     return value;
 }
 
-void value_match(Machine *machine, const Tensor *operand, const Tensor *shape) {
+void value_match(Machine *machine, const Tensor *value, const Tensor *shape) {
     size_t bytes = sizeof(int64_t) * (size_t)shape->rank;
-    if (operand->rank == 0) return;
-    if (operand->rank != shape->rank || memcmp(operand->extents, shape->extents, bytes) != 0)
+    if (value->rank == 0) return;
+    if (value->rank != shape->rank || memcmp(value->extents, shape->extents, bytes) != 0)
         machine_fault(machine, ERROR_SHAPE, "two shapes differ");
 }
 
@@ -79,23 +83,30 @@ static bool is_only_gathered(const Machine *machine, const Inst *load) {
     return false;
 }
 
-static Tensor load(Machine *machine, const Inst *inst) {
-    Tensor place = tensor_of_view(machine, inst->view);
-    if (is_only_gathered(machine, inst)) return place;
-    if (inst->view->frame->storage->kind == STORAGE_IN) return place; // It never changes.
-
-    Tensor result = place;
-    int64_t total = tensor_lay_out(machine, &result, tensor_repeated(&place));
+static Tensor copy_of(Machine *machine, const Inst *inst, const Tensor *place) {
+    Tensor result = *place;
+    int64_t total = tensor_lay_out(machine, &result, tensor_repeated(place));
     result.data = machine_allocate(machine, total);
     result.written = NULL;
     result.load = inst;
-    Tensor from = tensor_distinct(&place), to = tensor_distinct(&result);
+    Tensor from = tensor_distinct(place), to = tensor_distinct(&result);
     tensor_copy(&to, &from);
     if (inst->is_backup || !tensor_first_unwritten(&from).valid) return result;
     to.data = result.written = machine_allocate(machine, total);
     from.data = from.written;
     tensor_copy(&to, &from);
     return result;
+}
+
+static void load(Machine *machine, const Inst *inst) {
+    Tensor place = tensor_of_view(machine, inst->view);
+    if (!place.rank && tensor_is_written(&place, place.start))
+        memcpy(scalar(machine, inst)->data, place.data + place.start,
+               (size_t)dtype_bytes(place.dtype));
+    else if (inst->view->frame->storage->kind == STORAGE_IN || is_only_gathered(machine, inst))
+        machine->values[inst->id] = place; // It does not change while it is needed.
+    else
+        machine->values[inst->id] = copy_of(machine, inst, &place);
 }
 
 static Tensor iota(Machine *machine, const Inst *inst) {
@@ -127,7 +138,7 @@ static Tensor window(Machine *machine, const Inst *inst) {
 }
 
 Tensor value_selection(Machine *machine, const Inst *inst, const Tensor *source) {
-    const Tensor *first = &machine->values[inst->operands[1]->id];
+    const Tensor *first = operand(machine, inst, 1);
     for (int i = 1; i < inst->operand_count; i++)
         value_match(machine, tensor_read(machine, inst->operands[i]), first);
     Tensor shape = {.dtype = source->dtype};
@@ -140,32 +151,31 @@ Tensor value_selection(Machine *machine, const Inst *inst, const Tensor *source)
     return shape;
 }
 
-Index value_select(Machine *machine, const Inst *inst, const Tensor *source,
-                   const Tensor *selection, const int64_t *index) {
-    Index selected = {.valid = true};
+void value_select(Machine *machine, const Inst *inst, const Tensor *source, const Tensor *selection,
+                  const int64_t *index, int64_t *selected) {
     int axis = 0;
-    for (; axis < inst->axis; axis++) selected.at[axis] = index[axis];
+    for (; axis < inst->axis; axis++) selected[axis] = index[axis];
     for (int i = 1; i < inst->operand_count; i++, axis++) {
-        const Tensor *indices = &machine->values[inst->operands[i]->id];
-        memcpy(&selected.at[axis], tensor_at(indices, index + inst->axis), sizeof(int64_t));
-        if (selected.at[axis] < 0 || selected.at[axis] >= source->extents[axis])
+        const Tensor *indices = operand(machine, inst, i);
+        memcpy(&selected[axis], tensor_at(indices, index + inst->axis), sizeof(int64_t));
+        if (selected[axis] < 0 || selected[axis] >= source->extents[axis])
             machine_fault(machine, ERROR_BOUNDS, "an index is out of bounds");
     }
     for (; axis < source->rank; axis++)
-        selected.at[axis] = index[axis - source->rank + selection->rank];
-    return selected;
+        selected[axis] = index[axis - source->rank + selection->rank];
 }
 
 static Tensor gather(Machine *machine, const Inst *inst) {
-    const Tensor *source = &machine->values[inst->operands[0]->id];
+    const Tensor *source = operand(machine, inst, 0);
     Tensor result = value_selection(machine, inst, source);
     allocate(machine, &result, 0);
     size_t bytes = (size_t)dtype_bytes(result.dtype);
     for (Index i = index_first(&result); i.valid; index_next(&i, &result)) {
-        Index selected = value_select(machine, inst, source, &result, i.at);
-        int64_t offset = tensor_offset(source, selected.at);
+        int64_t selected[MAX_RANK];
+        value_select(machine, inst, source, &result, i.at, selected);
+        int64_t offset = tensor_offset(source, selected);
         if (inst->operands[0]->op == OP_LOAD && !tensor_is_written(source, offset))
-            fail_unwritten(machine, inst->operands[0], selected.at);
+            fail_unwritten(machine, inst->operands[0], selected);
         require_written(machine, source, offset);
         memcpy(tensor_at(&result, i.at), source->data + offset, bytes);
     }
@@ -204,54 +214,45 @@ static Tensor extend(Machine *machine, const Inst *inst) {
 }
 
 // `where` and `bitcast` move bytes, so that every NaN stays as it is.
-static void choose(const Inst *inst, const Tensor *const *operands, const Tensor *result) {
+static void choose(Machine *machine, const Inst *inst, const Tensor *result) {
+    const Tensor *first = operand(machine, inst, 0);
     size_t bytes = (size_t)dtype_bytes(result->dtype);
     for (Index i = index_first(result); i.valid; index_next(&i, result)) {
-        int chosen = inst->op == OP_BITCAST ? 0 : *tensor_at(operands[0], i.at) ? 1 : 2;
-        memcpy(tensor_at(result, i.at), tensor_at(operands[chosen], i.at), bytes);
+        int chosen = inst->op == OP_BITCAST ? 0 : *tensor_at(first, i.at) ? 1 : 2;
+        memcpy(tensor_at(result, i.at), tensor_at(operand(machine, inst, chosen), i.at), bytes);
     }
 }
 
-static bool call(const Inst *inst, Run *operands) {
-    const Reference *reference = reference_find(inst->callee);
-    for (int i = 0; i < operands->count; i++) {
-        Constant pair[] = {operands->at[i], operands[inst->operand_count - 1].at[i]};
-        if (!reference_apply(reference, pair, &operands->at[i])) return false;
-    }
-    return true;
-}
-
-static void calculate(Machine *machine, const Inst *inst, const Tensor *const *operands,
-                      const Tensor *result) {
+static void calculate(Machine *machine, const Inst *inst, const Tensor *result) {
+    const Reference *reference = inst->op == OP_CALL ? reference_find(inst->callee) : NULL;
     Run runs[3];
     for (Index i = index_first(result); i.valid; index_next_run(&i, result)) {
-        for (int k = 0; k < inst->operand_count; k++)
-            read_run(&runs[k], index_run(&i, result), operands[k], i.at);
-        if (inst->op == OP_CALL
-                ? !call(inst, runs)
-                : !run_apply(inst->op, operands[0]->dtype, runs, inst->operand_count))
-            machine_fault(machine, ERROR_TYPE, "an operation has the wrong dtype");
+        int count = index_run(&i, result), last = inst->operand_count - 1;
+        for (int k = 0; k <= last; k++) read_run(&runs[k], count, operand(machine, inst, k), i.at);
+        bool means = reference || run_apply(inst->op, inst->operands[0]->dtype, runs, last + 1);
+        for (int n = 0; reference && n < count; n++)
+            means &= reference_apply(reference, (Constant[]){runs->at[n], runs[last].at[n]},
+                                     &runs->at[n]);
+        if (!means) machine_fault(machine, ERROR_TYPE, "an operation has the wrong dtype");
         run_write(runs, result->dtype, tensor_at(result, i.at), tensor_step(result));
     }
 }
 
 // Where every operand repeats along an axis, so does the result.
-static Tensor elementwise(Machine *machine, const Inst *inst) {
-    const Tensor *operands[3] = {0};
-    Tensor result = tensor_shaped(machine, inst->dtype, &inst->shape);
+static void elementwise(Machine *machine, const Inst *inst) {
+    Tensor *result = scalar(machine, inst), distinct;
+    if (inst->shape.rank) *result = tensor_shaped(machine, inst->dtype, &inst->shape);
     unsigned repeated = ~0U;
     for (int k = 0; k < inst->operand_count; k++) {
-        operands[k] = tensor_read(machine, inst->operands[k]);
-        value_match(machine, operands[k], &result);
-        repeated &= tensor_repeated(operands[k]);
+        value_match(machine, tensor_read(machine, inst->operands[k]), result);
+        repeated &= tensor_repeated(operand(machine, inst, k));
     }
-    allocate(machine, &result, repeated);
-    Tensor distinct = tensor_distinct(&result);
-    if (inst->op == OP_WHERE || inst->op == OP_BITCAST)
-        choose(inst, operands, &distinct);
-    else
-        calculate(machine, inst, operands, &distinct);
-    return result;
+    if (result->rank) {
+        allocate(machine, result, repeated);
+        distinct = tensor_distinct(result);
+        result = &distinct;
+    }
+    (inst->op == OP_WHERE || inst->op == OP_BITCAST ? choose : calculate)(machine, inst, result);
 }
 
 Constant interp_scalar(const Inst *inst, const Constant operands[3]) {
@@ -356,7 +357,7 @@ static void combine(Machine *machine, const Function *combiner, int count, Tenso
     machine->values = values, machine->arguments = arguments;
     BLOCK_EACH (step, combiner->body) value_compute(machine, step);
     machine->values = outer_values, machine->arguments = outer_arguments;
-    Constant results[MAX_MEMBERS] = {0};
+    Constant results[MAX_MEMBERS];
     for (int m = 0; m < count; m++) {
         const Tensor *result = &values[combiner->results.items[m]->id];
         results[m] = element_read(result->dtype, result->data);
@@ -380,7 +381,7 @@ static Tensor scan(Machine *machine, const Inst *inst) {
     for (Index i = index_first(&others); i.valid; index_next(&i, &others)) {
         Tensor to = lane(&result, 1U << inst->axis, i.at);
         for (int m = 0; m < count; m++)
-            lanes[m] = lane(&machine->values[inst->operands[m]->id], 1U << inst->axis, i.at);
+            lanes[m] = lane(operand(machine, inst, m), 1U << inst->axis, i.at);
         for (int64_t k = 0; k < to.extents[0]; k++) {
             for (int m = 0; m < count; m++) arguments[count + m] = tensor_at(&lanes[m], &k);
             for (int m = 0; m < count && k == 0; m++)
@@ -392,32 +393,31 @@ static Tensor scan(Machine *machine, const Inst *inst) {
     return result;
 }
 
-static Tensor compute(Machine *machine, const Inst *inst) {
+void value_compute(Machine *machine, const Inst *inst) {
+    Tensor *value = &machine->values[inst->id];
     switch (inst->op) {
-    case OP_CONSTANT: return scalar(machine, inst, inst->constant);
+    case OP_CONSTANT:
+        element_write(inst->dtype, scalar(machine, inst)->data, inst->constant);
+        break;
     case OP_SYM:
-        return scalar(machine, inst, constant_integer(machine_evaluate(machine, inst->sym)));
-    case OP_PARAMETER:
-        return (Tensor){.dtype = inst->dtype, .data = machine->arguments[inst->index]};
-    case OP_IOTA: return iota(machine, inst);
-    case OP_LOAD: return load(machine, inst);
-    case OP_REINDEX:
-        return tensor_reindex(machine, &machine->values[inst->operands[0]->id], inst->map);
-    case OP_RESHAPE: return reshape(machine, inst);
-    case OP_WINDOW: return window(machine, inst);
-    case OP_EXTEND: return extend(machine, inst);
-    case OP_GATHER: return gather(machine, inst);
+        element_write(inst->dtype, scalar(machine, inst)->data,
+                      constant_integer(machine_evaluate(machine, inst->sym)));
+        break;
+    case OP_PARAMETER: scalar(machine, inst)->data = machine->arguments[inst->index]; break;
+    case OP_IOTA: *value = iota(machine, inst); break;
+    case OP_LOAD: load(machine, inst); break;
+    case OP_REINDEX: *value = tensor_reindex(machine, operand(machine, inst, 0), inst->map); break;
+    case OP_RESHAPE: *value = reshape(machine, inst); break;
+    case OP_WINDOW: *value = window(machine, inst); break;
+    case OP_EXTEND: *value = extend(machine, inst); break;
+    case OP_GATHER: *value = gather(machine, inst); break;
     case OP_REDUCE:
     case OP_DOT:
     case OP_ARGMAX:
-    case OP_ARGMIN: return reduction(machine, inst);
-    case OP_CUMSUM: return cumsum(machine, inst);
-    case OP_SCAN: return scan(machine, inst);
-    case OP_ROUTINE: return routine_compute(machine, inst, result_of(machine, inst, 0));
-    default: return elementwise(machine, inst);
+    case OP_ARGMIN: *value = reduction(machine, inst); break;
+    case OP_CUMSUM: *value = cumsum(machine, inst); break;
+    case OP_SCAN: *value = scan(machine, inst); break;
+    case OP_ROUTINE: *value = routine_compute(machine, inst, result_of(machine, inst, 0)); break;
+    default: elementwise(machine, inst);
     }
-}
-
-void value_compute(Machine *machine, const Inst *inst) {
-    machine->values[inst->id] = compute(machine, inst);
 }
