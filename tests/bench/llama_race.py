@@ -98,7 +98,7 @@ def race(name, format):
     vocabulary, model = llama.Vocabulary(file), llama.Model(file, CONTEXT)
     words = len(file.fields["tokenizer.ggml.tokens"])
     peers = {flash: Peer(path, words, flash) for flash in (False, True)}
-    text = (HERE / "passage.txt").read_text() + (ROOT / "docs/language.md").read_text()
+    text = (HERE / "passage.txt").read_text() + (HERE / "manual.txt").read_text()
     tokens = vocabulary.encode(text)
     if tokens != peers[True].encode(text):
         sys.exit("kdsl and llama.cpp cut the text into different tokens")
