@@ -1,6 +1,6 @@
 """Maps a kernel over the row blocks of a Dask array, on a local cluster of processes.
 
-A kernel pickles with its source, so a worker needs only the kdsl package and a C compiler.
+A kernel pickles with its source, so a worker needs only the kdsl package.
 """
 
 from pathlib import Path
