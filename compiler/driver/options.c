@@ -51,6 +51,7 @@ enum {
     OPTION_REMARKS,
     OPTION_SCHEDULE,
     OPTION_SCHEDULE_SEED,
+    OPTION_MINIATURE,
     OPTION_NO_TUNING,
     OPTION_DUMP,
     OPTION_VERIFY,
@@ -111,6 +112,7 @@ static const Flag flags[] = {
      "Force the decisions that `--dump decisions` prints"},
     {OPTION_SCHEDULE_SEED, "--schedule-seed", "N", CODE,
      "Take the other decisions at random, for testing"},
+    {OPTION_MINIATURE, "--miniature", NULL, CODE, "Treat small tensors as large ones, for testing"},
     {OPTION_NO_TUNING, "--no-tuning", NULL, CODE, "Ignore the file that `kdsl tune` wrote"},
     {OPTION_DUMP, "--dump", "STAGE", CODE,
      "Print ast, ir, simplified, expanded, stages, decisions, schedule, loops, llvm or ptx"},
@@ -268,6 +270,7 @@ static void apply(Session *session, const Flag *flag, const char *value) {
     case OPTION_REMARKS: options->remarks = true; break;
     case OPTION_SCHEDULE: options->schedule = value; break;
     case OPTION_SCHEDULE_SEED: options->schedule_seed = read_count(session, flag, value); break;
+    case OPTION_MINIATURE: options->target.miniature = true; break;
     case OPTION_NO_TUNING: options->no_tuning = true; break;
     case OPTION_DUMP: add_dumps(session, value); break;
     case OPTION_QUICK: options->quick = true; break;

@@ -337,6 +337,14 @@ static void tune(Target *target, const Cpu *cpu) {
 #undef EACH
 }
 
+static void shrink(Target *target) {
+    target->l2_bytes = 2 << 10;
+#define SHRINK(name, most)                                                                         \
+    target->tuning.name = target->tuning.name < (most) ? target->tuning.name : (most);
+#include "machine/miniature.def"
+#undef SHRINK
+}
+
 static void set_instructions(Arena *arena, const Family *family, Target *target, unsigned needs) {
     Text features = {.arena = arena};
     text_print(&features, "%s", family->baseline);
@@ -397,7 +405,7 @@ static void extend(Arena *arena, const Family *family, const Target *first, Targ
 }
 
 // PTX for sm_80, which the driver compiles for that GPU or any later one.
-static const Target *gpu_target(Arena *arena, const Tuning *tuning) {
+static Target *gpu_target(Arena *arena, const Tuning *tuning) {
     Target *target = MAKE(arena, Target, ARCHITECTURE_NVPTX, SYSTEM_LINUX, "nvptx64-nvidia-cuda",
                           "sm_80", "+ptx80", .model = "sm_80", .address_bits = 47,
                           .vector_bits = 128, .vector_registers = 64, .tuning = *tuning);
@@ -440,13 +448,16 @@ const char *machine_resolve(Arena *arena, const TargetRequest *request, const ch
     Target *items = NEW_ARRAY(arena, Target, cpus.count);
     for (int i = 0; i < cpus.count; i++) {
         items[i] = target_of(arena, family, platform, &cpus.items[i], bits);
+        if (request->miniature) shrink(&items[i]);
         extend(arena, family, items, &items[i], cpus.items[i].optional & ~unwanted);
     }
     targets->items = items;
     targets->count = cpus.count;
     Target *host_of_gpu = NEW(arena, Target);
     *host_of_gpu = target_of(arena, family, platform, family->cpus, 0);
-    host_of_gpu->gpu = gpu_target(arena, &host_of_gpu->tuning);
+    Target *gpu = gpu_target(arena, &host_of_gpu->tuning);
+    if (request->miniature) shrink(gpu);
+    host_of_gpu->gpu = gpu;
     targets->cuda = host_of_gpu;
     return NULL;
 }

@@ -66,6 +66,7 @@ typedef struct TargetRequest {
     int vector_bits;
     bool fast_bf16; // Instructions that flush subnormals may multiply bf16s.
     bool amx;
+    bool miniature; // Tune as for tiny caches and few threads, by miniature.def.
 } TargetRequest;
 
 // The variants of one object. A call runs the first that its CPU supports.

@@ -40,6 +40,7 @@ static void expect(kdsl_status status) { require(!status, RUNTIME(kdsl_last_erro
 void engine_open(const char *path) {
     library = dlopen(path, RTLD_NOW);
     require(library, library ? "" : dlerror());
+    RUNTIME(kdsl_set_print)(runner_print, NULL);
 }
 
 // A shift is by 0 to 3 elements, so that some tensors of a call are aligned and some are not.

@@ -4,6 +4,9 @@
 
 #include <stddef.h>
 
+// Keeps what a kernel prints, for its answer. An engine gives this to `kdsl_set_print`.
+void runner_print(void *context, const char *text, size_t length);
+
 // Exits with a message if the file is of no use.
 void engine_open(const char *path);
 

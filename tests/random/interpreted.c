@@ -29,6 +29,7 @@ void engine_open(const char *path) {
     module = check_module(&arena, &diagnostics, source, &options);
     if (diagnostics.error_count) give_up("the source has errors");
     arena.escape = NULL;
+    kdsl_set_print(runner_print, NULL);
 }
 
 int engine_run(const char *kernel, int way, void **arguments, const size_t *lengths,

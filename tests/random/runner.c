@@ -5,8 +5,8 @@
 // Systems other than Linux have only the slack.
 //
 // A call is the kernel's name, the number of arguments, and for each whether it is writable and its
-// bytes. An answer is the status, the message, and the bytes of each writable argument. Numbers are
-// 64 bits, and bytes follow their length.
+// bytes. An answer is the status, the error's message or else what was printed, and the bytes of
+// each writable argument. Numbers are 64 bits, and bytes follow their length.
 #include "engine.h"
 
 #include <stdbool.h>
@@ -32,6 +32,9 @@ typedef struct Argument {
     char *contents, *pages;
 } Argument;
 
+static char *printed;
+static size_t printed_length;
+
 static void require(bool condition, const char *complaint) {
     if (condition) return;
     fprintf(stderr, "%s\n", complaint);
@@ -55,6 +58,14 @@ static void write_number(int64_t number) { fwrite(&number, sizeof number, 1, std
 static void write_bytes(const char *bytes, size_t length) {
     write_number((int64_t)length);
     fwrite(bytes, 1, length, stdout);
+}
+
+void runner_print(void *context, const char *text, size_t length) {
+    (void)context;
+    char *longer = realloc(printed, printed_length + length);
+    require(longer, "no memory for what is printed");
+    memcpy(longer + printed_length, text, length);
+    printed = longer, printed_length += length;
 }
 
 #ifdef __linux__
@@ -112,9 +123,13 @@ static void run(const char *kernel, Argument *arguments, size_t count, int way, 
 
     limit_time();
     const char *message = "";
+    printed_length = 0;
     int status = engine_run(kernel, way, pointers, lengths, &message);
     write_number(status);
-    write_bytes(message, status ? strlen(message) : 0);
+    if (status)
+        write_bytes(message, strlen(message));
+    else
+        write_bytes(printed_length ? printed : "", printed_length);
 
     for (size_t i = 0; i < count; i++) {
         const Argument *argument = &arguments[i];
