@@ -1,17 +1,14 @@
-#!/usr/bin/env python3
-"""Runs random helpers that return, jump and choose, and compares with the same code in Python.
+"""Random helpers that return, jump and choose, which mean what the same code does in Python.
 
 The interpreter is no judge of these, since the checker has lowered them before it runs. Each
 statement mixes its number into a hash, so any other path through the code gives another result.
 """
 
 import random
-import sys
-from itertools import islice
 
 import numpy as np
-from schedules import answers
-from seeds import agree, try_seeds
+from sample import Sample
+from translate import translated
 
 KERNELS = 12  # In a file.
 
@@ -91,58 +88,33 @@ def as_kdsl(statement):
     return " ".join("\n".join([f"{head} {{", *map(as_kdsl, body), "}"]) for head, body in statement)
 
 
-def as_python(statement, indent=""):
-    if isinstance(statement, str):
-        return f"{indent}{statement.removeprefix('var ')}\n"
-    return "".join(
-        f"{indent}{head.replace('else if', 'elif').replace('fn ', 'def ')}:\n"
-        + "".join(as_python(line, indent + " ") for line in body)
-        for head, body in statement
+def draw_call(rng, given=()):
+    sizes = {"N": rng.choice([0, 4, 4]), "M": 37} | dict(given)
+    return [
+        ("x", False, rng.integers(0, 5, sizes["N"])),
+        ("y", True, rng.integers(0, 5, (sizes["M"], 2))),
+        *((name, False, np.array(size, "int64")) for name, size in sizes.items()),
+    ]
+
+
+def meaning(helpers, arguments):
+    outer = translated(helpers, {"array": list})
+    x, y = (value.tolist() for _, _, value in arguments[:2])
+    for row in y:
+        row[1] = outer(row, x, row[1])
+    return {"y": np.array(y, "int64").reshape(-1, 2)}
+
+
+def write(seed, name):
+    writer = Writer(seed)
+    helpers = [writer.helper(f"{name}_inner", 1), writer.helper(f"{name}_outer", 3)]
+    text = (
+        f"kernel {name}[N, M](x: i64[N], inout y: i64[M, 2]) {{\n"
+        f"parallel for row in y {{ row[1] = {name}_outer(row, x, row[1]) }}\n}}\n"
     )
+    helpers = "".join(f"{as_kdsl(helper)}\n" for helper in helpers)
+    return Sample(text, draw_call, "NM", helpers=helpers, meaning=meaning, calls=2)
 
 
-def try_seed(harness, seed, flags):
-    """Returns how many calls were compared, and what went wrong."""
-    rng, scope, texts = np.random.default_rng(seed), {"array": list}, {}
-    for n in range(KERNELS):
-        writer = Writer(seed * KERNELS + n)
-        helpers = [writer.helper(f"inner{n}", 1), writer.helper(f"outer{n}", 3)]
-        exec("".join(map(as_python, helpers)), scope)
-        texts[n] = "\n".join(map(as_kdsl, helpers)) + (
-            f"\nkernel k{n}(x: i64[N], inout y: i64[M, 2]) {{\n"
-            f"parallel for row in y {{ row[1] = outer{n}(row, x, row[1]) }}\n}}\n"
-        )
-    source = harness.folder / "flow.kdsl"
-    source.write_text("".join(texts.values()))
-    done, command = harness.build(source, flags)
-    if done.returncode:
-        return 0, [f"FAIL seed {seed}: {done.stderr.decode()[-2000:]}"]
-    drawn = [
-        (n, rng.integers(0, 5, size), rng.integers(0, 5, (37, 2))) for n in texts for size in (0, 4)
-    ]
-    calls = [
-        (
-            f"k{n}",
-            [
-                ("x", False, x),
-                ("y", True, y),
-                ("N", False, np.array(len(x))),
-                ("M", False, np.array(37)),
-            ],
-        )
-        for n, x, y in drawn
-    ]
-    got, failures = answers(command, calls, len(harness.ways), may_fail=True), {}
-    for n, x, y in drawn:
-        wanted = y.tolist()
-        for row in wanted:
-            row[1] = scope[f"outer{n}"](row, x.tolist(), row[1])
-        runs = list(islice(got, len(harness.ways)))
-        if not all(agree(run, [np.ravel(wanted)]) for run in runs):
-            failures[n] = f"FAIL seed {seed} x={x} {flags}\n{texts[n]}"
-    return len(calls), list(failures.values())
-
-
-if __name__ == "__main__":
-    failed, _ = try_seeds(__doc__, try_seed, KERNELS, "calls were compared")
-    sys.exit(bool(failed))
+def samples(seed, _):
+    return {f"k{n}": write(seed * KERNELS + n, f"k{n}") for n in range(KERNELS)}

@@ -19,6 +19,7 @@ from program import (
 )
 from shapes import Variable, Window
 from statements import Statements
+from thresholds import TUNED
 
 # Each side of every vector width and likely unroll.
 EDGES = [*range(10), 1, 70, *(n + d for n in (12, 16, 24, 32, 48, 64) for d in (-1, 0, 1))]
@@ -236,6 +237,10 @@ class Generator(Statements):
         }
         return self.random.choices(list(makers), list(makers.values()))[0]()
 
+    def size_within(self, low, high):
+        tuned = self.pick([size for size in TUNED if low <= size <= high])
+        return self.pick([tuned, self.random.randint(low, high)])
+
     def choose_sizes(self):
         """Mostly small. One program in five is large enough to be tiled, packed and threaded."""
         self.sizes = {name: self.pick(EDGES) for name in "MNK"[: self.pick([1, 2, 2, 3, 3])]}
@@ -249,13 +254,9 @@ class Generator(Statements):
         elif self.chance(1 / 10 if self.on_gpu else 1 / 5):
             self.budget = 160_000
             if self.chance(0.5):
-                self.sizes["M"] = self.pick(
-                    [self.random.randint(300, 1000), self.random.randint(300, 5000), 1024, 40_000]
-                )
+                self.sizes["M"] = self.size_within(300, self.pick([1000, 1100, 5000, 40_000]))
             else:
-                self.sizes = {
-                    name: self.pick([self.random.randint(60, 400), 128, 257]) for name in self.sizes
-                }
+                self.sizes = {name: self.size_within(60, 400) for name in self.sizes}
         self.largest |= self.sizes
 
     def requirements(self):

@@ -1,30 +1,27 @@
-#!/usr/bin/env python3
-"""Checks the first and second derivatives of random programs against f64 finite differences.
+"""First and second derivatives of random programs, which must match finite differences in f64.
 
 Each program is a run of `let`s whose text is both kdsl and Python, so NumPy evaluates the very
 same formulas. Every eighth has stores, branches and loops instead, and is Python but for its
 braces. A program is drawn again if two step sizes disagree, as they do beside a kink.
 """
 
-import argparse
 import itertools
 import math
 import random
 import re
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from contextlib import suppress
 
 import numpy as np
-from harness import CUDA, add_options
+from ranges import UndecidedError
+from sample import Sample
+from translate import translated
 
+KERNELS = 8  # In a file.
 LEAVES = ("a", "b", "c")
 BATCH = 2
 STEP = 2e-4
-TOLERANCE = 2e-5  # Of the largest element, or of 1.
-FLAGS = [["--cpu", "native"], ["-O0"], ["--vector-bits", "128"], ["--strict-fp"]]
-GPU_FLAGS = [[], ["-O0"], [], ["--strict-fp"]]
+TOLERANCE = 1e-5
+MOST_ELEMENTS, MOST_LINES = 120, 20
 
 SAME_NAMES = """abs sign minimum maximum clip where floor ceil round trunc sqrt exp exp2 expm1 log
 log2 log1p sin cos tanh sum prod mean max min argmax cumsum arange array broadcast_to transpose
@@ -82,21 +79,11 @@ def formulas():
     return choices(text)
 
 
-def as_python(line):
-    """A line of `f`. Storage has one-letter names, and is always stored into with an index."""
-    line = re.sub(r"var (\w+) = (.*)", r"\1 = array(\2)", line)
-    line = re.sub(r"let |parallel |^ *\}$|(?<=  )\} |^\} ", "", line)
-    if match := re.fullmatch(r"( *)(\w+)\[(:, )?ids\] ([+*])= (.*)", line):
-        indent, name, _, operator, value = match.groups()
-        return f"{indent}{'add' if operator == '+' else 'multiply'}.at({name}, ids, {value})"
-    return re.sub(r" \{$", ":", line)
-
-
 class Program:
     """A helper `f` of the leaves, and the place and directions in which it is differentiated."""
 
     def __init__(self, rng):
-        self.rng = rng
+        self.rng, self.meanings = rng, {}
         self.numbers = np.random.default_rng(rng.getrandbits(32))
         self.sizes = dict(zip("MNK", rng.sample([3, 4, 5, 6, 9], 3), strict=True))
         self.is_symbolic = rng.random() < 0.6
@@ -107,7 +94,6 @@ class Program:
         self.lines = []
         self.result, shape = self.write()
         self.seed = self.numbers.uniform(-1, 1, (BATCH, *shape))
-        self.code = compile("\n".join(map(as_python, self.lines)), "f", "exec")
 
     def draw_axes(self):
         return [self.rng.sample("MNK", self.rng.choice([0, 1, 2, 2, 2, 3])) for _ in LEAVES]
@@ -144,12 +130,7 @@ class Program:
                 self.lines.append(f"let {name} = {text}")
                 return
 
-    def loss(self, row, leaves):
-        scope = NUMPY | dict(zip(LEAVES, leaves, strict=True))
-        exec(self.code, scope)
-        return np.sum(scope[self.result] * self.seed[row])
-
-    def slopes(self, step, shift):
+    def slopes(self, f, step, shift):
         """The gradient by central differences, `shift` along the direction from the point."""
         slopes = [np.zeros_like(x) for x in self.point]
         for row in range(BATCH):
@@ -162,30 +143,56 @@ class Program:
                     middle = x[index]
                     for sign in (1, -1):
                         x[index] = middle + sign * step
-                        slope[(row, *index)] += sign * self.loss(row, at) / (2 * step)
+                        slope[(row, *index)] += sign * np.sum(f(*at) * self.seed[row]) / (2 * step)
                     x[index] = middle
         return slopes
 
-    def expected(self, step):
+    def expected(self, f, step):
         """The gradients, and the gradients of their product with the direction."""
         outputs = {}
-        ahead, behind = self.slopes(step, step), self.slopes(step, -step)
+        ahead, behind = self.slopes(f, step, step), self.slopes(f, step, -step)
         for name, p, q in zip(LEAVES, ahead, behind, strict=True):
             outputs |= {f"d{name}": (p + q) / 2, f"h{name}": (p - q) / (2 * step)}
         return outputs
 
-    def source(self):
-        def typed(name, extents):
-            return f"{name}: f64[{', '.join(map(str, ['B', *extents]))}]"
+    def meaning(self, helpers, _=None):
+        if helpers not in self.meanings:
+            f = translated(helpers, NUMPY)
+            fine, coarse = self.expected(f, STEP), self.expected(f, 2 * STEP)
+            if not all(np.allclose(coarse[n], fine[n], TOLERANCE / 2, TOLERANCE / 2) for n in fine):
+                raise UndecidedError
+            self.meanings[helpers] = fine
+        return self.meanings[helpers]
 
-        parameters = [typed("seed", self.seed.shape[1:])]
-        for name, axes in zip(LEAVES, self.axes, strict=True):
-            extents = axes if self.is_symbolic else [self.sizes[axis] for axis in axes]
-            parameters += [typed(role + name, extents) for role in ("", "v", "out d", "out h")]
+    def sample(self, name):
+        """Its sizes stay as they are, since it has been kept from kinks at one point only."""
+        sizes, parameters, arguments = {"B": BATCH}, [], []
+
+        def add(role, tensor, extents, value):
+            parameters.append(f"{role}{tensor}: f64[{', '.join(map(str, ['B', *extents]))}]")
+            arguments.append((tensor, bool(role), value))
+
+        add("", "seed", self.seed.shape[1:], self.seed)
+        for leaf, axes, x, v in zip(LEAVES, self.axes, self.point, self.direction, strict=True):
+            sizes |= {axis: self.sizes[axis] for axis in axes if self.is_symbolic}
+            for role, prefix, value in (
+                ("", "", x),
+                ("", "v", v),
+                ("out ", "d", x),
+                ("out ", "h", x),
+            ):
+                add(role, prefix + leaf, axes if self.is_symbolic else x.shape[1:], value)
+        arguments += [(axis, False, np.array(size, "int64")) for axis, size in sizes.items()]
         lets = "".join(f"    {line}\n" for line in self.lines)
-        helper = f"fn f(a, b, c) {{\n{lets}    return {self.result}\n}}\n"
-        header = f"kernel k({', '.join(parameters)})"
-        return f"{helper}{header} {{{self.rng.choice(BODIES)}}}\n"
+        body = self.rng.choice(BODIES).replace("f(", f"f_{name}(")
+        return Sample(
+            f"kernel {name}({', '.join(parameters)}) {{{body}}}\n",
+            lambda _: arguments,
+            helpers=f"fn f_{name}(a, b, c) {{\n{lets}    return {self.result}\n}}\n",
+            tolerance=TOLERANCE,
+            meaning=self.meaning,
+            calls=1,
+        )
 
 
 # u and v have N elements, h has M rows of them, and s and t have no axes. {m} is below M, {n} and
@@ -313,73 +320,17 @@ WHOLE = """
 BODIES = [ROWS.replace("LOOP", "for"), ROWS.replace("LOOP", "parallel for"), WHOLE]
 
 
-def first_difference(got, wanted, tolerance):
-    for name, value in wanted.items():
-        if not np.abs(got[name] - value).max() <= tolerance * max(1, np.abs(value).max()):
-            return f"{name} is\n{got[name]}\nand not\n{value}"
-    return None
-
-
-def draw(number):
-    rng = random.Random(number)
+def draw(rng, kind, name):
     while True:
-        program = (Statements if number % 8 == 7 else Program)(rng)
-        # The suite runs the first programs, and a long one takes seconds to compile.
-        if sum(x[0].size for x in program.point) > 120 or (
-            number < 100 and len(program.lines) > 18
-        ):
+        program = kind(rng)
+        if sum(x[0].size for x in program.point) > MOST_ELEMENTS or len(program.lines) > MOST_LINES:
             continue
-        wanted = program.expected(STEP)
-        if not first_difference(program.expected(2 * STEP), wanted, TOLERANCE / 2):
-            return program, wanted
+        sample = program.sample(name)
+        with suppress(UndecidedError):
+            program.meaning(sample.helpers)
+            return sample
 
 
-def check(number, kdsl, folder, rotation):
-    """What is wrong with the program of this number, or None."""
-    program, wanted = draw(number)
-    source = program.source()
-    (folder / "k.kdsl").write_text(source)
-    inputs = {"seed": program.seed}
-    for name, x, v in zip(LEAVES, program.point, program.direction, strict=True):
-        inputs |= {name: x, f"v{name}": v}
-    for name, value in inputs.items():
-        np.save(folder / name, value)
-    command = [kdsl, "run", "k.kdsl", "--verify", "--out", ".", *(f"{x}={x}.npy" for x in inputs)]
-    for flags in (["--interpret"], rotation[(number + number // 8) % len(rotation)]):
-        ran = subprocess.run(
-            command + flags, cwd=folder, capture_output=True, text=True, check=False
-        )
-        if ran.returncode:
-            fault = f"exit status {ran.returncode}\n{ran.stderr}"
-        else:
-            got = {name: np.load(folder / f"{name}.npy") for name in wanted}
-            fault = first_difference(got, wanted, TOLERANCE)
-        if fault:
-            return f"program {number}, with {' '.join(flags)}:\n{source}{fault}"
-    return None
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_options(parser, cross=False)
-    parser.add_argument("--first", type=int, default=0, help="the number of the first program")
-    parser.add_argument("--count", type=int, default=100)
-    options = parser.parse_args()
-    kdsl = options.build.resolve() / "compiler/kdsl"
-    rotation = FLAGS
-    if options.device == "cuda":
-        rotation = [[CUDA, *["--simulate"] * options.simulate, *flags] for flags in GPU_FLAGS]
-    np.seterr(all="ignore")
-    failures = 0
-    with tempfile.TemporaryDirectory() as folder:
-        for number in range(options.first, options.first + options.count):
-            fault = check(number, kdsl, Path(folder), rotation)
-            if fault:
-                failures += 1
-                print(fault, flush=True)
-    print(f"{options.count} programs, {failures} failed")
-    return failures != 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def samples(seed, _):
+    rng, kinds = random.Random(seed), [*[Program] * (KERNELS - 1), Statements]
+    return {f"k{n}": draw(rng, kind, f"k{n}") for n, kind in enumerate(kinds)}

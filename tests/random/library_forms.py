@@ -104,7 +104,13 @@ ROUNDING = [
 # These change `a`.
 STATEMENTS = [
     'assert 0 < M <= {{8|1000}}, "too many rows"',
-    'if u[0] > 3 { print("never", u) }',
+    'if u[0] > 0 { print("some", {{u|M|u[0]|u > 0|x.T|z[::-1, ::2]|(a * b).astype(i16)}}, N) }',
+    "for i in range(minimum(M, 3)) { print(i, x[i]); a[i] += 1; print(sum(a[i]).astype(i8)) }",
+    # A `reshape` of a slice is a value, unless something stores through it.
+    "let t = {{a[:, ::2]|a.T|a[:, 1:]|a[::-1]}}.reshape(-1){{|[::-1]}}; a = b; a += sum(t * t)",
+    "let t = a[:, 1:].reshape(M, 1, N - 1); a{{|[0]|[:, -1]}} += u[0] + 4; a[:, 1:] -= 2 * t[:, 0]",
+    "let t = a.T.reshape(N, M, 1); for i in range(minimum(M, 3)) { a[i] += t[:, 0, 0] + 1 }",
+    "let t = a[:, 1:].reshape(M, N - 1, 1); a += 1; t{{[...]|[0]}} *= 2; a[:, 1:] += t[..., 0]",
     "if u[0] > 0 { return }",
     "a[b > 0] = {{1|-b[b > 0]}}",
     "a **= 2",

@@ -61,6 +61,7 @@ def draw_flags(rng, on_gpu):
         *sometimes(0.12, "-O0"),
         *sometimes(0.2, run.STRICT),
         *sometimes(0.45, "--schedule-seed", str(rng.randrange(1, 1 << 30))),
+        *sometimes(0.4, "--miniature"),
         *sometimes(0.15, STRIDED),
         *sometimes(0.85, QUICK),
     )
@@ -126,9 +127,6 @@ class Round:
     def environment(self):
         return [f"KDSL_SIMULATE_{name}={value}" for name, value in self.gpu.items() if value]
 
-    def plain_flags(self):
-        return tuple(flag for flag in self.flags if flag != STRIDED)
-
     def programs(self, folder):
         seeds = range(self.seed, self.seed + run.BATCH)
         kernels = [run.make_cases(seed, run.STRICT in self.flags, self.on_gpu) for seed in seeds]
@@ -165,17 +163,6 @@ class Round:
         text = f"# {command}\n{(self.saved / 'case.kdsl').read_text()}"
         (self.saved / "case.kdsl").write_text(text)
         return f"{fault.kind}\n{fault.detail}\n{text}# Saved in {self.saved}\n"
-
-    def flow(self, folder):
-        self.counts["calls"], failures = flow.try_seed(
-            self.harness(folder), self.seed, self.plain_flags()
-        )
-        return min(failures, key=len, default="")
-
-    def gradients(self, folder):
-        flags = [*self.plain_flags(), *["--simulate"] * self.on_gpu]
-        self.counts["calls"] = 1
-        return gradients.check(self.seed, self.harness(folder).kdsl, folder, [flags]) or ""
 
     def formatting(self, folder):
         sources = dict(formatting.random_programs(range(self.seed, self.seed + run.BATCH)))
@@ -232,8 +219,8 @@ GENERATORS = {
     "edges": sampled(2, edges),
     "updates": sampled(1, updates),
     "quantized": sampled(1, quantized),
-    "flow": Generator(1, flow.KERNELS, Round.flow),
-    "gradients": Generator(2, 1, Round.gradients),
+    "flow": sampled(1, flow),
+    "gradients": sampled(0.3, gradients),
     "races": Generator(0.1, 100, partial(Round.script, where="--build")),
     "traffic": Generator(0.3, 10, partial(Round.script, where="--kdsl")),
     "formatting": Generator(0.3, run.BATCH, Round.formatting),

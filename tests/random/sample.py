@@ -1,4 +1,4 @@
-"""A kernel that a generator writes as text, and that the interpreter judges."""
+"""A kernel that a generator writes as text, with the way to call it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,6 +9,8 @@ class Sample(NamedTuple):
 
     `call(rng, given)` takes the sizes in `given`, which may be those named in `sizes`. Results stay
     exact if none is raised, or else if their product and every tensor are within `room`.
+
+    `meaning(helpers, arguments)` gives the outputs by name, where the interpreter is no judge.
     """
 
     text: str
@@ -18,6 +20,8 @@ class Sample(NamedTuple):
     helpers: str = ""
     schedule: str = ""  # Lines to force, which bring out what the generator is about.
     tolerance: float = 0  # For functions that round. It is relative, to 1 at the least.
+    meaning: Callable | None = None
+    calls: int = 4  # How many to draw.
 
 
 def source_of(samples):

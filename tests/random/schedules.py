@@ -69,7 +69,7 @@ def encode(kernel, arguments):
 
 
 def answers(command, calls, repeats, may_fail=False, **how):
-    """Yields each call's outputs, or else its error message, `repeats` times."""
+    """Yields each call's outputs and any printed text, or else its error, `repeats` times."""
     request = b"".join(encode(*call) for call in calls)
     stream = io.BytesIO(
         subprocess.run(command, input=request, stdout=subprocess.PIPE, check=True, **how).stdout
@@ -83,7 +83,7 @@ def answers(command, calls, repeats, may_fail=False, **how):
             status, message = number(), stream.read(number())
             assert may_fail or status == 0, f"{kernel}: {message}"
             kept = [np.frombuffer(stream.read(number()), a.dtype) for _, out, a in arguments if out]
-            yield message if status else kept
+            yield message if status else kept + [np.frombuffer(message, "u1")] * bool(message)
 
 
 def try_seed(harness, seed, rotation):

@@ -20,6 +20,18 @@ FUNCTIONS = {
     "eq": operator.eq,
 }
 TILES = re.compile(r"tiles \w+ from \w+ in (.*?) by (.*?)(?:, each about (.*) cycles)?$", re.M)
+# Each side of every number that the compiler tunes by. Only a constant size meets some of them.
+TUNED = sorted(
+    {
+        (int(number) << int(shift or 0)) + side
+        for table in (ROOT / "compiler/machine").glob("*.def")
+        for number, shift in re.findall(
+            r"^\w+\(\w+, (\d+)(?: << (\d+))?\)", table.read_text(), re.M
+        )
+        for side in (-1, 0, 1)
+    }
+    - {-1, 0}
+)
 
 
 @cache
@@ -44,7 +56,7 @@ class Guards:
     """Those of one kernel."""
 
     def __init__(self, dump, threads):
-        dump = dump.replace(".bool(", "(").replace("...", "too_long_to_print")
+        dump = re.sub(r"\.\w+\(", "(", dump).replace("...", "too_long_to_print")
         self.definitions = dict(re.findall(r"^ *where (\w+) is (.*)", dump, re.M))
         self.definitions |= dict.fromkeys(re.findall(r"^ *count (\w+)$", dump, re.M), str(threads))
         tests = re.findall(r"\bif ((?:le|lt|eq)\(.*\))$", dump, re.M)

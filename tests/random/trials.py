@@ -4,17 +4,21 @@ import math
 import re
 import subprocess
 from collections import Counter
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import layouts
 import numpy as np
 from harness import STRIDED, complaint
+from ranges import UndecidedError
 from sample import Sample, source_of
 from schedules import answers
-from thresholds import guards_of
+from thresholds import TUNED, guards_of
 
-CALLS, THRESHOLDS = 4, 3  # For each kernel.
+THRESHOLDS = 3  # For each kernel.
+CONSTANT = 0.25  # The share of kernels that have sizes made constant.
+REFUSED = 1  # The compiler's status for an error in the source.
 FORCED = "forced"  # As a flag, stands for the samples' own schedules.
 # Taking a line away can make a loop endless.
 PATIENCE = ["prlimit", "--cpu=2", "--core=0"]
@@ -36,6 +40,44 @@ def sizes_of(arguments):
     return {name: int(value) for name, _, value in arguments if name.isupper()}
 
 
+def largest(calls):
+    return max(map(sizes_of, calls), key=lambda sizes: math.prod(sizes.values()))
+
+
+def fits(sample, base, room, sizes):
+    """Whether the results stay exact at these sizes, as they are at `base`."""
+    if all(sizes[name] <= size for name, size in base.items()):
+        return True
+    shapes = re.findall(r": \w+\[(.*?)\]", sample.text.partition("\n")[0]) if room else ()
+    spans = [sizes.values(), *(eval(f"[{shape}]", sizes.copy()) for shape in shapes)]
+    return all(math.prod(max(n, 1) for n in span) <= room for span in spans)
+
+
+def with_constants(sample, room, choices, rng):
+    """The same kernel with some of its sizes written out, each beside a number that is tuned."""
+    base = largest(sample.call(rng) for _ in range(sample.calls))
+    allowed, sizes = partial(fits, sample, base, room), base
+    if not (free := sorted({*sample.sizes} & {*base})):
+        return sample
+    names = choices.sample(free, choices.randint(1, len(free)))
+    for name in names:
+        near = [size for size in TUNED if allowed(sizes | {name: size})] or [sizes[name]]
+        sizes = sizes_of(sample.call(rng, sizes | {name: choices.choice(near)}))
+    fixed = {name: sizes[name] for name in names}
+
+    def call(rng, given=()):
+        drawn = sample.call(rng, dict(given) | fixed)
+        if not (fixed.items() <= sizes_of(drawn).items() and allowed(sizes_of(drawn))):
+            drawn = sample.call(rng, sizes)
+        return [each for each in drawn if each[0] not in fixed]
+
+    text = sample.text
+    for name, size in fixed.items():
+        text = re.sub(rf"^(kernel \w+\[[^\]]*?)\b{name}\b(, )?", r"\1", text)
+        text = re.sub(rf"(?<!\.)\b{name}\b", str(size), text)
+    return sample._replace(text=text.replace(", ](", "](", 1).replace("[](", "(", 1), call=call)
+
+
 def spread(arguments):
     """The same arguments for a kernel whose tensors are `strided`."""
     laid, strides = [], []
@@ -53,7 +95,10 @@ def difference(sample, arguments, run, right):
         said = [each.decode() if isinstance(each, bytes) else "success" for each in (run, right)]
         return ("wrong status", f"{said[0]!r}, not {said[1]!r}") if said[0] != said[1] else None
     names = [name for name, written, _ in arguments if written]
-    for name, got, wanted in zip(names, run, right, strict=True):
+    printed = [b"".join(each[len(names) :]) for each in (run, right)]
+    if printed[0] != printed[1]:
+        return "wrong text", "{!r} is printed, not {!r}".format(*printed)
+    for name, got, wanted in zip(names, run, right, strict=False):
         good = (got == wanted) | ((got != got) & (wanted != wanted))
         if sample.tolerance and got.dtype.kind == "f":
             good |= np.isclose(got, wanted, sample.tolerance, sample.tolerance)
@@ -110,29 +155,49 @@ class Trial:
                     return Fault(name, samples[name], arguments, *found)
         return None
 
+    def judge(self, samples, command, calls, interpreted):
+        """The first fault, or None. A sample's own meaning judges the interpreter too."""
+        wanted = []
+        for (name, arguments), run in zip(calls, interpreted, strict=True):
+            sample = samples[name]
+            wanted.append(self.meaning(sample, arguments) if sample.meaning else run)
+            if sample.meaning and (found := difference(sample, arguments, run, wanted[-1])):
+                return Fault(name, sample, arguments, f"{found[0]} in the interpreter", found[1])
+        return self.compare(samples, command, calls, wanted)
+
+    def meaning(self, sample, arguments):
+        outputs = sample.meaning(sample.helpers, arguments)
+        after = [(name, written, outputs.get(name, value)) for name, written, value in arguments]
+        after = spread(after) if STRIDED in self.flags else after
+        return [value.ravel() for _, written, value in after if written]
+
+    def room(self, sample):
+        return sample.room >> 4 * self.harness.on_gpu
+
     def draw_calls(self, sample, guards, choices, rng):
         """As the generator draws them, and then on both sides of some thresholds."""
-        calls = [sample.call(rng) for _ in range(CALLS)]
-        base = max(map(sizes_of, calls), key=lambda sizes: math.prod(sizes.values()))
-        shapes = re.findall(r": \w+\[(.*?)\]", sample.text.partition("\n")[0])
-        room = sample.room >> 4 * self.harness.on_gpu
-
-        def fits(sizes):
-            if all(sizes[name] <= size for name, size in base.items()):
-                return True
-            spans = [
-                sizes.values(),
-                *(eval(f"[{shape}]", sizes.copy()) for shape in shapes if room),
-            ]
-            return all(math.prod(max(n, 1) for n in span) <= room for span in spans)
-
-        sides = guards.sides(choices, base, sorted({*sample.sizes} & {*base}), fits, THRESHOLDS)
-        self.counts += Counter(calls=CALLS + len(sides), thresholds=len(sides) // 2)
+        calls = [sample.call(rng) for _ in range(sample.calls)]
+        base = largest(calls)
+        free, allowed = (
+            sorted({*sample.sizes} & {*base}),
+            partial(fits, sample, base, self.room(sample)),
+        )
+        sides = guards.sides(choices, base, free, allowed, THRESHOLDS)
+        self.counts += Counter(calls=len(calls) + len(sides), thresholds=len(sides) // 2)
         return calls + [sample.call(rng, sizes) for sizes in sides]
 
-    def run(self, samples, choices, rng):
+    def run(self, drawn, choices, rng):
         """The first fault, or None."""
+        samples = {
+            name: with_constants(sample, self.room(sample), choices, rng)
+            if choices.random() < CONSTANT
+            else sample
+            for name, sample in drawn.items()
+        }
         done, command = self.build(samples, "--dump", "schedule")
+        if done.returncode == REFUSED:  # Constants can prove that a check fails.
+            samples = drawn
+            done, command = self.build(samples, "--dump", "schedule")
         if done.returncode:
             name = next((n for n in samples if self.build({n: samples[n]})[0].returncode), None)
             name = name or next(iter(samples))
@@ -143,7 +208,7 @@ class Trial:
             for name, sample in samples.items()
             for arguments in self.draw_calls(sample, guards[name], choices, rng)
         ]
-        return self.compare(samples, command, calls, self.interpret(calls))
+        return self.judge(samples, command, calls, self.interpret(calls))
 
     def again(self, fault):
         """The fault as it shows with this kernel alone, if it is still of its kind."""
@@ -159,7 +224,10 @@ class Trial:
         if done.returncode:
             found = Fault(fault.name, fault.sample, None, *complaint(done))
         else:
-            found = fault.arguments and self.compare(samples, command, calls, wanted)
+            try:
+                found = fault.arguments and self.judge(samples, command, calls, wanted)
+            except (UndecidedError, LookupError, TypeError):  # The helpers have no meaning left.
+                return None
         return found if found and found.kind == fault.kind else None
 
     def shrink(self, fault):
@@ -180,9 +248,8 @@ def new(faults, tried):
             yield fault
 
 
-def fewer_lines(fault):
-    """Drops helpers, runs of whole statements from the longest, or a block's two ends."""
-    head, *lines, end = fault.sample.text.splitlines(keepends=True)
+def shorter(lines):
+    """Drops runs of whole statements or declarations from the longest, or a block's two ends."""
     depths = [0, *np.cumsum([line.count("{") - line.count("}") for line in lines])]
     spans = [
         (start, stop)
@@ -195,11 +262,17 @@ def fewer_lines(fault):
     spans.sort(key=lambda span: (span[0] - span[1], -span[0]))
     bodies = [lines[:start] + lines[stop:] for start, stop in spans]
     bodies += [lines[:a] + lines[a + 1 : b - 1] + lines[b:] for a, b in spans if "{" in lines[a]]
-    helpers = re.findall(r"^\S.*\n(?:[ }].*\n)*", fault.sample.helpers, re.M)
-    for kept in [[], *([each for each in helpers if each != gone] for gone in helpers)]:
-        yield fault._replace(sample=fault.sample._replace(helpers="".join(kept)))
-    for body in bodies:
-        yield fault._replace(sample=fault.sample._replace(text="".join([head, *body, end])))
+    return map("".join, bodies)
+
+
+def fewer_lines(fault):
+    sample = fault.sample
+    for helpers in shorter(sample.helpers.splitlines(keepends=True)):
+        yield fault._replace(sample=sample._replace(helpers=helpers))
+    head, *lines, end = sample.text.splitlines(keepends=True)
+    # A meaning follows the helpers, but takes the kernel for granted.
+    for body in () if sample.meaning and fault.arguments else shorter(lines):
+        yield fault._replace(sample=sample._replace(text=head + body + end))
 
 
 def smaller_sizes(fault):

@@ -22,6 +22,7 @@ from schedules import answers
 KERNELS = 10  # In a file.
 RUNS = 3  # Of each kernel, with other sizes.
 MARGIN = 3  # Of a grid, around what a stencil writes.
+ROOM = 1 << 14
 IDS = 8  # Every gathered index is below this.
 
 
@@ -97,12 +98,13 @@ class Stencil:
             f" inout total: i32[]) requires {limits} and n >= 0 and n < 6 {{\n{body}\n}}\n"
         )
 
-    def call(self, rng):
-        rows = rng.choice([7, 9, 40, 131, 131, 300])
-        shape = [rows * (9 if len(self.sizes) == 1 else 1), *rng.integers(7, 20, 2)]
-        shape, steps = shape[: len(self.sizes)], rng.choice([0, 1, 2, 5, 11])
+    def call(self, rng, given=()):
+        rows = rng.choice([7, 9, 40, 131, 131, 300]) * (9 if len(self.sizes) == 1 else 1)
+        drawn = dict(zip(self.sizes, [rows, *rng.integers(7, 20, 2)], strict=False))
+        sizes = {"T": rng.choice([0, 1, 2, 5, 11])} | drawn | dict(given)
+        sizes |= {name: max(sizes[name], 2 * MARGIN + 1) for name in self.sizes}
+        steps, *shape = sizes.values()
         tensors = {"pulse": [steps], "c": shape, "a": shape, "b": shape, "total": []}
-        sizes = {"T": steps, **dict(zip(self.sizes, shape, strict=True))}
         return arguments(rng, rng.integers(6), tensors, ("a", "b", "total"), sizes)
 
 
@@ -165,9 +167,10 @@ class Sparse:
             f" {{\n{body}\n}}\n"
         )
 
-    def call(self, rng):
-        count = rng.choice([0, 1, 5, 33, 300])
-        shape = [2 * count + IDS + 3, rng.integers(1, 20)][: 1 + bool(self.row)]
+    def call(self, rng, given=()):
+        drawn = {"K": rng.choice([0, 1, 5, 33, 300]), "D": rng.integers(1, 20)} | dict(given)
+        count = drawn["K"]
+        shape = [2 * count + IDS + 3, drawn["D"]][: 1 + bool(self.row)]
         sizes = {"K": count, **dict(zip("VD", shape, strict=False))}
         return arguments(
             rng, rng.integers(6), {"ids": [count], "a": shape, "b": shape}, "ab", sizes
@@ -238,7 +241,10 @@ def draw(seed):
 
 
 def samples(seed, _):
-    return {name: Sample(kernel.source(name), kernel.call) for name, kernel in draw(seed).items()}
+    return {
+        name: Sample(kernel.source(name), kernel.call, "HWDK", ROOM)
+        for name, kernel in draw(seed).items()
+    }
 
 
 def main():
