@@ -46,23 +46,34 @@ static LoopInst *insert(LoopBuilder *builder, LoopInst model, int depth) {
     return inst;
 }
 
+// What tells one pure instruction from another. It has no padding.
+typedef struct Key {
+    uint8_t kind, op, dtype, pointer;
+    int lanes;
+    int64_t number, value[2];
+    int parts[120]; // Its operands' ids, and then its picks. The rest are left out.
+} Key;
+
 // Finds the pure instruction `model`, or places it as far out as it can go, but not past `floor`.
 static LoopInst *share(LoopBuilder *builder, LoopInst model, int floor) {
-    int64_t key[128] = {model.kind,       model.op,           model.type.dtype,
-                        model.type.lanes, model.type.pointer, model.number};
-    int length = 8;
-    if (model.kind == LOOP_CONSTANT) constant_encode(model.constant, model.type.dtype, &key[6]);
-    if (model.kind == LOOP_TABLE || model.kind == LOOP_PTX) key[6] = (intptr_t)model.text;
+    Key key;
+    key.kind = model.kind, key.op = model.op, key.number = model.number;
+    key.dtype = model.type.dtype, key.pointer = model.type.pointer, key.lanes = model.type.lanes;
+    key.value[0] = key.value[1] = 0;
+    if (model.kind == LOOP_CONSTANT) constant_encode(model.constant, model.type.dtype, key.value);
+    if (model.kind == LOOP_TABLE || model.kind == LOOP_PTX) key.value[0] = (intptr_t)model.text;
+    int count = 0;
     const OpenBlock *open = &builder->open.items[top(builder)];
     int depth = floor > open->floor ? floor : open->floor;
     for (int i = 0; i < model.operand_count && model.operands[i]; i++) {
-        key[length++] = model.operands[i]->id;
+        key.parts[count++] = model.operands[i]->id;
         int needed = loop_depth(builder, model.operands[i]);
         if (needed > depth) depth = needed;
     }
-    for (int i = 0; model.picks && i < model.type.lanes; i++) key[length++] = model.picks[i];
+    for (int i = 0; model.picks && i < model.type.lanes; i++) key.parts[count++] = model.picks[i];
 
-    void **slot = map_slot(builder->arena, &builder->known, key, sizeof *key * (size_t)length);
+    size_t bytes = offsetof(Key, parts) + sizeof *key.parts * (size_t)count;
+    void **slot = map_slot(builder->arena, &builder->known, &key, bytes);
     LoopInst *found = *slot;
     if (found) {
         Site home = builder->homes.items[found->id];

@@ -4,6 +4,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "support/text.h"
 
@@ -21,32 +22,43 @@ enum { GAP_BYTES = 16 };
 enum { GAP_BYTES = 0 };
 #endif
 
-enum { CHUNK_BYTES = 256 * 1024, ALIGNMENT = alignof(max_align_t) };
+// Chunks double in size. The larger ones lie on huge pages, since touching small ones for the first
+// time would take a quarter of the compiler's own time.
+enum { FIRST_CHUNK = 256 << 10, HUGE_PAGE = 2 << 20, LARGEST_CHUNK = 16 << 20 };
+enum { ALIGNMENT = alignof(max_align_t) };
 
 typedef struct ArenaChunk {
     struct ArenaChunk *next;
+    size_t total; // The bytes of this chunk and the earlier ones.
     alignas(max_align_t) char bytes[];
 } ArenaChunk;
 
 static char *add_chunk(Arena *arena, size_t bytes) {
-    ArenaChunk *chunk = calloc(1, sizeof(ArenaChunk) + bytes);
+    size_t slack = bytes < HUGE_PAGE ? 0 : HUGE_PAGE;
+    ArenaChunk *chunk = calloc(1, sizeof(ArenaChunk) + slack + bytes);
     if (!chunk) arena_abandon(arena, "out of memory");
-    chunk->next = arena->chunks;
+    *chunk = (ArenaChunk){arena->chunks, bytes + (arena->chunks ? arena->chunks->total : 0)};
     arena->chunks = chunk;
-    return chunk->bytes;
+    if (!slack) return chunk->bytes;
+    char *start = chunk->bytes + -(uintptr_t)chunk->bytes % HUGE_PAGE;
+#ifdef MADV_HUGEPAGE
+    (void)madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+    return start;
 }
 
 void *arena_allocate(Arena *arena, size_t bytes) {
     if (bytes > SIZE_MAX / 2) arena_abandon(arena, "out of memory");
-    // A large piece gets a chunk to itself, so that the rest of the current one is not wasted.
-    if (bytes > CHUNK_BYTES / 4) return add_chunk(arena, bytes);
-
     // Even an empty piece has an address of its own.
     size_t padded = ((bytes ? bytes : 1) + GAP_BYTES + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (!arena->next || (size_t)(arena->end - arena->next) < padded) {
-        arena->next = add_chunk(arena, CHUNK_BYTES);
-        arena->end = arena->next + CHUNK_BYTES;
-        ASAN_POISON_MEMORY_REGION(arena->next, CHUNK_BYTES);
+        size_t size = FIRST_CHUNK;
+        while (arena->chunks && size < arena->chunks->total && size < LARGEST_CHUNK) size *= 2;
+        // A large piece gets a chunk to itself, so that the rest of the current one is not wasted.
+        if (bytes > size / 4) return add_chunk(arena, bytes);
+        arena->next = add_chunk(arena, size);
+        arena->end = arena->next + size;
+        ASAN_POISON_MEMORY_REGION(arena->next, size);
     }
     char *piece = arena->next;
     arena->next += padded;

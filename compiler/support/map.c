@@ -26,13 +26,14 @@ static uint64_t mix(uint64_t word) {
 static uint64_t hash_pointer(const void *key) { return mix(mix((uintptr_t)key)); }
 
 static uint64_t hash_bytes(const char *key, size_t bytes) {
-    uint64_t hash = bytes;
-    for (size_t at = 0; at < bytes; at += sizeof hash) {
-        uint64_t word = 0;
-        memcpy(&word, key + at, bytes - at < sizeof word ? bytes - at : sizeof word);
+    uint64_t hash = bytes, word;
+    size_t at = 0;
+    for (; at + sizeof word <= bytes; at += sizeof word) {
+        memcpy(&word, key + at, sizeof word);
         hash = mix(hash ^ word);
     }
-    return mix(hash);
+    for (word = 0; at < bytes; at++) word = word << 8 | (unsigned char)key[at];
+    return mix(mix(hash ^ word));
 }
 
 // The entry that holds the key, or the free one where it belongs.
@@ -52,7 +53,10 @@ static void grow(Arena *arena, Map *map) {
     map->entries = NEW_ARRAY(arena, MapEntry, map->capacity);
     for (size_t i = 0; i < old.capacity; i++) {
         const MapEntry *entry = &old.entries[i];
-        if (entry->key) *probe(map, entry->hash, entry->key->bytes, entry->key->length) = *entry;
+        if (!entry->key) continue;
+        size_t at = entry->hash;
+        while (map->entries[at & (map->capacity - 1)].key) at++;
+        map->entries[at & (map->capacity - 1)] = *entry;
     }
 }
 

@@ -22,13 +22,18 @@ void text_append(Text *text, const char *bytes, size_t length) {
 }
 
 void text_vprint(Text *text, const char *format, va_list arguments) {
+    char brief[256];
     va_list again;
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, again);
+    int length = vsnprintf(brief, sizeof brief, format, again);
     va_end(again);
     if (length < 0) arena_abandon(text->arena, "a message is too long to format");
     reserve(text, (size_t)length);
-    text->length += (size_t)vsnprintf(text->bytes + text->length, length + 1UL, format, arguments);
+    if (length < COUNT_OF(brief))
+        memcpy(text->bytes + text->length, brief, length + 1UL);
+    else
+        (void)vsnprintf(text->bytes + text->length, length + 1UL, format, arguments);
+    text->length += (size_t)length;
 }
 
 void text_print(Text *text, const char *format, ...) {
