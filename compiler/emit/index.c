@@ -146,7 +146,7 @@ LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, Loo
 LoopInst *emit_storage_bytes(Emitter *emitter, const Storage *storage, const Facts *facts) {
     LoopBuilder *builder = &emitter->builder;
     LoopInst *bytes = emit_sym(emitter, storage_bytes(storage));
-    if (prove_bounds(facts, storage_bytes(storage)).high <= INT64_MAX) return bytes;
+    if (prove_at_most(facts, storage_bytes(storage), INT64_MAX)) return bytes;
     // In floats, the product neither wraps nor overflows on its way to an extent of 0.
     LoopType f64 = loop_type(DTYPE_F64, 1);
     const Shape *shape = &storage->frame->shape;

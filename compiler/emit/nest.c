@@ -130,7 +130,7 @@ static void enter_step(Tile *tile, const Run *run) {
     tile->last_lane = run->ragged ? sym_add_int(sym_sub(end, at), -1) : NULL;
     if (!run->ragged || !emitter->target->tuning.slow_masked_stores) return;
     tile->left = emit_sym(emitter, sym_sub(end, at));
-    if (run->counter || prove_bounds(tile->stage->facts, run->length).high >= run->lanes)
+    if (run->counter || prove_high(tile->stage->facts, run->length) >= run->lanes)
         tile->full = loop_binary(&emitter->builder, OP_LE,
                                  loop_integer(&emitter->builder, run->lanes), tile->left);
 }

@@ -30,7 +30,7 @@ static void choose_pace(Layout *l, const Row *row, const Row *holding) {
     Sym extent = l->model->ranges[l->last].extent;
     while (size_is_never_multiple(extent, l->width))
         l->width /= 2, l->steps *= l->steps < 2 * tuning->row_steps ? 2 : 1;
-    Int128 most = prove_bounds(l->model->facts, l->points).high;
+    Int128 most = prove_high(l->model->facts, l->points);
     while (l->steps > 1 && ((Int128)l->steps / 2 * l->width >= most ||
                             l->steps * l->width * cost > tuning->thread_cost ||
                             l->steps * l->width * holding->held_bytes > tuning->held_bytes))

@@ -216,7 +216,7 @@ void scatter_launch(Scheduler *s, const Stage *stage, Actions *out) {
         }
         Versions versions = {.usual = out};
         if (tally_can_copy(s, &scatter) &&
-            prove_bounds(stage->facts, stage_points(s->graph, stage, stage->ordered)).high >
+            prove_high(stage->facts, stage_points(s->graph, stage, stage->ordered)) >
                 s->tuning->ordered_points)
             versions = size_versions(s, stage->facts, excess_of(s, &scatter), out);
         if (versions.usual) launch_in_order(s, &scatter, versions.usual);

@@ -26,7 +26,7 @@ static Proofs *proofs_of(const Guesser *g, Sym size) {
     const void *key = g->facts ? (const void *)g->facts : size;
     Proofs *proofs = map_get(by_facts, key);
     if (proofs) return proofs;
-    proofs = MAKE(arena, Proofs, .high = prove_bounds(g->facts, size).high);
+    proofs = MAKE(arena, Proofs, .high = prove_high(g->facts, size));
     map_put(arena, by_facts, key, proofs);
     return proofs;
 }

@@ -162,8 +162,8 @@ static void launch_tally(Scheduler *s, const Tally *t, Actions *out) {
                 sym_add_int(size_product(points, t->scatter->columns), -tuning->launch_points));
     excess = sym_min(excess, sym_add_int(sym_sub(most, t->box.size), 1));
     Versions versions = {.usual = out};
-    if (s->optimize && prove_bounds(t->stage->facts, stage_points(graph, t->stage, ~0u)).high >
-                           tuning->launch_points)
+    if (s->optimize &&
+        prove_high(t->stage->facts, stage_points(graph, t->stage, ~0u)) > tuning->launch_points)
         versions = size_versions(s, t->stage->facts, excess, out);
     if (versions.usual) launch_far(s, t, versions.usual);
     if (versions.large)

@@ -112,7 +112,7 @@ static void set_pace(Scheduler *s, Deal *deal) {
     const Tuning *tuning = s->tuning;
     const Stage *stage = deal->stage;
     Crew crew = deal->crew;
-    Int128 most = prove_bounds(stage->facts, deal->end).high, least = sym_range(crew.size).low;
+    Int128 most = prove_high(stage->facts, deal->end), least = sym_range(crew.size).low;
     int steps = tuning->thread_steps >> (deal->rank > 1); // Each divides, which takes registers.
     while (steps > 1 && (steps * stage->cost > tuning->deal_cost || steps / 2 * least >= most ||
                          steps * deal->early.count > tuning->early_reads))

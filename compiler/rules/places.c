@@ -4,7 +4,7 @@
 enum { MOST_UNIT = 1 << 16 };
 
 int64_t upper_bound(const Inspector *in, Sym size) {
-    Int128 high = prove_bounds(in->facts, size).high;
+    Int128 high = prove_high(in->facts, size);
     return high > SIZE_LIMIT ? SIZE_LIMIT : (int64_t)high;
 }
 

@@ -100,7 +100,7 @@ const char *say_dtypes(const Inspector *in, unsigned dtypes) {
 
 const char *say_size(const Inspector *in, Sym size) {
     if (sym_is_constant(size, NULL)) return sym_format(size);
-    return arena_format(in->arena, "up to %" PRId64, (int64_t)prove_bounds(in->facts, size).high);
+    return arena_format(in->arena, "up to %" PRId64, (int64_t)prove_high(in->facts, size));
 }
 
 const char *say_route(const Inspector *in, Memory from, Memory to) {

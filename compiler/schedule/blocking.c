@@ -86,7 +86,7 @@ static void apply_tasks(Scheduler *s, const Stage *whole, RegisterTile tile, Nes
 static bool decide_split(Scheduler *s, const Stage *stage) {
     AxisSet axes = stage_axes(stage);
     if (!axes || axes & ~stage->reduced) return false;
-    Int128 most = prove_bounds(stage->facts, stage_points(s->graph, stage, axes)).high;
+    Int128 most = prove_high(stage->facts, stage_points(s->graph, stage, axes));
     return decide_flag(s, stage, KNOB_SPLIT,
                        most > (Int128)s->tuning->least_partials * s->tuning->task_points);
 }

@@ -141,10 +141,10 @@ static void chain_parts(Graph *graph, Piece *parts, int count) {
 static Seam reach_ends(const Cutter *cutter, const Stage *stage, Seam seam) {
     const AxisRange *range = &stage->ranges[seam.axis];
     if (seam.from == seam.to) return seam;
-    if (is_thin(cutter, seam.axis, prove_bounds(stage->facts, sym_sub(seam.to, range->start)).high))
+    if (is_thin(cutter, seam.axis, prove_high(stage->facts, sym_sub(seam.to, range->start))))
         seam.from = NULL;
     else if (is_thin(cutter, seam.axis,
-                     prove_bounds(stage->facts, sym_sub(range_end(range), seam.from)).high))
+                     prove_high(stage->facts, sym_sub(range_end(range), seam.from))))
         seam.to = NULL;
     return seam;
 }
@@ -172,7 +172,7 @@ static void cut_piece(Cutter *cutter, Piece piece, const Facts *facts, bool is_s
         // A window with no elements has a seam that ends before it starts.
         narrow(part, seam.axis,
                i == 2 && seam.from ? greatest_of(part->facts, seam.from, from) : from, to);
-        Int128 width = prove_bounds(part->facts, part->ranges[seam.axis].extent).high;
+        Int128 width = prove_high(part->facts, part->ranges[seam.axis].extent);
         if (width <= 0 && (count || i < last)) continue;
         known[count] = from ? facts_add_le(facts, from, at) : facts;
         if (to) known[count] = facts_add_le(known[count], at, sym_add_int(to, -1));

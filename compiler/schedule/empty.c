@@ -195,7 +195,7 @@ static bool may_be_wasted(const Facts *facts, Sym steps, Need need) {
     Need own = extent_need(steps);
     bool differs = need.never && !own.never;
     for (int i = 0; i < need.count; i++) differs |= !has_size(&own, need.sizes[i]);
-    return differs && prove_bounds(facts, steps).high > FEW_STEPS;
+    return differs && prove_high(facts, steps) > FEW_STEPS;
 }
 
 static void note_need(Finder *f, const void *key, Need need) {

@@ -235,7 +235,7 @@ static Sym at_end(const Atom *atom, void *context) {
 static void walk_storage(Walker *w, const Storage *storage, const Facts *facts) {
     mark(w, &w->inner, storage, true);
     Sym bytes = storage_bytes(storage);
-    Int128 most = prove_bounds(facts, bytes).high;
+    Int128 most = prove_high(facts, bytes);
     if (most <= w->s->tuning->gang_bytes)
         bytes = graph_number(w->s->graph, (int64_t)most);
     else
@@ -272,7 +272,7 @@ static GangCost walk_loop(Walker *w, const Action *loop) {
         map_put(w->s->graph->arena, &w->inner, d->offset, d->end);
         ragged = gang_mentions(d->end, &w->varying, NULL);
         rounds = fmin(ragged ? rounds : tuning->typical_extent,
-                      fmax(1, (double)prove_bounds(loop->facts, d->end).high));
+                      fmax(1, (double)prove_high(loop->facts, d->end)));
     }
     w->prospect->loops = true;
     w->prospect->variables += ragged; // Its mask.

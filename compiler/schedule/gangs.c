@@ -35,7 +35,7 @@ static int paying_scale(const Scheduler *s, const Prospect *prospect) {
 
 // Adds a condition to those that `excess` stands for, unless it always holds.
 static Sym also(const Action *loop, Sym excess, Sym more) {
-    if (prove_bounds(loop->facts, more).high <= 0) return excess;
+    if (prove_at_most(loop->facts, more, 0)) return excess;
     return sym_is(excess, 0) ? more : sym_max(excess, more);
 }
 
@@ -50,7 +50,7 @@ static Sym propose_sizes(const Scheduler *s, const Action *loop, const Prospect 
     GangCost cost = prospect->costs[scale];
     int64_t least = (int64_t)ceil(cost.ganged * prospect->lanes / cost.plain);
     Sym count = loop->dimensions.items->end;
-    if (prove_bounds(loop->facts, count).high < prospect->lanes / 2) return NULL;
+    if (prove_high(loop->facts, count) < prospect->lanes / 2) return NULL;
     if (!count->term_count || (prospect->loops && least > s->tuning->gang_waste))
         excess = also(
             loop, excess,
@@ -122,7 +122,7 @@ static void add_gang(Scheduler *s, const Action *loop, const Prospect *prospect,
         1 << decide(s->schedule,
                     (Decision){name, KNOB_LANES, -1, widest, .words = (2u << widest) - 2}, 0);
     int copies = propose_copies(s, prospect);
-    Int128 most = prove_bounds(loop->facts, loop->dimensions.items->end).high;
+    Int128 most = prove_high(loop->facts, loop->dimensions.items->end);
     while (copies > 1 && (Int128)copies * gang.lanes > most) copies--;
     gang.copies = (int)decide(
         s->schedule, (Decision){name, KNOB_UNROLL, -1, copies, .most = MAX_GANG_UNROLL}, 0);
@@ -184,8 +184,8 @@ static void form_loop(Surveyor *surveyor, const Action *loop, Setting setting, A
     setting.fallback |= choice != NULL;
     if (!setting.fallback) explain(s, prospect, name, &plain);
     // Each thread has an iteration's temporaries to itself, so large ones stay on the caller.
-    bool is_small = !prospect->has_stages ||
-                    prove_bounds(loop->facts, prospect->bytes).high <= s->tuning->gang_bytes;
+    bool is_small =
+        !prospect->has_stages || prove_at_most(loop->facts, prospect->bytes, s->tuning->gang_bytes);
     plain.parallel |=
         !prospect->obstacle && prospect->loops && is_small && wants_threads(prospect, setting);
     plain.yields = plain.parallel && !loop->parallel && prospect->has_stages;

@@ -38,7 +38,7 @@ Versions decide_versions(Scheduler *s, const Stage *stage, Knob knob, bool pays,
 }
 
 static int64_t upper_bound(const Facts *facts, Sym sym) {
-    Int128 high = prove_bounds(facts, sym).high;
+    Int128 high = prove_high(facts, sym);
     return high > INT64_MAX ? INT64_MAX : high < 1 ? 1 : (int64_t)high;
 }
 

@@ -37,9 +37,11 @@ static void add_run(const Layout *layout, Level level, Run run, bool single) {
     run.step = (int64_t)run.lanes * (run.spacing ? 1 : run.copies);
     if (!run.spacing) run.spacing = graph_number(graph, run.lanes);
     if (!run.length->term_count && run.length->constant <= 0) return;
-    Int128 most = single ? 0 : prove_bounds(layout->nest->stage->facts, run.length).high;
-    if (most > run.step) run.counter = graph_variable(graph, "i", 0, INT64_MAX);
-    run.few = most <= (Int128)layout->s->tuning->few_steps * run.step;
+    const Facts *facts = layout->nest->stage->facts;
+    if (!single && !prove_at_most(facts, run.length, run.step))
+        run.counter = graph_variable(graph, "i", 0, INT64_MAX);
+    Int128 few = (Int128)layout->s->tuning->few_steps * run.step;
+    run.few = single || prove_at_most(facts, run.length, few);
     bool leftover =
         level.leftover || run.ragged || run.copies < layout->nest->tile.copies[run.axis];
     lay_level(layout, (Level){level.number + 1, leftover, &run.inside});
@@ -89,7 +91,7 @@ static void add_until_last(const Layout *layout, Level level, Run *rest, int cop
 
 // Takes `rest` in steps of `copies` rows, of which the last may repeat one.
 static void add_repeating(const Layout *layout, Level level, Run rest, int copies) {
-    Int128 most = prove_bounds(layout->nest->stage->facts, rest.length).high;
+    Int128 most = prove_high(layout->nest->stage->facts, rest.length);
     rest.copies = most > 0 && most < copies ? (int)most : copies, rest.ragged = true;
     add_run(layout, level, rest, false);
 }
@@ -100,7 +102,7 @@ static void lay_repeated(const Layout *layout, Level level, Run rest, int copies
     Graph *graph = layout->s->graph;
     const Tuning *tuning = layout->s->tuning;
     const RegisterTile *tile = &layout->nest->tile;
-    Int128 bound = prove_bounds(layout->nest->stage->facts, rest.length).high;
+    Int128 bound = prove_high(layout->nest->stage->facts, rest.length);
     int across = tile->vector < 0 ? 1 : tile->spare[tile->vector];
     int fewer = tuning->latency * tuning->vector_ports / across;
     if (fewer < 2 || fewer >= copies) fewer = 2;
@@ -132,7 +134,7 @@ static void lay_axis(const Layout *layout, Level level, Run rest, int copies, in
     if (layout->nest->address) add_until_aligned(layout, level, &rest);
     // What fits in one vector needs no loop.
     if (lanes > 1 && tile->masked && rest.length->term_count &&
-        prove_bounds(layout->nest->stage->facts, rest.length).high <= lanes) {
+        prove_at_most(layout->nest->stage->facts, rest.length, lanes)) {
         rest.lanes = lanes, rest.ragged = true;
         add_run(layout, level, rest, true);
         return;

@@ -109,7 +109,7 @@ static Actions schedule_actions(Scheduler *s, Actions actions, Context outer) {
 
 // Storage goes on the stack if it is certainly small. Returns what that takes of the budget.
 static int64_t place_storage(Scheduler *s, Action *allocation, int64_t budget) {
-    Int128 most = prove_bounds(allocation->facts, storage_bytes(allocation->storage)).high;
+    Int128 most = prove_high(allocation->facts, storage_bytes(allocation->storage));
     if (most <= ALWAYS_ON_STACK) {
         allocation->stack_bytes = most > 0 ? (int64_t)most : 1;
         return 0;

@@ -44,8 +44,8 @@ static const Action *joinable(Graph *graph, const Action *outer, Actions body, V
         if (depends_on(graph, loop, *variable)) return NULL;
     if (loop->facts == outer->facts) return loop;
     // A count that the checks before it vouch for may not be evaluated ahead of them.
-    Interval bounds = prove_bounds(outer->facts, loop->dimensions.items->total);
-    return bounds.low < INT64_MIN || bounds.high > INT64_MAX ? NULL : loop;
+    Sym total = loop->dimensions.items->total;
+    return prove_within(outer->facts, total, (Interval){INT64_MIN, INT64_MAX}) ? loop : NULL;
 }
 
 void threads_collapse(Scheduler *s, Action *loop) {

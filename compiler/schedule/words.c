@@ -110,7 +110,7 @@ bool schedule_words(Scheduler *s, const Stage *stage, Threading threading, Actio
     }
     if (legal == 1) return false;
     Sym points = stage_points(graph, stage, stage->reduced);
-    if (prove_bounds(stage->facts, points).high < s->tuning->least_word_depth ||
+    if (prove_high(stage->facts, points) < s->tuning->least_word_depth ||
         stage_bound(stage, axis) < 1 << word)
         word = 0;
     word = decide_word(s, stage, KNOB_WORD, -1, word, legal);

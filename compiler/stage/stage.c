@@ -173,7 +173,7 @@ int stage_loop_order(const Stage *stage, int vector, int *order) {
 }
 
 int64_t stage_bound(const Stage *stage, int axis) {
-    Int128 high = prove_bounds(stage->facts, stage->ranges[axis].extent).high;
+    Int128 high = prove_high(stage->facts, stage->ranges[axis].extent);
     return high < 0 ? 0 : high > SIZE_LIMIT ? SIZE_LIMIT : (int64_t)high;
 }
 

@@ -13,7 +13,13 @@ typedef struct Fact {
 // Facts and Syms never change, so what is worked out from them is kept. This is the place for the
 // answer to a question about them, as `map_slot` gives it. Adding a fact is its Relation's
 // question.
-enum { QUESTION_BOUNDS = RELATION_NONZERO + 1, QUESTION_IMPOSSIBLE, QUESTION_SYMS = 8 };
+enum {
+    QUESTION_BOUNDS = RELATION_NONZERO + 1,
+    QUESTION_HIGH,
+    QUESTION_WITHIN,
+    QUESTION_IMPOSSIBLE,
+    QUESTION_SYMS = 8
+};
 void **facts_answer(const Facts *facts, int question, int count, const Sym *syms);
 
 // The bounds on `a` that follow from the facts about single atoms.

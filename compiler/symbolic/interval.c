@@ -56,3 +56,7 @@ Interval interval_meet(Interval a, Interval b) {
 Interval interval_join(Interval a, Interval b) {
     return (Interval){least(a.low, b.low), greatest(a.high, b.high)};
 }
+
+bool interval_within(Interval inner, Interval outer) {
+    return outer.low <= inner.low && inner.high <= outer.high;
+}

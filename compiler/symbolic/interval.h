@@ -22,3 +22,4 @@ Interval interval_div(Interval a, Interval b);
 // What lies in both, which is empty if `low > high`; and the least range that holds both.
 Interval interval_meet(Interval a, Interval b);
 Interval interval_join(Interval a, Interval b);
+bool interval_within(Interval inner, Interval outer);

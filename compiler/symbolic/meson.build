@@ -5,4 +5,5 @@ compiler_sources += files(
   'prover.c',
   'sym.c',
   'sym_format.c',
+  'witness.c',
 )

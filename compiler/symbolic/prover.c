@@ -6,15 +6,16 @@
 // 3. If that has a solution, rows are multiplied by what is known not to be negative, which ties
 //    the products to their factors: `i < M` gives `i * N + N <= M * N`.
 // 4. If that has one too, the problem splits into cases, such as which operand a `minimum` takes.
-#include "symbolic/facts.h"
-#include "symbolic/linear.h"
+//
+// Steps 3 and 4 are slow, and are skipped once a solution has been guessed.
+#include "symbolic/problem.h"
 
 #include <string.h>
 
 enum {
     FUEL = 6000, // Rows derived per question.
-    MAX_SPLITS = 8,
     MAX_PRODUCTS = 9,
+    GUESSES = 24,    // Before a round of products, for each that it may take.
     MAX_ORDERED = 3, // The earlier quotients that each is compared with.
     // Facts of doubtful use are all taken at first, and none at last, which leaves room for
     // products and elimination. Their atoms add splits only while there are few.
@@ -25,25 +26,7 @@ enum {
     MAX_FACTS = 48,
 };
 
-// A product of atoms, as two bits of exponent for each atom's column. 0 is the number 1.
-typedef uint64_t Powers;
-
-// A choice between two cases: of a `min`, `max` or division, or else of the sign of `sym`.
-typedef struct Split {
-    const Atom *atom;
-    Sym sym;
-    bool nonzero;
-} Split;
-
-typedef struct Problem {
-    const Facts *facts;
-    int column_count, split_count;
-    int objective;                     // The column whose bounds are wanted, or -1.
-    const Atom *atoms[LINEAR_COLUMNS]; // NULL for a product, and for the objective.
-    Powers powers[LINEAR_COLUMNS];
-    Split splits[MAX_SPLITS];
-    Linear system; // Last, so that a copy can leave out the rows not in use.
-} Problem;
+#define NOTHING ((Interval){INTERVAL_INFINITY, -INTERVAL_INFINITY})
 
 static void problem_start(Problem *problem, const Facts *facts, int *fuel) {
     memset(problem, 0, offsetof(Problem, system.rows));
@@ -55,9 +38,6 @@ static void problem_start(Problem *problem, const Facts *facts, int *fuel) {
 static void problem_copy(Problem *to, const Problem *from) {
     memcpy(to, from, offsetof(Problem, system.rows) + sizeof(Row) * (size_t)from->system.row_count);
 }
-
-static Powers power_of(int column) { return (Powers)1 << 2 * column; }
-static int exponent_of(Powers powers, int column) { return (int)(powers >> 2 * column & 3); }
 
 // False if an exponent would pass 3.
 static bool powers_multiply(Powers a, Powers b, Powers *product) {
@@ -87,12 +67,6 @@ static int add_column(Problem *problem, const Atom *atom, Powers powers, Interva
     return column;
 }
 
-static int find_atom(const Problem *problem, const Atom *atom) {
-    for (int column = 0; column < problem->column_count; column++)
-        if (problem->atoms[column] == atom) return column;
-    return -1;
-}
-
 static int atom_column(Problem *problem, const Atom *atom) {
     int column = find_atom(problem, atom);
     if (column >= 0) return column;
@@ -103,10 +77,6 @@ static int find_column(const Problem *problem, Powers powers) {
     for (int column = 0; column < problem->column_count; column++)
         if (problem->powers[column] == powers) return column;
     return -1;
-}
-
-static bool is_product(const Problem *problem, int column) {
-    return problem->powers[column] != power_of(column);
 }
 
 static void add_monomial(Problem *problem, Row *row, Powers powers, Int128 a, Int128 b) {
@@ -323,18 +293,31 @@ static bool is_empty(Interval range) { return range.low > range.high; }
 
 static Interval project(Problem *problem) {
     linear_project(&problem->system, problem->objective);
-    if (problem->system.empty) return (Interval){INTERVAL_INFINITY, -INTERVAL_INFINITY};
+    if (problem->system.empty) return NOTHING;
     return problem->objective < 0 ? INTERVAL_ALL : problem->system.box[problem->objective];
 }
 
+// What is wanted of the objective's bounds, when that is less than both of them.
+typedef struct Goal {
+    bool only_high;
+    Interval room; // Otherwise, whether they lie within this.
+} Goal;
+
+// Whether narrowing `range` any further would make no difference.
+static bool is_settled(const Problem *problem, Interval range, Goal goal, int tries) {
+    Interval room = goal.only_high ? (Interval){-INTERVAL_INFINITY, range.high - 1} : goal.room;
+    return interval_within(range, room) || witness_exists(problem, room, tries);
+}
+
 // The objective's bounds, using the splits from number `split` on. They are empty if the problem
-// has no solution.
-static Interval solve(const Problem *problem, int split) {
+// has no solution. `goal` may be NULL.
+static Interval solve(const Problem *problem, int split, const Goal *goal) {
     Problem copy;
     problem_copy(&copy, problem);
     Interval range = project(&copy);
     // The question's own products come first. The rest are seldom needed, and can swamp them.
     for (int limit = 1, before = 0; limit <= MAX_PRODUCTS && !is_empty(range); limit *= 3) {
+        if (goal && is_settled(problem, range, *goal, GUESSES * limit)) return range;
         problem_copy(&copy, problem);
         int count = relate_products(&copy, &problem->system, limit);
         if (count == before) break;
@@ -348,7 +331,7 @@ static Interval solve(const Problem *problem, int split) {
     for (int i = 0; i < 2; i++) {
         problem_copy(&copy, problem);
         assume_case(&copy, problem->splits[split], i == 0);
-        cases[i] = solve(&copy, split + 1);
+        cases[i] = solve(&copy, split + 1, NULL);
         if (cases[i].low <= range.low && cases[i].high >= range.high) return range;
     }
     if (is_empty(cases[0]) || is_empty(cases[1]))
@@ -367,11 +350,12 @@ static bool is_impossible(const Facts *facts, int count, const Sym *terms) {
     }
     gather(&problem);
     split_signs(&problem);
-    return problem.system.empty || is_empty(solve(&problem, 0));
+    return problem.system.empty || is_empty(solve(&problem, 0, &(Goal){.room = NOTHING}));
 }
 
+static const bool answers[] = {false, true};
+
 bool prove_impossible(const Facts *facts, int count, const Sym *terms) {
-    static const bool answers[] = {false, true};
     if (count < 1 || count > QUESTION_SYMS) return is_impossible(facts, count, terms);
     void **known = facts_answer(facts, QUESTION_IMPOSSIBLE, count, terms);
     if (!*known) *known = (void *)&answers[is_impossible(facts, count, terms)];
@@ -410,7 +394,7 @@ Answer prove_eq(const Facts *facts, Sym a, Sym b) {
     return prove_impossible(facts, 2, gaps) ? ANSWER_NO : ANSWER_UNKNOWN;
 }
 
-static Interval find_bounds(const Facts *facts, Sym a) {
+static Interval find_bounds(const Facts *facts, Sym a, const Goal *goal) {
     int fuel = FUEL;
     Problem problem;
     problem_start(&problem, facts, &fuel);
@@ -424,17 +408,36 @@ static Interval find_bounds(const Facts *facts, Sym a) {
         linear_add(&problem.system, &row);
     }
     gather(&problem);
-    Interval range = solve(&problem, 0);
+    Interval range = solve(&problem, 0, goal);
     // Where the facts contradict each other, any answer is true.
     return is_empty(range) ? interval_of(0) : range;
 }
 
-Interval prove_bounds(const Facts *facts, Sym a) {
+static Interval recall_bounds(const Facts *facts, Sym a, const Goal *goal) {
     if (a->term_count == 0) return sym_range(a);
-    void **known = facts_answer(facts, QUESTION_BOUNDS, 1, &a);
+    void **known = facts_answer(facts, goal ? QUESTION_HIGH : QUESTION_BOUNDS, 1, &a);
     if (!*known) {
-        Interval bounds = find_bounds(facts, a);
+        Interval bounds = find_bounds(facts, a, goal);
         *known = arena_copy(sym_arena(a->table), &bounds, sizeof bounds);
     }
     return *(const Interval *)*known;
+}
+
+Interval prove_bounds(const Facts *facts, Sym a) { return recall_bounds(facts, a, NULL); }
+
+Int128 prove_high(const Facts *facts, Sym a) {
+    return recall_bounds(facts, a, &(Goal){.only_high = true}).high;
+}
+
+bool prove_within(const Facts *facts, Sym a, Interval room) {
+    if (interval_within(facts_range(facts, a), room)) return true;
+    Sym question[] = {a, sym_constant(a->table, room.low), sym_constant(a->table, room.high)};
+    void **known = facts_answer(facts, QUESTION_WITHIN, COUNT_OF(question), question);
+    Goal goal = {.room = room};
+    if (!*known) *known = (void *)&answers[interval_within(find_bounds(facts, a, &goal), room)];
+    return *(const bool *)*known;
+}
+
+bool prove_at_most(const Facts *facts, Sym a, Int128 most) {
+    return prove_within(facts, a, (Interval){-INTERVAL_INFINITY, most});
 }

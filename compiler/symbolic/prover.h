@@ -29,3 +29,7 @@ bool prove_impossible(const Facts *facts, int count, const Sym *terms);
 
 // Never empty. `sym_range` is much cheaper, and often enough.
 Interval prove_bounds(const Facts *facts, Sym a);
+// These are quicker: its `high` alone; whether it is within `room`; and whether `high <= most`.
+Int128 prove_high(const Facts *facts, Sym a);
+bool prove_within(const Facts *facts, Sym a, Interval room);
+bool prove_at_most(const Facts *facts, Sym a, Int128 most);

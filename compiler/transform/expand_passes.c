@@ -215,7 +215,7 @@ static void try_moments(Saver *saver, Inst *sum) {
     for (int axis = 0; axis < x->shape.rank; axis++)
         if (sum->axes >> axis & 1) terms = sym_mul(terms, x->shape.extents[axis]);
     int least = saver->expander->target->tuning.least_moment_terms;
-    if (prove_bounds(sum->facts, terms).high < least) return;
+    if (prove_high(sum->facts, terms) < least) return;
 
     build_before(saver, total);
     b->span = sum->span;

@@ -108,8 +108,7 @@ static Sym find_end(Walk *w) {
 }
 
 static bool fits(const Walk *w, Sym a) {
-    Interval range = prove_bounds(w->loop->facts, a);
-    return range.low >= INT64_MIN && range.high <= INT64_MAX;
+    return prove_within(w->loop->facts, a, (Interval){INT64_MIN, INT64_MAX});
 }
 
 static void rewrite(Walk *w, Sym start, Sym end) {

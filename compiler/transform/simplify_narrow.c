@@ -32,7 +32,7 @@ static Interval range_of_sum(const Narrower *narrower, const Inst *sum, const In
     Shape summed = {0};
     for (int axis = 0; axis < all->rank; axis++)
         if (sum->axes >> axis & 1) summed.extents[summed.rank++] = all->extents[axis];
-    Int128 terms = prove_bounds(sum->facts, shape_size(narrower->kernel->syms, &summed)).high;
+    Int128 terms = prove_high(sum->facts, shape_size(narrower->kernel->syms, &summed));
     Interval term = sum->op == OP_DOT ? op_range(OP_MUL, sum->dtype, operands) : operands[0];
     return interval_mul(term, (Interval){0, terms});
 }

@@ -339,7 +339,7 @@ static void add_edge(Splitter *s, Sym start, Sym count) {
     if (prove_le(s->loop->facts, count, number(s, 0)) == ANSWER_YES) return;
     Inst *edge = build_part(&s->builder, s->loop, start, count, NULL, &(Map){0});
     edge->part = PART_EDGE;
-    edge->interior = s->has_window || prove_bounds(s->loop->facts, count).high <= FEW;
+    edge->interior = s->has_window || prove_at_most(s->loop->facts, count, FEW);
     edge->parallel &= !edge->interior || s->has_long_work;
 }
 
@@ -357,7 +357,7 @@ static Inst *add_parts(Splitter *s) {
     Map stand_ins, copies = {0};
     Sym start, end;
     find_middle(s, &stand_ins, &start, &end);
-    if (prove_bounds(loop->facts, sym_sub(end, start)).high < FEW / 2) return NULL;
+    if (prove_high(loop->facts, sym_sub(end, start)) < FEW / 2) return NULL;
     add_edge(s, number(s, 0), sym_min(start, s->count));
     Rewriter known = {apply_both, &(Composition){s->resolver, sym_replacer(&stand_ins)}};
     Inst *middle = build_part(&s->builder, loop, start, sym_sub(end, start), &known, &copies);

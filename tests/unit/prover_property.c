@@ -112,6 +112,12 @@ static void ask(Round *round) {
             return;
         }
     }
+    if (left) {
+        // The quicker questions, which guess solutions, have the same answers.
+        EXPECT(unit, prove_high(facts, difference) == bounds.high);
+        EXPECT(unit, prove_within(facts, difference, bounds));
+        EXPECT(unit, !prove_at_most(facts, difference, bounds.high - 1));
+    }
     round->decided += left && le != ANSWER_UNKNOWN && range.low < 0 && range.high >= 0;
 }
 

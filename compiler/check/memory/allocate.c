@@ -49,7 +49,7 @@ typedef struct Measure {
 } Measure;
 
 static int64_t bound_given(const Facts *facts, Sym extent) {
-    Int128 high = prove_bounds(facts, extent).high;
+    Int128 high = prove_high(facts, extent);
     return high < 0 ? 0 : high > SIZE_LIMIT ? SIZE_LIMIT : (int64_t)high;
 }
 

@@ -14,10 +14,6 @@ static Interval dtype_bounds(DType dtype) {
     return (Interval){constant_lowest(dtype).integer, constant_highest(dtype).integer};
 }
 
-static bool is_within(Interval inner, Interval outer) {
-    return outer.low <= inner.low && inner.high <= outer.high;
-}
-
 static Int128 least(Int128 a, Int128 b) { return a < b ? a : b; }
 static Int128 greatest(Int128 a, Int128 b) { return a > b ? a : b; }
 
@@ -55,7 +51,7 @@ static Interval bounds_at_depth(const Inst *inst, int depth) {
         found = (Interval){greatest(found.low, all.low), least(found.high, all.high)};
     } else if (inst->op == OP_IOTA || inst->op == OP_ARGMAX || inst->op == OP_ARGMIN) {
         Sym extent = count ? inst->operands[0]->shape.extents[inst->axis] : inst->shape.extents[0];
-        found = (Interval){0, least(prove_bounds(inst->facts, extent).high, SIZE_LIMIT) - 1};
+        found = (Interval){0, least(prove_high(inst->facts, extent), SIZE_LIMIT) - 1};
     } else if (depth == 0 || inst->dtype == DTYPE_BOOL) {
         return all;
     } else if (inst->op == OP_EXTEND) {
@@ -67,7 +63,7 @@ static Interval bounds_at_depth(const Inst *inst, int depth) {
         found = combine_bounds(inst->op, bounds_at_depth(inst->operands[count - 2], depth - 1),
                                bounds_at_depth(inst->operands[count - 1], depth - 1), all);
     }
-    return found.low <= found.high && is_within(found, all) ? found : all;
+    return found.low <= found.high && interval_within(found, all) ? found : all;
 }
 
 Interval integer_bounds(const Inst *inst) { return bounds_at_depth(inst, 5); }
@@ -75,7 +71,7 @@ Interval integer_bounds(const Inst *inst) { return bounds_at_depth(inst, 5); }
 bool integer_fits(Checker *c, Sym sym, DType dtype) {
     Interval room = dtype_bounds(dtype);
     room.high = least(room.high, INT64_MAX);
-    return is_within(sym_range(sym), room) || is_within(prove_bounds(c->builder.facts, sym), room);
+    return interval_within(sym_range(sym), room) || prove_within(c->builder.facts, sym, room);
 }
 
 Sym integer_known(Checker *c, const Value *value) {
