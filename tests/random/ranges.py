@@ -46,6 +46,9 @@ class Range(NamedTuple):
             Range(component, self.low.imag, self.high.imag),
         )
 
+    def equals(self, other):
+        return self.low.tobytes() == other.low.tobytes()
+
     def is_point(self):
         return self.low is self.high or self.low.tobytes() == self.high.tobytes()
 

@@ -1,5 +1,7 @@
 """Random declarations and stores. Each maker returns a list of statements, perhaps empty."""
 
+import re
+
 import numpy as np
 import operations
 import ranges
@@ -147,8 +149,24 @@ class Statements(Expressions):
                 x = self.mixed(x, self.read(local, dtype, place.shape))
         return x
 
+    def step(self, form, place, operands, combine, symbol):
+        """Stores `combine(view, *values)`. The compiler may reorder what a loop accumulates."""
+        trips = self.scope.trips if not self.strict and symbol in ("+", "-", "*") else 1
+
+        def meaning(_, view, *values):
+            result = combine(view, *values)
+            may_move = trips > 1 and result.dtype == view.dtype
+            if may_move and (len(values) == 1 or any(map(view.equals, values))):
+                result = ranges.accumulated(result, view, trips, symbol == "*")
+            store(view, result)
+
+        return Statement(form, (place, *operands), meaning, places=1)
+
     def assignment(self, place, x):
         form = "assign({}, {})" if place.shape and self.chance(0.05) else "{} = {}"
+        if found := re.fullmatch(r"\({} ([-+*]) {}\)", x.form):
+            form = form.format("{}", x.form)
+            return self.step(form, place, x.operands, lambda _, *xs: x.meaning(*xs), found[1])
         return Statement(form, (place, x), lambda _, view, value: store(view, value), places=1)
 
     def accumulation(self, dtype, x):
@@ -169,17 +187,7 @@ class Statements(Expressions):
         operation, symbol = self.accumulation(place.dtype, x)
         if not operation or self.chance(0.5):
             return [self.assignment(place, x)]
-
-        # The compiler may reorder what a loop accumulates.
-        trips = self.scope.trips if not self.strict and symbol in "+-*" else 1
-
-        def meaning(_, view, value):
-            result = operation.apply(view, value)
-            if trips > 1 and result.dtype == view.dtype:
-                result = ranges.accumulated(result, view, trips, symbol == "*")
-            store(view, result)
-
-        return [Statement(f"{{}} {symbol}= {{}}", (place, x), meaning, places=1)]
+        return [self.step(f"{{}} {symbol}= {{}}", place, (x,), operation.apply, symbol)]
 
     def exchange(self):
         variables = [self.writable(), self.writable()]
