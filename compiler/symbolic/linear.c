@@ -36,6 +36,8 @@ void row_add(Row *row, int column, Int128 a, Int128 b) {
 }
 
 static void row_reduce(Row *row) {
+    COLUMN_EACH (column, row->used)
+        if (llabs(row->coefficients[column]) == 1) return; // Most rows need no division.
     int64_t factor = 0;
     COLUMN_EACH (column, row->used) {
         for (int64_t other = llabs(row->coefficients[column]); other;) {

@@ -121,8 +121,10 @@ static Sym intern(SymTable *table, Int128 constant, int count, const Term *terms
     uint64_t hash = mix(mix(1, (uint64_t)constant), (uint64_t)(constant >> 64));
     for (int i = 0; i < count; i++)
         hash = mix(mix(hash, (uint64_t)terms[i].coefficient), (uintptr_t)terms[i].factors);
-    void **slot = map_slot(table->arena, &table->polynomials, &hash, sizeof hash);
-    for (const Node *node = *slot; node; node = node->same_hash)
+    // The hash serves as an identity, which saves keeping a key.
+    const void *key = (const void *)(uintptr_t)(hash >> 1);
+    const Node *chain = map_get(&table->polynomials, key);
+    for (const Node *node = chain; node; node = node->same_hash)
         if (same_terms(&node->polynomial, constant, count, terms)) return &node->polynomial;
 
     Node *node = arena_allocate(table->arena, sizeof(Node) + sizeof(Term) * (size_t)count);
@@ -137,8 +139,8 @@ static Sym intern(SymTable *table, Int128 constant, int count, const Term *terms
                 node->depth = atom_node(terms[i].factors[f])->depth;
     }
     node->range = measure(&node->polynomial, &(Narrowing){0});
-    node->same_hash = *slot;
-    *slot = node;
+    node->same_hash = chain;
+    map_put(table->arena, &table->polynomials, key, node);
     LIST_PUSH(table->arena, table->all, &node->polynomial);
     return &node->polynomial;
 }
