@@ -76,8 +76,17 @@ LoopInst *tile_points(Tile *tile) {
 }
 
 LoopInst *tile_address(Tile *tile, const Node *access, const TilePosition *position) {
-    return emit_address(tile->emitter, access->frame->storage,
-                        tile_offset(tile, access, position, false), NULL);
+    const Storage *storage = access->frame->storage;
+    Sym offset = tile_offset(tile, access, position, false);
+    AxisSet rows = access->axes & ~tile->stage->reduced;
+    if (!tile->emitter->reduction_depth || access->operand_count ||
+        !tile_number(tile, position, rows & ~AXIS(tile->vector)))
+        return emit_address(tile->emitter, storage, offset, NULL);
+    TilePosition first = *position;
+    for (int a = 0; a < tile->stage->rank; a++)
+        if (rows & AXIS(a)) first.copy[a] = 0;
+    return emit_row_address(tile->emitter, storage, offset,
+                            tile_offset(tile, access, &first, false));
 }
 
 // A map that goes through all its memory backwards leaves its lanes in the order of memory.

@@ -65,10 +65,8 @@ void emit_tile(Emitter *emitter, const Dimension *d, LoopInst *offset, LoopInst 
 
 static void open_serial(Emitter *emitter, const Action *action) {
     const Dimension *d = action->dimensions.items;
-    LoopBuilder *builder = &emitter->builder;
-    LoopInst *total = emit_sym(emitter, d->total), *size = emit_sym(emitter, d->size),
-             *end = emit_sym(emitter, d->end);
-    LoopInst *loop = loop_open_for(builder, loop_integer(builder, 0), end, size);
+    LoopInst *total = emit_sym(emitter, d->total), *size = emit_sym(emitter, d->size);
+    LoopInst *loop = emit_counted_loop(emitter, NULL, d->end, d->size);
     loop->one_pass = loop->brief = action->brief;
     emit_tile(emitter, d, loop, total, size);
 }

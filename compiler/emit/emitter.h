@@ -23,7 +23,8 @@ typedef struct Emitter {
     Map sizes;        // The variables that are the kernel's.
     Map slabs;        // The Slab, if any, through which each storage is read here.
     Invariants *gang; // NULL outside one.
-    bool rows_apart;  // In a nest whose rows each keep a pointer of their own.
+    // In a tile whose rows each keep a pointer of their own, the depth of its loops; otherwise 0.
+    int reduction_depth;
     // In a kernel for a GPU, the host's emitter has `call`, and that of each entry has `entry`.
     const char *name; // The kernel's.
     LoopInst *call;
@@ -50,6 +51,10 @@ LoopInst *emit_sym(Emitter *emitter, Sym sym);
 LoopInst *emit_pointer(Emitter *emitter, const Storage *storage);
 // The address `offset` bytes into a storage. Terms that are vectors are left in `*lanes` instead.
 LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, LoopInst **lanes);
+// The same, for a row of a product's tile whose first row is at the offset `first`.
+LoopInst *emit_row_address(Emitter *emitter, const Storage *storage, Sym offset, Sym first);
+// Opens a loop from 0. `facts` may be NULL.
+LoopInst *emit_counted_loop(Emitter *emitter, const Facts *facts, Sym end, Sym step);
 // A storage's size in bytes, or -1 if that reaches SIZE_LIMIT.
 LoopInst *emit_storage_bytes(Emitter *emitter, const Storage *storage, const Facts *facts);
 

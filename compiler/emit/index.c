@@ -21,6 +21,20 @@ Sym emit_name(Emitter *emitter, LoopInst *value) {
 
 static LoopInst *evaluate(Emitter *emitter, Sym sym, Map *atoms);
 
+// With no sign to allow for, a division takes a third of the instructions, unless it is a shift.
+static bool is_unsigned_quotient(const Atom *atom) {
+    int64_t divisor;
+    return atom->kind == ATOM_DIV && sym_range(atom->left).low >= 0 &&
+           !(sym_is_constant(atom->right, &divisor) && !(divisor & (divisor - 1)));
+}
+
+static LoopInst *divide_unsigned(LoopBuilder *builder, LoopInst *a, LoopInst *b) {
+    a = loop_convert(builder, a, DTYPE_U64);
+    b = b->kind == LOOP_CONSTANT ? loop_constant(builder, loop_type(DTYPE_U64, 1), b->constant)
+                                 : loop_convert(builder, b, DTYPE_U64);
+    return loop_convert(builder, loop_binary(builder, OP_FLOOR_DIV, a, b), DTYPE_I64);
+}
+
 static LoopInst *evaluate_atom(Emitter *emitter, const Atom *atom, Map *atoms) {
     static const Op ops[] = {[ATOM_MIN] = OP_MINIMUM,
                              [ATOM_MAX] = OP_MAXIMUM,
@@ -42,8 +56,10 @@ static LoopInst *evaluate_atom(Emitter *emitter, const Atom *atom, Map *atoms) {
         value = evaluate(emitter, definition, atoms);
     } else {
         LoopInst *left = evaluate(emitter, atom->left, atoms);
-        value = loop_binary(&emitter->builder, ops[atom->kind], left,
-                            evaluate(emitter, atom->right, atoms));
+        LoopInst *right = evaluate(emitter, atom->right, atoms);
+        value = is_unsigned_quotient(atom)
+                    ? divide_unsigned(&emitter->builder, left, right)
+                    : loop_binary(&emitter->builder, ops[atom->kind], left, right);
         if (sym_depth(atom->self) % OPAQUE_DEPTH == 0)
             value = loop_opaque(&emitter->builder, value);
     }
@@ -125,22 +141,56 @@ LoopInst *emit_pointer(Emitter *emitter, const Storage *storage) {
     return pointer;
 }
 
-LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, LoopInst **lanes) {
-    const Slab *slab = map_get(&emitter->slabs, storage);
-    LoopInst *pointer = slab ? slab->pointer : emit_pointer(emitter, storage);
-    if (slab) offset = sym_sub(offset, slab->start);
-    int count;
-    LoopInst **terms = evaluate_terms(emitter, offset, &(Map){0}, &count);
+static LoopInst *add_terms(Emitter *emitter, LoopInst *pointer, LoopInst **terms, int count,
+                           LoopInst **lanes) {
     for (int t = 0; t < count; t++) {
-        if (emitter->rows_apart && t > 0 && t == count - 1 &&
-            order_of(emitter, terms[t]) > order_of(emitter, pointer))
-            pointer = loop_opaque(&emitter->builder, pointer);
         if (terms[t]->type.lanes == 1)
             pointer = loop_offset(&emitter->builder, pointer, terms[t]);
         else
             *lanes = combine(emitter, OP_ADD, *lanes, terms[t]);
     }
-    return loop_advance(&emitter->builder, pointer, (int64_t)offset->constant);
+    return pointer;
+}
+
+// The rows of a tile part ways just outside the innermost loop of its reduction. Any earlier, each
+// would keep a pointer of its own alive through every loop around that.
+static LoopInst *address_of(Emitter *emitter, const Storage *storage, Sym offset, Sym row,
+                            LoopInst **lanes) {
+    LoopBuilder *builder = &emitter->builder;
+    const Slab *slab = map_get(&emitter->slabs, storage);
+    LoopInst *pointer = slab ? slab->pointer : emit_pointer(emitter, storage);
+    if (slab) offset = sym_sub(offset, slab->start);
+    int count;
+    LoopInst **terms = evaluate_terms(emitter, offset, &(Map){0}, &count);
+    int depth = emitter->reduction_depth;
+    int outer = count - (depth && count && order_of(emitter, terms[count - 1]) >= depth);
+    pointer = add_terms(emitter, pointer, terms, outer, lanes);
+    if (depth && outer) pointer = loop_opaque(builder, pointer);
+    if (row) pointer = loop_opaque(builder, loop_offset(builder, pointer, emit_sym(emitter, row)));
+    pointer = add_terms(emitter, pointer, terms + outer, count - outer, lanes);
+    return loop_advance(builder, pointer, (int64_t)offset->constant);
+}
+
+LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, LoopInst **lanes) {
+    return address_of(emitter, storage, offset, NULL, lanes);
+}
+
+LoopInst *emit_row_address(Emitter *emitter, const Storage *storage, Sym offset, Sym first) {
+    Sym row = sym_sub(offset, first);
+    row = sym_sub(row, sym_constant(row->table, row->constant));
+    return address_of(emitter, storage, sym_sub(offset, row), row->term_count ? row : NULL, NULL);
+}
+
+LoopInst *emit_counted_loop(Emitter *emitter, const Facts *facts, Sym end, Sym step) {
+    enum { MANY = 1 << 16 };
+    LoopBuilder *builder = &emitter->builder;
+    LoopInst *to = emit_sym(emitter, end), *by = emit_sym(emitter, step);
+    LoopInst *loop = loop_open_for(builder, loop_integer(builder, 0), to, by);
+    Int128 most = prove_high(facts, end), least = sym_range(step).low;
+    if (least < 1) least = 1;
+    if (end->term_count && most > 0 && most / least < MANY)
+        loop->number = (int64_t)((most - 1) / least + 1);
+    return loop;
 }
 
 LoopInst *emit_storage_bytes(Emitter *emitter, const Storage *storage, const Facts *facts) {

@@ -86,7 +86,21 @@ static int most_vectors(Runs runs) {
     return most;
 }
 
+// Whether it is a product's tile. In each of its steps LLVM would find every row from the one
+// before, through a stride that it may have spilled, where a pointer for each row takes no
+// instruction.
+static bool has_many_rows(const Emitter *emitter, const Nest *nest) {
+    const Stage *stage = nest->stage;
+    int vector = nest->tile.vector;
+    return vector >= 0 && stage->reduced && !(stage->reduced & AXIS(vector)) && !stage->running &&
+           tile_copies(&nest->tile, ~stage->reduced & ~AXIS(vector)) >
+               emitter->target->tuning.light_product_rows;
+}
+
 static void emit_reduction(Sums *sums, Runs runs, AxisSet open) {
+    Emitter *emitter = sums->tile->emitter;
+    if (has_many_rows(emitter, sums->tile->nest))
+        emitter->reduction_depth = sums->builder->open.count;
     sums->vectors = sums->across && !sums->stage->running ? most_vectors(runs) : 0;
     sums->tile->values = (Map){0};
     (sums->stage->running ? scan_start : sums_start)(sums);
@@ -95,6 +109,7 @@ static void emit_reduction(Sums *sums, Runs runs, AxisSet open) {
     while (tile_next(sums->tile, &position));
     emit_runs(sums, runs, open);
     (sums->stage->running ? scan_finish : sums_store)(sums);
+    emitter->reduction_depth = 0;
 }
 
 // The same, from outside any reduction.
@@ -120,9 +135,9 @@ static void enter_step(Tile *tile, const Run *run) {
         end = sym_add(run->start, run->length);
     tile->width[run->axis] = run->copies;
     for (int c = 0; c < run->copies; c++) {
-        Sym cursor = sym_add(at, sym_mul_int(run->spacing, c));
-        tile->cursor[run->axis][c] =
-            c > 0 && run->ragged ? sym_min(cursor, sym_add_int(end, -1)) : cursor;
+        Sym further = sym_mul_int(run->spacing, c);
+        if (c > 0 && run->ragged) further = sym_min(further, sym_add_int(sym_sub(end, at), -1));
+        tile->cursor[run->axis][c] = sym_add(at, further);
     }
     if (run->axis != tile->vector) return;
     tile->lanes = run->lanes;
@@ -154,18 +169,18 @@ static void emit_run(Sums *sums, const Run *run, AxisSet open) {
     Tile *tile = sums->tile;
     LoopBuilder *builder = sums->builder;
     bool opens = run->counter || run->length->term_count;
-    LoopInst *zero = loop_integer(builder, 0),
-             *length = opens ? emit_sym(tile->emitter, run->length) : NULL;
     if (sums->across && run->axis == tile->vector && run->lanes == 1 && !run->more)
         sums_start_tail(sums);
     // Counting from 0 keeps what the start adds to each address outside the loop.
     if (run->counter) {
-        LoopInst *loop = loop_open_for(builder, zero, length, loop_integer(builder, run->step));
+        LoopInst *loop = emit_counted_loop(tile->emitter, tile->stage->facts, run->length,
+                                           graph_number(tile->emitter->graph, run->step));
         loop->brief = run->few;
         loop->one_pass = is_one_pass(tile);
         emit_bind(tile->emitter, run->counter, loop);
     } else if (opens) {
-        loop_open_if(builder, loop_binary(builder, OP_LT, zero, length));
+        LoopInst *length = emit_sym(tile->emitter, run->length);
+        loop_open_if(builder, loop_binary(builder, OP_LT, loop_integer(builder, 0), length));
     }
     if (run->more) {
         emit_runs(sums, run->inside, open);
@@ -200,17 +215,6 @@ static bool goes_abreast(const Emitter *emitter, const Nest *nest) {
                                     copies <= tuning->abreast_copies);
 }
 
-// Whether it is a product's tile. In each of its steps LLVM would find every row from the one
-// before, through a stride that it may have spilled, where a pointer for each row takes no
-// instruction.
-static bool has_many_rows(const Emitter *emitter, const Nest *nest) {
-    const Stage *stage = nest->stage;
-    int vector = nest->tile.vector;
-    return vector >= 0 && stage->reduced && !(stage->reduced & AXIS(vector)) && !stage->running &&
-           tile_copies(&nest->tile, ~stage->reduced & ~AXIS(vector)) >
-               emitter->target->tuning.light_product_rows;
-}
-
 void emit_nest(Emitter *emitter, const Nest *nest) {
     LoopBuilder *builder = &emitter->builder;
     const Stage *stage = nest->stage;
@@ -232,8 +236,6 @@ void emit_nest(Emitter *emitter, const Nest *nest) {
         emit_bind(emitter, nest->address,
                   loop_convert(builder, loop_address(builder, first), DTYPE_I64));
     }
-    emitter->rows_apart = has_many_rows(emitter, nest);
     emit_outer_runs(&sums, nest->runs, nest->axes);
-    emitter->rows_apart = false;
     if (nest->address) loop_append(builder, LOOP_FENCE, LOOP_VOID, 0, NULL);
 }

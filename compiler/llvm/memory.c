@@ -55,11 +55,16 @@ static bool lies_within(const Unit *unit, const Slot *record, int64_t offset, Ty
     return offset >= 0 && offset <= record->bytes - bytes;
 }
 
+// The pointer that an access's address is counted from.
+static const LoopInst *root_of(const LoopInst *access) {
+    const LoopInst *root = access->operands[0];
+    while (root->kind == LOOP_OFFSET || root->kind == LOOP_OPAQUE) root = root->operands[0];
+    return root;
+}
+
 // If `address` is in a slot, records an access to it: a read of a `type`, or with none a write.
 static void note_access(Memory *memory, const LoopInst *inst, Value address, Type type) {
-    const LoopInst *root = inst->operands[0];
-    while (root->kind == LOOP_OFFSET) root = root->operands[0];
-    Slot *record = map_get(&memory->slots, root);
+    Slot *record = map_get(&memory->slots, root_of(inst));
     if (!record) return;
     int64_t offset = 0;
     for (; LLVMIsAGetElementPtrInst(address); address = LLVMGetOperand(address, 0)) {
@@ -94,8 +99,7 @@ void memory_finish(Memory *memory) {
 // Tells LLVM that what is written through one argument or allocation is not read through another,
 // by giving each a type of its own for alias analysis. Unlike `noalias`, that survives outlining.
 static Value tag_root(Unit *unit, const LoopInst *inst, Value access) {
-    const LoopInst *root = inst->operands[0];
-    while (root->kind == LOOP_OFFSET) root = root->operands[0];
+    const LoopInst *root = root_of(inst);
     if (root->kind != LOOP_ARGUMENT && root->kind != LOOP_WORKSPACE && root->kind != LOOP_SLOT)
         return access;
     int64_t identity = root->kind == LOOP_ARGUMENT ? -1 - root->number : root->id;

@@ -22,7 +22,7 @@ static void note_use(Pieces *pieces, const LoopInst *user, int index) {
     for (;; value = value->operands[0]) {
         int *last_use = &pieces->measures[value->id].last_use;
         if (*last_use != INT_MAX) *last_use = escapes ? INT_MAX : pieces->position;
-        if (value->kind != LOOP_OFFSET) return;
+        if (value->kind != LOOP_OFFSET && value->kind != LOOP_OPAQUE) return;
     }
 }
 

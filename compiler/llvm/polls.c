@@ -77,22 +77,28 @@ static void plan_loop(Planner *planner, const LoopInst *loop, const LoopInst *ar
     planner->advances[loop->id] = true;
     Body body = {.most = 1, .price = 1};
     plan_block(planner, loop->body, loop, &body);
-    int64_t most = least(most_iterations(loop) * body.most, POLL_BUDGET);
     bool is_pass = loop->kind == LOOP_FOR && !body.has_loop && body.walked_lanes &&
                    body.most <= (body.walked_lanes > 1 ? LIGHT_VECTOR_STEP : LIGHT_SCALAR_STEP);
+    bool suits_strips = loop->kind == LOOP_FOR && body.has_vectors && !body.has_loop &&
+                        !body.breaks && loop->operands[2]->kind == LOOP_CONSTANT;
+    // LLVM gives heavy vector code its registers better in a strip, even if there is only one.
+    bool is_bounded = loop->number && (is_pass || loop->brief || !suits_strips);
+    int64_t most =
+        least((is_bounded ? loop->number : most_iterations(loop)) * body.most, POLL_BUDGET);
     Poll *poll = &planner->polls[loop->id];
+    bool is_tight = is_pass && !body.has_vectors && !loop->brief;
     if (most < POLL_BUDGET) {
+        poll->is_tight = is_tight && is_bounded;
         outer->price += most;
     } else if (is_pass || loop->one_pass) {
         *poll = (Poll){POLL_AFTER, (body.price - 1) / step_of(loop) + 1, .breaks = body.breaks};
-        poll->is_tight = is_pass && !body.has_vectors && !loop->brief;
+        poll->is_tight = is_tight;
         if (body.pass) poll->price = planner->polls[body.pass->id].price, poll->inner = body.pass;
         if (around && around->one_pass) {
             poll->kind = POLL_NONE;
             if (!outer->pass && is_known_before_pass(planner, loop)) outer->pass = loop;
         }
-    } else if (loop->kind == LOOP_FOR && body.has_vectors && !body.has_loop && !body.breaks &&
-               loop->operands[2]->kind == LOOP_CONSTANT) {
+    } else if (suits_strips) {
         int64_t price = least(body.price, MOST_PRICE), step = step_of(loop);
         *poll = (Poll){POLL_STRIPS, (price - 1) / step + 1, .strip = POLL_BUDGET / price * step};
     } else {

@@ -68,7 +68,7 @@ typedef enum LoopOp {
     LOOP_FOR, // `body` for each a0 <= i < a1 in steps of a2 > 0. The instruction's own value,
               // in its body, is i. i + a2 does not overflow. If `one_pass`, it and the loops in
               // it take at most a step for each element of some tensor, so it ends soon. If
-              // `brief`, it takes only a few.
+              // `brief`, it takes only a few. It takes at most `number`, unless that is 0.
     LOOP_PARALLEL, // Likewise for 0 <= i < a0, on any threads; an iteration takes about a1 cycles.
     LOOP_REPEAT,   // `body` until a break.
     LOOP_IF,       // `body` if a0, else `otherwise`. If `unlikely`, a0 is rarely true.
