@@ -17,7 +17,8 @@ static const char tidying[] =
 const char *backend_version(void) { return LLVM_VERSION_STRING; }
 
 // That pass moves integers to AVX-512's mask registers. Our masks are vectors of bools, which are
-// there already, and looking for others takes a tenth of a product's time.
+// there already, and looking for others takes a tenth of a product's time. The scheduler that runs
+// after allocation for AMD's CPUs is not idle: without it, polynomials are 2% slower.
 void backend_skip_idle_passes(void) {
     const char *words[] = {"kdsl", "-disable-x86-domain-reassignment"};
     LLVMParseCommandLineOptions(COUNT_OF(words), words, "");
@@ -128,6 +129,7 @@ static void emit(const Unit *unit, LLVMCodeGenFileType type, Text *out) {
 }
 
 void compile_generate(const Unit *unit, BackendFormat format, Text *out) {
+    verify(unit);
     compile_run_passes(unit, tidying);
     if (format == BACKEND_LLVM)
         print_module(unit, out);
@@ -140,7 +142,6 @@ void compile_end(Unit *unit, BackendFormat format, Text *out) {
     LLVMDisposeBuilder(unit->builder);
     LLVMDisposeBuilder(unit->aside);
     if (unit->options->llvm_dump) print_module(unit, unit->options->llvm_dump);
-    verify(unit);
     bool is_elf = format == BACKEND_OBJECT && unit->target->system == SYSTEM_LINUX;
     if (!is_elf || !parts_generate(unit, out)) compile_generate(unit, format, out);
     LLVMDisposeModule(unit->module);

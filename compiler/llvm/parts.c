@@ -1,8 +1,8 @@
 // Makes a large module's code in parts, on several threads, and merges their objects.
 //
-// A part is a run of the module's functions. Where they are cut depends on the module alone, so the
-// bytes are the same on any number of threads. A context of LLVM serves one thread at a time, so
-// each part reads its functions from the module's bitcode into a context of its own.
+// A part is some of the module's functions. How they are dealt out depends on the module alone, so
+// the bytes are the same on any number of threads. A context of LLVM serves one thread at a time,
+// so each part reads its functions from the module's bitcode into a context of its own.
 #include "llvm/unit.h"
 
 #include <llvm-c/BitReader.h>
@@ -10,25 +10,26 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "linker/linker.h"
 
-// Weights count instructions. Each part costs a few milliseconds, and reads every declaration.
-enum { LEAST_WEIGHT = 2500, LEAST_QUICK_WEIGHT = 50000, MOST_PARTS = 64 };
+// Weights are LLVM's time for so many instructions. Each part costs a few milliseconds, and reads
+// every declaration.
+enum { BLOCK_WEIGHT = 10, FUNCTION_WEIGHT = 80 };
+enum { LEAST_WEIGHT = 4000, LEAST_QUICK_WEIGHT = 80000, MOST_PARTS = 64 };
 
 typedef struct Part {
-    int first, end; // Among the functions that the module defines.
     int64_t weight;
     Arena arena;
     Text object;
 } Part;
 
-typedef LIST(Part) Parts;
-
 typedef struct Work {
-    LLVMMemoryBufferRef bitcode;
-    Part **queue; // The heaviest first.
+    Part *parts;         // The first ones have the heaviest functions.
+    const Part **owners; // Of each function that the module defines.
     int count;
+    LLVMMemoryBufferRef bitcode;
     atomic_int taken;
 } Work;
 
@@ -42,34 +43,55 @@ typedef struct Worker {
     for (Value item = LLVMGetFirst##Kind(module); item; (item) = LLVMGetNext##Kind(item))
 
 static int64_t weight_of(Value function) {
-    int64_t weight = 0;
+    int64_t weight = FUNCTION_WEIGHT + BLOCK_WEIGHT * (int64_t)LLVMCountBasicBlocks(function);
     for (Label block = LLVMGetFirstBasicBlock(function); block;
          block = LLVMGetNextBasicBlock(block))
         EACH(Instruction, inst, block) weight++;
     return weight;
 }
 
-static Parts cut(const Unit *unit) {
-    LIST(int64_t) weights = {0};
-    int64_t left = 0;
+typedef struct Load {
+    int64_t weight;
+    int function;
+} Load;
+
+static int heavier_first(const void *a, const void *b) {
+    const Load *left = a, *right = b;
+    if (left->weight == right->weight) return left->function - right->function;
+    return left->weight < right->weight ? 1 : -1;
+}
+
+// The number is even, as that of cores is, unless one function leaves too little for the others.
+static int count_parts(const Unit *unit, int64_t total, int64_t heaviest) {
+    int64_t least = unit->options->quick ? LEAST_QUICK_WEIGHT : LEAST_WEIGHT;
+    int64_t count = total / least / 2 * 2, most = 1 + (total - heaviest) / (least / 2);
+    if (most > MOST_PARTS) most = MOST_PARTS;
+    return (int)(count > most ? most : count > 1 ? count : 1);
+}
+
+// Each function, from the heaviest down, goes to the part that is lightest so far.
+static void deal(const Unit *unit, Work *work) {
+    LIST(Load) loads = {0};
+    int64_t total = 0;
     EACH(Function, function, unit->module) {
         if (LLVMIsDeclaration(function)) continue;
-        LIST_PUSH(unit->arena, weights, weight_of(function));
-        left += weights.items[weights.count - 1];
+        Load load = {weight_of(function), loads.count};
+        LIST_PUSH(unit->arena, loads, load);
+        total += load.weight;
     }
-    int64_t least = unit->options->quick ? LEAST_QUICK_WEIGHT : LEAST_WEIGHT;
-    int64_t enough = left / MOST_PARTS > least ? left / MOST_PARTS : least;
-    Parts parts = {0};
-    Part part = {0};
-    LIST_EACH (weight, weights) {
-        if (part.weight >= enough && left >= enough) {
-            LIST_PUSH(unit->arena, parts, part);
-            part = (Part){part.end, part.end};
-        }
-        part.end++, part.weight += *weight, left -= *weight;
+    if (!loads.count) return;
+    qsort(loads.items, (size_t)loads.count, sizeof *loads.items, heavier_first);
+    work->count = count_parts(unit, total, loads.items->weight);
+    if (work->count > loads.count) work->count = loads.count;
+    work->parts = NEW_ARRAY(unit->arena, Part, work->count);
+    work->owners = NEW_ARRAY(unit->arena, const Part *, loads.count);
+    LIST_EACH (load, loads) {
+        Part *lightest = work->parts;
+        for (int i = 1; i < work->count; i++)
+            if (work->parts[i].weight < lightest->weight) lightest = &work->parts[i];
+        lightest->weight += load->weight;
+        work->owners[load->function] = lightest;
     }
-    LIST_PUSH(unit->arena, parts, part);
-    return parts;
 }
 
 // Lets other parts refer to what is local. Merging makes it local again.
@@ -114,15 +136,14 @@ static LLVMModuleRef read_part(const Work *work, Part *part, LLVMContextRef cont
     int index = 0;
     EACH(Function, function, module) {
         if (LLVMIsDeclaration(function)) continue;
-        if (index >= part->first && index < part->end)
+        if (work->owners[index++] == part)
             LLVMRunFunctionPassManager(reader, function);
         else
             LIST_PUSH(&part->arena, others, function);
-        index++;
     }
     LLVMDisposePassManager(reader);
     EACH(Global, variable, module)
-    if (part->first && !is_copied(variable)) LLVMSetInitializer(variable, NULL);
+    if (part != work->parts && !is_copied(variable)) LLVMSetInitializer(variable, NULL);
     LIST_EACH (function, others) {
         if (LLVMGetFirstUse(*function)) declare_instead(&part->arena, module, *function);
         LLVMDeleteFunction(*function);
@@ -146,11 +167,20 @@ static void compile_part(const Worker *worker, Part *part) {
     LLVMContextDispose(context);
 }
 
+// A thread's heap grows into what is given back here. Page faults took a fifteenth of a build.
+void backend_use_huge_pages(void) {
+    enum { HUGE_PAGE = 2 << 20, BYTES = 7 * HUGE_PAGE };
+    char *block = malloc(BYTES);
+    if (block) madvise(block + (-(uintptr_t)block % HUGE_PAGE), BYTES - HUGE_PAGE, MADV_HUGEPAGE);
+    free(block);
+}
+
 static void *take_parts(void *context) {
+    backend_use_huge_pages();
     const Worker *worker = context;
     Work *work = worker->work;
     for (int next; (next = atomic_fetch_add(&work->taken, 1)) < work->count;)
-        compile_part(worker, work->queue[next]);
+        compile_part(worker, &work->parts[next]);
     return NULL;
 }
 
@@ -174,39 +204,32 @@ static void run_workers(Worker *workers, int count) {
     while (--started) pthread_join(workers[started].thread, NULL);
 }
 
-static int heavier_first(const void *a, const void *b) {
-    int64_t left = (*(Part *const *)a)->weight, right = (*(Part *const *)b)->weight;
-    return (left < right) - (left > right);
-}
-
-static void compile_parts(const Unit *unit, Parts parts) {
-    Work work = {.queue = NEW_ARRAY(unit->arena, Part *, parts.count), .count = parts.count};
-    for (int i = 0; i < parts.count; i++) work.queue[i] = &parts.items[i];
-    qsort((void *)work.queue, (size_t)parts.count, sizeof *work.queue, heavier_first);
-    int count = unit->options->threads < parts.count ? unit->options->threads : parts.count;
+static void compile_parts(const Unit *unit, Work *work) {
+    int count = unit->options->threads < work->count ? unit->options->threads : work->count;
     if (count < 1) count = 1;
     Worker *workers = NEW_ARRAY(unit->arena, Worker, count);
     for (int i = 0; i < count; i++)
-        workers[i] = (Worker){&work, i ? compile_baseline(unit->arena, unit->target, unit->options)
-                                       : unit->machine};
-    work.bitcode = LLVMWriteBitcodeToMemoryBuffer(unit->module);
+        workers[i] = (Worker){work, i ? compile_baseline(unit->arena, unit->target, unit->options)
+                                      : unit->machine};
+    work->bitcode = LLVMWriteBitcodeToMemoryBuffer(unit->module);
     run_workers(workers, count);
-    LLVMDisposeMemoryBuffer(work.bitcode);
+    LLVMDisposeMemoryBuffer(work->bitcode);
     for (int i = 1; i < count; i++) LLVMDisposeTargetMachine(workers[i].machine);
 }
 
 bool parts_generate(const Unit *unit, Text *out) {
     Arena *arena = unit->arena;
-    Parts parts = cut(unit);
-    if (parts.count == 1) return false;
+    Work work = {0};
+    deal(unit, &work);
+    if (work.count < 2) return false;
     EACH(Function, function, unit->module) expose(function);
     EACH(Global, variable, unit->module)
     if (!is_copied(variable)) expose(variable);
-    compile_parts(unit, parts);
-    Text *objects = NEW_ARRAY(arena, Text, parts.count);
+    compile_parts(unit, &work);
+    Text *objects = NEW_ARRAY(arena, Text, work.count);
     const char *failure = NULL;
-    for (int i = 0; i < parts.count; i++) {
-        Part *part = &parts.items[i];
+    for (int i = 0; i < work.count; i++) {
+        Part *part = &work.parts[i];
         if (!failure && part->arena.failure)
             failure = arena_format(arena, "%s", part->arena.failure);
         objects[i].arena = arena;
@@ -214,6 +237,6 @@ bool parts_generate(const Unit *unit, Text *out) {
         arena_free(&part->arena);
     }
     if (failure) arena_abandon(arena, failure);
-    linker_merge(arena, objects, parts.count, out);
+    linker_merge(arena, objects, work.count, out);
     return true;
 }
