@@ -55,7 +55,7 @@ const Value *attribute_find(Checker *c, const Value *value, const char *name) {
         return NULL;
     }
     if (!strcmp(name, "buffer")) {
-        snapshot_note_region(value->kind == VALUE_GRID ? value->grid->base : value);
+        snapshot_note_region(c, value->kind == VALUE_GRID ? value->grid->base : value);
         return VALUE(c, REGION, .region = value->region);
     }
     if (value_is_numeric(value)) return tensor_attribute(c, value, name);

@@ -176,6 +176,7 @@ const Function *combiner_check(Checker *c, const Value *function, const Value *l
     const char *name = function->builtin ? function->builtin->name : function->helper->name.text;
     for (int errors = c->diagnostics->error_count;;) {
         Checker inner = checker_new(c->program, name, c->builder.span);
+        inner.diagnostics = c->diagnostics;
         inner.caller = c->caller, inner.activation = c->activation;
         inner.library_call = c->library_call, inner.errors_before_call = c->errors_before_call;
         inner.call_depth = c->call_depth, inner.scalar_only = true;

@@ -415,15 +415,25 @@ Function *kernel_check(Program *program, const Decl *decl, const Generic *generi
     struct MemoryState *memory = NULL;
     Map copies = {0};
     int errors = program->diagnostics->error_count;
-    for (;;) {
+    for (bool may_mute = true;;) {
         Checker c = checker_new(program, name, decl->name.span);
         c.builder.function->generic = generic;
         c.builder.function->instance = instance;
         c.builder.function->device = program->options->device;
         c.memory = memory;
         c.snapshots.copies = copies;
+        c.snapshots.may_mute = may_mute;
+        c.snapshots.errors_before = errors;
         check_once(&c, decl, backward);
-        bool copies_more = snapshot_find_copies(&c), repeats = copies_more || memory_end(&c);
+        bool copies_more = snapshot_find_copies(&c);
+        copies = c.snapshots.copies;
+        if (c.diagnostics != program->diagnostics) {
+            // With no more copies to make, the next pass reports what this one did not.
+            may_mute = copies_more;
+            program->budget.exhausted = false;
+            continue;
+        }
+        bool repeats = copies_more || memory_end(&c);
         if (!repeats && !c.met_poison && errors == program->diagnostics->error_count)
             rules_check(c.builder.function, c.diagnostics);
         if (!repeats && !c.met_poison && errors == program->diagnostics->error_count)
@@ -431,6 +441,5 @@ Function *kernel_check(Program *program, const Decl *decl, const Generic *generi
         if (c.met_poison || errors != program->diagnostics->error_count) return NULL;
         if (!repeats) return c.builder.function;
         memory = copies_more ? NULL : c.memory;
-        copies = c.snapshots.copies;
     }
 }

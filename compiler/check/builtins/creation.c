@@ -44,6 +44,7 @@ static bool read_fill(Checker *c, const Value *const *arguments, const Value *mo
         return false;
     }
     if (!expect_numeric(c, value, "`fill_value`")) return false;
+    if (model && !region) snapshot_note_region(c, model);
     request->dtype = value_dtype(c, model ? model : value);
     request->region = region ? region->region : model ? model->region : NULL;
     request->defaulted = !arguments[FILL_DTYPE] && dtype_kind(request->dtype) >= KIND_FLOAT &&

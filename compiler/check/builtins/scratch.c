@@ -252,7 +252,7 @@ static const Value *check_empty_like(Checker *c, const Call *call) {
     const Value *like = call->arguments[0], *dtype = call->arguments[1], *axes = call->arguments[4];
     if (!is_tensor_or_grid(c, like, "`x`")) return NULL;
     const Value *elements = like->kind == VALUE_GRID ? like->grid->base : like;
-    if (!call->arguments[2]) snapshot_note_region(elements);
+    if (!call->arguments[2]) snapshot_note_region(c, elements);
     Request request = {.region = like->region,
                        .dtype = value_dtype(c, elements),
                        .defaulted = elements->defaulted && !dtype};

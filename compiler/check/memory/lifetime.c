@@ -94,7 +94,7 @@ static void mark_kept(Checker *c, const Value *value, const Allocation *first, b
     if (!record) return;
     record->kept = kept;
     if (record->allocation->born >= first->born)
-        snapshot_note_region(value->kind == VALUE_GRID ? value->grid->base : value);
+        snapshot_note_region(c, value->kind == VALUE_GRID ? value->grid->base : value);
 }
 
 void memory_leave(Checker *c, Span end, const Value *kept) {

@@ -11,7 +11,8 @@ struct Snapshot {
     const Inst *loop;         // The innermost one around the `reshape`.
     const Inst *reading_loop; // `repeater` at the latest read.
     bool is_overwritten, is_place;
-    bool differs; // The program could tell the view from a value.
+    bool differs;    // The program could tell the view from a value,
+    bool is_located; // and did so by its region, before any error.
 };
 
 static const Inst *loop_around(const Block *block) {
@@ -68,9 +69,22 @@ void snapshot_note_store(Checker *c, const Storage *storage) {
     if (newest) map_put(c->arena, &c->snapshots.intact, storage, NULL);
 }
 
-void snapshot_note_region(const Value *value) {
+static bool has_failed(const Checker *c) {
+    return c->diagnostics->error_count != c->snapshots.errors_before;
+}
+
+// A copy lies in `hbm`, so an error from here on may be the view's alone, as it is if `empty_like`
+// of it has too many partitions.
+void snapshot_note_region(Checker *c, const Value *value) {
     if (value->kind != VALUE_VIEW || !value->region) return;
-    for (Snapshot *each = value->snapshot; each; each = each->source) each->differs = true;
+    for (Snapshot *each = value->snapshot; each; each = each->source) {
+        each->differs = true;
+        each->is_located |= !has_failed(c);
+    }
+    if (!snapshot_is_value(value) || !c->snapshots.may_mute || has_failed(c)) return;
+    c->snapshots.may_mute = false;
+    c->diagnostics =
+        MAKE(c->arena, Diagnostics, c->arena, .error_count = c->snapshots.errors_before);
 }
 
 void snapshot_note_place(const Value *view) {
@@ -80,11 +94,12 @@ void snapshot_note_place(const Value *view) {
 
 bool snapshot_is_value(const Value *view) { return view->snapshot && !view->snapshot->is_place; }
 
+// After an error, code goes unchecked that may have more reshapes, or store through these.
 bool snapshot_find_copies(Checker *c) {
     bool found = false;
     LIST_EACH (item, c->snapshots.all) {
         Snapshot *each = *item;
-        if (!each->differs || each->is_place) continue;
+        if (!(has_failed(c) ? each->is_located : each->differs) || each->is_place) continue;
         *map_slot(c->arena, &c->snapshots.copies, &each->number, sizeof each->number) = each;
         found = true;
     }

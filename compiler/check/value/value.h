@@ -35,6 +35,8 @@ typedef struct Snapshots {
     int reshapes; // How many there have been, of any kind. That numbers them.
     Map intact;   // For each storage, the newest since the last store to it.
     LIST(Snapshot *) all;
+    bool may_mute;     // This pass can be repeated, so its diagnostics need not be kept.
+    int errors_before; // At its start.
 } Snapshots;
 
 // The state of checking one kernel. `builder.span` is the expression or statement at hand: errors
@@ -241,7 +243,8 @@ const Value *snapshot_begin(Checker *c, int number, const Value *view); // `view
 void snapshot_note_read(Checker *c, const Value *view);
 void snapshot_note_store(Checker *c, const Storage *storage);
 // The region of `value`, which may be anything, is asked for or is kept occupied by it.
-void snapshot_note_region(const Value *value);
+// That may leave `c->diagnostics` muted, and then the kernel must be checked again.
+void snapshot_note_region(Checker *c, const Value *value);
 void snapshot_note_place(const Value *view); // It is stored through, and so stays a view.
 bool snapshot_is_value(const Value *view);   // It is part of one that is no place so far.
 // At the end of a kernel. True if `copies` has grown, and the kernel must be checked again.
