@@ -19,8 +19,6 @@ typedef struct Finder {
     Map claimed;             // The loads that belong to updates.
 } Finder;
 
-static const Storage *storage_of(const Inst *access) { return access->view->frame->storage; }
-
 static void note_uses(Inst *inst, void *context) {
     Finder *finder = context;
     for (int i = 0; i < inst->operand_count; i++) {
@@ -30,9 +28,9 @@ static void note_uses(Inst *inst, void *context) {
     }
     if (inst->op == OP_ALLOCATE) map_put(finder->arena, &finder->private, inst->storage, inst);
     Map *by_storage = &finder->found->by_storage;
-    if (inst_writes(inst) && !map_get(&finder->private, storage_of(inst)) &&
-        !map_get(by_storage, storage_of(inst)))
-        map_put(finder->arena, by_storage, storage_of(inst), NEW(finder->arena, Accumulation));
+    if (inst_writes(inst) && !map_get(&finder->private, inst_storage(inst)) &&
+        !map_get(by_storage, inst_storage(inst)))
+        map_put(finder->arena, by_storage, inst_storage(inst), NEW(finder->arena, Accumulation));
 }
 
 static bool same_view(Finder *finder, const View *a, const View *b) {
@@ -63,16 +61,6 @@ static bool same_indices(Finder *finder, const Inst *a, const Inst *b, int depth
            !memcmp(keys[0].words, keys[1].words, sizeof *keys->words * (size_t)keys->count);
 }
 
-// Whether it only gives other polynomials for the same extents.
-static bool renames_extents(const Inst *inst) {
-    if (inst->op != OP_REINDEX || inst->map->source_rank != inst->shape.rank) return false;
-    for (int i = 0; i < inst->shape.rank; i++) {
-        AxisMap axis = inst->map->source[i];
-        if (axis.axis != i || !sym_is(axis.start, 0) || !sym_is(axis.step, 1)) return false;
-    }
-    return true;
-}
-
 // Steps down from `value` through at most one conversion. NULL if another instruction uses a step.
 static Inst *descend(Finder *finder, Update *update, Inst *value) {
     for (bool converted = false;; value = value->operands[0]) {
@@ -80,7 +68,7 @@ static Inst *descend(Finder *finder, Update *update, Inst *value) {
         LIST_PUSH(finder->arena, update->steps, value);
         if (value->op == OP_CONVERT && !converted)
             converted = true;
-        else if (!renames_extents(value))
+        else if (!inst_renames_extents(value))
             return value;
     }
 }
@@ -96,9 +84,9 @@ static bool is_old_value(Finder *finder, Update *update, Inst *value) {
             if (!same_indices(finder, old->operands[i], write->operands[i], 0)) return false;
         old = old->operands[0]->op == OP_LOAD ? descend(finder, update, old->operands[0]) : NULL;
     }
-    return old && old->op == OP_LOAD && storage_of(old) == storage_of(write) &&
+    return old && old->op == OP_LOAD && inst_storage(old) == inst_storage(write) &&
            same_view(finder, old->view, write->view) &&
-           map_get(&finder->write_before, old) == map_get(&finder->last_write, storage_of(write));
+           map_get(&finder->write_before, old) == map_get(&finder->last_write, inst_storage(write));
 }
 
 static bool read_update(Finder *finder, Update *update) {
@@ -159,14 +147,14 @@ static void note_write(Inst *inst, void *context) {
     Finder *finder = context;
     if (inst->op == OP_LOAD)
         map_put(finder->arena, &finder->write_before, inst,
-                map_get(&finder->last_write, storage_of(inst)));
+                map_get(&finder->last_write, inst_storage(inst)));
     if (!inst_writes(inst)) return;
-    Accumulation *accumulation = map_get(&finder->found->by_storage, storage_of(inst));
+    Accumulation *accumulation = map_get(&finder->found->by_storage, inst_storage(inst));
     if (accumulation && !accumulation->spoiler) {
         accumulation->why = add_update(finder, accumulation, inst);
         if (accumulation->why) accumulation->spoiler = inst;
     }
-    map_put(finder->arena, &finder->last_write, storage_of(inst), inst);
+    map_put(finder->arena, &finder->last_write, inst_storage(inst), inst);
 }
 
 static void spoil_by_reading(Finder *finder, const Inst *inst, const Storage *storage) {
@@ -179,7 +167,7 @@ static void spoil_by_reading(Finder *finder, const Inst *inst, const Storage *st
 static void note_read(Inst *inst, void *context) {
     Finder *finder = context;
     if (inst->op == OP_LOAD && !map_get(&finder->claimed, inst))
-        spoil_by_reading(finder, inst, storage_of(inst));
+        spoil_by_reading(finder, inst, inst_storage(inst));
     for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
         spoil_by_reading(finder, inst, inst->items[i].storage);
 }
@@ -187,7 +175,7 @@ static void note_read(Inst *inst, void *context) {
 static void note_survivor(Inst *inst, void *context) {
     Accumulations *found = context;
     const Accumulation *accumulation =
-        inst_writes(inst) ? map_get(&found->by_storage, storage_of(inst)) : NULL;
+        inst_writes(inst) ? map_get(&found->by_storage, inst_storage(inst)) : NULL;
     found->any |= accumulation && !accumulation->spoiler;
 }
 

@@ -57,7 +57,7 @@ static Shared *shared_of(Survey *survey, const Storage *storage) {
 
 static void note_storage(Inst *inst, void *survey) {
     if (inst->op == OP_ALLOCATE) shared_of(survey, inst->storage)->is_private = true;
-    if (inst_writes(inst)) shared_of(survey, inst->view->frame->storage)->written = true;
+    if (inst_writes(inst)) shared_of(survey, inst_storage(inst))->written = true;
 }
 
 // A variable that the loop binds gets a copy, unless it has been found to be the same throughout.
@@ -85,7 +85,7 @@ static void search_sym(Sym sym, void *survey) { sym_visit(sym, find_renamed, sur
 static bool varies(Survey *survey, const Inst *inst) {
     if (inst->op == OP_FOR) return true;
     if (inst->op == OP_LOAD) {
-        const Shared *shared = shared_of(survey, inst->view->frame->storage);
+        const Shared *shared = shared_of(survey, inst_storage(inst));
         if (shared->written || shared->is_private) return true;
     }
     for (int i = 0; i < inst->operand_count; i++)
@@ -122,7 +122,7 @@ static void add_access(Survey *survey, const Inst *inst, const View *view) {
 
 static void note_access(Inst *inst, void *context) {
     Survey *survey = context;
-    if (inst->op == OP_LOAD || inst_writes(inst)) add_access(survey, inst, inst->view);
+    if (inst_accesses(inst)) add_access(survey, inst, inst->view);
     for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
         if (inst->items[i].storage) add_access(survey, inst, view_whole(inst->items[i].storage));
     bool differs = varies(survey, inst);
@@ -165,8 +165,7 @@ static bool may_meet(Survey *survey, const Access *first, Access *second) {
 // The first and the last index of an access along an axis of its storage. False if it goes
 // backward.
 static bool ends_along(const Access *access, int axis, Sym ends[2]) {
-    const View *view = access->earlier.view;
-    while (view->frame->within) view = view->frame->within;
+    const View *view = view_base(access->earlier.view);
     AxisMap run = view->map.source[axis];
     ends[0] = ends[1] = run.start;
     if (run.axis >= 0)

@@ -16,7 +16,7 @@ static void report(Races *races, const Inst *loop, Conflict conflict,
     const Inst *write = conflict.write, *other = conflict.other;
     if (map_get(&races->reported, write)) return;
     map_put(races->arena, &races->reported, write, write);
-    const char *name = analysis_describe(races->arena, write->view->frame->storage);
+    const char *name = analysis_describe(races->arena, inst_storage(write));
     const char *index = sym_atom(loop->sym)->name, *verb = inst_writes(other) ? "write" : "read";
     Diagnostic *error =
         diagnostic_error(races->diagnostics, ERROR_RACE, write->span,
@@ -43,7 +43,7 @@ static void check_loop(Inst *loop, void *context) {
     Accumulations accumulations = analysis_accumulations(&races->independence, loop);
     LIST_EACH (conflict, conflicts) {
         const Accumulation *accumulation =
-            map_get(&accumulations.by_storage, conflict->write->view->frame->storage);
+            map_get(&accumulations.by_storage, inst_storage(conflict->write));
         if (accumulation->spoiler) report(races, loop, *conflict, accumulation);
     }
 }

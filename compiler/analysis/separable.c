@@ -124,7 +124,7 @@ static bool check_keeps_rows(const Survey *survey, const Inst *check) {
 }
 
 static bool write_keeps_rows(const Survey *survey, const Inst *inst) {
-    const Storage *storage = inst->view->frame->storage;
+    const Storage *storage = inst_storage(inst);
     const Shape *shape = &inst->view->map.shape;
     if (survey->loop && batch_axis(survey, &storage->frame->shape) < 0 &&
         map_get(&survey->locals, storage) != survey->loop)
@@ -175,7 +175,7 @@ static bool statement_keeps_rows(Survey *survey, const Inst *inst) {
 
 static bool block_keeps_rows(Survey *survey, const Block *block) {
     BLOCK_EACH (inst, block) {
-        if (op_info(inst->op)->op_class != CLASS_STATEMENT)
+        if (!inst_is_statement(inst))
             survey->is_mixed[inst->id] = !value_keeps_rows(survey, inst);
         else if (!statement_keeps_rows(survey, inst))
             return false;

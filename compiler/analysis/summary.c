@@ -78,8 +78,7 @@ const View *summary_of(int count, const View *const *views) {
     for (int i = 1; i < count; i++) one_frame &= frame_equal(views[i]->frame, frame);
     if (!one_frame) {
         const View **outer = NEW_ARRAY(sym_arena(table), const View *, count);
-        for (int i = 0; i < count; i++)
-            for (outer[i] = views[i]; outer[i]->frame->within;) outer[i] = outer[i]->frame->within;
+        for (int i = 0; i < count; i++) outer[i] = view_base(views[i]);
         return summary_of(count, outer);
     }
     IndexMap map = index_map_identity(table, &frame->shape);

@@ -13,7 +13,7 @@ typedef struct Numbering {
 static void note_write(Inst *inst, void *context) {
     Numbering *numbering = context;
     if (inst_writes(inst))
-        map_put(numbering->arena, &numbering->versions, inst->view->frame->storage,
+        map_put(numbering->arena, &numbering->versions, inst_storage(inst),
                 NEW(numbering->arena, char));
 }
 
@@ -22,7 +22,7 @@ static void number(Inst *inst, void *context) {
     note_write(inst, numbering);
     if (inst->op == OP_FOR || inst->op == OP_LOOP) block_walk(inst->body, note_write, numbering);
     numbering->same[inst->id] = inst;
-    bool is_value = op_info(inst->op)->op_class != CLASS_STATEMENT;
+    bool is_value = !inst_is_statement(inst);
     Inst copy = *inst, *operands[MAX_RANK + 1];
     if (inst->op != OP_BIND && (!is_value || inst->shape.rank)) return;
 
@@ -34,8 +34,7 @@ static void number(Inst *inst, void *context) {
     InstKey key;
     inst_key(&copy, &key);
     if (inst->op == OP_LOAD)
-        key.words[key.count++] =
-            (uintptr_t)map_get(&numbering->versions, inst->view->frame->storage);
+        key.words[key.count++] = (uintptr_t)map_get(&numbering->versions, inst_storage(inst));
     void **slot = inst_key_slot(numbering->arena, &numbering->first, &key);
     if (!*slot) *slot = inst;
     Inst *first = numbering->same[inst->id] = *slot;

@@ -75,14 +75,14 @@ static void visit(Inst *inst, void *context) {
     Search *search = context;
     switch (inst->op) {
     case OP_ALLOCATE: usage_of(search, inst->storage)->allocation = inst; break;
-    case OP_LOAD: note_read(search, inst, inst->view->frame->storage); break;
+    case OP_LOAD: note_read(search, inst, inst_storage(inst)); break;
     case OP_PRINT:
         for (int i = 0; i < inst->item_count; i++)
             if (inst->items[i].storage) note_read(search, inst, inst->items[i].storage);
         break;
     case OP_SCATTER:
     case OP_STORE: {
-        const Storage *storage = inst->view->frame->storage;
+        const Storage *storage = inst_storage(inst);
         if (inst->op == OP_SCATTER && inst->combine) note_read(search, inst, storage);
         Usage *usage = usage_of(search, storage);
         LIST_PUSH(search->arena, usage->stores, inst);

@@ -42,7 +42,7 @@ static void aim(Checker *c, GradRequest *request, const ValueList *outputs,
         Inst *seed = value_convert(c, seeds->items[i], promotion_widen_float(y->dtype));
         if (outputs->count > 1) {
             y = BUILD(builder, OP_MUL, build_convert(builder, y, seed->dtype), seed);
-            if (y->shape.rank) y = build_reduce(builder, OP_ADD, y, (1U << y->shape.rank) - 1);
+            if (y->shape.rank) y = build_reduce(builder, OP_ADD, y, shape_axes(&y->shape));
             y = build_convert(builder, y, DTYPE_F64);
             if (request->y) y = BUILD(builder, OP_ADD, request->y, y);
             seed = build_constant(builder, DTYPE_F64, constant_float(1));

@@ -63,8 +63,7 @@ ConstantQuery check_constant(Arena *arena, Diagnostics *diagnostics, const Sourc
         if (strcmp((*global)->name.text, name) != 0) continue;
         const Value *value = program_value(program, *global);
         query.exists = true;
-        query.is_integer =
-            value && value->kind == VALUE_CONSTANT && value->constant.kind == KIND_INTEGER;
+        query.is_integer = value && value_is_constant(value, KIND_INTEGER);
         if (query.is_integer) query.value = value->constant.integer;
     }
     return query;

@@ -249,7 +249,7 @@ const Value *choice_returned(Checker *c, Inst *first, int count, Path *paths) {
 // Whether an instruction of a side is cheap, and safe to run without the condition's facts.
 static bool is_harmless(Checker *c, const Inst *inst) {
     bool needs_no_facts = inst->facts == c->builder.facts;
-    const Storage *storage = inst->op == OP_LOAD ? inst->view->frame->storage : NULL;
+    const Storage *storage = inst->op == OP_LOAD ? inst_storage(inst) : NULL;
     switch (inst->op) {
     case OP_CONSTANT: return true;
     case OP_SYM: return !sym_depth(inst->sym) && integer_fits(c, inst->sym, DTYPE_I64);

@@ -47,7 +47,7 @@ static void copy_value(Flattener *f, const Inst *inst) {
 }
 
 static bool access_variable(Flattener *f, const Inst *inst) {
-    const Storage *storage = inst->view->frame->storage;
+    const Storage *storage = inst_storage(inst);
     if (storage->frame->shape.rank) return refuse(f, inst, "use tensors");
     Inst *held = map_get(&f->held, storage);
     if (inst->op == OP_LOAD) {
@@ -136,7 +136,7 @@ static const Function *flatten(Checker *c, const Checker *inner) {
 
 static const Value *add_argument(Checker *c, const Value *like, const DType *dtypes) {
     const Value *members[MAX_MEMBERS] = {0};
-    int count = value_is_sequence(like) ? like->count : 1;
+    int count = value_item_count(like);
     for (int i = 0; i < count; i++)
         members[i] = value_computed(c, build_new_parameter(&c->builder, dtypes[i]));
     return value_is_sequence(like) ? value_tuple(c, count, members) : members[0];

@@ -58,6 +58,9 @@ void program_predeclare(Program *program, const char *name, bool is_public, Valu
 
 // Starts on a new function, building at the end of its body.
 Checker checker_new(Program *program, const char *name, Span span);
+// The same around a constant expression, whose instructions are thrown away.
+Checker checker_begin_constant(Program *program, Name name);
+void checker_end_constant(Checker *c);
 // A place in the syntax tree, with the chain of calls that led there. In the library's code it
 // is the user's call.
 Span checker_span(const Checker *c, Span span);

@@ -46,21 +46,8 @@ static void name_instances(Arena *arena, Generic *generic, int count) {
     }
 }
 
-// A checker for a constant expression, whose instructions are thrown away.
-static Checker begin_constant(Program *program, Name name) {
-    Checker c = checker_new(program, name.text, name.span);
-    memory_begin(&c);
-    memory_enter(&c);
-    return c;
-}
-
-static void end_constant(Checker *c) {
-    memory_leave(c, c->builder.function->span, NULL);
-    memory_end(c);
-}
-
 const Generic *generic_read(Program *program, const Decl *decl) {
-    Checker c = begin_constant(program, decl->name);
+    Checker c = checker_begin_constant(program, decl->name);
     Generic *generic = MAKE(c.arena, Generic, decl->name.text);
     int count = 1;
     LIST_EACH (variable, decl->type_variables) {
@@ -72,7 +59,7 @@ const Generic *generic_read(Program *program, const Decl *decl) {
                   generic->name, LIMIT_INSTANCES);
         count = 0;
     }
-    end_constant(&c);
+    checker_end_constant(&c);
     name_instances(c.arena, generic, count);
     return count ? generic : NULL;
 }
@@ -112,11 +99,11 @@ static const Constant *fit_default(Checker *c, const char *name, const Value *va
 
 const Constant *generic_default(Program *program, const Generic *generic, int instance,
                                 const Formal *formal, DType dtype) {
-    Checker c = begin_constant(program, formal->name);
+    Checker c = checker_begin_constant(program, formal->name);
     generic_declare(&c, generic, instance);
     const Value *value = expression_evaluate(&c, formal->fallback);
     c.builder.span = expr_span(formal->fallback);
     const Constant *element = value ? fit_default(&c, formal->name.text, value, dtype) : NULL;
-    end_constant(&c);
+    checker_end_constant(&c);
     return element;
 }

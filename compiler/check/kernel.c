@@ -309,7 +309,7 @@ static int check_early_requirements(Header *header) {
 
 static void check_entry_is_scalar(Checker *c) {
     BLOCK_EACH (inst, c->builder.function->entry) {
-        bool is_statement = op_info(inst->op)->op_class == CLASS_STATEMENT;
+        bool is_statement = inst_is_statement(inst);
         if (is_statement ? inst->op == OP_BIND || inst->op == OP_CHECK
                          : inst->op != OP_LOAD && inst->shape.rank == 0)
             continue;

@@ -141,7 +141,7 @@ typedef struct Reframing {
 
 static void find_reframing(Inst *inst, void *context) {
     Reframing *search = context;
-    if (inst->op != OP_LOAD && !inst_writes(inst)) return;
+    if (!inst_accesses(inst)) return;
     const Frame *frame = inst->view->frame;
     search->is_found |= frame->storage == search->storage && frame->within;
 }

@@ -35,6 +35,18 @@ Checker checker_new(Program *program, const char *name, Span span) {
     return c;
 }
 
+Checker checker_begin_constant(Program *program, Name name) {
+    Checker c = checker_new(program, name.text, name.span);
+    memory_begin(&c);
+    memory_enter(&c);
+    return c;
+}
+
+void checker_end_constant(Checker *c) {
+    memory_leave(c, c->builder.function->span, NULL);
+    memory_end(c);
+}
+
 Span checker_span(const Checker *c, Span span) {
     if (c->library_call && c->caller) return *c->caller;
     span.caller = c->caller;
@@ -143,13 +155,10 @@ static bool is_compile_time(const Value *value) {
 }
 
 static const Value *evaluate_const(Program *program, const Global *global) {
-    Checker c = checker_new(program, global->name.text, global->name.span);
-    memory_begin(&c);
-    memory_enter(&c);
+    Checker c = checker_begin_constant(program, global->name);
     const Value *value = expression_evaluate(&c, global->initializer);
     checker_observe(&c, global->name.span, value);
-    memory_leave(&c, global->name.span, NULL);
-    memory_end(&c);
+    checker_end_constant(&c);
     if (value && value_is_sequence(value) && !checker_spend(&c, 0, value->weight)) return NULL;
     if (!value || is_compile_time(value)) return value;
     Diagnostic *error = expect_failed(&c, value, "a `const`",

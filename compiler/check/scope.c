@@ -89,7 +89,7 @@ static const struct {
     {" int long size_t ", "the integer dtypes are `i8` to `i64` and `u8` to `u64`"},
     {" mm bmm ", "write `a @ b`"},
     {" powf ", "write `a ** b`"},
-    {" shape size numel dim ", "these are attributes: write `x.shape[0]`, `x.size`, `x.ndim`"},
+    {" numel dim ", "these are attributes: write `x.shape[0]`, `x.size`, `x.ndim`"},
     {" relu ", "write `maximum(x, 0)`"},
     {" clamp ", "write `clip(x, low, high)`"},
     {" empty ", "write `ndarray(shape, dtype, hbm)` or `empty_like(x)`"},
@@ -172,8 +172,8 @@ static bool is_protected(Checker *c, const Global *builtin, const Global *global
     if (!declarer || !user || declarer->order <= user->order) return false;
     if (!builtin->definition && builtin->value->kind == VALUE_DTYPE &&
         dtype_is_float8(builtin->value->dtype))
-        return false;                             // They are newer than the list,
-    if (region_is_recent(use.text)) return false; // and so are these.
+        return false;                             // Version 0.1 lacked them,
+    if (region_is_recent(use.text)) return false; // and these.
     if (!builtin->definition && builtin->value->kind != VALUE_FUNCTION)
         return strcmp(use.text, "default_float") != 0;
     return strstr(protected_functions, arena_format(c->arena, " %s ", use.text)) != NULL;

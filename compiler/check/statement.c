@@ -233,7 +233,7 @@ static Ending check_side(Checker *c, const Stmt *stmt, Inst *branch, const Value
     logic_assume(c, condition, truth);
     bool goes_on = check_branch(c, stmt, truth);
     Ending ending = {c->builder, goes_on, !goes_on};
-    ending.leaves |= block->last && (block->last->op == OP_BREAK || block->last->op == OP_CONTINUE);
+    ending.leaves |= inst_is_jump(block->last);
     checker_leave_block(c, &outer);
     return ending;
 }

@@ -54,7 +54,7 @@ void command_build(Session *session) {
     Module *module = pipeline_load(session, path);
     pipeline_check_devices(session, module, &targets);
     names_check(session, module);
-    if (!session_report(session)) session_end(session, EXIT_SOURCE);
+    session_report_or_end(session);
     Text header = header_write(arena, module, options->prefix);
     BackendOptions backend = {kind->format, options->prefix, options->debug_lines};
     Text code = pipeline_compile(session, module, ALL_KERNELS, &targets, backend);

@@ -307,10 +307,7 @@ static void add_name(Fit *fit, const char *name) {
     if (fit->count == MAX_NAMES) session_fail(session, "`--fit` takes at most %d names", MAX_NAMES);
     ConstantQuery query = check_constant(session->arena, &session->diagnostics, fit->source,
                                          &session->options.check, name);
-    if (session->diagnostics.error_count) {
-        session_report(session);
-        session_end(session, EXIT_SOURCE);
-    }
+    if (session->diagnostics.error_count) session_report_or_end(session);
     session->diagnostics = (Diagnostics){.arena = session->arena};
     if (!query.exists)
         session_fail(session, "`%s` has no `const` named `%s`%s", fit->source->path, name,

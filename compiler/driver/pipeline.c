@@ -69,10 +69,7 @@ static void inspect_loops(Session *session, const LoopKernel *loops) {
 Module *pipeline_check(Arena *arena, Diagnostics *diagnostics, const Source *source,
                        const CheckOptions *options) {
     Module *module = check_module(arena, diagnostics, source, options);
-    LIST_EACH (kernel, module->kernels) {
-        analysis_run(arena, diagnostics, *kernel);
-        analysis_mark_separable(arena, *kernel);
-    }
+    LIST_EACH (kernel, module->kernels) analysis_run(arena, diagnostics, *kernel);
     return module;
 }
 
@@ -138,7 +135,7 @@ Forced *pipeline_read_schedule(Session *session) {
     if (!source) session_fail(session, "cannot read `%s`: %s", path, strerror(errno));
     LIST_PUSH(session->arena, session->inputs, path);
     Forced *forced = schedule_read(&session->diagnostics, source);
-    if (!session_report(session)) session_end(session, EXIT_SOURCE);
+    session_report_or_end(session);
     return forced;
 }
 
@@ -169,7 +166,7 @@ static LoopKernel *lower_all(Session *session, Module *module, int first, int co
             lower(session, kernel, targets->cuda, library, forced, NULL, emits);
     }
     if (forced) schedule_warn_unused(forced, module);
-    if (!session_report(session)) session_end(session, EXIT_SOURCE);
+    session_report_or_end(session);
     return lowered;
 }
 
@@ -187,6 +184,9 @@ Text pipeline_compile(Session *session, Module *module, int only, const Targets 
                       BackendOptions backend) {
     int first = only == ALL_KERNELS ? 0 : only;
     int count = only == ALL_KERNELS ? module->kernels.count : 1;
+    // Only descriptors tell of this, and by then the passes have used up the blocks.
+    for (int k = first; k < first + count; k++)
+        analysis_mark_separable(session->arena, module->kernels.items[k]);
     const LoopKernel *lowered = lower_all(session, module, first, count, targets, true);
     Text output = {.arena = session->arena};
     backend.quick = session->options.quick;

@@ -62,6 +62,10 @@ bool session_report(Session *session) {
     return is_clean;
 }
 
+void session_report_or_end(Session *session) {
+    if (!session_report(session)) session_end(session, EXIT_SOURCE);
+}
+
 const char *session_suggest(Session *session, const char *name, const char *const *candidates,
                             int count) {
     const char *meant = diagnostic_suggest(name, candidates, count);

@@ -94,6 +94,7 @@ void session_warn(Session *session, const char *format, ...) PRINTF_LIKE(2, 3);
 void session_note(Session *session, const char *format, ...) PRINTF_LIKE(2, 3);
 // Prints the diagnostics collected so far, and returns whether they included no error.
 bool session_report(Session *session);
+void session_report_or_end(Session *session); // The same, but an error ends the session.
 // " (did you mean `NAME`?)", or "" if no candidate is close.
 const char *session_suggest(Session *session, const char *name, const char *const *candidates,
                             int count);

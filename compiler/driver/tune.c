@@ -113,7 +113,7 @@ static Lines read_pinned(Session *session, const Module *module, const Track *tr
         schedule_tree(&track->tree, (ScheduleOptions){track->targets.items, true, forced,
                                                       .strict_fp = session->options.strict_fp});
     schedule_warn_unused(forced, module);
-    if (!session_report(session)) session_end(session, EXIT_SOURCE);
+    session_report_or_end(session);
     Dials dials = schedule_dials(&schedule);
     LIST_EACH (dial, dials)
         if (dial->is_forced) LIST_PUSH(session->arena, pinned, (Setting){dial->key, dial->value});

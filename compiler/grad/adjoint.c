@@ -158,41 +158,29 @@ static Inst *stack_factor(Sweep *sweep, Inst *loop, Inst *factor) {
     return build_reindex(after, kept, &all);
 }
 
-typedef struct Constancy {
-    const Inst *loop;
-    bool holds;
-} Constancy;
-
-static void require_invariant(Sym a, void *context) {
-    Constancy *constancy = context;
-    constancy->holds &= reach_is_invariant(constancy->loop, a);
-}
-
 // Whether `g` is the product of two smaller values that each iteration of a loop makes.
 static bool is_outer_product(const Level *level, const Inst *g) {
     const Inst *loop = level->builder.block->owner;
     if (!level->outer || loop->op != OP_FOR || g->op != OP_MUL || g->shape.rank >= RANK_LIMIT)
         return false;
-    Constancy constancy = {loop, true};
     for (int i = 0; i < 2; i++) {
         const Inst *factor = g->operands[i];
         for (; factor->op == OP_REINDEX; factor = factor->operands[0])
-            inst_each_sym(factor, require_invariant, &constancy);
+            if (!inst_is_invariant(loop, factor)) return false;
         for (int axis = 0; axis < factor->shape.rank; axis++)
-            require_invariant(factor->shape.extents[axis], &constancy);
+            if (!sym_is_invariant(loop, factor->shape.extents[axis])) return false;
         if (factor->block != loop->body || !factor->shape.rank ||
             factor->shape.rank >= g->shape.rank)
             return false;
     }
-    return constancy.holds;
+    return true;
 }
 
 // Outer products that a loop adds to one matrix are better as one matrix product after it.
 static bool add_after_loop(Sweep *sweep, const View *place, Inst *g) {
     Inst *loop = sweep->level->builder.block->owner;
-    Constancy constancy = {loop, true};
-    inst_each_sym(&(Inst){.op = OP_LOAD, .view = place}, require_invariant, &constancy);
-    if (!constancy.holds || view_is_broadcast(place)) return false;
+    if (!inst_is_invariant(loop, &(Inst){.op = OP_LOAD, .view = place}) || view_is_broadcast(place))
+        return false;
     Builder *after = &sweep->level->outer->builder;
     Inst *a = stack_factor(sweep, loop, g->operands[0]),
          *b = stack_factor(sweep, loop, g->operands[1]);
@@ -259,7 +247,7 @@ static bool is_transparent(const Sweep *sweep, const Traced *node) {
         return false;
     for (int i = 0; i < MAX_DISTANCE && (inst = inst->previous) != load; i++)
         if (inst_owns_blocks(inst) ||
-            (inst_writes(inst) && inst->view->frame->storage == load->view->frame->storage))
+            (inst_writes(inst) && inst_storage(inst) == inst_storage(load)))
             return false;
     return inst == load;
 }
@@ -293,7 +281,7 @@ static bool is_local(Sweep *sweep, const Traced *node) {
 // operand of `dot` would be too large to compute.
 void adjoint_add(Sweep *sweep, Inst *value, Inst *g) {
     Builder *builder = &sweep->level->builder;
-    if (value->shape.rank == 0) g = algebra_sum(builder, g, axes_all(&g->shape));
+    if (value->shape.rank == 0) g = algebra_sum(builder, g, shape_axes(&g->shape));
     g = algebra_fill(builder, g, &value->shape);
     bool is_moved = value->op == OP_REINDEX;
     IndexMap map = is_moved ? algebra_look_through(&value)

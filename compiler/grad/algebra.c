@@ -23,7 +23,7 @@ Inst *algebra_reindex(Builder *builder, Inst *value, const IndexMap *map) {
 
 // The axes along which `value` may differ.
 static unsigned varying_axes(Inst *value) {
-    if (value->op != OP_REINDEX) return axes_all(&value->shape);
+    if (value->op != OP_REINDEX) return shape_axes(&value->shape);
     IndexMap map = algebra_look_through(&value);
     unsigned axes = 0;
     for (int i = 0; i < map.source_rank; i++)
@@ -31,7 +31,7 @@ static unsigned varying_axes(Inst *value) {
     return axes;
 }
 
-bool algebra_is_broadcast(Inst *value) { return varying_axes(value) != axes_all(&value->shape); }
+bool algebra_is_broadcast(Inst *value) { return varying_axes(value) != shape_axes(&value->shape); }
 
 static Kept kept_without(const Shape *shape, unsigned axes) {
     Kept kept = {0};
@@ -41,7 +41,7 @@ static Kept kept_without(const Shape *shape, unsigned axes) {
 }
 
 static unsigned dropped_axes(const Shape *shape, const Kept *kept) {
-    unsigned axes = axes_all(shape);
+    unsigned axes = shape_axes(shape);
     for (int i = 0; i < kept->count; i++) axes &= ~(1U << kept->axes[i]);
     return axes;
 }
@@ -69,7 +69,7 @@ Inst *algebra_spread(Builder *builder, Inst *value, const Shape *shape, unsigned
 }
 
 Inst *algebra_fill(Builder *builder, Inst *value, const Shape *shape) {
-    return value->shape.rank ? value : algebra_spread(builder, value, shape, axes_all(shape));
+    return value->shape.rank ? value : algebra_spread(builder, value, shape, shape_axes(shape));
 }
 
 static bool is_number(const Inst *value, double number) {
@@ -104,7 +104,7 @@ Inst *algebra_apply(Builder *builder, Op op, const Definition *callee, Inst *con
     Inst *simpler = shortcut(builder, op, operands[0], operands[1], operands[2]);
     if (simpler) return algebra_fill(builder, simpler, shape);
 
-    unsigned constant = axes_all(shape) & ~varying;
+    unsigned constant = shape_axes(shape) & ~varying;
     Kept kept = kept_without(shape, constant);
     Inst *narrowed[3] = {0};
     for (int i = 0; i < 3 && operands[i]; i++)
@@ -116,7 +116,7 @@ Inst *algebra_apply(Builder *builder, Op op, const Definition *callee, Inst *con
 
 Inst *algebra_convert(Builder *builder, Inst *value, DType dtype) {
     if (value->dtype == dtype) return value;
-    unsigned constant = axes_all(&value->shape) & ~varying_axes(value);
+    unsigned constant = shape_axes(&value->shape) & ~varying_axes(value);
     Kept kept = kept_without(&value->shape, constant);
     Inst *converted = build_convert(builder, narrow(builder, value, &kept), dtype);
     return algebra_spread(builder, converted, &value->shape, constant);
@@ -133,7 +133,7 @@ typedef struct Sum {
 // A product of two broadcasts is larger than either, so it becomes a `dot`, laid out as `@` would.
 static Inst *sum_products(const Sum *sum, Inst *a, Inst *b) {
     Kept order = *sum->kept;
-    unsigned last = axes_all(&a->shape) >> order.count << order.count;
+    unsigned last = shape_axes(&a->shape) >> order.count << order.count;
     for (int axis = 0; axis < a->shape.rank; axis++)
         if (sum->axes >> axis & 1) order.axes[order.count++] = axis;
     return build_dot(sum->builder, narrow(sum->builder, a, &order), narrow(sum->builder, b, &order),

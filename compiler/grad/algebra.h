@@ -5,8 +5,6 @@
 
 #include "ir/ir.h"
 
-static inline unsigned axes_all(const Shape *shape) { return (1U << shape->rank) - 1; }
-
 Inst *algebra_number(Builder *builder, DType dtype, double value);
 // New storage for a gradient, filled with zeros.
 const View *algebra_zeros(Builder *builder, DType dtype, const Shape *shape);

@@ -41,7 +41,7 @@ Inst **grad_request(Gradients *gradients, Builder *builder, GradRequest request)
 // Whether anything from `site` up to `store` touches what that writes, other than `old`.
 static bool is_touched_before(const Inst *site, const Inst *store, const Inst *old) {
     for (const Inst *inst = site; inst && inst != store; inst = inst->next)
-        if (inst != old && (inst->op == OP_LOAD || inst_writes(inst)) &&
+        if (inst != old && inst_accesses(inst) &&
             !view_disjoint(site->facts, inst->view, store->view))
             return true;
     return false;
@@ -71,7 +71,7 @@ static bool only_adds(const Inst *store, const Inst *result, const Addition *add
 // Looks for `t = result` or `t += result`, with nothing before it that `t` could rely on.
 static void find_destination(const Sweep *sweep, Leaf *leaf, const Inst *result) {
     for (Inst *inst = result->next; inst; inst = inst->next) {
-        if (inst->op == OP_NONE || op_info(inst->op)->op_class != CLASS_STATEMENT) continue;
+        if (inst->op == OP_NONE || !inst_is_statement(inst)) continue;
         if (inst->op != OP_STORE) return;
         Addition addition = {0};
         if (inst->operands[0] != result &&
@@ -79,7 +79,7 @@ static void find_destination(const Sweep *sweep, Leaf *leaf, const Inst *result)
             continue;
         if (result->dtype != adjoint_dtype(result->dtype) ||
             inst->view->map.shape.rank != result->shape.rank || !view_is_dense(inst->view) ||
-            grad_marked(sweep->gradients, inst->view->frame->storage) == MARK_LEAF ||
+            grad_marked(sweep->gradients, inst_storage(inst)) == MARK_LEAF ||
             is_touched_before(sweep->trace->site, inst, addition.old))
             return;
         leaf->destination = inst;
@@ -143,10 +143,7 @@ static bool build_gradients(Trace *trace, const GradRequest *request) {
                                    request->leaves[i]->frame);
     prune_sweep(sweep, request->count, gradients);
     tape_record(sweep);
-    for (Inst *inst; (inst = sweep->root.builder.block->first);) {
-        inst_remove(inst);
-        inst_insert(inst, site->block, site);
-    }
+    block_move(sweep->root.builder.block, site->block, site);
     for (int i = 0; i < request->count; i++) {
         replace_stand_in(request->results[i], gradients[i]);
         remove_store(map_get(&trace->leaves, request->leaves[i]));
@@ -164,16 +161,15 @@ typedef struct Copies {
 
 static void note_leaf_write(Inst *inst, void *context) {
     Copies *copies = context;
-    if (inst_writes(inst) &&
-        grad_marked(copies->gradients, inst->view->frame->storage) == MARK_LEAF)
-        insts_add(copies->arena, &copies->writes, inst->view->frame->storage, inst);
+    if (inst_writes(inst) && grad_marked(copies->gradients, inst_storage(inst)) == MARK_LEAF)
+        insts_add(copies->arena, &copies->writes, inst_storage(inst), inst);
 }
 
 // A leaf that only ever holds part of an input is read from there, even in a loop.
 static void read_input(Inst *load, void *context) {
     const Copies *copies = context;
     if (load->op != OP_LOAD) return;
-    const Storage *leaf = load->view->frame->storage;
+    const Storage *leaf = inst_storage(load);
     const Insts *writes = map_get(&copies->writes, leaf);
     if (!writes || writes->count > 1) return;
     const Inst *store = writes->items[0], *input = store->operands[0];

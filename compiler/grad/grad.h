@@ -15,7 +15,7 @@ typedef enum Mark {
     MARK_CLIP,      // A `minimum` or `maximum` whose first operand wins ties.
 } Mark;
 
-// `y` and the leaves are real floats. `seed` has the dtype of `y`, or f32 if that has 16 bits, and
+// `y` and the leaves are real floats. `seed` has the dtype of `y`, or f32 if that is narrow, and
 // its shape or rank 0.
 typedef struct GradRequest {
     Inst *y, *seed;

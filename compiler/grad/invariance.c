@@ -67,7 +67,7 @@ static bool follow_sum(const Proof *proof, Response *response, unsigned summed) 
 
 // Finds the response of an instruction, some input of which responds. False if it has no such form.
 static bool follow(const Proof *proof, const Inst *inst, Response *response) {
-    if (inst->op == OP_LOAD || inst_writes(inst)) return false;
+    if (inst_accesses(inst)) return false;
     *response = response_of(proof, inst->operands[0]);
     Response last = response_of(proof, inst->operands[inst->operand_count - 1]);
     switch (inst->op) {

@@ -92,7 +92,7 @@ Inst *moves_undo_gather(Builder *builder, const Inst *gather, Inst *g) {
         counters |= 1U << i;
         of_index.source[axis].axis = first + i;
     }
-    if (counted != axes_all(&indices[0]->shape)) return NULL;
+    if (counted != shape_axes(&indices[0]->shape)) return NULL;
 
     IndexMap of_g = index_map_identity(builder->function->syms, &g->shape);
     of_g.shape = of_index.shape = *source;

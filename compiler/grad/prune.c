@@ -41,13 +41,12 @@ static void collect(Inst *inst, void *context) {
     for (const Inst *each = inst; is_new(pruner, each); each = each->block->owner)
         pruner->ends[number_of(pruner, each)] = pruner->clock;
     if (inst->op == OP_CHECK) mark(pruner, inst);
-    if (inst->op == OP_BREAK || inst->op == OP_CONTINUE)
-        insts_add(arena, &pruner->jumps, inst_loop(inst), inst);
+    if (inst_is_jump(inst)) insts_add(arena, &pruner->jumps, inst_loop(inst), inst);
     if (inst->op == OP_ALLOCATE)
         map_put(arena, &pruner->writers, inst->storage, NEW(arena, Writers));
     if (inst->op != OP_ALLOCATE && !inst_writes(inst)) return;
-    Writers *writers = map_get(
-        &pruner->writers, inst->op == OP_ALLOCATE ? inst->storage : inst->view->frame->storage);
+    Writers *writers =
+        map_get(&pruner->writers, inst->op == OP_ALLOCATE ? inst->storage : inst_storage(inst));
     if (writers)
         LIST_PUSH(arena, writers->insts, inst);
     else
@@ -56,7 +55,7 @@ static void collect(Inst *inst, void *context) {
 
 // A load needs the writes before it, and those that share a loop with it in the storage's life.
 static void mark_writers(Pruner *pruner, const Inst *load) {
-    Writers *writers = map_get(&pruner->writers, load->view->frame->storage);
+    Writers *writers = map_get(&pruner->writers, inst_storage(load));
     if (!writers) return;
     int end = pruner->ends[number_of(pruner, load)];
     for (const Inst *loop = inst_loop(load);

@@ -31,11 +31,7 @@ static Inst *look_through(Inst *value) {
         if (value->op == OP_CONVERT && dtype_kind(value->dtype) == KIND_FLOAT &&
             dtype_kind(value->operands[0]->dtype) == KIND_FLOAT)
             continue;
-        if (value->op != OP_REINDEX || value->map->source_rank != value->shape.rank) return value;
-        for (int i = 0; i < value->shape.rank; i++) {
-            AxisMap axis = value->map->source[i];
-            if (axis.axis != i || !sym_is(axis.start, 0) || !sym_is(axis.step, 1)) return value;
-        }
+        if (!inst_renames_extents(value)) return value;
     }
 }
 
@@ -64,27 +60,9 @@ bool reach_addition(const Inst *store, Addition *addition) {
     return false;
 }
 
-typedef struct Variation {
-    const Inst *statement;
-    bool is_found;
-} Variation;
-
-static void search_atom(const Atom *atom, void *context) {
-    Variation *variation = context;
-    for (const Inst *inst = atom->origin; inst; inst = inst->block->owner)
-        variation->is_found |= inst == variation->statement;
-}
-
-bool reach_is_invariant(const Inst *statement, Sym a) {
-    Variation variation = {statement};
-    sym_visit(a, search_atom, &variation);
-    return !variation.is_found;
-}
-
 bool reach_has_jump(const Block *block, Op op) {
     BLOCK_EACH (inst, block) {
-        if ((inst->op == OP_BREAK || inst->op == OP_CONTINUE) && (!op || inst->op == op))
-            return true;
+        if (inst_is_jump(inst) && (!op || inst->op == op)) return true;
         if (inst->op == OP_IF &&
             (reach_has_jump(inst->body, op) || reach_has_jump(inst->otherwise, op)))
             return true;
@@ -96,10 +74,9 @@ bool reach_has_jump(const Block *block, Op op) {
 
 static void record(Inst *inst, void *context) {
     History *history = context;
-    if (inst->op == OP_CONTINUE || inst->op == OP_BREAK)
-        map_put(history->arena, &history->jumps, inst_loop(inst), inst);
-    if (inst->op != OP_ALLOCATE && inst->op != OP_LOAD && !inst_writes(inst)) return;
-    const Storage *storage = inst->op == OP_ALLOCATE ? inst->storage : inst->view->frame->storage;
+    if (inst_is_jump(inst)) map_put(history->arena, &history->jumps, inst_loop(inst), inst);
+    if (inst->op != OP_ALLOCATE && !inst_accesses(inst)) return;
+    const Storage *storage = inst->op == OP_ALLOCATE ? inst->storage : inst_storage(inst);
     Write *last = map_get(&history->latest, storage);
     if (!last)
         map_put(history->arena, &history->latest, storage, last = NEW(history->arena, Write));
@@ -141,7 +118,7 @@ typedef struct Box {
 // Gives a box around the view, and tells whether the view fills it.
 static bool box_around(const View *view, Box *box) {
     bool fills = !view->frame->within;
-    while (view->frame->within) view = view->frame->within;
+    view = view_base(view);
     *box = (Box){view->map.source_rank};
     for (int i = 0; i < box->rank; i++) {
         AxisMap run = view->map.source[i];
@@ -169,9 +146,9 @@ static bool box_sweep(Box *box, const Inst *loop, Sym count) {
     for (int i = 0; i < box->rank; i++) {
         Sym width = sym_sub(box->high[i], box->low[i]);
         Sym step = sym_coefficient(box->low[i], loop->sym);
-        if (!step || !reach_is_invariant(loop, width)) return false;
+        if (!step || !sym_is_invariant(loop, width)) return false;
         Sym first = sym_substitute(box->low[i], 1, &loop->sym, &zero);
-        if (!reach_is_invariant(loop, first)) return false;
+        if (!sym_is_invariant(loop, first)) return false;
         if (step == zero) continue;
         moving++;
         bool rises = step == width;
@@ -216,8 +193,8 @@ static bool always_misses(const Facts *facts, const Box *box, const Inst *write,
     for (int i = 0; i < box->rank; i++) {
         Sym low = written.low[i], high = written.high[i];
         Int128 least = sym_range(low).low, most = sym_range(high).high;
-        if (!reach_is_invariant(loop, low)) low = sym_constant(low->table, least < 0 ? 0 : least);
-        if (!reach_is_invariant(loop, high))
+        if (!sym_is_invariant(loop, low)) low = sym_constant(low->table, least < 0 ? 0 : least);
+        if (!sym_is_invariant(loop, high))
             high = sym_constant(low->table, most > SIZE_LIMIT ? SIZE_LIMIT : most);
         if (at_most(facts, box->high[i], low) || at_most(facts, high, box->low[i])) return true;
     }
@@ -271,7 +248,7 @@ static bool surely_written(const Finder *finder, const Write *entry, const Block
 
 static bool box_is_invariant(const Box *box, const Inst *loop) {
     for (int i = 0; i < box->rank; i++)
-        if (!reach_is_invariant(loop, box->low[i]) || !reach_is_invariant(loop, box->high[i]))
+        if (!sym_is_invariant(loop, box->low[i]) || !sym_is_invariant(loop, box->high[i]))
             return false;
     return true;
 }

@@ -11,9 +11,6 @@ typedef struct Addition {
 
 bool reach_addition(const Inst *store, Addition *addition);
 
-// Whether `a` is the same throughout `statement`: it mentions no variable of it or in it.
-bool reach_is_invariant(const Inst *statement, Sym a);
-
 // Whether `block` has this jump out of it. OP_NONE is either jump.
 bool reach_has_jump(const Block *block, Op op);
 

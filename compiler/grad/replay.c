@@ -28,7 +28,7 @@ static void copy_mark(Sweep *sweep, const void *original, const void *copy) {
 // Gives what `load` reads a storage of its own, which stands for it from there on.
 static Copy *copy_window(Copier *copier, Builder builder, Inst *load) {
     Sweep *sweep = copier->sweep;
-    const Storage *original = load->view->frame->storage;
+    const Storage *original = inst_storage(load);
     const Storage *storage = build_allocate(&builder, original->name, load->dtype, &load->shape);
     build_store(&builder, view_whole(storage), load);
     map_put(sweep->arena, &sweep->windows, storage, load->view);
@@ -52,7 +52,7 @@ static void copy_node(Copier *copier, const Inst *original, Inst *inst) {
 // a ghost.
 static void redirect(Copier *copier, const Inst *original, Inst *inst) {
     Sweep *sweep = copier->sweep;
-    const Storage *storage = inst->view->frame->storage;
+    const Storage *storage = inst_storage(inst);
     const Copy *copy = map_get(&copier->storage, storage);
     bool is_outside = storage == original->view->frame->storage;
     if (copy) {
@@ -90,19 +90,14 @@ static void adopt(Inst *original, void *context) {
     }
     bool is_state = tape && tape->is_state && tape->origin == original;
     if (is_state) {
-        Builder after = builder_before(sweep->trace->function, inst);
-        after.before = inst->next;
+        Builder after = builder_after(sweep->trace->function, inst);
         copy_window(copier, after, inst);
-    } else if (inst->op == OP_LOAD || inst_writes(inst)) {
+    } else if (inst_accesses(inst)) {
         redirect(copier, original, inst);
     }
 }
 
 // ---- Jumps
-
-static bool is_jump(const Inst *inst) {
-    return inst && (inst->op == OP_BREAK || inst->op == OP_CONTINUE);
-}
 
 static bool may_jump(const Inst *inst) {
     return inst->op == OP_IF &&
@@ -117,7 +112,7 @@ static Inst *find_test(const Trace *trace, const Inst *loop) {
                            !inst->otherwise->first && inst->next
                        ? inst
                        : NULL;
-        if (op_info(inst->op)->op_class == CLASS_STATEMENT && trace_find(trace, inst)) break;
+        if (inst_is_statement(inst) && trace_find(trace, inst)) break;
     }
     return NULL;
 }
@@ -126,8 +121,7 @@ static Inst *find_test(const Trace *trace, const Inst *loop) {
 static void move_rest(Trace *trace, Inst *first, Block *into) {
     for (Inst *inst = first, *next; inst; inst = next) {
         next = inst->next;
-        inst_remove(inst);
-        inst_insert(inst, into, NULL);
+        inst_move(inst, into, NULL);
         if (trace_find(trace, inst) && !trace_find(trace, into->owner))
             map_put(trace->arena, &trace->swept, into->owner,
                     MAKE(trace->arena, Traced, .inst = into->owner));
@@ -139,7 +133,7 @@ static void move_rest(Trace *trace, Inst *first, Block *into) {
 static void remove_jumps(Trace *trace, Block *block, const View *goes_on) {
     BLOCK_EACH (inst, block) {
         Builder builder = builder_before(trace->function, inst);
-        if (is_jump(inst)) {
+        if (inst_is_jump(inst)) {
             build_store(&builder, goes_on,
                         build_constant(&builder, DTYPE_BOOL, constant_bool(false)));
             inst_remove(inst);
@@ -147,8 +141,8 @@ static void remove_jumps(Trace *trace, Block *block, const View *goes_on) {
         }
         if (!may_jump(inst)) continue;
         Inst *rest = inst->next;
-        if (rest && is_jump(inst->body->last) != is_jump(inst->otherwise->last)) {
-            move_rest(trace, rest, is_jump(inst->body->last) ? inst->otherwise : inst->body);
+        if (rest && inst_is_jump(inst->body->last) != inst_is_jump(inst->otherwise->last)) {
+            move_rest(trace, rest, inst_is_jump(inst->body->last) ? inst->otherwise : inst->body);
         } else if (rest) {
             builder.before = rest;
             move_rest(trace, rest, build_if(&builder, build_load(&builder, goes_on))->body);
@@ -168,7 +162,7 @@ static Inst *load_backup(Builder builder, const View *view) {
 static bool runs_through(const Replay *replay) {
     const Inst *loop = replay->survey.statement;
     BLOCK_EACH (inst, loop->body)
-        if (inst != replay->test && (is_jump(inst) || may_jump(inst))) return false;
+        if (inst != replay->test && (inst_is_jump(inst) || may_jump(inst))) return false;
     return loop->op == OP_FOR;
 }
 
@@ -179,7 +173,7 @@ static void read_ahead(Sweep *sweep, Replay *replay, Tape *state, const Insts *a
     LIST_EACH (access, *accesses)
         if (inst_writes(*access)) last = *access;
     if (!runs_through(replay) || !last || last->op != OP_STORE || last->block != loop->body ||
-        !view_equal(last->view, window) || !reach_is_invariant(loop, view_offset(window)) ||
+        !view_equal(last->view, window) || !sym_is_invariant(loop, view_offset(window)) ||
 
         grad_marked(sweep->gradients, window->frame->storage))
         return;
@@ -209,10 +203,10 @@ static void read_back(Copier *copier, const Inst *store) {
 static bool moves_with_index(const Inst *loop, const View *view) {
     Sym zero = sym_constant(loop->sym->table, 0), offset = view_offset(view);
     bool holds = sym_mentions(offset, loop->sym) &&
-                 reach_is_invariant(loop, sym_substitute(offset, 1, &loop->sym, &zero));
+                 sym_is_invariant(loop, sym_substitute(offset, 1, &loop->sym, &zero));
     for (int axis = 0; axis < view->map.shape.rank; axis++)
-        holds &= reach_is_invariant(loop, view->map.shape.extents[axis]) &&
-                 reach_is_invariant(loop, view_stride(view, axis));
+        holds &= sym_is_invariant(loop, view->map.shape.extents[axis]) &&
+                 sym_is_invariant(loop, view_stride(view, axis));
     return holds && !view->frame->within;
 }
 
@@ -220,7 +214,7 @@ static bool moves_with_index(const Inst *loop, const View *view) {
 static bool can_undo(const Replay *replay, const Insts *accesses, const View *window) {
     const Inst *loop = replay->survey.statement;
     if (replay->trips == loop->sym || replay->test || !runs_through(replay) ||
-        !reach_is_invariant(loop, view_offset(window)))
+        !sym_is_invariant(loop, view_offset(window)))
         return false;
     bool has_written = false;
     LIST_EACH (item, *accesses) {
@@ -250,8 +244,7 @@ static void tape_state(Copier *copier, Block *block, const Insts *accesses, Inst
         read_ahead(sweep, replay, tape, accesses);
         return;
     }
-    Builder after = builder_before(sweep->trace->function, statement);
-    after.before = statement->next;
+    Builder after = builder_after(sweep->trace->function, statement);
     window = window_around(accesses, (Vantage){statement, false, true});
     copy_window(copier, after, load_backup(after, window))->is_undone = true;
     LIST_EACH (store, *accesses) {
@@ -264,10 +257,8 @@ static void tape_state(Copier *copier, Block *block, const Insts *accesses, Inst
 
 // Puts back, before all else, what a store wrote over.
 static void undo_first(Function *function, Inst *old) {
-    inst_remove(old);
-    inst_insert(old, old->block, old->block->first);
-    Builder builder = builder_before(function, old);
-    builder.before = old->next;
+    inst_move(old, old->block, old->block->first);
+    Builder builder = builder_after(function, old);
     build_store(&builder, old->view, old);
 }
 
@@ -345,8 +336,7 @@ static void run_again(Sweep *sweep, Replay *replay, const Measures *measures, Bu
                     load_backup(before, window_around(map_get(&replay->survey.accesses, *storage),
                                                       (Vantage){statement, false, true})));
     copy_statement(&copier, after, statement);
-    block_walk(statement->body, note_if_sure, &copier);
-    if (statement->op == OP_IF) block_walk(statement->otherwise, note_if_sure, &copier);
+    inst_walk_blocks(statement, note_if_sure, &copier);
     transfer(&copier);
     LIST_EACH (measure, measures->list)
         if (measure->inst != statement)
@@ -355,8 +345,7 @@ static void run_again(Sweep *sweep, Replay *replay, const Measures *measures, Bu
 
 Replay *replay_prepare(Sweep *sweep, Inst *statement, bool is_running) {
     Replay *replay = MAKE(sweep->arena, Replay, survey_statement(sweep, statement));
-    Builder after = builder_before(sweep->trace->function, statement);
-    after.before = statement->next;
+    Builder after = builder_after(sweep->trace->function, statement);
     Measures measures = {statement};
     if (is_running) map_put(sweep->arena, &measures.counts, statement, statement->count);
     if (statement->op != OP_IF) replay->most = tape_count(sweep, &measures, statement);

@@ -1,5 +1,5 @@
 // The rules of differentiation. Each takes the adjoint `g` of an instruction, which has its shape,
-// and gives what passes back to an operand. The adjoint of a 16-bit float is an f32.
+// and gives what passes back to an operand. The adjoint of a narrow float is an f32.
 #pragma once
 
 #include "grad/algebra.h"

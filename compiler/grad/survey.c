@@ -32,8 +32,6 @@ static void note(Surveyor *surveyor, Map *set, const void *member) {
     map_put(surveyor->sweep->arena, set, member, member);
 }
 
-static const Storage *storage_of(const Inst *access) { return access->view->frame->storage; }
-
 static void collect(Inst *inst, void *context) {
     Surveyor *surveyor = context;
     Sweep *sweep = surveyor->sweep;
@@ -41,12 +39,12 @@ static void collect(Inst *inst, void *context) {
     for (int i = 0; i < inst->operand_count; i++)
         insts_add(sweep->arena, &surveyor->uses, inst->operands[i], inst);
     if (inst->op == OP_ALLOCATE) note(surveyor, &surveyor->is_private, inst->storage);
-    if ((inst->op != OP_LOAD && !inst_writes(inst)) || storage_of(inst)->kind == STORAGE_IN ||
-        map_get(&surveyor->is_private, storage_of(inst)))
+    if (!inst_accesses(inst) || inst_storage(inst)->kind == STORAGE_IN ||
+        map_get(&surveyor->is_private, inst_storage(inst)))
         return;
-    if (!map_get(&surveyor->survey.accesses, storage_of(inst)))
-        LIST_PUSH(sweep->arena, surveyor->storages, storage_of(inst));
-    insts_add(sweep->arena, &surveyor->survey.accesses, storage_of(inst), inst);
+    if (!map_get(&surveyor->survey.accesses, inst_storage(inst)))
+        LIST_PUSH(sweep->arena, surveyor->storages, inst_storage(inst));
+    insts_add(sweep->arena, &surveyor->survey.accesses, inst_storage(inst), inst);
 }
 
 static void note_if_adding(Surveyor *surveyor, const Inst *write) {
@@ -92,7 +90,7 @@ static void compare_iterations(Surveyor *surveyor, const Inst *loop) {
     surveyor->loop = loop;
     Conflicts untold = analysis_conflicts(independence, loop);
     LIST_EACH (conflict, untold) {
-        note(surveyor, &surveyor->is_unstable, storage_of(conflict->write));
+        note(surveyor, &surveyor->is_unstable, inst_storage(conflict->write));
         surveyor->survey.is_ordered = true;
     }
 }
@@ -115,7 +113,8 @@ static const Inst *outermost_while(const Inst *statement, const Inst *inst) {
 static bool is_written_over(const Surveyor *surveyor, const Insts *accesses, int which) {
     Sweep *sweep = surveyor->sweep;
     const Inst *load = accesses->items[which];
-    if (map_get(&surveyor->is_unstable, load) || map_get(&surveyor->is_unstable, storage_of(load)))
+    if (map_get(&surveyor->is_unstable, load) ||
+        map_get(&surveyor->is_unstable, inst_storage(load)))
         return true;
     const Inst *repeats = outermost_while(surveyor->survey.statement, load);
     for (int i = 0; i < accesses->count; i++) {
@@ -125,7 +124,7 @@ static bool is_written_over(const Surveyor *surveyor, const Insts *accesses, int
             (i > which && may_overlap(sweep->arena, load, write)))
             return true;
     }
-    const Insts *later = map_get(&sweep->later, storage_of(load));
+    const Insts *later = map_get(&sweep->later, inst_storage(load));
     for (int i = 0; later && i < later->count; i++)
         if (later->count > MAX_ACCESSES || may_overlap(sweep->arena, load, later->items[i]))
             return true;
@@ -150,7 +149,7 @@ static bool spans_axis(const Inst *statement, const Inst *access, const View *vi
         spans |= is_most_of(loop->count, extent);
         start = sym_substitute(start, 1, &loop->sym, &zero);
     }
-    return sym_range(extent).high <= SHORT_AXIS || (spans && reach_is_invariant(statement, start));
+    return sym_range(extent).high <= SHORT_AXIS || (spans && sym_is_invariant(statement, start));
 }
 
 static bool spans(Trace *trace, const Inst *statement, const Inst *access, const View *window) {
@@ -201,7 +200,7 @@ static bool is_worth_loading(const Surveyor *surveyor, const Inst *store) {
     const Inst *loop = surveyor->survey.statement;
     if (store->op != OP_STORE || loop->op != OP_FOR || !surveyor->survey.is_ordered ||
         store->block != loop->body || map_get(&surveyor->sweep->is_ghost, store) ||
-        grad_marked(surveyor->sweep->gradients, storage_of(store)))
+        grad_marked(surveyor->sweep->gradients, inst_storage(store)))
         return false;
     const Inst *value = store->operands[0];
     OpClass op_class = op_info(value->op)->op_class;
@@ -271,8 +270,8 @@ static bool is_inexact(const Surveyor *surveyor, const Inst *inst) {
     OpClass op_class = op_info(inst->op)->op_class;
     Doubt doubt = {surveyor};
     if (inst->op == OP_LOAD)
-        doubt.is_found = map_get(&surveyor->is_private, storage_of(inst)) ||
-                         map_get(&surveyor->is_state, storage_of(inst));
+        doubt.is_found = map_get(&surveyor->is_private, inst_storage(inst)) ||
+                         map_get(&surveyor->is_state, inst_storage(inst));
     else if (op_class != CLASS_SOURCE && op_class != CLASS_MOVE && op_class != CLASS_STATEMENT)
         doubt.is_found = dtype_kind(inst->dtype) >= KIND_FLOAT;
     for (int i = 0; i < (inst->op == OP_CHECK ? 1 : inst->operand_count); i++)
@@ -314,8 +313,7 @@ static void survey_decisions(Surveyor *surveyor) {
 
 Survey survey_statement(Sweep *sweep, Inst *statement) {
     Surveyor surveyor = {sweep, {statement, .is_ordered = statement->op == OP_LOOP}};
-    block_walk(statement->body, collect, &surveyor);
-    if (statement->op == OP_IF) block_walk(statement->otherwise, collect, &surveyor);
+    inst_walk_blocks(statement, collect, &surveyor);
     LIST_EACH (storage, surveyor.storages)
         if (is_read_and_written(&surveyor, map_get(&surveyor.survey.accesses, *storage)))
             LIST_PUSH(sweep->arena, surveyor.survey.changed, *storage);

@@ -15,26 +15,25 @@ Sweep *sweep_new(Trace *trace) {
 void sweep_note_write(Inst *inst, void *context) {
     Sweep *sweep = context;
     if (inst_writes(inst) && !map_get(&sweep->is_ghost, inst))
-        insts_add(sweep->arena, &sweep->later, inst->view->frame->storage, inst);
+        insts_add(sweep->arena, &sweep->later, inst_storage(inst), inst);
 }
 
 static void note_writes(Sweep *sweep, Inst *inst) {
     sweep_note_write(inst, sweep);
-    if (inst_owns_blocks(inst)) block_walk(inst->body, sweep_note_write, sweep);
-    if (inst->op == OP_IF) block_walk(inst->otherwise, sweep_note_write, sweep);
+    inst_walk_blocks(inst, sweep_note_write, sweep);
 }
 
 // ---- Values
 
 static void pull_back_load(Sweep *sweep, const Traced *node, Inst *g) {
-    const Storage *storage = node->inst->view->frame->storage;
+    const Storage *storage = inst_storage(node->inst);
     if (node->source) {
         adjoint_add(sweep, node->source, g);
     } else if (grad_marked(sweep->gradients, node->inst) == MARK_ASSEMBLED) {
         for (Inst *inst = node->inst; inst->op != OP_ALLOCATE || inst->storage != storage;
              inst = inst->previous) {
             Traced *write = inst_writes(inst) ? trace_find(sweep->trace, inst) : NULL;
-            if (write && inst->view->frame->storage == storage) write->adjoint = g;
+            if (write && inst_storage(inst) == storage) write->adjoint = g;
         }
     } else {
         adjoint_add_to_view(sweep, node->inst->view, g);
@@ -95,7 +94,7 @@ static Inst *only_last(Builder *builder, const Inst *scatter, Inst *g) {
     build_scatter(builder, last, 0, indexed.rank, indices, OP_NONE, numbers);
     Inst *winners = build_gather(builder, build_load(builder, last), 0, indexed.rank, indices);
     Inst *wins = algebra_spread(builder, BUILD(builder, OP_EQ, winners, numbers), &g->shape,
-                                ~(axes_all(shape) << scatter->axis));
+                                ~(shape_axes(shape) << scatter->axis));
     return ALGEBRA(builder, WHERE, wins, g, algebra_number(builder, g->dtype, 0));
 }
 
@@ -152,7 +151,7 @@ static void judge_loop(Inst *loop, void *context) {
     Accumulations accumulations = analysis_accumulations(&judge->independence, loop);
     LIST_EACH (conflict, conflicts) {
         const Accumulation *accumulation =
-            map_get(&accumulations.by_storage, conflict->write->view->frame->storage);
+            map_get(&accumulations.by_storage, inst_storage(conflict->write));
         if (!accumulation->spoiler) continue;
         judge->has_race = true;
         if (judge->mends) loop->parallel = false;

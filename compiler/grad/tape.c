@@ -76,7 +76,7 @@ void tape_guard(Sweep *sweep, const Measure *measure, Inst *inst) {
 // A bound on `a` that holds throughout the statement and is not much too large, or NULL.
 static Sym bound_of(const Inst *statement, Sym a) {
     enum { SMALL = 64 };
-    if (reach_is_invariant(statement, a)) return a;
+    if (sym_is_invariant(statement, a)) return a;
     return sym_range(a).high <= SMALL ? sym_constant(a->table, sym_range(a).high) : NULL;
 }
 
@@ -179,8 +179,7 @@ static void record(Sweep *sweep, Tape *tape) {
     allocate_tape(sweep, tape);
     Inst *value = tape->origin;
     const View *place = place_on(sweep, tape, value, 0);
-    Builder builder = builder_before(sweep->trace->function, value);
-    builder.before = value->next;
+    Builder builder = builder_after(sweep->trace->function, value);
     if (value->op == OP_LOAD && value->shape.rank && !value->is_backup &&
         !map_get(&sweep->recalled, value)) {
         value = build_load(&builder, value->view);
@@ -188,8 +187,7 @@ static void record(Sweep *sweep, Tape *tape) {
     }
     build_store(&builder, place, value);
     if (!tape->has_end) return;
-    builder = builder_before(sweep->trace->function, tape->statement);
-    builder.before = tape->statement->next;
+    builder = builder_after(sweep->trace->function, tape->statement);
     IndexMap end = place->map;
     end.source[0].start = tape->counts.items[0];
     build_store(&builder, view_reindex(view_whole(tape->storage), &end),

@@ -83,14 +83,14 @@ static void visit_writes(Search *search, Traced *node) {
 
 static void visit_load(Search *search, Traced *node) {
     Trace *trace = search->trace;
-    const Storage *storage = node->inst->view->frame->storage;
+    const Storage *storage = inst_storage(node->inst);
     Leaf *leaf = map_get(&trace->leaves, storage);
     if (leaf) {
         node->reads_leaf = leaf->is_read = true;
     } else if (grad_marked(trace->gradients, node->inst) == MARK_ASSEMBLED) {
         for (Inst *inst = node->inst; inst->op != OP_ALLOCATE || inst->storage != storage;
              inst = inst->previous)
-            if (inst_writes(inst) && inst->view->frame->storage == storage)
+            if (inst_writes(inst) && inst_storage(inst) == storage)
                 link(search, node, visit(search, inst));
     } else if (storage->kind != STORAGE_IN &&
                (search->request->is_total || grad_marked(trace->gradients, storage) != MARK_LEAF)) {
@@ -165,7 +165,7 @@ static void mark_swept(Trace *trace, Traced *node) {
                        (inst->op == OP_IF && block_contains(inst->otherwise, trace->site)));
     trace->remaining += !holds_site && block_contains(inst->block, trace->site);
     if (inst_writes(inst) || uses_shadow(trace, node))
-        insts_add(trace->arena, &trace->accesses, inst->view->frame->storage, inst);
+        insts_add(trace->arena, &trace->accesses, inst_storage(inst), inst);
     if (owner && !trace_find(trace, owner))
         mark_swept(trace, MAKE(trace->arena, Traced, .inst = owner));
 }
@@ -227,8 +227,7 @@ static const char *obstacle_at(const Trace *trace, const Traced *node) {
     const Inst *inst = node->inst;
     if (reinterprets(node)) return "a `view` of its bits";
     if (inst->op == OP_NONE) return "the gradient that an earlier iteration took";
-    if (inst->op == OP_LOAD &&
-        grad_marked(trace->gradients, inst->view->frame->storage) == MARK_LEAF_COPY)
+    if (inst->op == OP_LOAD && grad_marked(trace->gradients, inst_storage(inst)) == MARK_LEAF_COPY)
         return "the backward pass of a loop that stores into a leaf";
     if (dtype_kind(inst->dtype) == KIND_COMPLEX) return "complex numbers";
     return inst->op == OP_SCAN ? scans_obstacle(trace->arena, inst) : NULL;
@@ -256,8 +255,7 @@ static void scatter_by_loops(Function *function, Inst *scatter) {
                                                   : target->extents[axis - index->rank + count];
         Inst *loop = build_for(&builder, "i", extent, false);
         at[axis] = loop->sym;
-        builder.block = loop->body;
-        builder.before = NULL;
+        builder = builder_inside(builder, loop->body);
         builder.facts = facts_add_le(builder.facts, sym_add_int(loop->sym, 1), extent);
     }
     IndexMap map = {.source_rank = target->rank};

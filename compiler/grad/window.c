@@ -67,7 +67,7 @@ static bool can_bound(const Insts *accesses, Vantage vantage, int axis, Run run)
         return false;
     LIST_EACH (access, *accesses) {
         Run own;
-        if (!run_along(window_base((*access)->view), axis, &own) ||
+        if (!run_along(view_base((*access)->view), axis, &own) ||
             !is_inside((*access)->facts, own, run))
             return false;
     }
@@ -77,7 +77,7 @@ static bool can_bound(const Insts *accesses, Vantage vantage, int axis, Run run)
 // Tries the runs of the first few accesses, and of the views that those were selected from.
 static bool find_run(const Insts *accesses, Vantage vantage, int axis, Run *run) {
     for (int i = 0; i < accesses->count && i < MAX_TRIED; i++)
-        for (const View *view = window_base(accesses->items[i]->view); view; view = view->parent)
+        for (const View *view = view_base(accesses->items[i]->view); view; view = view->parent)
             if (run_along(view, axis, run) && can_bound(accesses, vantage, axis, *run)) return true;
     return false;
 }

@@ -19,9 +19,3 @@ const View *window_around(const Insts *accesses, Vantage vantage);
 const View *window_move(Trace *trace, const View *view, const View *window, const View *to);
 // Lays the frame of `view` over `onto` as it lies from the byte `start` on, stretched to `dtype`.
 const View *window_move_frame(const View *view, Sym start, const View *onto, DType dtype);
-
-// The view that has the storage's own frame, under any others.
-static inline const View *window_base(const View *view) {
-    while (view->frame->within) view = view->frame->within;
-    return view;
-}

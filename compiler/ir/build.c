@@ -1,97 +1,9 @@
-// Makes, links and unlinks instructions.
+// Makes functions and instructions.
 #include "ir/build.h"
-
-void block_walk(Block *block, void (*visit)(Inst *inst, void *context), void *context) {
-    for (Inst *inst = block->first, *next; inst; inst = next) {
-        next = inst->next;
-        visit(inst, context);
-        if (!inst_owns_blocks(inst)) continue;
-        block_walk(inst->body, visit, context);
-        if (inst->op == OP_IF) block_walk(inst->otherwise, visit, context);
-    }
-}
-
-bool block_contains(const Block *block, const Inst *inst) {
-    while (inst && inst->block != block) inst = inst->block->owner;
-    return inst != NULL;
-}
-
-bool inst_owns_blocks(const Inst *inst) {
-    return inst->op == OP_FOR || inst->op == OP_LOOP || inst->op == OP_IF;
-}
-
-bool inst_writes(const Inst *inst) { return inst->op == OP_STORE || inst->op == OP_SCATTER; }
-
-Inst *inst_loop(const Inst *inst) {
-    Inst *owner = inst->block->owner;
-    while (owner && owner->op == OP_IF) owner = owner->block->owner;
-    return owner;
-}
-
-void inst_remove(Inst *inst) {
-    *(inst->previous ? &inst->previous->next : &inst->block->first) = inst->next;
-    *(inst->next ? &inst->next->previous : &inst->block->last) = inst->previous;
-}
-
-void inst_insert(Inst *inst, Block *block, Inst *before) {
-    inst->block = block;
-    inst->next = before;
-    inst->previous = before ? before->previous : block->last;
-    *(inst->previous ? &inst->previous->next : &block->first) = inst;
-    *(before ? &before->previous : &block->last) = inst;
-}
-
-static void visit_shape(const Shape *shape, void (*visit)(Sym, void *), void *context) {
-    for (int i = 0; i < shape->rank; i++) visit(shape->extents[i], context);
-}
-
-static void visit_map(const IndexMap *map, void (*visit)(Sym, void *), void *context) {
-    visit_shape(&map->shape, visit, context);
-    for (int i = 0; i < map->source_rank; i++) {
-        visit(map->source[i].start, context);
-        visit(map->source[i].step, context);
-    }
-}
-
-void inst_each_sym(const Inst *inst, void (*visit)(Sym sym, void *context), void *context) {
-    visit_shape(&inst->shape, visit, context);
-    switch (inst->op) {
-    case OP_SYM: visit(inst->sym, context); break;
-    case OP_EXTEND: visit(inst->before, context); break;
-    case OP_FOR: visit(inst->count, context); break;
-    case OP_REINDEX: visit_map(inst->map, visit, context); break;
-    case OP_ALLOCATE: visit_shape(&inst->storage->frame->shape, visit, context); break;
-    case OP_LOAD:
-    case OP_STORE:
-    case OP_SCATTER:
-        for (const View *view = inst->view; view; view = view->frame->within) {
-            const Frame *frame = view->frame;
-            visit_map(&view->map, visit, context);
-            visit_shape(&frame->shape, visit, context);
-            visit(frame->offset, context);
-            for (int i = 0; i < frame->shape.rank; i++) visit(frame->strides[i], context);
-        }
-        break;
-    default: break;
-    }
-}
 
 Function *function_new(Arena *arena, const char *name, Span span) {
     return MAKE(arena, Function, .name = name, .span = span, .entry = NEW(arena, Block),
                 .body = NEW(arena, Block), .syms = sym_table_new(arena));
-}
-
-const int *function_c_order(const Function *function) {
-    const Parameter *parameters = function->parameters.items;
-    int count = function->parameters.count, stride = count;
-    while (stride && parameters[stride - 1].kind == PARAMETER_STRIDE) stride--;
-    int *order = NEW_ARRAY(sym_arena(function->syms), int, count);
-    for (int i = 0, at = 0; at < count; i++) {
-        order[at++] = i;
-        int rank = parameters[i].is_strided ? parameters[i].storage->frame->shape.rank : 0;
-        while (rank--) order[at++] = stride++;
-    }
-    return order;
 }
 
 Builder builder_before(Function *function, Inst *inst) {
@@ -102,6 +14,18 @@ Builder builder_before(Function *function, Inst *inst) {
                      inst->span,
                      inst->facts,
                      inst->interior};
+}
+
+Builder builder_after(Function *function, Inst *inst) {
+    Builder builder = builder_before(function, inst);
+    builder.before = inst->next;
+    return builder;
+}
+
+Builder builder_inside(Builder builder, Block *block) {
+    builder.block = block;
+    builder.before = NULL;
+    return builder;
 }
 
 static void *copy_array(Builder *builder, const void *items, int count, size_t item_bytes) {
@@ -229,23 +153,14 @@ static const Shape *common_shape(int count, Inst *const *values) {
 
 Shape gathered_shape(const Inst *inst) {
     if (inst->op == OP_GATHER) return inst->shape;
-    const Shape *whole = &inst->view->map.shape, *indices = &inst->operands[1]->shape;
-    Shape shape = {0};
-    for (int d = 0; d < inst->axis; d++) shape.extents[shape.rank++] = whole->extents[d];
-    for (int d = 0; d < indices->rank; d++) shape.extents[shape.rank++] = indices->extents[d];
-    for (int d = inst->axis + inst->operand_count - 1; d < whole->rank; d++)
-        shape.extents[shape.rank++] = whole->extents[d];
-    return shape;
+    return shape_gathered(&inst->view->map.shape, inst->axis, inst->operand_count - 1,
+                          &inst->operands[1]->shape);
 }
 
 Inst *build_gather(Builder *builder, Inst *value, int axis, int count, Inst *const *indices) {
     Inst *inst = build_on(builder, OP_GATHER, value, count, indices);
-    const Shape *index = common_shape(count, indices);
-    Shape *shape = &inst->shape;
-    inst->axis = shape->rank = axis;
-    for (int i = 0; i < index->rank; i++) shape->extents[shape->rank++] = index->extents[i];
-    for (int i = axis + count; i < value->shape.rank; i++)
-        shape->extents[shape->rank++] = value->shape.extents[i];
+    inst->shape = shape_gathered(&value->shape, axis, count, common_shape(count, indices));
+    inst->axis = axis;
     return inst;
 }
 

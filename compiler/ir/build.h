@@ -18,8 +18,10 @@ typedef struct Builder {
 // An empty function with a symbol table of its own.
 Function *function_new(Arena *arena, const char *name, Span span);
 
-// A builder that inserts just before `inst`, with its span and facts.
+// A builder that inserts just before or after `inst`, with its span and facts.
 Builder builder_before(Function *function, Inst *inst);
+Builder builder_after(Function *function, Inst *inst);
+Builder builder_inside(Builder builder, Block *block); // The same one, at the end of `block`.
 
 // Inserts a copy of `inst`, with a new id and its own copy of the operand array.
 Inst *build_inst(Builder *builder, const Inst *inst);

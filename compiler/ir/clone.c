@@ -38,7 +38,7 @@ static void clone_attributes(Cloner *cloner, Inst *inst) {
     case OP_STORE:
     case OP_SCATTER:
         // A table of constants is neither a parameter nor allocated, so it is first met here.
-        storage_rewrite(inst->view->frame->storage, rewriter);
+        storage_rewrite(inst_storage(inst), rewriter);
         inst->view = view_rewrite(inst->view, rewriter);
         break;
     case OP_PRINT: {

@@ -33,7 +33,7 @@ static void copy_attributes(Copier *copier, Arena *arena, Inst *inst) {
     if (inst->op == OP_EXTEND) inst->before = apply(inst->before, copier);
     if (inst->op == OP_FOR) inst->count = apply(inst->count, copier);
     if (inst->op == OP_ALLOCATE) inst->storage = storage_rewrite(inst->storage, rewriter);
-    if (inst->op == OP_LOAD || inst_writes(inst)) inst->view = view_rewrite(inst->view, rewriter);
+    if (inst_accesses(inst)) inst->view = view_rewrite(inst->view, rewriter);
     if (inst->op == OP_BIND || inst->op == OP_FOR) {
         const Atom *old = sym_atom(inst->sym);
         inst->sym = sym_variable(inst->sym->table, old->name, old->low, old->high, inst);

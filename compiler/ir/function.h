@@ -37,9 +37,8 @@ typedef enum LoopPart { PART_WHOLE, PART_EDGE, PART_MIDDLE } LoopPart;
 //   load       The contents of `view` at this point.
 //   reindex    a0 read through `map`.
 //   reshape    a0's elements in row-major order, in another shape.
-//   window     The runs of consecutive elements along a0's `axis`. That axis numbers the runs, and
-//   a
-//              new last one goes through each.
+//   window     The runs of consecutive elements along a0's `axis`. That axis numbers the runs,
+//              and a new last one goes through each.
 //   gather     a0 with the adjacent axes from `axis` on indexed by a1, a2, ..., which are i64, in
 //              range, and of one shape. That shape takes the place of those axes.
 //   extend     Along `axis`, element i is a0's element i - `before`. Where a0 has none, it is a1's
@@ -96,8 +95,7 @@ struct Inst {
     Block *block;
     Inst *previous, *next;
     bool interior;  // A step inside an expanded operation, not a value that the program names.
-    bool is_backup; // A `load` that only saves elements, so it is no fault if some were never
-                    // written.
+    bool is_backup; // A `load` that only saves elements, of which some may be unwritten.
 
     union {
         Constant constant;
@@ -209,6 +207,8 @@ typedef struct Module {
 // remove the instruction that it is given.
 void block_walk(Block *block, void (*visit)(Inst *inst, void *context), void *context);
 
+// The same for the blocks that `inst` owns, if it has any.
+void inst_walk_blocks(const Inst *inst, void (*visit)(Inst *inst, void *context), void *context);
 // Whether `inst` lies in `block`, at any depth.
 bool block_contains(const Block *block, const Inst *inst);
 
@@ -218,15 +218,36 @@ bool inst_owns_blocks(const Inst *inst);
 // Whether it is a `store` or a `scatter`.
 bool inst_writes(const Inst *inst);
 
+// Whether it is one of those or a `load`; and the storage that such an access has.
+static inline bool inst_accesses(const Inst *inst) {
+    return inst->op == OP_LOAD || inst_writes(inst);
+}
+static inline const Storage *inst_storage(const Inst *access) {
+    return access->view->frame->storage;
+}
+// Whether it is a `break` or a `continue`. It may be NULL.
+static inline bool inst_is_jump(const Inst *inst) {
+    return inst && (inst->op == OP_BREAK || inst->op == OP_CONTINUE);
+}
+static inline bool inst_is_statement(const Inst *inst) {
+    return op_info(inst->op)->op_class == CLASS_STATEMENT;
+}
+// Whether it is a `reindex` that only gives other polynomials for the same extents.
+bool inst_renames_extents(const Inst *inst);
 // The innermost `for` or `loop` around `inst`, or NULL.
 Inst *inst_loop(const Inst *inst);
 
 // Calls `visit` on each Sym that `inst` uses: in its shape, view, map or count.
 void inst_each_sym(const Inst *inst, void (*visit)(Sym sym, void *context), void *context);
 
+// Whether `a`, or every Sym that `inst` uses, mentions no variable of `statement` or in it.
+bool sym_is_invariant(const Inst *statement, Sym a);
+bool inst_is_invariant(const Inst *statement, const Inst *inst);
 // A removed instruction keeps its own links. `before` is in `block`, or NULL for its end.
 void inst_remove(Inst *inst);
 void inst_insert(Inst *inst, Block *block, Inst *before);
+void inst_move(Inst *inst, Block *block, Inst *before);
+void block_move(Block *from, Block *block, Inst *before); // All that it holds, in order.
 
 // The parameters' numbers in the order of the C arguments, where strides follow their tensor.
 const int *function_c_order(const Function *function);

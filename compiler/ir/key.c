@@ -34,7 +34,7 @@ void inst_key(const Inst *inst, InstKey *key) {
         add_word(key, (uint64_t)sym_atom(inst->sym)->high);
         break;
     case OP_LOAD:
-        add_pointer(key, inst->view->frame->storage);
+        add_pointer(key, inst_storage(inst));
         add_pointer(key, view_offset(inst->view));
         for (int i = 0; i < inst->shape.rank; i++) add_pointer(key, view_stride(inst->view, i));
         break;

@@ -4,6 +4,7 @@ compiler_sources += files(
   'constant.c',
   'copy.c',
   'dtype.c',
+  'function.c',
   'generic.c',
   'key.c',
   'op.c',

@@ -160,7 +160,7 @@ static void print_block(Printer *printer, const Block *block, int indent) {
     Text *out = printer->out;
     BLOCK_EACH (inst, block) {
         text_print(out, "%*s", indent, "");
-        if (op_info(inst->op)->op_class != CLASS_STATEMENT) {
+        if (!inst_is_statement(inst)) {
             printer->numbers[inst->id] = printer->value_count++;
             text_print(out, "%%%d: ", printer->numbers[inst->id]);
             print_type(out, inst->dtype, &inst->shape);

@@ -124,7 +124,7 @@ static void verify_elementwise(Verifier *verifier, const Inst *inst) {
     expect(verifier, any_tensor || inst->shape.rank == 0, "it makes a tensor of scalars");
     expect(verifier, given || inst->dtype == op_result(inst->op, dtype), "its dtype is wrong");
     expect(verifier, given || inst->op == OP_WHERE || !dtype_is_narrow_float(dtype),
-           "it computes in 16 bits");
+           "it computes in a narrow float");
     if (inst->op == OP_DIV) expect(verifier, dtype_kind(dtype) >= KIND_FLOAT, "it is for floats");
     if (inst->op == OP_BITCAST)
         expect(verifier, dtype_bytes(dtype) == dtype_bytes(inst->dtype), "it changes the size");
@@ -261,8 +261,7 @@ static bool verify_structure(Verifier *verifier, const Block *block, const Inst 
            "it has the wrong number of operands");
     for (int i = 0; i < inst->operand_count; i++)
         expect(verifier,
-               is_visible(verifier, inst->operands[i]) &&
-                   op_info(inst->operands[i]->op)->op_class != CLASS_STATEMENT,
+               is_visible(verifier, inst->operands[i]) && !inst_is_statement(inst->operands[i]),
                "an operand is not a value in scope");
     if (block == verifier->function->entry)
         expect(verifier, inst->shape.rank == 0, "the entry is for scalars");

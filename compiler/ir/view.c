@@ -23,6 +23,15 @@ bool shape_identical(const Shape *a, const Shape *b) {
     return true;
 }
 
+Shape shape_gathered(const Shape *shape, int axis, int count, const Shape *index) {
+    Shape result = {0};
+    for (int d = 0; d < axis; d++) result.extents[result.rank++] = shape->extents[d];
+    for (int d = 0; d < index->rank; d++) result.extents[result.rank++] = index->extents[d];
+    for (int d = axis + count; d < shape->rank; d++)
+        result.extents[result.rank++] = shape->extents[d];
+    return result;
+}
+
 Shape shape_of_windows(const Shape *shape, int axis, Sym size) {
     Shape windows = *shape;
     windows.extents[axis] = sym_add_int(sym_sub(shape->extents[axis], size), 1);
@@ -107,6 +116,11 @@ Sym storage_stride(const Storage *storage, int axis) {
 }
 
 const View *view_whole(const Storage *storage) { return view_of_frame(storage->frame); }
+
+const View *view_base(const View *view) {
+    while (view->frame->within) view = view->frame->within;
+    return view;
+}
 
 const View *view_reindex(const View *view, const IndexMap *map) {
     enum { MAX_GENERATIONS = 4 };
@@ -205,6 +219,12 @@ bool view_is_broadcast(const View *view) {
         if (sym_is(view_stride(view, axis), 0) && !sym_is(view->map.shape.extents[axis], 1))
             return true;
     return false;
+}
+
+bool view_is_variable(const View *view) {
+    const Storage *storage = view->frame->storage;
+    return storage->kind == STORAGE_LOCAL && view->frame == storage->frame &&
+           !view->frame->shape.rank;
 }
 
 bool frame_equal(const Frame *a, const Frame *b) {

@@ -23,6 +23,10 @@ Sym shape_size(SymTable *table, const Shape *shape);
 const char *shape_format(Arena *arena, const Shape *shape); // "[M, 2 * N]"
 // Whether the extents are the same polynomials.
 bool shape_identical(const Shape *a, const Shape *b);
+// All its axes, as a bit set.
+static inline unsigned shape_axes(const Shape *shape) { return (1U << shape->rank) - 1; }
+// With the axes of `index` in the place of `count` of its own, from `axis` on.
+Shape shape_gathered(const Shape *shape, int axis, int count, const Shape *index);
 // Of the runs of `size` elements along `axis`, which go along a new last axis.
 Shape shape_of_windows(const Shape *shape, int axis, Sym size);
 
@@ -88,6 +92,7 @@ Sym storage_bytes(const Storage *storage);            // Of its elements.
 Sym storage_stride(const Storage *storage, int axis); // In elements.
 
 const View *view_whole(const Storage *storage);
+const View *view_base(const View *view); // The one under it that has the storage's own frame.
 const View *view_reindex(const View *view, const IndexMap *map);
 // The whole of a new frame over the bytes of `within`, starting `offset` bytes after its first
 // element. NULL `strides` means dense and row-major.
@@ -109,6 +114,7 @@ Sym view_stride(const View *view, int axis);
 bool view_is_dense(const View *view);
 bool view_is_broadcast(const View *view); // Along some axis it repeats an element.
 
+bool view_is_variable(const View *view); // It is of a local scalar, in its own frame.
 // Whether every element starts at a multiple of its size.
 bool frame_is_aligned(const Frame *frame);
 // Whether two frames give every index the same bytes.

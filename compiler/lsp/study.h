@@ -102,7 +102,6 @@ typedef struct Symbols {
 } Symbols;
 
 Symbols symbols_at_cursor(Study *study);
-bool symbols_is_word(const Symbols *symbols, const Token *token);
 const Symbol *symbols_resolve(const Symbols *symbols, const Token *token); // Or NULL.
 // The function or kernel of which an argument starts at `token`, if one does; else NULL.
 const Decl *symbols_callee(const Symbols *symbols, const Token *token);

@@ -127,7 +127,7 @@ static void add_globals(Symbols *symbols) {
     LIST_EACH (source, program->imports) add_kernels(symbols, map_get(&program->files, *source));
 }
 
-bool symbols_is_word(const Symbols *symbols, const Token *token) {
+static bool is_word(const Symbols *symbols, const Token *token) {
     unsigned char first = (unsigned char)symbols->study->root->source->text[token->start];
     return token->kind != TOKEN_END && (isalpha(first) || first == '_');
 }
@@ -136,8 +136,7 @@ Symbols symbols_at_cursor(Study *study) {
     Symbols symbols = {study, study_load(study), mend_tokens(study->arena, study->root->source)};
     uint32_t cursor = study->cursor;
     while (symbols.token->kind != TOKEN_END && symbols.token->end <= cursor) symbols.token++;
-    if (symbols.token[-1].end == cursor && symbols_is_word(&symbols, symbols.token - 1))
-        symbols.token--;
+    if (symbols.token[-1].end == cursor && is_word(&symbols, symbols.token - 1)) symbols.token--;
 
     LIST_EACH (each, symbols.program->root->ast->decls) {
         const Decl *decl = *each;
@@ -167,7 +166,7 @@ static bool means_kernel(const Token *token) {
 }
 
 const Symbol *symbols_resolve(const Symbols *symbols, const Token *token) {
-    if (!symbols_is_word(symbols, token)) return NULL;
+    if (!is_word(symbols, token)) return NULL;
     bool after_dot = token[-1].kind == TOKEN_DOT;
     if (after_dot && token[1].kind != TOKEN_LEFT_PAREN) return NULL;
     const char *name = spelling(symbols, token);

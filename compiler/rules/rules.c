@@ -10,11 +10,6 @@ static const Rule *reservation(const Memories *memories, Memory memory) {
     return rule && rule->memories & BIT(memory) ? rule : NULL;
 }
 
-int64_t rules_usable(const Memories *memories, Memory memory) {
-    const Rule *rule = reservation(memories, memory);
-    return memories_capacity(memories, memory) - (rule ? rule->number : 0);
-}
-
 static Place place_of(const Allocation *allocation) {
     return (Place){.allocation = allocation, .memory = allocation->region->memory};
 }
@@ -46,7 +41,7 @@ static void check_reserved(Inspector *in, Memory memory) {
     const MemoryPlan *plan = in->plan;
     const Rule *rule = reservation(plan->memories, memory);
     if (!rule) return;
-    int64_t usable = rules_usable(plan->memories, memory);
+    int64_t usable = memories_capacity(plan->memories, memory) - rule->number;
     const Allocation *first = NULL;
     bool is_forced = plan->peak[memory] > usable;
     LIST_EACH (each, plan->allocations) {

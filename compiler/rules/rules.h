@@ -9,8 +9,5 @@
 // is built, and its plan has been placed.
 void rules_check(const Function *kernel, Diagnostics *diagnostics);
 
-// A memory's capacity, less what the vendor's compiler is known to keep for itself.
-int64_t rules_usable(const Memories *memories, Memory memory);
-
 // The dtype that the program gave an operand, before `user` widened it.
 DType dtype_as_written(const Inst *user, const Inst *operand);

@@ -2,6 +2,7 @@
 #include "support/arena.h"
 
 #include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -96,6 +97,9 @@ void arena_free(Arena *arena) {
 
 _Noreturn void arena_abandon(Arena *arena, const char *why) {
     arena->failure = why;
-    if (!arena->escape) abort();
+    if (!arena->escape) {
+        (void)fprintf(stderr, "internal error: %s\n", why);
+        abort();
+    }
     longjmp(*arena->escape, 1);
 }

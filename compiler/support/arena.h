@@ -10,7 +10,7 @@
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-// A zeroed Arena is empty. Its owner sets `escape` before the first allocation.
+// A zeroed Arena is empty. Unless its owner sets `escape`, `arena_abandon` aborts.
 typedef struct Arena {
     struct ArenaChunk *chunks;
     char *next, *end;

@@ -48,8 +48,7 @@ struct Expr {
     ExprKind kind : 7;
     Op op : 8;
     unsigned depth : 14; // The longest chain of operators below, which the parser limits.
-    bool reversed : 1; // `a > b` and `a >= b` are OP_LT and OP_LE with this set: apply `op` to (b,
-                       // a).
+    bool reversed : 1;   // `a > b` and `a >= b` are `b < a` and `b <= a`, with this set.
     bool is_method : 1;
     bool is_chained : 1; // `a < b < c` is `(a < b) < c` with this set.
     uint32_t start, end, outer_start, outer_end;
@@ -96,7 +95,7 @@ typedef enum StmtKind {
     STMT_BREAK, // The checker sees to it that this
     STMT_CONTINUE, // and this are inside a loop.
     STMT_ASSERT,   // assert value, message; the message is any expression, or NULL
-    STMT_RETURN,   // return value, which may be NULL, and is in a kernel
+    STMT_RETURN,   // return value, which may be NULL, and in a kernel always is
 } StmtKind;
 
 struct Stmt {

@@ -14,7 +14,7 @@ static void mark_users(const Block *block, Use *uses) {
     for (const Inst *inst = block->last; inst; inst = inst->previous) {
         if (inst_owns_blocks(inst)) mark_users(inst->body, uses);
         if (inst->op == OP_IF) mark_users(inst->otherwise, uses);
-        bool acts = op_info(inst->op)->op_class == CLASS_STATEMENT && inst->op != OP_CHECK;
+        bool acts = inst_is_statement(inst) && inst->op != OP_CHECK;
         if (!acts && !uses[inst->id].count) continue;
         for (int i = 0; i < inst->operand_count; i++) {
             Use *use = &uses[inst->operands[i]->id];
@@ -34,19 +34,8 @@ const Use *operations_find_uses(Arena *arena, const Function *kernel) {
     return uses;
 }
 
-static Shape scattered_shape(const Inst *scatter) {
-    const Shape *whole = &scatter->view->map.shape, *indices = &scatter->operands[1]->shape;
-    Shape shape = *whole;
-    shape.rank = scatter->axis;
-    for (int axis = 0; axis < indices->rank; axis++)
-        shape.extents[shape.rank++] = indices->extents[axis];
-    for (int axis = scatter->axis + scatter->operand_count - 1; axis < whole->rank; axis++)
-        shape.extents[shape.rank++] = whole->extents[axis];
-    return shape;
-}
-
 Shape operations_shape(const Inst *inst) {
-    if (inst->op == OP_SCATTER) return scattered_shape(inst);
+    if (inst->op == OP_SCATTER) return gathered_shape(inst);
     if (inst->op == OP_STORE) return inst->view->map.shape;
     if (op_info(inst->op)->op_class == CLASS_REDUCTION) return inst->operands[0]->shape;
     Shape shape = inst->shape;

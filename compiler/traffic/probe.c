@@ -196,17 +196,11 @@ static bool apply(Probe *probe, const Inst *inst, Form *result) {
     }
 }
 
-static Interval range_of_dtype(DType dtype) {
-    if (dtype_kind(dtype) > KIND_INTEGER) return INTERVAL_ALL;
-    return (Interval){constant_lowest(dtype).integer, constant_highest(dtype).integer};
-}
-
 static Form compute(Probe *probe, const Inst *inst) {
-    Interval whole = range_of_dtype(inst->dtype);
+    Interval whole = dtype_range(inst->dtype);
     if (inst->op == OP_SYM) return form_of_sym(probe, inst->sym);
     if (inst->op == OP_CONSTANT) return form_in(probe, &(Cell){.value = inst->constant});
-    if (inst->op == OP_LOAD)
-        return form_in(probe, survey_cell(probe->walk, inst->view->frame->storage));
+    if (inst->op == OP_LOAD) return form_in(probe, survey_cell(probe->walk, inst_storage(inst)));
 
     bool is_whole = dtype_kind(inst->dtype) <= KIND_INTEGER, varies = false;
     for (int i = 0; i < inst->operand_count; i++) {
@@ -299,10 +293,10 @@ static int probe_inst(Probe *probe, const Inst *inst) {
     // An iteration may have a `var` of its own, which takes the same course in all of them.
     case OP_ALLOCATE:
         set_form(probe, survey_cell(walk, inst->storage),
-                 form_within(range_of_dtype(inst->storage->frame->dtype), 0));
+                 form_within(dtype_range(inst->storage->frame->dtype), 0));
         return 0;
     case OP_STORE: {
-        bool is_own = survey_cell(walk, inst->view->frame->storage)->formed >= probe->began;
+        bool is_own = survey_cell(walk, inst_storage(inst))->formed >= probe->began;
         return is_own && probe->may_store && !degree_of(&first) ? 0 : IRREGULAR;
     }
     default: set_form(probe, &walk->values[inst->id], compute(probe, inst)); return 0;

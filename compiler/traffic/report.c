@@ -11,10 +11,6 @@ static const char *end_name(int end) {
     return end == COMPUTE ? "compute" : memory_info((Memory)end)->name;
 }
 
-static const Profile *chip_of(const Traffic *traffic) {
-    return memories_chip(traffic->kernel->plan->memories);
-}
-
 static Count exactly(Int128 number) { return (Count){number, number}; }
 
 // NaN or infinite unless it is known.
@@ -35,7 +31,7 @@ static const char *say_count(Arena *arena, Count count) {
     return arena_format(arena, "%s to %s", least, integer_format(arena, count.most));
 }
 
-// "(1.5 GB)", or "" for what is short or inexact.
+// "1.5 GB", or "" for what is short or inexact.
 static const char *say_roughly(Arena *arena, Count count, const char *unit) {
     static const char prefixes[] = " kMGTPEZY";
     if (!count_is_exact(count) || count.least < 10000) return "";
@@ -149,7 +145,7 @@ static void tabulate_times(Arena *arena, const Traffic *traffic, FigureTable *ta
 
 static void add_notes(Arena *arena, const Traffic *traffic, Figures *figures) {
     const Bound *bound = &traffic->bound;
-    const Profile *chip = chip_of(traffic);
+    const Profile *chip = roof_chip(traffic);
     if (bound->seconds > 0)
         LIST_PUSH(
             arena, figures->notes,
@@ -265,7 +261,7 @@ static json_t *describe_bound(Arena *arena, const Traffic *traffic) {
     return json_pack("{sf ss? sf sf sf so ss?}", "seconds", bound->seconds, "roof",
                      roof_names[bound->roof], "hbm_seconds", bound->hbm, "products_seconds",
                      bound->units[UNIT_MATRIX], "vectors_seconds", bound->units[UNIT_VECTOR],
-                     "unpublished", unpublished, "source", chip_of(traffic)->peaks.source);
+                     "unpublished", unpublished, "source", roof_chip(traffic)->peaks.source);
 }
 
 void traffic_describe(Arena *arena, const Traffic *traffic, json_t *object) {

@@ -4,15 +4,15 @@
 
 #include <math.h>
 
-static const Profile *chip_of(const Traffic *traffic) {
+const Profile *roof_chip(const Traffic *traffic) {
     return memories_chip(traffic->kernel->plan->memories);
 }
 
 double roof_peak(const Traffic *traffic, Unit unit, DType dtype) {
-    const Peaks *peaks = &chip_of(traffic)->peaks;
+    const Peaks *peaks = &roof_chip(traffic)->peaks;
     if (unit == UNIT_MATRIX) return peaks->cores * peaks->matrix[dtype];
     // Ascend's figure is for additions, and a fused multiply-add does two operations as fast.
-    int fused = chip_of(traffic)->vendor == VENDOR_ASCEND ? 2 : 1;
+    int fused = roof_chip(traffic)->vendor == VENDOR_ASCEND ? 2 : 1;
     return fused * peaks->cores * (peaks->vector[dtype] + peaks->scalar[dtype]);
 }
 
@@ -37,7 +37,7 @@ static double possibly_touched(const TensorTraffic *tensor, bool writes) {
 // cache in front. What a cache or the vendor's compiler could keep is charged once.
 static double crossing_bytes(const Traffic *traffic,
                              double (*touched)(const TensorTraffic *, bool)) {
-    bool has_cache = chip_of(traffic)->vendor == VENDOR_ASCEND;
+    bool has_cache = roof_chip(traffic)->vendor == VENDOR_ASCEND;
     double bytes = has_cache ? 0 : (double)traffic->hbm_copied.least;
     LIST_EACH (tensor, traffic->tensors) {
         for (int writes = 0; writes < 2; writes++) {
@@ -50,7 +50,7 @@ static double crossing_bytes(const Traffic *traffic,
 
 void roof_find(Arena *arena, Traffic *traffic) {
     Bound *bound = &traffic->bound;
-    double bandwidth = chip_of(traffic)->peaks.hbm;
+    double bandwidth = roof_chip(traffic)->peaks.hbm;
     if (bandwidth > 0) {
         bound->hbm = crossing_bytes(traffic, surely_touched) / bandwidth;
         bound->uncached = (double)traffic->hbm.least / bandwidth;

@@ -3,6 +3,7 @@
 
 #include "traffic/traffic.h"
 
+const Profile *roof_chip(const Traffic *traffic);
 void roof_find(Arena *arena, Traffic *traffic);
 // Operations a second on the whole chip; 0 if that is not published.
 double roof_peak(const Traffic *traffic, Unit unit, DType dtype);

@@ -45,12 +45,6 @@ static bool is_unknown(Walk *walk, Sym sym) {
     return survey.found;
 }
 
-static bool is_variable(const View *view) {
-    const Storage *storage = view->frame->storage;
-    return storage->kind == STORAGE_LOCAL && view->frame == storage->frame &&
-           !view->frame->shape.rank;
-}
-
 // Forward.
 
 static void doubt_block(Survey *survey, const Block *block, Scope scope);
@@ -76,7 +70,7 @@ static void doubt_inst(Survey *survey, const Inst *inst, Scope scope) {
     case OP_PARAMETER: unknown = !walk->arguments[inst->index]; break;
     case OP_LOAD:
         unknown =
-            !is_variable(inst->view) || survey_cell(walk, inst->view->frame->storage)->is_unknown;
+            !view_is_variable(inst->view) || survey_cell(walk, inst_storage(inst))->is_unknown;
         break;
     case OP_ALLOCATE: survey_cell(walk, inst->storage)->depth = scope.depth; break;
     case OP_BIND:
@@ -84,8 +78,8 @@ static void doubt_inst(Survey *survey, const Inst *inst, Scope scope) {
         break;
     case OP_STORE:
     case OP_SCATTER: {
-        Cell *cell = survey_cell(walk, inst->view->frame->storage);
-        unknown |= !is_variable(inst->view) || cell->depth < scope.doubt;
+        Cell *cell = survey_cell(walk, inst_storage(inst));
+        unknown |= !view_is_variable(inst->view) || cell->depth < scope.doubt;
         raise_flag(survey, &cell->is_unknown, unknown);
         break;
     }
@@ -147,7 +141,7 @@ static bool matters(Survey *survey, const Inst *inst) {
     switch (inst->op) {
     case OP_BIND: return survey_cell(walk, sym_atom(inst->sym))->is_needed;
     case OP_ALLOCATE: return survey_cell(walk, inst->storage)->is_needed;
-    case OP_STORE: return survey_cell(walk, inst->view->frame->storage)->is_needed;
+    case OP_STORE: return survey_cell(walk, inst_storage(inst))->is_needed;
     case OP_CHECK: return walk->manner == MANNER_CHECKING;
     case OP_BREAK:
     case OP_CONTINUE: return walk->marks[inst_loop(inst)->id].is_needed;
@@ -168,7 +162,7 @@ static void need_inputs(Survey *survey, const Inst *inst) {
     if (inst->op == OP_SYM) sym_visit(inst->sym, need_atom, survey);
     if (inst->op == OP_FOR) sym_visit(inst->count, need_atom, survey);
     if (inst->op == OP_LOAD)
-        raise_flag(survey, &survey_cell(walk, inst->view->frame->storage)->is_needed, true);
+        raise_flag(survey, &survey_cell(walk, inst_storage(inst))->is_needed, true);
     if (inst->op == OP_STORE || inst->op == OP_BREAK)
         for (const Inst *loop = inst_loop(inst); loop; loop = inst_loop(loop))
             walk->marks[loop->id].is_ordered = true;

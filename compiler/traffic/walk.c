@@ -81,7 +81,7 @@ static Constant compute(Walk *walk, const Inst *inst) {
     case OP_CONSTANT: return inst->constant;
     case OP_SYM: return constant_integer(evaluate(walk, inst->sym));
     case OP_PARAMETER: return constant_decode(inst->dtype, walk->arguments[inst->index]);
-    case OP_LOAD: return survey_cell(walk, inst->view->frame->storage)->value;
+    case OP_LOAD: return survey_cell(walk, inst_storage(inst))->value;
     default: break;
     }
     if (!op_is_elementwise(inst->op)) return operand(walk, inst, 0);
@@ -225,9 +225,7 @@ static Flow walk_inst(Walk *walk, const Inst *inst, Int128 *sums) {
     switch (inst->op) {
     case OP_ALLOCATE: break;
     case OP_BIND: bind(walk, inst->sym, (int64_t)operand(walk, inst, 0).integer); break;
-    case OP_STORE:
-        survey_cell(walk, inst->view->frame->storage)->value = operand(walk, inst, 0);
-        break;
+    case OP_STORE: survey_cell(walk, inst_storage(inst))->value = operand(walk, inst, 0); break;
     case OP_CHECK:
         if (!operand(walk, inst, 0).integer) fail_check(walk, inst);
         break;

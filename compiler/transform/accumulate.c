@@ -22,27 +22,6 @@ typedef struct Accumulator {
     Map verdicts, chosen; // By loop.
 } Accumulator;
 
-static const Storage *storage_of(const Inst *access) { return access->view->frame->storage; }
-
-typedef struct Search {
-    const Inst *loop;
-    bool varies;
-} Search;
-
-static void search_atom(const Atom *atom, void *context) {
-    Search *search = context;
-    search->varies |= atom->origin && (atom->origin == search->loop ||
-                                       block_contains(search->loop->body, atom->origin));
-}
-
-static void search_sym(Sym a, void *search) { sym_visit(a, search_atom, search); }
-
-bool accumulate_is_invariant(const Inst *loop, Sym a) {
-    Search search = {loop};
-    search_sym(a, &search);
-    return !search.varies;
-}
-
 // ---- Judging
 
 static const Verdict *judge(Accumulator *a, const Inst *loop) {
@@ -52,7 +31,7 @@ static const Verdict *judge(Accumulator *a, const Inst *loop) {
     a->independence.most_accesses = loop->parallel ? 0 : MAX_PLAIN_ACCESSES;
     verdict = MAKE(a->arena, Verdict, analysis_conflicts(&a->independence, loop), true);
     LIST_EACH (conflict, verdict->conflicts) {
-        const Accumulation *each = map_get(&found.by_storage, storage_of(conflict->write));
+        const Accumulation *each = map_get(&found.by_storage, inst_storage(conflict->write));
         verdict->only_accumulates &= !each->spoiler;
     }
     map_put(a->arena, &a->verdicts, loop, verdict);
@@ -111,7 +90,7 @@ static bool yields_to_outer(Accumulator *a, const Inst *loop, const Verdict *ver
     if (!outer || outer->op != OP_FOR || !is_long(a, outer)) return false;
     const Verdict *around = judge(a, outer);
     LIST_EACH (conflict, around->conflicts)
-        if (storage_of(conflict->write) == storage_of(verdict->conflicts.items->write))
+        if (inst_storage(conflict->write) == inst_storage(verdict->conflicts.items->write))
             return false;
     return around->only_accumulates;
 }
@@ -143,7 +122,7 @@ static void choose(Inst *loop, void *context) {
         return;
     map_put(a->arena, &a->chosen, loop, verdict);
     LIST_EACH (conflict, verdict->conflicts) {
-        const Accumulation *each = map_get(&found.by_storage, storage_of(conflict->write));
+        const Accumulation *each = map_get(&found.by_storage, inst_storage(conflict->write));
         LIST_EACH (update, each->updates) unify(update);
     }
 }
@@ -151,11 +130,9 @@ static void choose(Inst *loop, void *context) {
 // ---- Places
 
 static bool is_small(const Cutting *cutting, const Inst *write) {
-    Search search = {cutting->loop};
-    inst_each_sym(write, search_sym, &search);
     int64_t size;
     const View *view = write->view;
-    return !search.varies &&
+    return inst_is_invariant(cutting->loop, write) &&
            sym_is_constant(shape_size(view->frame->offset->table, &view->map.shape), &size) &&
            size > 0 && size <= cutting->tuning->term_elements;
 }
@@ -188,7 +165,7 @@ static bool share_index(const Inst *loop, const Accumulation *accumulation, int 
         AxisMap own = update->write->view->map.source[axis];
         if (own.axis >= 0 || own.start != index) return false;
     }
-    return accumulate_is_invariant(loop, index) &&
+    return sym_is_invariant(loop, index) &&
            prove_le(loop->facts, sym_constant(index->table, 0), index) == ANSWER_YES &&
            prove_lt(loop->facts, index, first->frame->shape.extents[axis]) == ANSWER_YES;
 }
@@ -211,7 +188,7 @@ static bool add_region(Arena *arena, Cutting *cutting, const Accumulation *accum
         Sym bytes = sym_mul_int(shape_size(syms, &frame->shape), dtype_bytes(frame->dtype));
         if (!frame_equal(whole->frame, frame) || bytes != storage_bytes(storage)) return false;
         for (int axis = 0; axis < frame->shape.rank; axis++)
-            if (!accumulate_is_invariant(cutting->loop, frame->shape.extents[axis]) ||
+            if (!sym_is_invariant(cutting->loop, frame->shape.extents[axis]) ||
                 sym_range(frame->shape.extents[axis]).low < 0)
                 return false;
     }
@@ -260,7 +237,7 @@ static bool cut(Accumulator *a, Inst *loop, const Verdict *verdict, bool has_thr
     Accumulations found = analysis_accumulations(&a->independence, loop);
     LIST_EACH (conflict, verdict->conflicts)
         cutting.is_complete &=
-            add_places(a, &cutting, map_get(&found.by_storage, storage_of(conflict->write)));
+            add_places(a, &cutting, map_get(&found.by_storage, inst_storage(conflict->write)));
     if (!loop->parallel && !cutting.is_complete) return false;
     bool in_chunks = loop->parallel && cutting.is_complete && has_threads;
     Builder builder = builder_before(a->kernel, loop);

@@ -36,9 +36,6 @@ void accumulate_in_ledgers(Builder builder, const Cutting *cutting, Sym strip);
 // Where a write of `view` goes within a region.
 IndexMap accumulate_within(const Place *region, const View *view);
 
-// Whether no variable of `a` is bound in `loop`.
-bool accumulate_is_invariant(const Inst *loop, Sym a);
-
 // What a strip's iterations write down in place of some updates of a region: the number of each
 // element, and its term.
 typedef struct Ledger {

@@ -44,12 +44,6 @@ static Inst *identity(Builder *b, const Place *place, DType dtype) {
     return build_constant(b, dtype, op_identity(place->combine, dtype));
 }
 
-static Builder inside(Builder b, Block *block) {
-    b.block = block;
-    b.before = NULL;
-    return b;
-}
-
 // Storage for a copy, or for `rows` of them.
 static const View *allocate(Builder *b, const Copies *copies, const char *role, DType dtype,
                             Sym rows) {
@@ -129,8 +123,8 @@ static void start_own(Builder *b, Cutter *cutter) {
 static void store_terms(Builder b, const Cutter *cutter, const Inst *loop) {
     BLOCK_EACH (inst, b.block) {
         if (inst->op != OP_IF) continue;
-        store_terms(inside(b, inst->body), cutter, loop);
-        store_terms(inside(b, inst->otherwise), cutter, loop);
+        store_terms(builder_inside(b, inst->body), cutter, loop);
+        store_terms(builder_inside(b, inst->otherwise), cutter, loop);
     }
     if (b.block->last && b.block->last->op == OP_CONTINUE)
         b.before = b.block->last;
@@ -156,7 +150,7 @@ static void build_strip(Builder b, Cutter *cutter, Sym start, Sym count) {
     if (cutter->has_ledgers) ledgers = ledgers_open(&b, cutter->cutting, cutter->strip, count);
     const Inst *loop = build_for(&b, sym_atom(original->sym)->name, count,
                                  cutter->has_terms && original->parallel);
-    Builder body = inside(b, loop->body);
+    Builder body = builder_inside(b, loop->body);
     if (cutter->has_terms) start_own(&body, cutter);
     Map copied = {0};
     build_iteration(&body, original, sym_add(start, loop->sym), &copied);
@@ -180,7 +174,7 @@ static Sym bind(Builder *b, const char *name, Sym value, int64_t low, Int128 hig
 
 // A loop over `length`, which is positive, in pieces of `size`. Returns the builder for its body.
 static Builder cut_up(Builder b, const Inst *loop, Sym length, Sym size, Sym *start, Sym *count) {
-    b = inside(b, loop->body);
+    b = builder_inside(b, loop->body);
     Sym offset = sym_mul(loop->sym, size), own = sym_min(size, sym_sub(length, offset));
     Int128 most = sym_range(size).high < sym_range(length).high ? sym_range(size).high
                                                                 : sym_range(length).high;
@@ -208,8 +202,8 @@ static void finish(Builder b, const Place *place, Inst *total) {
     Inst *none = identity(&b, place, place->dtype);
     if (place->is_small) {
         Inst *ran = BUILD(&b, OP_NE, total, none);
-        if (ran->shape.rank) ran = build_reduce(&b, OP_OR, ran, (1U << ran->shape.rank) - 1);
-        b = inside(b, build_if(&b, ran)->body);
+        if (ran->shape.rank) ran = build_reduce(&b, OP_OR, ran, shape_axes(&ran->shape));
+        b = builder_inside(b, build_if(&b, ran)->body);
     }
     if (is_float_sum(place) && place->target->map.shape.rank && !place->is_small)
         update(&b, place->target, OP_SUB, BUILD(&b, OP_SUB, none, total));
@@ -219,7 +213,8 @@ static void finish(Builder b, const Place *place, Inst *total) {
 
 static Builder if_it_runs(Builder b, const Inst *loop) {
     Inst *zero = build_constant(&b, DTYPE_I64, constant_integer(0));
-    return inside(b, build_if(&b, BUILD(&b, OP_LT, zero, build_sym(&b, loop->count)))->body);
+    return builder_inside(b,
+                          build_if(&b, BUILD(&b, OP_LT, zero, build_sym(&b, loop->count)))->body);
 }
 
 static Cutter cutter_new(Builder *b, const Cutting *cutting, bool with_regions) {
@@ -247,7 +242,7 @@ void accumulate_serially(Builder b, const Cutting *cutting) {
     Cutter cutter = cutter_new(&b, cutting, false);
     if (cutter.copies.count == 0) {
         const Inst *plain = build_for(&b, sym_atom(loop->sym)->name, loop->count, false);
-        b = inside(b, plain->body);
+        b = builder_inside(b, plain->body);
         build_iteration(&b, loop, plain->sym, &(Map){0});
         return;
     }
@@ -277,7 +272,7 @@ static Inst *estimate_extent(Builder *b, const Cutting *cutting, Sym extent) {
     const Inst *loop = cutting->loop;
     Sym middle = sym_div(loop->count, sym_constant(extent->table, 2));
     Sym typical = sym_substitute(extent, 1, &loop->sym, &middle);
-    bool is_safe = accumulate_is_invariant(loop, typical);
+    bool is_safe = sym_is_invariant(loop, typical);
     sym_visit(typical, note_divisor, &is_safe);
     if (is_safe) return BUILD(b, OP_MAXIMUM, as_number(b, typical), number(b, 0));
     return number(b, fmax(0, fmin((double)sym_range(extent).high, cutting->tuning->typical_count)));
@@ -385,8 +380,8 @@ void accumulate_in_chunks(Builder b, const Cutting *cutting) {
                        BUILD(&b, OP_DIV, number(&b, tuning->accumulator_bytes), bytes));
     if (!cutter.has_terms) {
         const Inst *choice = build_if(&b, BUILD(&b, OP_LE, number(&b, 2), most));
-        accumulate_serially(inside(b, choice->otherwise), cutting);
-        b = inside(b, choice->body);
+        accumulate_serially(builder_inside(b, choice->otherwise), cutting);
+        b = builder_inside(b, choice->body);
     }
     most = BUILD(&b, OP_MINIMUM, most, BUILD(&b, OP_DIV, cost, number(&b, tuning->chunk_cost)));
     most = BUILD(&b, OP_MINIMUM, BUILD(&b, OP_FLOOR, most), number(&b, tuning->most_partials));

@@ -35,7 +35,7 @@ static bool find_entries(const Inst *loop, const Inst *write, Shape *entries) {
         entries->extents[--depth] = inner->count;
     for (int axis = 0; axis < entries->rank; axis++) {
         Sym extent = entries->extents[axis];
-        if (!accumulate_is_invariant(loop, extent) ||
+        if (!sym_is_invariant(loop, extent) ||
             prove_le(loop->facts, sym_constant(loop->count->table, 0), extent) != ANSWER_YES)
             return false;
     }
@@ -77,9 +77,7 @@ static Inst *count_through(Builder *b, const Shape *shape) {
     return build_reshape(b, build_iota(b, shape_size(b->function->syms, shape)), shape);
 }
 
-static void note_jump(Inst *inst, void *jumps) {
-    *(bool *)jumps |= inst->op == OP_BREAK || inst->op == OP_CONTINUE;
-}
+static void note_jump(Inst *inst, void *jumps) { *(bool *)jumps |= inst_is_jump(inst); }
 
 static bool always_runs(const Inst *loop, const Inst *write) {
     bool may_not = false;
@@ -184,8 +182,8 @@ void ledgers_write(Function *kernel, Ledgers ledgers, const Inst *loop, const Ma
 static void settle(Builder b, const Place *place, Ledgers ledgers) {
     const View *target = place->target, *own = target;
     Sym size = size_of(place), zero = sym_constant(size->table, 0);
-    b.block = build_if(&b, BUILD(&b, OP_LT, build_sym(&b, zero), build_sym(&b, size)))->body;
-    b.before = NULL;
+    b = builder_inside(
+        b, build_if(&b, BUILD(&b, OP_LT, build_sym(&b, zero), build_sym(&b, size)))->body);
     if (!view_is_dense(target) || target->frame->dtype != place->dtype) {
         own = view_whole(
             build_allocate(&b, target->frame->storage->name, place->dtype, &target->map.shape));

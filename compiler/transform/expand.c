@@ -96,8 +96,7 @@ void transform_expand(Arena *arena, Function *kernel, Program *library, const Ta
         .strict_fp = strict_fp,
     };
     expand_routines(&expander);
-    if (!strict_fp && !target->gpu && target->architecture != ARCHITECTURE_NVPTX)
-        expand_passes(&expander);
+    if (!strict_fp && target->architecture != ARCHITECTURE_NVPTX) expand_passes(&expander);
     block_walk(kernel->entry, replace, &expander);
     block_walk(kernel->body, replace, &expander);
     LIST_EACH (result, kernel->results)

@@ -11,13 +11,12 @@ typedef struct Cleanup {
 static void remove_dead(Block *block, int *uses) {
     for (Inst *inst = block->last, *previous; inst; inst = previous) {
         previous = inst->previous;
-        if (op_info(inst->op)->op_class != CLASS_STATEMENT && uses[inst->id] == 0) {
+        if (!inst_is_statement(inst) && uses[inst->id] == 0) {
             inst_remove(inst);
             continue;
         }
         if (inst->op == OP_IF) remove_dead(inst->otherwise, uses);
-        if (inst->op == OP_IF || inst->op == OP_FOR || inst->op == OP_LOOP)
-            remove_dead(inst->body, uses);
+        if (inst_owns_blocks(inst)) remove_dead(inst->body, uses);
         for (int i = 0; i < inst->operand_count; i++) uses[inst->operands[i]->id]++;
     }
 }

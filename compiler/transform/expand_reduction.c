@@ -47,8 +47,7 @@ Inst *expand_real_reduction(Expander *expander, Inst *reduce) {
     Inst *terms = reduce->operands[0];
     if (reduce->combine != OP_MAXIMUM || terms->op != OP_ABS || reduce->dtype != DTYPE_F32 ||
         (target->architecture != ARCHITECTURE_X86_64 &&
-         target->architecture != ARCHITECTURE_WASM32) ||
-        target->gpu)
+         target->architecture != ARCHITECTURE_WASM32))
         return reduce;
     Inst *words = build_bitcast(builder, terms, DTYPE_I32);
     Inst *largest = build_reduce(builder, OP_MAXIMUM, words, reduce->axes);

@@ -32,7 +32,7 @@ static const View *holder(const Function *kernel, const Inst *value, const Inst 
     const Storage *storage = value->view->frame->storage;
     for (const Inst *inst = value; storage->kind != STORAGE_IN && inst != site; inst = inst->next)
         if (!inst || inst_owns_blocks(inst) ||
-            ((inst_writes(inst) || inst->op == OP_INVOKE) && inst->view->frame->storage == storage))
+            ((inst_writes(inst) || inst->op == OP_INVOKE) && inst_storage(inst) == storage))
             return NULL;
     return value->view;
 }
@@ -72,7 +72,7 @@ static Inst *direct_store(const Function *kernel, const Site *site) {
         return NULL;
     for (int i = 0; i < routine->operand_count; i++) {
         const View *source = holder(kernel, routine->operands[i], store);
-        if (source ? source->frame->storage == store->view->frame->storage
+        if (source ? source->frame->storage == inst_storage(store)
                    : holder(kernel, routine->operands[i], routine) != NULL)
             return NULL;
     }
@@ -94,8 +94,7 @@ static const View *new_storage(Builder *builder, const char *name, const Inst *l
 static const View *operand_view(Sites *sites, Function *kernel, Inst *value, const Inst *site) {
     const View *view = holder(kernel, value, site);
     if (view || (view = map_get(&sites->copies, value))) return view;
-    Builder builder = builder_before(kernel, value);
-    builder.before = value->next;
+    Builder builder = builder_after(kernel, value);
     view = new_storage(&builder, "rows", value);
     build_store(&builder, view, value);
     map_put(sites->arena, &sites->copies, value, view);

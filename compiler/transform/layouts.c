@@ -132,9 +132,5 @@ void transform_layouts(Function *kernel) {
     Builder builder = {arena, kernel, kernel->body, .span = kernel->span,
                        .facts = body->first->facts};
     LIST_EACH (version, layouts.versions) add_version(&builder, &layouts, *version, body);
-    while (body->first) {
-        Inst *inst = body->first;
-        inst_remove(inst);
-        inst_insert(inst, builder.block, NULL);
-    }
+    block_move(body, builder.block, NULL);
 }

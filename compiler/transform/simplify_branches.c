@@ -33,13 +33,10 @@ static bool allocates_tensor(const Block *block) {
 }
 
 static void inline_taken(Inst *branch, Block *taken) {
-    for (Inst *moved; (moved = taken->first);) {
-        inst_remove(moved);
-        inst_insert(moved, branch->block, branch);
-    }
+    block_move(taken, branch->block, branch);
     Inst *last = branch->previous;
     inst_remove(branch);
-    if (last && (last->op == OP_BREAK || last->op == OP_CONTINUE))
+    if (inst_is_jump(last))
         while (last->next) inst_remove(last->next);
 }
 

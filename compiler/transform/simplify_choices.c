@@ -32,9 +32,7 @@ static void inspect(Inst *inst, void *context) {
         t->is_needed |= inst->operands[i] == t->load && inst != t->copy;
     for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
         t->is_needed |= inst->items[i].storage == storage;
-    if ((inst->op != OP_LOAD && !inst_writes(inst)) || inst == t->load ||
-        inst->view->frame->storage != storage)
-        return;
+    if (!inst_accesses(inst) || inst == t->load || inst_storage(inst) != storage) return;
     t->is_needed |=
         inst->op != OP_STORE || !view_equal(inst->view, t->whole) || !is_last_in(inst, t->branch);
     LIST_PUSH(sym_arena(storage->frame->offset->table), t->stores, inst);
@@ -43,7 +41,7 @@ static void inspect(Inst *inst, void *context) {
 // NULL if something else is loaded on the way there.
 static Inst *next_statement(const Inst *inst) {
     Inst *next = inst->next;
-    for (; next && op_info(next->op)->op_class != CLASS_STATEMENT; next = next->next)
+    for (; next && !inst_is_statement(next); next = next->next)
         if (next->op == OP_LOAD) return NULL;
     return next;
 }
@@ -59,8 +57,7 @@ static void redirect(Inst *allocation, void *context) {
     if (t.load->op != OP_LOAD || !view_equal(t.load->view, t.whole)) return;
     for (Inst *inst = branch; inst && !t.is_needed; inst = inst->next) {
         inspect(inst, &t);
-        if (inst_owns_blocks(inst)) block_walk(inst->body, inspect, &t);
-        if (inst->op == OP_IF) block_walk(inst->otherwise, inspect, &t);
+        inst_walk_blocks(inst, inspect, &t);
         t.is_needed |= t.searched > MAX_SEARCHED;
     }
     if (t.is_needed) return;

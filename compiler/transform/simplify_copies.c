@@ -24,8 +24,8 @@ static bool is_whole(const View *view) {
 static void inspect(Inst *inst, void *context) {
     Copy *copy = context;
     copy->searched++;
-    copy->spoils |= inst->op == OP_PRINT || inst->op == OP_BREAK || inst->op == OP_CONTINUE;
-    if (inst->op != OP_LOAD && !inst_writes(inst)) return;
+    copy->spoils |= inst->op == OP_PRINT || inst_is_jump(inst);
+    if (!inst_accesses(inst)) return;
     const Frame *frame = inst->view->frame;
     if (frame->storage == copy->original) {
         *(inst_writes(inst) ? &copy->spoils : &copy->reads_original) = true;
@@ -38,17 +38,16 @@ static void inspect(Inst *inst, void *context) {
 
 static void inspect_all(Copy *copy, Inst *inst) {
     inspect(inst, copy);
-    if (inst_owns_blocks(inst)) block_walk(inst->body, inspect, copy);
-    if (inst->op == OP_IF) block_walk(inst->otherwise, inspect, copy);
+    inst_walk_blocks(inst, inspect, copy);
 }
 
 // Whether a store writes all of `to` with all that `from` holds just then.
 static bool transfers(const Inst *store, const Storage *from, const Storage *to) {
-    if (store->op != OP_STORE || store->view->frame->storage != to) return false;
+    if (store->op != OP_STORE || inst_storage(store) != to) return false;
     const Inst *load = store->operands[0], *previous = store->previous;
     if (previous && previous->op == OP_ALLOCATE) previous = previous->previous;
-    return previous && load == previous && load->op == OP_LOAD &&
-           load->view->frame->storage == from && is_whole(load->view) && is_whole(store->view);
+    return previous && load == previous && load->op == OP_LOAD && inst_storage(load) == from &&
+           is_whole(load->view) && is_whole(store->view);
 }
 
 // The store that writes the copy back, if it could have been the original all along.
@@ -75,7 +74,7 @@ static void coalesce(Inst *allocation, void *context) {
     if (allocation->op != OP_ALLOCATE || !start || !load || load->op != OP_LOAD ||
         !load->shape.rank)
         return;
-    Copy copy = {load->view->frame->storage, allocation->storage};
+    Copy copy = {inst_storage(load), allocation->storage};
     if (!transfers(start, copy.original, copy.copy) ||
         !shape_identical(&copy.original->frame->shape, &copy.copy->frame->shape))
         return;

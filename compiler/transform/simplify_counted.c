@@ -19,8 +19,6 @@ typedef struct Walk {
     bool spoiled;
 } Walk;
 
-static const Storage *storage_of(const Inst *access) { return access->view->frame->storage; }
-
 static bool is_counter(const Walk *w, const Inst *value) {
     const Atom *atom = value->op == OP_SYM ? sym_atom(value->sym) : NULL;
     const Inst *bind = atom ? atom->origin : NULL;
@@ -49,9 +47,9 @@ static void note_inst(Inst *inst, void *context) {
     w->spoiled |= inst->op == OP_PRINT || (inst->op == OP_CONTINUE && inst_loop(inst) == w->loop);
     if (inst->op == OP_BREAK && inst_loop(inst) == w->loop)
         LIST_PUSH(sym_arena(w->kernel->syms), w->breaks, inst);
-    if ((inst->op != OP_LOAD && !inst_writes(inst)) || inst == w->load) return;
+    if (!inst_accesses(inst) || inst == w->load) return;
     sym_visit(view_offset(inst->view), note_index, w);
-    if (storage_of(inst) != storage_of(w->load)) return;
+    if (inst_storage(inst) != inst_storage(w->load)) return;
     w->spoiled |= w->store || inst->op != OP_STORE || inst->block != w->loop->body ||
                   !view_equal(inst->view, w->load->view) || !is_increment(w, inst->operands[0]);
     w->store = inst;
@@ -67,18 +65,17 @@ static bool test_ends_loop(const Walk *w) {
         bool fails = inst == w->test;
         if (inst->op == OP_AND)
             fails = map_get(&untrue, first) || map_get(&untrue, inst->operands[1]);
-        if (inst->op == OP_LOAD) fails = map_get(&untrue, storage_of(inst));
+        if (inst->op == OP_LOAD) fails = map_get(&untrue, inst_storage(inst));
         if (fails) map_put(arena, &untrue, inst, inst);
         if (inst->op == OP_ALLOCATE && !inst->storage->frame->shape.rank) {
             map_put(arena, &own, inst->storage, inst);
-        } else if (inst->op == OP_STORE && map_get(&own, storage_of(inst)) &&
+        } else if (inst->op == OP_STORE && map_get(&own, inst_storage(inst)) &&
                    map_get(&untrue, first)) {
-            map_put(arena, &untrue, storage_of(inst), inst);
+            map_put(arena, &untrue, inst_storage(inst), inst);
         } else if (inst->op == OP_IF && (inst->otherwise->first || !map_get(&untrue, first))) {
             return first->op == OP_NOT && map_get(&untrue, first->operands[0]) &&
                    inst->body->first && inst->body->first->op == OP_BREAK;
-        } else if (op_info(inst->op)->op_class == CLASS_STATEMENT && inst->op != OP_IF &&
-                   inst->op != OP_BIND) {
+        } else if (inst_is_statement(inst) && inst->op != OP_IF && inst->op != OP_BIND) {
             return false;
         }
     }
@@ -88,7 +85,7 @@ static bool test_ends_loop(const Walk *w) {
 static Sym find_start(const Walk *w) {
     const Inst *inst = w->loop->previous;
     for (int i = 0; inst && i < MAX_DISTANCE && !inst_owns_blocks(inst); i++, inst = inst->previous)
-        if (inst_writes(inst) && storage_of(inst) == storage_of(w->load))
+        if (inst_writes(inst) && inst_storage(inst) == inst_storage(w->load))
             return inst->op == OP_STORE && view_equal(inst->view, w->load->view)
                        ? simplify_as_sym(w->kernel, inst->operands[0])
                        : NULL;
@@ -115,7 +112,7 @@ static void rewrite(Walk *w, Sym start, Sym end) {
     const View *counter = w->load->view;
     Builder b = builder_before(w->kernel, w->loop);
     build_store(&b, counter, build_sym(&b, sym_max(start, end)));
-    Inst *loop = build_for(&b, storage_of(w->load)->name, sym_sub(end, start), false);
+    Inst *loop = build_for(&b, inst_storage(w->load)->name, sym_sub(end, start), false);
     LIST_EACH (jump, w->breaks) {
         const Inst *later = *jump;
         while (later->block != w->loop->body) later = later->block->owner;
@@ -137,7 +134,7 @@ static void visit(Inst *loop, void *kernel) {
     Walk w = {kernel, loop, loop->body->first};
     while (w.load && (w.load->op == OP_CONSTANT || w.load->op == OP_SYM)) w.load = w.load->next;
     if (!w.load || w.load->op != OP_LOAD || w.load->dtype != DTYPE_I64 ||
-        storage_of(w.load)->frame->shape.rank || w.load->shape.rank)
+        inst_storage(w.load)->frame->shape.rank || w.load->shape.rank)
         return;
     Sym start = find_start(&w), end = start ? find_end(&w) : NULL;
     if (!end || !test_ends_loop(&w)) return;

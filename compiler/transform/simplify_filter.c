@@ -40,8 +40,8 @@ static void note_effects(Inst *inst, void *context) {
     f->nests |= inst->op == OP_FOR || inst->op == OP_LOOP;
     f->breaks |= inst->op == OP_BREAK;
     if (inst->op == OP_ALLOCATE) map_put(f->builder.arena, &f->own, inst->storage, inst);
-    if (inst_writes(inst) && !map_get(&f->own, inst->view->frame->storage))
-        map_put(f->builder.arena, &f->written, inst->view->frame->storage, inst);
+    if (inst_writes(inst) && !map_get(&f->own, inst_storage(inst)))
+        map_put(f->builder.arena, &f->written, inst_storage(inst), inst);
 }
 
 static void note_test(Inst *inst, void *context) {
@@ -49,11 +49,11 @@ static void note_test(Inst *inst, void *context) {
     f->impure |= inst->shape.rank > 0;
     if (inst->op == OP_LOAD || inst->op == OP_STORE) {
         Sym stride = sym_coefficient(view_offset(inst->view), f->loop->sym);
-        f->impure |= !stride || inst->view->map.shape.rank ||
-                     map_get(&f->written, inst->view->frame->storage);
+        f->impure |=
+            !stride || inst->view->map.shape.rank || map_get(&f->written, inst_storage(inst));
         f->streams |= stride && !sym_is(stride, 0);
     } else if (inst->op != OP_IF && inst->op != OP_ALLOCATE) {
-        f->impure |= op_info(inst->op)->op_class == CLASS_STATEMENT;
+        f->impure |= inst_is_statement(inst);
     }
 }
 
@@ -65,8 +65,7 @@ static bool find_branch(Filter *f) {
             if (f->skips || !inst->next) return !f->impure && f->streams;
         }
         note_test(inst, f);
-        if (inst->op == OP_IF) block_walk(inst->body, note_test, f);
-        if (inst->op == OP_IF) block_walk(inst->otherwise, note_test, f);
+        if (inst->op == OP_IF) inst_walk_blocks(inst, note_test, f);
     }
     return false;
 }
@@ -111,14 +110,9 @@ static Sym number(const Builder *b, int64_t value) {
     return sym_constant(b->function->syms, value);
 }
 
-static Builder inside(Builder b, Block *block) {
-    b.block = block, b.before = NULL;
-    return b;
-}
-
 static Builder inside_loop(Builder b, const Inst *loop) {
     b.facts = facts_add_le(b.facts, sym_add_int(loop->sym, 1), loop->count);
-    return inside(b, loop->body);
+    return builder_inside(b, loop->body);
 }
 
 static const View *variable(Builder *b, const char *name, DType dtype) {
@@ -187,7 +181,7 @@ static void add_tile(const Filter *f, Builder *b, Sym start, Sym blocks, int til
     Inst *total = element_of(b, build_routine(b, "count_places", 0, flags, DTYPE_I64, number(b, 1)),
                              number(b, 0));
     Sym count = bind(b, total, "passed", tile);
-    Builder in = inside(*b, build_if(b, build_convert(b, total, DTYPE_BOOL))->body);
+    Builder in = builder_inside(*b, build_if(b, build_convert(b, total, DTYPE_BOOL))->body);
     flags = build_load(&in, passes);
     Inst *places = build_routine(&in, "list_places", true, flags, DTYPE_I32, number(b, tile));
     add_passing(f, &in, start, places, count, tile);
@@ -207,7 +201,7 @@ static void rebuild(Filter *f, int tile) {
     Inst *tiles = build_for(b, "tile", sym_ceil_div(blocks, each), false);
     Builder in = inside_loop(*b, tiles);
     if (exit.done) {
-        Builder leave = inside(in, build_if(&in, build_load(&in, exit.done))->body);
+        Builder leave = builder_inside(in, build_if(&in, build_load(&in, exit.done))->body);
         build_jump(&leave, OP_BREAK);
     }
     Sym left = sym_min(each, sym_sub(blocks, sym_mul(tiles->sym, each)));

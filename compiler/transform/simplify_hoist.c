@@ -125,7 +125,7 @@ static bool can_hoist(Hoister *hoister, const Inst *check) {
 // in `loop`.
 static bool is_barrier(const Inst *inst, const Inst *loop) {
     if (inst->op == OP_CHECK || inst->op == OP_PRINT) return true;
-    if (inst->op == OP_BREAK || inst->op == OP_CONTINUE) return inst_loop(inst) == loop;
+    if (inst_is_jump(inst)) return inst_loop(inst) == loop;
     if (!inst_owns_blocks(inst)) return false;
     for (int i = 0; i <= (inst->op == OP_IF); i++)
         BLOCK_EACH (inner, i ? inst->otherwise : inst->body)
@@ -228,8 +228,7 @@ static void build_replay(Hoister *hoister) {
         }
         for (int i = 0; i < check->operand_count; i++)
             check->operands[i] = rebuild(hoister, check->operands[i]);
-        inst_remove(check);
-        inst_insert(check, builder->block, NULL);
+        inst_move(check, builder->block, NULL);
         check->facts = builder->facts;
         check->interior = true;
     }
@@ -274,15 +273,10 @@ void simplify_hoist(Function *kernel) { block_walk(kernel->body, hoist_from, ker
 
 // ---- Guards
 
-static void move_to(Inst *inst, Block *block, Inst *before) {
-    inst_remove(inst);
-    inst_insert(inst, block, before);
-}
-
 // An `if` with no `else`, which does not end in a jump.
 static bool is_guard(const Inst *inst) {
     return inst && inst->op == OP_IF && !inst->otherwise->first && inst->body->last &&
-           inst->body->last->op != OP_BREAK && inst->body->last->op != OP_CONTINUE;
+           !inst_is_jump(inst->body->last);
 }
 
 // Takes a guard out of a loop that holds nothing else.
@@ -292,10 +286,10 @@ static void lift_guard(Function *kernel, Inst *loop) {
     if (loop->parallel || !guard || !is_guard(guard)) return;
     for (const Inst *inst = loop->body->first; inst != guard; inst = inst->next)
         if (inst->shape.rank || !can_move(&hoister, inst) || hoister.mentioned) return;
-    while (loop->body->first) move_to(loop->body->first, loop->block, loop);
+    block_move(loop->body, loop->block, loop);
     guard->facts = loop->facts;
-    while (guard->body->first) move_to(guard->body->first, loop->body, NULL);
-    move_to(loop, guard->body, NULL);
+    block_move(guard->body, loop->body, NULL);
+    inst_move(loop, guard->body, NULL);
 }
 
 static void gather_guards(Function *kernel, Block *block) {
@@ -303,7 +297,7 @@ static void gather_guards(Function *kernel, Block *block) {
         next = inst->next;
         if (!inst_owns_blocks(inst)) continue;
         while (is_guard(inst) && is_guard(next) && inst->operands[0] == next->operands[0]) {
-            while (next->body->first) move_to(next->body->first, inst->body, NULL);
+            block_move(next->body, inst->body, NULL);
             inst_remove(next);
             next = inst->next;
         }

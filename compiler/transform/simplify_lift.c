@@ -65,12 +65,12 @@ static bool survey(Outline *outline, Inst *inst) {
         outline->loops[outline->loop_count++] = inst;
         if (inst != outline->root) outline_entry(outline, inst_loop(inst))->has_loops = true;
         return survey_block(outline, inst->body);
-    default: return op_info(inst->op)->op_class != CLASS_STATEMENT;
+    default: return !inst_is_statement(inst);
     }
 }
 
 static bool accesses(const Inst *inst, const Storage *storage) {
-    return (inst->op == OP_LOAD || inst->op == OP_STORE) && inst->view->frame->storage == storage;
+    return (inst->op == OP_LOAD || inst->op == OP_STORE) && inst_storage(inst) == storage;
 }
 
 static bool is_within(const Outline *outline, const Storage *storage, const Inst *loop) {
@@ -87,7 +87,7 @@ static bool is_within(const Outline *outline, const Storage *storage, const Inst
 // scratch for each iteration of some loop. It is then private to the innermost such loop, and
 // starts unknown.
 static const Inst *find_borrower(const Outline *outline, const Inst *store) {
-    const Storage *storage = store->view->frame->storage;
+    const Storage *storage = inst_storage(store);
     const int *readers = map_get(outline->readers, storage);
     int inside = 0;
     LIST_EACH (each, outline->insts) {
@@ -108,7 +108,7 @@ static bool sort_stores(Outline *outline) {
     Arena *arena = sym_arena(outline->kernel->syms);
     LIST_EACH (each, outline->insts) {
         if ((*each)->op != OP_STORE) continue;
-        const Storage *storage = (*each)->view->frame->storage;
+        const Storage *storage = inst_storage(*each);
         if (map_get(&outline->private, storage)) continue;
         const Inst *borrower =
             map_get(&outline->written, storage) ? NULL : find_borrower(outline, *each);
@@ -339,7 +339,7 @@ static bool is_small(const Outline *outline) {
 static bool fills_own_storage(const Outline *outline, Independence *independence) {
     const Inst *owner = NULL;
     LIST_EACH (each, outline->insts) {
-        const Storage *storage = (*each)->op == OP_STORE ? (*each)->view->frame->storage : NULL;
+        const Storage *storage = (*each)->op == OP_STORE ? inst_storage(*each) : NULL;
         if (!storage || !map_get(&outline->written, storage)) continue;
         const Inst *allocation = map_get(outline->allocations, storage);
         owner = allocation ? inst_loop(allocation) : NULL;
@@ -411,10 +411,7 @@ static Block *open_otherwise(Translation *made) {
 
 static void replace(Inst *root, Translation *made) {
     Block *otherwise = made->lifter.needs_original ? open_otherwise(made) : NULL;
-    for (Inst *moved; (moved = made->block.first);) {
-        inst_remove(moved);
-        inst_insert(moved, root->block, root);
-    }
+    block_move(&made->block, root->block, root);
     inst_remove(root);
     if (!otherwise) return;
     inst_insert(root, otherwise, NULL);
@@ -471,7 +468,7 @@ static void note_storage(Inst *inst, void *context) {
     const Outline *blank = context;
     if (inst->op == OP_ALLOCATE)
         map_put(sym_arena(blank->kernel->syms), blank->allocations, inst->storage, inst);
-    if (inst->op == OP_LOAD) count_reader(blank, inst->view->frame->storage);
+    if (inst->op == OP_LOAD) count_reader(blank, inst_storage(inst));
     for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
         if (inst->items[i].storage) count_reader(blank, inst->items[i].storage);
 }

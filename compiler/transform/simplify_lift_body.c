@@ -213,8 +213,8 @@ static Inst *compare_extreme(Lifter *lifter, const Inst *test) {
     Inst *narrow = wide->operands[0], *operands[] = {test->operands[0], test->operands[1]};
     if (dtype_kind(narrow->dtype) != KIND_INTEGER || narrow->dtype == DTYPE_U64) return NULL;
     Builder *builder = &lifter->builder;
-    Inst *extreme = build_reduce(builder, side ? OP_MINIMUM : OP_MAXIMUM, narrow,
-                                 (1U << narrow->shape.rank) - 1);
+    Inst *extreme =
+        build_reduce(builder, side ? OP_MINIMUM : OP_MAXIMUM, narrow, shape_axes(&narrow->shape));
     operands[side] = build_convert(builder, extreme, DTYPE_I64);
     return build_elementwise(builder, test->op, operands);
 }
@@ -300,7 +300,7 @@ static bool lift_loop(Lifter *lifter, const Inst *loop, Sym extent) {
 static bool can_stay(const Lifter *lifter, const Inst *branch) {
     LIST_EACH (each, lifter->outline->insts) {
         const Inst *inst = *each;
-        if (inst->op == OP_STORE && map_get(&lifter->privates, inst->view->frame->storage) &&
+        if (inst->op == OP_STORE && map_get(&lifter->privates, inst_storage(inst)) &&
             (block_contains(branch->body, inst) || block_contains(branch->otherwise, inst)))
             return false;
     }
@@ -361,7 +361,7 @@ static bool lift_from(Lifter *lifter, Inst *inst) {
                 lifter->builder.facts, sym_constant(lifter->lead->table, 0), lifter->lead);
         lifter->builder.span = inst->span;
         if (lifter->testing && tests_values(lifter) && !is_harmless(inst)) make_tests(lifter);
-        if (op_info(inst->op)->op_class == CLASS_STATEMENT) {
+        if (inst_is_statement(inst)) {
             if (!lift_statement(lifter, inst)) return false;
             if (inst->op == OP_IF && skips_rest(inst)) break;
         } else if (!lifter->testing || tests_values(lifter)) {

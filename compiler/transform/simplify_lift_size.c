@@ -53,7 +53,7 @@ static void note_inst(Inst *inst, void *context) {
     // The elements of a window are not distinct.
     if (inst->op == OP_STORE || !inst->view->frame->within)
         LIST_PUSH(sizer->arena, sizer->models, &inst->view->map.shape);
-    LIST_PUSH(sizer->arena, sizer->models, &inst->view->frame->storage->frame->shape);
+    LIST_PUSH(sizer->arena, sizer->models, &inst_storage(inst)->frame->shape);
 }
 
 // What one iteration stores anyway.
@@ -67,7 +67,7 @@ static void note_original(Sizer *sizer, const Inst *inst) {
 // A load is copied if a store may overtake it.
 static bool may_be_stored(const Sizer *sizer, const Inst *inst) {
     return op_info(inst->op)->op_class == CLASS_REDUCTION || inst->op == OP_ROUTINE ||
-           (inst->op == OP_LOAD && map_get(&sizer->outline->written, inst->view->frame->storage));
+           (inst->op == OP_LOAD && map_get(&sizer->outline->written, inst_storage(inst)));
 }
 
 // A sum of a point's coordinates is not worth keeping for each pair of points. A gang has it in a
@@ -88,7 +88,7 @@ bool lift_fit(const Outline *outline, Block *block, Sym spare, Sym *widest) {
     Map needed = {0};
     for (int i = sizer.insts.count - 1; i >= 0; i--) {
         Inst *inst = sizer.insts.items[i];
-        if (op_info(inst->op)->op_class != CLASS_STATEMENT && !map_get(&needed, inst)) continue;
+        if (!inst_is_statement(inst) && !map_get(&needed, inst)) continue;
         for (int k = 0; k < inst->operand_count; k++)
             map_put(sizer.arena, &needed, inst->operands[k], inst);
         if (is_modest(&sizer, &inst->shape)) continue;

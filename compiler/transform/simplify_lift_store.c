@@ -15,8 +15,6 @@ typedef struct Goal {
     LoopSet still; // The loops along which it stays put.
 } Goal;
 
-static const Storage *storage_of(const Inst *access) { return access->view->frame->storage; }
-
 // A masked store writes back what it does not change. Another thread may own those elements, if the
 // mask told the race check anything.
 static bool might_race(const Lifter *lifter, const Inst *store) {
@@ -27,7 +25,7 @@ static bool might_race(const Lifter *lifter, const Inst *store) {
 }
 
 static bool find_goal(Lifter *lifter, Inst *store, Goal *goal) {
-    const Private *private = map_get(&lifter->privates, storage_of(store));
+    const Private *private = map_get(&lifter->privates, inst_storage(store));
     goal->store = store;
     if ((!private && might_race(lifter, store)) || !lift_place(lifter, store->view, &goal->place))
         return false;
@@ -37,7 +35,7 @@ static bool find_goal(Lifter *lifter, Inst *store, Goal *goal) {
 
 // Storage that was allocated under the present mask is of no interest outside it.
 static Lifted mask_for(const Lifter *lifter, const Inst *store) {
-    const Private *private = map_get(&lifter->privates, storage_of(store));
+    const Private *private = map_get(&lifter->privates, inst_storage(store));
     return private && private->mask == lifter->mask.inst ? (Lifted){0} : lifter->mask;
 }
 
@@ -80,7 +78,7 @@ bool lift_claims_hold(const Lifter *lifter) {
 static bool block_writes(const Block *block, const Storage *storage);
 
 static bool writes(const Inst *inst, const Storage *storage) {
-    if (!inst_owns_blocks(inst)) return inst_writes(inst) && storage_of(inst) == storage;
+    if (!inst_owns_blocks(inst)) return inst_writes(inst) && inst_storage(inst) == storage;
     return block_writes(inst->body, storage) ||
            (inst->op == OP_IF && block_writes(inst->otherwise, storage));
 }
@@ -263,7 +261,7 @@ static bool record_winner(Lifter *lifter, Inst *store, const Goal *best, const O
     const Inst *index = stored->op == OP_CONVERT ? stored->operands[0] : stored;
     Goal goal;
     if (index->op != OP_SYM || !find_goal(lifter, store, &goal) || goal.place.count ||
-        goal.still != best->still || storage_of(store) == storage_of(best->store) ||
+        goal.still != best->still || inst_storage(store) == inst_storage(best->store) ||
         mask_for(lifter, store).inst != mask_for(lifter, best->store).inst)
         return false;
     enlist(lifter, store, MAKE(lifter->builder.arena, Accumulator, .free = goal.still));
@@ -294,7 +292,7 @@ bool lift_contest(Lifter *lifter, Inst *branch) {
     Outcome outcome = decide(lifter, &goal, &contest);
     Lifted winner = {0};
     BLOCK_EACH (inst, branch->body) {
-        if (inst == goal.store || op_info(inst->op)->op_class != CLASS_STATEMENT) continue;
+        if (inst == goal.store || !inst_is_statement(inst)) continue;
         if (inst->op != OP_STORE || !is_in_order(lifter, goal.still)) return false;
         if (!winner.inst) winner = find_winner(lifter, &goal, &contest, &outcome);
         if (!winner.inst || !record_winner(lifter, inst, &goal, &outcome, winner)) return false;
@@ -338,7 +336,7 @@ static bool lift_goal(Lifter *lifter, const Goal *goal) {
 }
 
 bool lift_store(Lifter *lifter, Inst *store) {
-    Private *private = map_get(&lifter->privates, storage_of(store));
+    Private *private = map_get(&lifter->privates, inst_storage(store));
     if (lifter->testing && !private) return true;
     // A test may depend on a private value, but not on one that is being accumulated.
     Goal goal;

@@ -36,7 +36,7 @@ static History *history_of(Tracker *tracker, const Storage *storage) {
 }
 
 static History *history_at(Tracker *tracker, const Inst *access) {
-    return history_of(tracker, access->view->frame->storage);
+    return history_of(tracker, inst_storage(access));
 }
 
 static void forget(History *history, int index) {
@@ -133,7 +133,7 @@ static void narrow_load(Tracker *tracker, Inst *reindex) {
     const Inst *load = reindex->operands[0];
     if (load->op != OP_LOAD || load->shape.rank == 0) return;
     const History *history = history_at(tracker, load);
-    bool holds = load->view->frame->storage->kind == STORAGE_IN;
+    bool holds = inst_storage(load)->kind == STORAGE_IN;
     for (int i = 0; i < history->count; i++) holds |= history->recent[i] == load;
     if (!holds) return;
     const View *view = view_reindex(load->view, reindex->map);
@@ -149,7 +149,7 @@ static void forward(Inst *inst, void *context) {
     disturb_if_write(inst, tracker);
     switch (inst->op) {
     case OP_LOAD:
-        if (inst->view->frame->storage->kind != STORAGE_IN) forward_load(tracker, inst);
+        if (inst_storage(inst)->kind != STORAGE_IN) forward_load(tracker, inst);
         break;
     case OP_STORE: remember(history_at(tracker, inst), inst); break;
     case OP_PRINT:
@@ -174,7 +174,7 @@ bool simplify_forward(Arena *arena, Function *kernel) {
 // Here a history holds the stores that nothing has read yet.
 static void drop_overwritten(Inst *inst, void *context) {
     Tracker *tracker = context;
-    if (inst->op == OP_BREAK || inst->op == OP_CONTINUE) tracker->jump_count++;
+    if (inst_is_jump(inst)) tracker->jump_count++;
     if (inst->op == OP_LOAD || inst->op == OP_SCATTER) disturb(history_at(tracker, inst), inst);
     for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
         if (inst->items[i].storage) history_of(tracker, inst->items[i].storage)->count = 0;

@@ -156,7 +156,7 @@ static Inst *find_equal(Merger *merger, Inst *inst, const InstKey *key) {
 
 // What to use for a value whose operands are settled.
 static Inst *settle(Merger *merger, Inst *inst) {
-    if (inst->op == OP_LOAD && inst->view->frame->storage->kind != STORAGE_IN) return inst;
+    if (inst->op == OP_LOAD && inst_storage(inst)->kind != STORAGE_IN) return inst;
     Inst *folded = NULL;
     int64_t value;
     if (inst->op == OP_SYM && sym_is_constant(inst->sym, &value))
@@ -185,7 +185,7 @@ static void visit(Inst *inst, void *context) {
         if (replacement) inst->operands[i] = replacement;
     }
     merger->builder = builder_before(merger->kernel, inst);
-    if (op_info(inst->op)->op_class != CLASS_STATEMENT) {
+    if (!inst_is_statement(inst)) {
         Inst *settled = settle(merger, inst);
         if (settled == inst) return;
         merger->replacements[inst->id] = settled;

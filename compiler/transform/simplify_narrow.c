@@ -97,7 +97,7 @@ static void become_conversion(Narrower *narrower, Inst *inst, Inst *twin) {
 
 static void visit(Inst *inst, void *context) {
     Narrower *narrower = context;
-    if (op_info(inst->op)->op_class == CLASS_STATEMENT) return;
+    if (inst_is_statement(inst)) return;
     Interval range = range_of(narrower, inst);
     narrower->ranges[inst->id] = range_fits(range, inst->dtype) ? range : dtype_range(inst->dtype);
     narrower->builder = builder_before(narrower->kernel, inst);

@@ -24,8 +24,7 @@ static void find_roots(Inst *inst, void *context) {
     case OP_ALLOCATE:
     case OP_STORE:
     case OP_SCATTER: {
-        const Storage *storage =
-            inst->op == OP_ALLOCATE ? inst->storage : inst->view->frame->storage;
+        const Storage *storage = inst->op == OP_ALLOCATE ? inst->storage : inst_storage(inst);
         if (inst->op == OP_ALLOCATE)
             map_put(pruner->arena, &pruner->writers, storage, NEW(pruner->arena, Writers));
         Writers *writers = map_get(&pruner->writers, storage);
@@ -56,7 +55,7 @@ static void mark_needs(Pruner *pruner, const Inst *inst) {
     mark(pruner, inst->block->owner);
     for (int i = 0; i < inst->operand_count; i++) mark(pruner, inst->operands[i]);
     inst_each_sym(inst, mark_sym, pruner);
-    if (inst->op == OP_LOAD) mark_storage(pruner, inst->view->frame->storage);
+    if (inst->op == OP_LOAD) mark_storage(pruner, inst_storage(inst));
     for (int i = 0; inst->op == OP_PRINT && i < inst->item_count; i++)
         mark_storage(pruner, inst->items[i].storage);
 }

@@ -11,15 +11,9 @@ typedef struct Selector {
     Map owners;           // From a storage to what `parallel` was at its allocation.
 } Selector;
 
-static bool is_variable(const View *view) {
-    const Storage *storage = view->frame->storage;
-    return storage->kind == STORAGE_LOCAL && !storage->frame->shape.rank &&
-           view->frame == storage->frame;
-}
-
 // One iteration of a parallel loop may set an outer variable, and the others must not put it back.
 static bool is_own_variable(const Selector *s, const View *view) {
-    return is_variable(view) && map_get(&s->owners, view->frame->storage) == s->parallel;
+    return view_is_variable(view) && map_get(&s->owners, view->frame->storage) == s->parallel;
 }
 
 // Whether both arms end by storing to the same element.
@@ -53,7 +47,7 @@ static bool can_run(const Selector *s, const Inst *branch, const Block *arm, int
         } else if (op_class != CLASS_SOURCE && op_class != CLASS_PRIMITIVE) {
             return false;
         }
-        if (inst->op != OP_LOAD || !is_variable(inst->view)) *cost += op_info(inst->op)->cost;
+        if (inst->op != OP_LOAD || !view_is_variable(inst->view)) *cost += op_info(inst->op)->cost;
     }
     return true;
 }
@@ -83,7 +77,7 @@ static void hoist_arm(Arena *arena, Inst *branch, int side, Changes *changes) {
             if (stored) inst->operands[i] = stored;
         }
         bool stores = inst->op == OP_STORE;
-        bool accesses = stores || (inst->op == OP_LOAD && is_variable(inst->view));
+        bool accesses = stores || (inst->op == OP_LOAD && view_is_variable(inst->view));
         if (accesses && !find_change(*changes, inst->view))
             LIST_PUSH(arena, *changes, (Change){inst->view});
         Change *change = accesses ? find_change(*changes, inst->view) : NULL;

@@ -46,7 +46,7 @@ static const View *view_at(const Carrier *c, const View *view, Sym iteration) {
 static Inst *find_source(Carrier *c, const Inst *load) {
     Inst *store = NULL;
     LIST_EACH (write, c->writes) {
-        if ((*write)->view->frame->storage != load->view->frame->storage) continue;
+        if ((*write)->view->frame->storage != inst_storage(load)) continue;
         if (store) return NULL;
         store = *write;
     }
@@ -73,20 +73,19 @@ static void carry_values(Function *kernel, Inst *loop) {
     int carried = 0;
     BLOCK_EACH (inst, loop->body) {
         if (!c.is_plain || carried == MAX_CARRIED || inst->op == OP_CHECK) return;
-        if (inst->op == OP_IF) block_walk(inst->body, note_stop, &c);
-        if (inst->op == OP_IF) block_walk(inst->otherwise, note_stop, &c);
+        if (inst->op == OP_IF) inst_walk_blocks(inst, note_stop, &c);
         Inst *store = inst->op == OP_LOAD && !inst->shape.rank ? find_source(&c, inst) : NULL;
         if (!store) continue;
         carried++;
         Builder b = builder_before(kernel, loop);
         Sym zero = sym_constant(kernel->syms, 0);
-        const Storage *held = build_allocate(&b, inst->view->frame->storage->name, inst->dtype,
+        const Storage *held = build_allocate(&b, inst_storage(inst)->name, inst->dtype,
                                              &(Shape){1, {sym_constant(kernel->syms, 1)}});
         const View *last = view_reindex(
             view_whole(held), &(IndexMap){.source_rank = 1, .source = {{zero, zero, -1}}});
-        b.block =
-            build_if(&b, BUILD(&b, OP_LT, build_sym(&b, zero), build_sym(&b, loop->count)))->body;
-        b.before = NULL;
+        b = builder_inside(
+            b,
+            build_if(&b, BUILD(&b, OP_LT, build_sym(&b, zero), build_sym(&b, loop->count)))->body);
         build_store(&b, last, build_load(&b, view_at(&c, inst->view, zero)));
         b = builder_before(kernel, store);
         build_store(&b, last, store->operands[0]);

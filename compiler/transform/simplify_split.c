@@ -94,7 +94,7 @@ static bool survey(Splitter *s, const Block *block) {
         s->has_long_work |= inst->op == OP_LOOP;
         s->checks_shapes |= inst->op == OP_CHECK && inst->error == ERROR_SHAPE;
         if (inst->op == OP_BREAK && inst_loop(inst) == s->loop) return false;
-        if (inst->op == OP_LOAD || inst_writes(inst)) {
+        if (inst_accesses(inst)) {
             const View *view = inst->view;
             for (int d = 0; d < view->map.shape.rank; d++)
                 note_extent(s, view->map.shape.extents[d]);
@@ -402,7 +402,7 @@ typedef struct Order {
 
 static void note_order(Inst *inst, void *context) {
     Order *order = context;
-    bool jumps = inst->op == OP_BREAK || inst->op == OP_CONTINUE;
+    bool jumps = inst_is_jump(inst);
     order->matters |= inst->op == OP_PRINT || (jumps && inst_loop(inst) == order->loop);
 }
 

@@ -33,8 +33,7 @@ static void hoist_bind(Unifier *u, Inst *bind) {
         if (owner->op == OP_FOR) outermost = owner;
     }
     if (!outermost || !holds_anywhere(bind)) return;
-    inst_remove(bind);
-    inst_insert(bind, outermost->block, outermost);
+    inst_move(bind, outermost->block, outermost);
     bind->facts = outermost->facts;
     u->changed = true;
 }

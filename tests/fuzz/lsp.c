@@ -57,12 +57,7 @@ static bool configure(void *context, const json_t *words) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
-    jmp_buf escape;
-    Arena *arena = &(Arena){.escape = &escape};
-    if (setjmp(escape)) {
-        (void)fputs("internal error\n", stderr);
-        abort();
-    }
+    Arena *arena = &(Arena){0}; // With nowhere to escape to, giving up aborts.
     Text input = client_output(arena, (const char *)bytes, length);
     LspOptions options = {memfd_create("input", 0),
                           open("/dev/null", O_WRONLY),

@@ -1,6 +1,5 @@
 // A libFuzzer target for the files of `--schedule`. If one starts with `kernel NAME`, and seed.py
 // wrote NAME.kdsl, that kernel is scheduled by it. Whatever is forced, the result must verify.
-#include <stdlib.h>
 
 #include "driver/pipeline.h"
 #include "emit/emit.h"
@@ -24,12 +23,7 @@ static void force(Session *session, const Source *source, Forced *forced) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
-    jmp_buf escape;
-    Arena *arena = &(Arena){.escape = &escape};
-    if (setjmp(escape)) {
-        (void)fprintf(stderr, "internal error: %s\n", arena->failure);
-        abort();
-    }
+    Arena *arena = &(Arena){0}; // With nowhere to escape to, giving up aborts.
     Options options = {.optimize = true, .target = {"x86_64-linux-gnu", "x86-64-v3"}};
     Session session = {arena, options, .diagnostics.arena = arena};
     const Source *text = source_from_bytes(arena, "fuzz.schedule", (const char *)bytes, length);

@@ -1,6 +1,5 @@
 // A libFuzzer target for the front end: the parser, the checker and the analyses. Whatever the
 // bytes, the diagnostics must render, and each kernel that is accepted must pass the IR's verifier.
-#include <stdlib.h>
 #include <string.h>
 
 #include "driver/pipeline.h"
@@ -33,12 +32,7 @@ static void check(Arena *arena, const Source *source) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
-    jmp_buf escape;
-    Arena *arena = &(Arena){.escape = &escape};
-    if (setjmp(escape)) {
-        (void)fprintf(stderr, "internal error: %s\n", arena->failure);
-        abort();
-    }
+    Arena *arena = &(Arena){0}; // With nowhere to escape to, giving up aborts.
     check(arena, source_from_bytes(arena, "fuzz.kdsl", (const char *)bytes, length));
     arena_free(arena);
     return 0;

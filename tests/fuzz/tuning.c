@@ -31,7 +31,7 @@ static void read_and_save(Session *session, const Module *module) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     static const char text[] = "kernel saved() {}";
-    Arena *arena = &(Arena){0}; // With nowhere to escape to, giving up crashes.
+    Arena *arena = &(Arena){0}; // With nowhere to escape to, giving up aborts.
     Session session = {arena, .options.optimize = true, .diagnostics.arena = arena};
     const char *name = arena_format(arena, "fuzz-%d.kdsl", getpid());
     const Source *source = source_from_bytes(arena, name, text, sizeof text - 1);

@@ -1,6 +1,8 @@
 // The families of built-ins, with their headings in the reference.
 #include "check/builtins/builtins.h"
 
+#include <string.h>
+
 const BuiltinTable builtin_tables[] = {
     {"Elementwise", elementwise_builtins},
     {"Reducing", reduction_builtins},
@@ -18,3 +20,9 @@ const BuiltinTable builtin_tables[] = {
     {"Intrinsics", routine_builtins},
     {0},
 };
+
+ErrorClass builtin_error_class(const Value *name) {
+    ErrorClass error = ERROR_CLASS_COUNT - 1;
+    while (error && strcmp(error_class_name(error), name->string) != 0) error--;
+    return error;
+}

@@ -38,3 +38,5 @@ extern const Builtin elementwise_builtins[], reduction_builtins[], view_builtins
 
 // For each axis of the first argument, the indices of its elements that are not zero.
 const Value *call_nonzero(Checker *c, const Call *call);
+// The class that the library names by a string such as "type".
+ErrorClass builtin_error_class(const Value *name);

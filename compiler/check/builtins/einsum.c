@@ -332,8 +332,7 @@ static const Value *call_einsum(Checker *c, const Call *call) {
     for (int i = 0; i < operands->count; i++) {
         const Value *operand = operands->items[i];
         if (!expect_numeric(c, operand, "an operand of `einsum`")) return NULL;
-        defaulted &=
-            dtype_kind(value_dtype(c, operand)) < KIND_FLOAT || value_is_defaulted(c, operand);
+        defaulted &= value_is_defaulted(c, operand);
     }
     Einsum e = {c, call->arguments[0]->span};
     DType dtype = DTYPE_BOOL;

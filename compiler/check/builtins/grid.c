@@ -3,19 +3,18 @@
 
 // Reads `tile_shape` or `block_shape`, and returns its length, or 0 after an error.
 static int read_nominal(Checker *c, const Value *value, const char *what, int64_t *extents) {
-    bool is_sequence = value_is_sequence(value);
-    if (!is_sequence && !value_is_numeric(value)) {
+    if (!value_is_sequence(value) && !value_is_numeric(value)) {
         expect_failed(c, value, what, "a tuple of integers");
         return 0;
     }
-    int count = is_sequence ? value->count : 1;
+    int count = value_item_count(value);
     if (count < 1 || count > RANK_LIMIT) {
         REPORT(c, VALUE, "%s must have from 1 to %d extents, not %d", what, RANK_LIMIT, count);
         return 0;
     }
     for (int i = 0; i < count; i++) {
-        const Value *item = is_sequence ? value->items[i] : value;
-        if (item->kind != VALUE_CONSTANT || item->constant.kind != KIND_INTEGER) {
+        const Value *item = value_item(value, i);
+        if (!value_is_constant(item, KIND_INTEGER)) {
             REPORT(c, VALUE, "%s must be positive constant integers, but it has %s", what,
                    value_describe(c, item));
             return 0;

@@ -1,8 +1,6 @@
 // What only the library can call: the little that its functions need and the language cannot say.
 #include "check/builtins/builtins.h"
 
-#include <string.h>
-
 // One instruction, with constants in the dtype of the other operands.
 static const Value *call_primitive(Checker *c, const Call *call) {
     Op op = (Op)call->builtin->variant;
@@ -51,10 +49,8 @@ static const Value *call_kind(Checker *c, const Call *call) {
 
 // An error of a class such as "type", whose message follows the name of what the user called.
 static const Value *call_refuse(Checker *c, const Call *call) {
-    ErrorClass error = ERROR_CLASS_COUNT - 1;
-    while (error && strcmp(error_class_name(error), call->arguments[0]->string) != 0) error--;
-    diagnostic_error(c->diagnostics, error, c->builder.span, "`%s` %s", c->library_call,
-                     call->arguments[1]->string);
+    diagnostic_error(c->diagnostics, builtin_error_class(call->arguments[0]), c->builder.span,
+                     "`%s` %s", c->library_call, call->arguments[1]->string);
     return NULL;
 }
 

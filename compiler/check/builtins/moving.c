@@ -16,12 +16,11 @@ static const Value *call_axes(Checker *c, const Call *call) {
     const Value *given = call->arguments[0], *axes[RANK_LIMIT + 1];
     int rank = (int)call->arguments[1]->constant.integer;
     if (!require_rank(c, rank)) return NULL;
-    int count = given->kind == VALUE_NONE ? rank : value_is_sequence(given) ? given->count : 1;
+    int count = given->kind == VALUE_NONE ? rank : value_item_count(given);
     unsigned seen = 0;
     for (int i = 0; i < count; i++) {
         int axis = i;
-        if (given->kind != VALUE_NONE &&
-            !require_axis(c, value_is_sequence(given) ? given->items[i] : given, rank, &axis))
+        if (given->kind != VALUE_NONE && !require_axis(c, value_item(given, i), rank, &axis))
             return NULL;
         if (seen >> axis & 1) {
             REPORT_AT(c, VALUE, given->span, "axis %d is given twice", axis);
@@ -70,10 +69,8 @@ static const Value *call_is_constant(Checker *c, const Call *call) {
 // the name of what the user called. Each `{}` in it stands for the next of the integer `values`.
 static const Value *call_require_le(Checker *c, const Call *call) {
     const Value *const *arguments = call->arguments, *values = arguments[4];
-    Failure failure = {ERROR_CLASS_COUNT - 1,
+    Failure failure = {builtin_error_class(arguments[2]),
                        arena_format(c->arena, "`%s` %s", c->library_call, arguments[3]->string)};
-    while (failure.error && strcmp(error_class_name(failure.error), arguments[2]->string) != 0)
-        failure.error--;
     const char *what = arena_format(c->arena, "an argument of `%s`", c->library_call);
     Sym a = integer_exact(c, arguments[0], what, failure.error);
     Sym b = a ? integer_exact(c, arguments[1], what, failure.error) : NULL;

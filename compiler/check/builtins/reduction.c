@@ -11,11 +11,10 @@ typedef struct Reduction {
 
 static bool find_axes(Checker *c, const Value *value, int rank, unsigned *axes) {
     *axes = value ? 0 : (1U << rank) - 1;
-    int count = !value ? 0 : value_is_sequence(value) ? value->count : 1;
+    int count = !value ? 0 : value_item_count(value);
     for (int i = 0; i < count; i++) {
         int axis;
-        if (!require_axis(c, value_is_sequence(value) ? value->items[i] : value, rank, &axis))
-            return false;
+        if (!require_axis(c, value_item(value, i), rank, &axis)) return false;
         if (*axes & 1U << axis) {
             REPORT_AT(c, VALUE, value->span, "axis %d is given twice", axis);
             return false;

@@ -150,8 +150,7 @@ static const int *transposed_order(Checker *c, const Value *source, const Value 
     bool matches = !axes || axes->count == rank;
     for (int i = 0; axes && matches && i < rank; i++) {
         const Value *item = axes->items[i];
-        matches = item->kind == VALUE_CONSTANT && item->constant.kind == KIND_INTEGER &&
-                  item->constant.integer == order[i];
+        matches = value_is_constant(item, KIND_INTEGER) && item->constant.integer == order[i];
     }
     if (matches) return order;
     REPORT(c, VALUE, "%s must be the constants %s for %s of rank %d, not `%s`", what,

@@ -1,12 +1,6 @@
 // The built-ins that step along two axes at once, or along one axis twice.
 #include "check/builtins/builtins.h"
 
-static int count_of(const Value *value) { return value_is_sequence(value) ? value->count : 1; }
-
-static const Value *item_of(const Value *value, int i) {
-    return value_is_sequence(value) ? value->items[i] : value;
-}
-
 static const Value *slide(Checker *c, const Value *x, int axis, const Value *window) {
     Sym size = integer_exact(c, window, "a window's extent", ERROR_SHAPE);
     Sym extent = value_shape(x)->extents[axis];
@@ -23,8 +17,8 @@ static const Value *slide(Checker *c, const Value *x, int axis, const Value *win
 static const Value *call_sliding_window_view(Checker *c, const Call *call) {
     const Value *x = call->arguments[0], *window = call->arguments[1], *axes = call->arguments[2];
     if (!expect_numeric(c, x, "`x`")) return NULL;
-    int rank = value_shape(x)->rank, count = count_of(window),
-        wanted = axes ? count_of(axes) : rank;
+    int rank = value_shape(x)->rank, count = value_item_count(window),
+        wanted = axes ? value_item_count(axes) : rank;
     if (count != wanted) {
         Diagnostic *error =
             REPORT(c, VALUE, "`window_shape` must have an extent for each of %s, but has %d for %d",
@@ -35,8 +29,8 @@ static const Value *call_sliding_window_view(Checker *c, const Call *call) {
     if (!require_rank(c, rank + count)) return NULL;
     for (int i = 0; x && i < count; i++) {
         int axis = i;
-        if (axes && !require_axis(c, item_of(axes, i), rank, &axis)) return NULL;
-        x = slide(c, x, axis, item_of(window, i));
+        if (axes && !require_axis(c, value_item(axes, i), rank, &axis)) return NULL;
+        x = slide(c, x, axis, value_item(window, i));
     }
     if (x) require_size(c, value_shape(x), DTYPE_U8, ERROR_MEMORY);
     return x;

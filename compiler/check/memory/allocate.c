@@ -231,14 +231,12 @@ static bool read_address(Checker *c, const Request *request, int64_t offsets[2])
     if (!fits) {
         REPORT(c, ADDRESS, "an `address` in `%s` is `%s`, but this is %s", request->region->name,
                count == 2 ? "(partition_offset, free_offset)" : "(offset,)",
-               address->kind == VALUE_TUPLE
-                   ? arena_format(c->arena, "a tuple of %d", address->count)
-                   : value_describe(c, address));
+               value_describe(c, address));
         return false;
     }
     for (int i = 0; i < count; i++) {
         const Value *item = address->items[i];
-        if (item->kind != VALUE_CONSTANT || item->constant.kind != KIND_INTEGER) {
+        if (!value_is_constant(item, KIND_INTEGER)) {
             REPORT(c, ADDRESS, "an `address` is made of constant integers, but this one has %s",
                    value_describe(c, item));
             return false;

@@ -207,8 +207,7 @@ Shape grid_shape(const Grid *grid) {
 
 static bool slice_axis(Checker *c, GridAxis *axis, const Value *slice, const char *what) {
     const Value *step = slice->step;
-    if (step && step->kind == VALUE_CONSTANT && step->constant.kind == KIND_INTEGER &&
-        step->constant.integer <= 0) {
+    if (step && value_is_constant(step, KIND_INTEGER) && step->constant.integer <= 0) {
         REPORT(c, VALUE, "a slice of a grid must have a positive step, not %s",
                constant_format(c->arena, step->constant));
         return false;

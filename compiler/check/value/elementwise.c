@@ -70,8 +70,8 @@ static const Value *multiply_out(Checker *c, const Value *base, int exponent) {
 
 static bool is_small_power(const Checker *c, Op op, const Value *const *operands) {
     return op == OP_POW && !c->scalar_only && value_is_integer(c, operands[0]) &&
-           operands[1]->kind == VALUE_CONSTANT && operands[1]->constant.kind == KIND_INTEGER &&
-           operands[1]->constant.integer >= 2 && operands[1]->constant.integer <= 8;
+           value_is_constant(operands[1], KIND_INTEGER) && operands[1]->constant.integer >= 2 &&
+           operands[1]->constant.integer <= 8;
 }
 
 // Emits an operation on operands that have been read.

@@ -6,8 +6,7 @@ static bool is_run_time(const Value *value) { return value && value->kind != VAL
 
 // A negative constant counts from the end.
 static bool is_from_end(const Value *value) {
-    return value && value->kind == VALUE_CONSTANT && value->constant.kind == KIND_INTEGER &&
-           value->constant.integer < 0;
+    return value && value_is_constant(value, KIND_INTEGER) && value->constant.integer < 0;
 }
 
 Sym index_position(Checker *c, const Value *index, Sym extent, const char *what) {
@@ -121,7 +120,7 @@ static Inst *check_indices(Checker *c, Inst *indices, Sym extent, const char *wh
         require_true(c, fine, ERROR_BOUNDS, text, 2, (Inst *[]){least, limit});
         return wide;
     }
-    unsigned axes = (1U << indices->shape.rank) - 1;
+    unsigned axes = shape_axes(&indices->shape);
     // The greatest of no unsigned elements is 0, which an empty axis would refuse.
     Inst *tested = dtype_is_signed(indices->dtype) ? indices : wide;
     // Both reductions come before either check, so that they share one pass.
@@ -214,19 +213,14 @@ static bool divide_axes(Checker *c, const Value *base, int count, const Value *c
 
 // Broadcasts the index tensors together, and puts their shape in place of the gathered axes.
 static bool finish_gather(Checker *c, Selection *selection) {
-    Shape together = {0}, *result = &selection->shape;
+    Shape together = {0};
     for (int i = 0; i < selection->count; i++)
         if (!require_broadcast(c, &together, &selection->indices[i]->shape)) return false;
     const Shape *base = value_shape(selection->base);
     if (!require_rank(c, base->rank - selection->count + together.rank)) return false;
     for (int i = 0; i < selection->count; i++)
         selection->indices[i] = build_broadcast(&c->builder, selection->indices[i], &together);
-    for (int axis = 0; axis < selection->axis; axis++)
-        result->extents[result->rank++] = base->extents[axis];
-    for (int axis = 0; axis < together.rank; axis++)
-        result->extents[result->rank++] = together.extents[axis];
-    for (int axis = selection->axis + selection->count; axis < base->rank; axis++)
-        result->extents[result->rank++] = base->extents[axis];
+    selection->shape = shape_gathered(base, selection->axis, selection->count, &together);
     return true;
 }
 

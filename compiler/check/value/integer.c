@@ -10,21 +10,17 @@
 
 enum { DEPTH_LIMIT = 12, NAME_LIMIT = 24 };
 
-static Interval dtype_bounds(DType dtype) {
-    return (Interval){constant_lowest(dtype).integer, constant_highest(dtype).integer};
-}
-
 static Int128 least(Int128 a, Int128 b) { return a < b ? a : b; }
 static Int128 greatest(Int128 a, Int128 b) { return a > b ? a : b; }
 
 // Bounds on `a op b` before any wrapping; `unknown` if there are none to be had.
 static Interval combine_bounds(Op op, Interval a, Interval b, Interval unknown) {
     switch (op) {
-    case OP_ADD: return (Interval){a.low + b.low, a.high + b.high};
+    case OP_ADD: return interval_add(a, b);
     case OP_SUB: return (Interval){a.low - b.high, a.high - b.low};
-    case OP_MINIMUM: return (Interval){least(a.low, b.low), least(a.high, b.high)};
-    case OP_MAXIMUM: return (Interval){greatest(a.low, b.low), greatest(a.high, b.high)};
-    case OP_WHERE: return (Interval){least(a.low, b.low), greatest(a.high, b.high)};
+    case OP_MINIMUM: return interval_min(a, b);
+    case OP_MAXIMUM: return interval_max(a, b);
+    case OP_WHERE: return interval_join(a, b);
     case OP_MOD: return b.low >= 0 ? (Interval){0, greatest(b.high - 1, 0)} : unknown;
     case OP_FLOOR_DIV: return a.low >= 0 && b.low > 0 ? (Interval){0, a.high / b.low} : unknown;
     case OP_SHR:
@@ -41,14 +37,13 @@ static Interval combine_bounds(Op op, Interval a, Interval b, Interval unknown) 
 }
 
 static Interval bounds_at_depth(const Inst *inst, int depth) {
-    Interval all = dtype_bounds(inst->dtype), found = all;
+    Interval all = dtype_range(inst->dtype), found = all;
     int count = inst->operand_count;
     bool moves = op_info(inst->op)->op_class == CLASS_MOVE || inst->op == OP_CONVERT;
     if (inst->op == OP_CONSTANT) {
         found = (Interval){inst->constant.integer, inst->constant.integer};
     } else if (inst->op == OP_SYM) {
-        found = prove_bounds(inst->facts, inst->sym);
-        found = (Interval){greatest(found.low, all.low), least(found.high, all.high)};
+        found = interval_meet(prove_bounds(inst->facts, inst->sym), all);
     } else if (inst->op == OP_IOTA || inst->op == OP_ARGMAX || inst->op == OP_ARGMIN) {
         Sym extent = count ? inst->operands[0]->shape.extents[inst->axis] : inst->shape.extents[0];
         found = (Interval){0, least(prove_high(inst->facts, extent), SIZE_LIMIT) - 1};
@@ -69,14 +64,14 @@ static Interval bounds_at_depth(const Inst *inst, int depth) {
 Interval integer_bounds(const Inst *inst) { return bounds_at_depth(inst, 5); }
 
 bool integer_fits(Checker *c, Sym sym, DType dtype) {
-    Interval room = dtype_bounds(dtype);
+    Interval room = dtype_range(dtype);
     room.high = least(room.high, INT64_MAX);
     return interval_within(sym_range(sym), room) || prove_within(c->builder.facts, sym, room);
 }
 
 Sym integer_known(Checker *c, const Value *value) {
     if (value->kind == VALUE_COMPUTED) return value->sym;
-    if (value->kind != VALUE_CONSTANT || value->constant.kind != KIND_INTEGER ||
+    if (!value_is_constant(value, KIND_INTEGER) ||
         !constant_fits(value->constant.integer, DTYPE_I64))
         return NULL;
     return sym_constant(c->syms, value->constant.integer);
@@ -103,8 +98,7 @@ Sym integer_variable(Checker *c, const Value *value) {
     if (sym) return sym;
 
     // Bound where it is computed, the variable is the same in every block that sees the value.
-    Builder builder = builder_before(c->builder.function, inst);
-    builder.before = inst->next;
+    Builder builder = builder_after(c->builder.function, inst);
     sym = bind_variable(&builder, inst, variable_name(c, value));
     map_put(c->arena, &c->bound, inst, sym);
     return sym;
@@ -278,7 +272,7 @@ static void check_unsigned(Checker *c, const Value *value, Sym variable, Use use
 // A narrow step inside a named i64 must not wrap, or the index would differ from the name's value.
 static bool check_narrow(Checker *c, Sym sym, DType dtype, Use use) {
     if (dtype == DTYPE_I64) return true;
-    Interval room = dtype_bounds(dtype);
+    Interval room = dtype_range(dtype);
     const char *text =
         arena_format(c->arena, "{} does not fit in `%s`, in %s", dtype_name(dtype), use.what);
     Failure failure = {use.error, text, {sym}};
@@ -324,16 +318,15 @@ Sym integer_exact(Checker *c, const Value *value, const char *what, ErrorClass e
 }
 
 bool integer_shape(Checker *c, const Value *value, const char *what, Shape *shape) {
-    bool is_sequence = value_is_sequence(value);
-    if (!is_sequence && !value_is_integer(c, value)) {
+    if (!value_is_sequence(value) && !value_is_integer(c, value)) {
         expect_failed(c, value, what, "an integer, or a tuple or list of integers");
         return false;
     }
-    int rank = is_sequence ? value->count : 1;
+    int rank = value_item_count(value);
     if (!require_rank(c, rank)) return false;
     *shape = (Shape){.rank = rank};
     for (int axis = 0; axis < rank; axis++) {
-        const Value *item = is_sequence ? value->items[axis] : value;
+        const Value *item = value_item(value, axis);
         Sym extent = integer_exact(c, item, "an extent", ERROR_MEMORY);
         if (!extent || !require_le(c, sym_constant(c->syms, 0), extent,
                                    FAILURE(VALUE, "the extent {} is negative", .values = {extent},

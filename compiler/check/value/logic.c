@@ -30,7 +30,7 @@ static const Value *explained(Checker *c, Inst *inst, Op op, const Value *left,
 }
 
 static bool is_symbolic_operand(const Checker *c, const Value *value) {
-    if (value->kind == VALUE_CONSTANT && value->constant.kind == KIND_INTEGER)
+    if (value_is_constant(value, KIND_INTEGER))
         return constant_fits(value->constant.integer, DTYPE_I64);
     return value_is_integer(c, value) && value_dtype(c, value) != DTYPE_U64;
 }
@@ -168,12 +168,12 @@ static void find_division(const Atom *atom, void *found) {
 // Whether a block is cheap, and safe to run with only the current facts.
 static bool is_speculable(Checker *c, const Block *block) {
     BLOCK_EACH (inst, block) {
-        if (inst->shape.rank || op_info(inst->op)->op_class == CLASS_STATEMENT ||
+        if (inst->shape.rank || inst_is_statement(inst) ||
             op_info(inst->op)->op_class == CLASS_MOVE ||
             op_info(inst->op)->op_class == CLASS_REDUCTION)
             return false;
         if (inst->op == OP_LOAD) {
-            const Storage *storage = inst->view->frame->storage;
+            const Storage *storage = inst_storage(inst);
             if (storage->frame->shape.rank || storage->kind == STORAGE_OUT) return false;
         } else if (inst->op == OP_SYM) {
             bool divides = false;
@@ -187,8 +187,7 @@ static bool is_speculable(Checker *c, const Block *block) {
 void logic_flatten(Inst *branch) {
     for (Inst *inst;
          (inst = branch->body->first ? branch->body->first : branch->otherwise->first);) {
-        inst_remove(inst);
-        inst_insert(inst, branch->block, branch);
+        inst_move(inst, branch->block, branch);
         inst->facts = branch->facts;
     }
     inst_remove(branch);

@@ -119,7 +119,7 @@ static bool store_value(Checker *c, const Value *place, const Value *value) {
 
 // Whether a load or a store takes in all of `view`.
 static bool covers(const Checker *c, const Inst *access, const View *view) {
-    if (access->view->frame->storage != view->frame->storage) return false;
+    if (inst_storage(access) != view->frame->storage) return false;
     while (view && !view_covers(c->builder.facts, access->view, view, &(IndexMap){0}))
         view = view->frame->within;
     return view != NULL;

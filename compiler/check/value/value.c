@@ -127,6 +127,16 @@ bool value_is_sequence(const Value *value) {
     return value->kind == VALUE_TUPLE || value->kind == VALUE_LIST;
 }
 
+int value_item_count(const Value *value) { return value_is_sequence(value) ? value->count : 1; }
+
+const Value *value_item(const Value *value, int index) {
+    return value_is_sequence(value) ? value->items[index] : value;
+}
+
+bool value_is_constant(const Value *value, Kind kind) {
+    return value->kind == VALUE_CONSTANT && value->constant.kind == kind;
+}
+
 bool value_is_untyped(const Value *value) {
     return value->kind == VALUE_CONSTANT || (value->kind == VALUE_COMPUTED && value->untyped);
 }
@@ -338,10 +348,6 @@ static bool expect(Checker *c, bool holds, const Value *value, const char *what,
     return holds;
 }
 
-static bool is_constant(const Value *value, Kind kind) {
-    return value->kind == VALUE_CONSTANT && value->constant.kind == kind;
-}
-
 bool expect_dtype(Checker *c, const Value *value, const char *what, DType *result) {
     if (!value) return true;
     if (!expect(c, value->kind == VALUE_DTYPE, value, what, "a dtype, such as `f32`")) return false;
@@ -351,7 +357,8 @@ bool expect_dtype(Checker *c, const Value *value, const char *what, DType *resul
 
 bool expect_bool(Checker *c, const Value *value, const char *what, bool *result) {
     if (!value) return true;
-    if (!expect(c, is_constant(value, KIND_BOOL), value, what, "`True` or `False`")) return false;
+    if (!expect(c, value_is_constant(value, KIND_BOOL), value, what, "`True` or `False`"))
+        return false;
     *result = value->constant.integer != 0;
     return true;
 }
@@ -366,7 +373,7 @@ bool expect_string(Checker *c, const Value *value, const char *what, const char 
 
 bool expect_integer(Checker *c, const Value *value, const char *what, int64_t *result) {
     if (!value) return true;
-    if (!expect(c, is_constant(value, KIND_INTEGER), value, what, "a constant integer"))
+    if (!expect(c, value_is_constant(value, KIND_INTEGER), value, what, "a constant integer"))
         return false;
     if (!constant_fits(value->constant.integer, DTYPE_I64)) {
         REPORT_AT(c, OVERFLOW, value->span, "%s does not fit in `i64`", value_spell(c, value));

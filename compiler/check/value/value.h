@@ -196,7 +196,11 @@ void value_store(Checker *c, const View *view, Inst *value);
 void value_forget_loads(Checker *c, const View *view);
 
 bool value_is_integer(const Checker *c, const Value *value); // A numeric scalar of that kind.
-bool value_is_sequence(const Value *value);                  // A tuple or a list.
+bool value_is_constant(const Value *value, Kind kind);
+bool value_is_sequence(const Value *value); // A tuple or a list.
+// The items of a sequence. Any other value counts as its own only item.
+int value_item_count(const Value *value);
+const Value *value_item(const Value *value, int index);
 DType value_default_dtype(const Checker *c, Kind kind);
 // Whether a float's dtype was never stated: it is untyped, or got `default_float` by omission.
 bool value_is_defaulted(const Checker *c, const Value *value);
