@@ -41,11 +41,11 @@ static const Value *tensor_attribute(Checker *c, const Value *value, const char 
     const char *suggestion = diagnostic_suggest(name, tensor_names, COUNT_OF(tensor_names));
     if (suggestion)
         diagnostic_help(error, "did you mean `%s`?", suggestion);
+    else if (program_builtin(c->program, name, false) || program_global(c->program, name))
+        diagnostic_help(error, "a function is called as `x.%s()`", name);
     else
-        diagnostic_help(error,
-                        "it has `shape`, `dtype`, `buffer`, `ndim`, `size` and `T`; a "
-                        "function is called as `x.%s()`",
-                        name);
+        diagnostic_help(error, "it has `shape`, `dtype`, `buffer`, `ndim`, `size`, `itemsize`, "
+                               "`T`, `mT`, `data`, `real` and `imag`");
     return NULL;
 }
 
