@@ -3,18 +3,15 @@
 // memory is very slow on Zen 4.
 #include "llvm/unit.h"
 
-#include <string.h>
-
 static Value compress_natively(Unit *unit, Value vector, Value mask, int lanes) {
     Type type = LLVMTypeOf(vector);
     const char *name = "llvm.x86.avx512.mask.compress";
     Value others =
         unit_intrinsic(unit, name, &type, 1,
                        VALUES(vector, LLVMConstNull(type), LLVMBuildNot(unit->builder, mask, "")));
-    Value *picks = NEW_ARRAY(unit->arena, Value, lanes);
-    for (int i = 0; i < lanes; i++) picks[i] = unit_integer(unit->i32, lanes - 1 - i);
-    others = LLVMBuildShuffleVector(unit->builder, others, others,
-                                    LLVMConstVector(picks, (unsigned)lanes), "");
+    int *picks = NEW_ARRAY(unit->arena, int, lanes);
+    for (int i = 0; i < lanes; i++) picks[i] = lanes - 1 - i;
+    others = lanes_pick(unit, others, others, picks, lanes);
     return unit_intrinsic(unit, name, &type, 1, VALUES(vector, others, mask));
 }
 
@@ -53,16 +50,13 @@ Value compress_translate(Unit *unit, const Target *target, const LoopInst *inst,
 
     const char *permute = find_permute(target, bytes, &size);
     Type type = LLVMVectorType(size == 1 ? unit->i8 : unit->i32, (unsigned)(bytes / size));
-    Value bits = LLVMBuildBitCast(builder, operands[1],
-                                  LLVMIntTypeInContext(unit->context, (unsigned)lanes), "");
+    Value bits = lanes_as_bits(unit, operands[1]);
     Value offset = LLVMBuildMul(builder, LLVMBuildZExt(builder, bits, unit->i64, ""),
                                 unit_integer(unit->i64, bytes), "");
     Value table = order_table(unit, lanes, bytes / size / lanes, size);
     Value order = LLVMBuildLoad2(builder, type, memory_offset(unit, table, offset), "");
     Value parts = LLVMBuildBitCast(builder, operands[0], type, ""), result = parts;
-    if (permute)
-        result = unit_intrinsic(unit, permute, &type, strstr(permute, "neon") != NULL,
-                                VALUES(parts, order));
+    if (permute) result = unit_intrinsic(unit, permute, &type, 1, VALUES(parts, order));
     for (int i = 0; !permute && i < bytes / size; i++) {
         Value at = unit_integer(unit->i32, i),
               from = LLVMBuildExtractElement(builder, order, at, "");

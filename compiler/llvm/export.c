@@ -27,15 +27,8 @@ static const char *name_with(const Export *e, const char *suffix) {
     return name;
 }
 
-// Starts a function that runs on any CPU.
 static Value begin(const Export *e, const char *name, Type type) {
-    Unit *unit = e->unit;
-    Value function = unit_function(unit, name, type, NULL);
-    LLVMPositionBuilderAtEnd(unit->builder,
-                             LLVMAppendBasicBlockInContext(unit->context, function, ""));
-    debug_function(unit, function, e->kernel->span);
-    debug_locate(unit, e->kernel->span);
-    return function;
+    return unit_begin(e->unit, name, type, e->kernel->span);
 }
 
 static Value relaxed(Value access) {
@@ -54,20 +47,14 @@ static void return_call(Unit *unit, Type type, Value callee, Value *arguments) {
     LLVMBuildRet(unit->builder, status);
 }
 
-static Value *arguments_of(const Export *e, Value function) {
-    Value *arguments = NEW_ARRAY(e->unit->arena, Value, LLVMCountParams(function));
-    LLVMGetParams(function, arguments);
-    return arguments;
-}
-
 static Value detour(const Export *e) {
     Unit *unit = e->unit;
     Value function = begin(e, name_with(e, "detour"), e->type);
     unit_attribute(unit, function, LLVMAttributeFunctionIndex, "cold", 0);
     Value modes = modes_read(unit, e->architecture);
     modes_write(unit, e->architecture, modes_for_kernel(unit, e->architecture, modes));
-    Value status = LLVMBuildCall2(unit->builder, e->type, load_chosen(e), arguments_of(e, function),
-                                  LLVMCountParams(function), "");
+    Value status = LLVMBuildCall2(unit->builder, e->type, load_chosen(e),
+                                  unit_arguments(e->unit, function), LLVMCountParams(function), "");
     modes_write(unit, e->architecture, modes);
     LLVMBuildRet(unit->builder, status);
     return function;
@@ -112,10 +99,7 @@ static Value ask_cpu(const Export *e, unsigned wants) {
     Value allowed = unit_call(unit, "kdsl_rt_cpu_with_amx", unit->i64, 0, NULL, 0);
     LLVMSetLinkage(LLVMGetCalledValue(allowed), LLVMExternalWeakLinkage);
     LLVMBuildBr(builder, asked);
-    LLVMPositionBuilderAtEnd(builder, asked);
-    Value answer = LLVMBuildPhi(builder, unit->i64, "");
-    LLVMAddIncoming(answer, (Value[]){found, allowed}, ways, 2);
-    return answer;
+    return unit_merge(unit, asked, (Value[]){found, allowed}, ways);
 }
 
 // Makes the object fail to link with a runtime that is too old for it.
@@ -130,8 +114,8 @@ static void require_runtime(const Export *e) {
 static Value guard(const Export *e, Value variant) {
     Value function = begin(e, name_with(e, "guard"), e->type);
     require_runtime(e);
-    Value status = LLVMBuildCall2(e->unit->builder, e->type, variant, arguments_of(e, function),
-                                  LLVMCountParams(function), "");
+    Value status = LLVMBuildCall2(e->unit->builder, e->type, variant,
+                                  unit_arguments(e->unit, function), LLVMCountParams(function), "");
     stack_report(e->unit, status, e->kernel->span);
     return function;
 }
@@ -161,7 +145,7 @@ static Value first_call(const Export *e, Variants variants) {
 
     LLVMPositionBuilderAtEnd(builder, found);
     relaxed(LLVMBuildStore(builder, best, e->chosen));
-    return_call(unit, e->type, best, arguments_of(e, function));
+    return_call(unit, e->type, best, unit_arguments(e->unit, function));
     return function;
 }
 
@@ -225,7 +209,7 @@ static Value extents_function(const Export *run, const Targets *targets,
                                   &targets->items[least], true);
     add_variants(&e, targets, variants, true);
     Value function = begin(&e, e.name, e.type);
-    enter(&e, arguments_of(&e, function), false);
+    enter(&e, unit_arguments(e.unit, function), false);
     return function;
 }
 
@@ -273,7 +257,7 @@ void export_kernel(Unit *unit, const Targets *targets, const LoopKernel *variant
     add_variants(&e, targets, variants, false);
     Value function = begin(&e, e.name, e.type);
     LLVMSetLinkage(function, LLVMExternalLinkage);
-    enter(&e, arguments_of(&e, function), true);
+    enter(&e, unit_arguments(e.unit, function), true);
     Value extents = extents_function(&e, targets, variants);
     Value run = unpacking_call(&e, NULL);
     descriptor_export(unit, kernel, prefix, run, unpacking_call(&e, extents));

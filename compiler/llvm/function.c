@@ -67,9 +67,7 @@ static Value allocate_if(Translator *t, const LoopInst *inst, Value bytes, Value
     from[1] = LLVMGetInsertBlock(unit->builder);
     LLVMBuildBr(unit->builder, after);
     continue_at(unit, after);
-    Value allocation = LLVMBuildPhi(unit->builder, unit->pointer, "");
-    LLVMAddIncoming(allocation, pointers, from, 2);
-    return allocation;
+    return unit_merge(unit, after, pointers, from);
 }
 
 static Value take_workspace(Translator *t, const LoopInst *inst, const Value *operands) {
@@ -316,8 +314,7 @@ static void parallel(Translator *t, const LoopInst *inst, Value count, Value cyc
     LLVMBuildBr(builder, joined);
 
     continue_at(unit, joined);
-    Value status = LLVMBuildPhi(builder, unit->i32, "");
-    LLVMAddIncoming(status, statuses, ways, 2);
+    Value status = unit_merge(unit, joined, statuses, ways);
     versions_lifetime(unit, false, environment);
     routine_check(t, status);
 }

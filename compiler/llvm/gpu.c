@@ -94,9 +94,7 @@ Value gpu_assembly(Unit *unit, const LoopInst *inst, Value *operands) {
     for (int k = 0; k < inst->operand_count; k++) {
         LoopType type = inst->operands[k]->type;
         for (int i = 0; i < type.lanes; i++) {
-            Value value = operands[k];
-            if (type.lanes > 1)
-                value = LLVMBuildExtractElement(builder, value, unit_integer(unit->i32, i), "");
+            Value value = type.lanes > 1 ? lanes_at(unit, operands[k], i) : operands[k];
             if (inst->number && arguments.count < lanes)
                 text_print(&constraints, ",%d", arguments.count);
             else
@@ -127,13 +125,9 @@ Value gpu_wrap_call(Unit *unit, Value run, Span span) {
     LLVMBuilderRef builder = unit->builder;
     Type type = LLVMGlobalGetValueType(run);
     const char *name = LLVMGetValueName2(run, &(size_t){0});
-    Value function = unit_function(unit, arena_format(unit->arena, "%s.queue", name), type, NULL);
-    LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(unit->context, function, ""));
-    debug_function(unit, function, span);
-    debug_locate(unit, span);
+    Value function = unit_begin(unit, arena_format(unit->arena, "%s.queue", name), type, span);
     unsigned count = LLVMCountParams(function);
-    Value *arguments = NEW_ARRAY(unit->arena, Value, count);
-    LLVMGetParams(function, arguments);
+    Value *arguments = unit_arguments(unit, function);
     Value fields = record(unit, sizeof(kdsl_rt_cuda_call),
                           VALUES(LLVMConstNull(unit->pointer), location(unit, span)));
     Value call = memory_local(unit, LLVMTypeOf(fields), 8);

@@ -21,6 +21,27 @@ Value lanes_count_up(Unit *unit, const LoopInst *inst) {
     return lanes == 1 ? values[0] : LLVMConstVector(values, (unsigned)lanes);
 }
 
+Value lanes_at(Unit *unit, Value vector, int lane) {
+    return LLVMBuildExtractElement(unit->builder, vector, unit_integer(unit->i32, lane), "");
+}
+
+Value lanes_as_bits(Unit *unit, Value bools) {
+    Type type = LLVMIntTypeInContext(unit->context, (unsigned)unit_lane_count(bools));
+    return LLVMBuildBitCast(unit->builder, bools, type, "");
+}
+
+Value lanes_any(Unit *unit, Value bools) {
+    return LLVMBuildIsNotNull(unit->builder, lanes_as_bits(unit, bools), "");
+}
+
+Value lanes_pick(Unit *unit, Value left, Value right, const int *picks, int count) {
+    Value *mask = NEW_ARRAY(unit->arena, Value, count);
+    for (int i = 0; i < count; i++)
+        mask[i] = picks[i] < 0 ? LLVMGetPoison(unit->i32) : unit_integer(unit->i32, picks[i]);
+    return LLVMBuildShuffleVector(unit->builder, left, right,
+                                  LLVMConstVector(mask, (unsigned)count), "");
+}
+
 // A vector of `lanes` that starts with the `own` lanes of `value`, which may be a scalar.
 static Value widen(Unit *unit, Value value, int own, int lanes) {
     Type type = LLVMTypeOf(value);
@@ -29,11 +50,14 @@ static Value widen(Unit *unit, Value value, int own, int lanes) {
                                       LLVMGetPoison(LLVMVectorType(type, (unsigned)lanes)), value,
                                       unit_integer(unit->i32, 0), "");
     if (own == lanes) return value;
-    Value *picks = NEW_ARRAY(unit->arena, Value, lanes);
-    for (int i = 0; i < lanes; i++)
-        picks[i] = i < own ? unit_integer(unit->i32, i) : LLVMGetPoison(unit->i32);
-    return LLVMBuildShuffleVector(unit->builder, value, LLVMGetPoison(type),
-                                  LLVMConstVector(picks, (unsigned)lanes), "");
+    int *picks = NEW_ARRAY(unit->arena, int, lanes);
+    for (int i = 0; i < lanes; i++) picks[i] = i < own ? i : -1;
+    return lanes_pick(unit, value, LLVMGetPoison(type), picks, lanes);
+}
+
+Value lanes_as_vector(Unit *unit, Value value) {
+    return LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind ? value
+                                                                    : widen(unit, value, 1, 1);
 }
 
 Value lanes_splat(Unit *unit, Value scalar, int lanes) {
@@ -57,8 +81,7 @@ Value lanes_shuffle(Unit *unit, const LoopInst *inst, Value *operands) {
     if (inst->type.lanes == 1) {
         int pick = inst->picks[0] < 0 ? 0 : inst->picks[0], side = pick >= first;
         if (inst->operands[side]->type.lanes == 1) return operands[side];
-        return LLVMBuildExtractElement(unit->builder, operands[side],
-                                       unit_integer(unit->i32, pick - side * first), "");
+        return lanes_at(unit, operands[side], pick - side * first);
     }
 
     // LLVM shuffles two vectors of one length.
@@ -66,19 +89,16 @@ Value lanes_shuffle(Unit *unit, const LoopInst *inst, Value *operands) {
     Value left = widen(unit, operands[0], first, length);
     Value right =
         second ? widen(unit, operands[1], second, length) : LLVMGetPoison(LLVMTypeOf(left));
-    Value *picks = NEW_ARRAY(unit->arena, Value, inst->type.lanes);
-    for (int i = 0; i < inst->type.lanes; i++) {
-        int pick = inst->picks[i] < first ? inst->picks[i] : inst->picks[i] - first + length;
-        picks[i] = pick < 0 ? LLVMGetPoison(unit->i32) : unit_integer(unit->i32, pick);
-    }
-    return LLVMBuildShuffleVector(unit->builder, left, right,
-                                  LLVMConstVector(picks, (unsigned)inst->type.lanes), "");
+    int *picks = NEW_ARRAY(unit->arena, int, inst->type.lanes);
+    for (int i = 0; i < inst->type.lanes; i++)
+        picks[i] = inst->picks[i] < first ? inst->picks[i] : inst->picks[i] - first + length;
+    return lanes_pick(unit, left, right, picks, inst->type.lanes);
 }
 
 Value lanes_search(Unit *unit, const LoopInst *inst, Value bools) {
-    Type type = LLVMIntTypeInContext(unit->context, (unsigned)inst->operands[0]->type.lanes);
-    Value bits = LLVMBuildBitCast(unit->builder, bools, type, "");
-    if (inst->kind == LOOP_ANY) return LLVMBuildIsNotNull(unit->builder, bits, "");
+    if (inst->kind == LOOP_ANY) return lanes_any(unit, bools);
+    Value bits = lanes_as_bits(unit, bools);
+    Type type = LLVMTypeOf(bits);
     if (inst->kind == LOOP_COUNT) {
         bits = LLVMBuildZExtOrBitCast(unit->builder, bits, unit->i64, "");
         return unit_intrinsic(unit, "llvm.ctpop", &unit->i64, 1, VALUES(bits));
@@ -95,9 +115,5 @@ Value lanes_pin(Unit *unit, const Target *target, const LoopInst *inst, Value va
     if (target->architecture != ARCHITECTURE_X86_64 || !target->has_fma ||
         target->vector_registers > 16 || (bits != 128 && bits != 256))
         return value;
-    Type type = LLVMTypeOf(value), signature = LLVMFunctionType(type, &type, 1, false);
-    const char same_register[] = "=x,0";
-    Value pin = LLVMGetInlineAsm(signature, "", 0, same_register, sizeof same_register - 1, true,
-                                 false, LLVMInlineAsmDialectATT, false);
-    return LLVMBuildCall2(unit->builder, signature, pin, &value, 1, "");
+    return unit_hold(unit, value, "=x,0", true);
 }

@@ -4,6 +4,7 @@
 // and may void the check on an index. Our passes see that only where they turn a slot into
 // registers. So each place in a slot that is read starts as zero, which costs nothing once a store
 // covers it; and a slot with a run-time index stays in memory, and is left alone.
+#include "llvm/pieces.h"
 #include "llvm/unit.h"
 
 #include <llvm-c/Target.h>
@@ -55,16 +56,9 @@ static bool lies_within(const Unit *unit, const Slot *record, int64_t offset, Ty
     return offset >= 0 && offset <= record->bytes - bytes;
 }
 
-// The pointer that an access's address is counted from.
-static const LoopInst *root_of(const LoopInst *access) {
-    const LoopInst *root = access->operands[0];
-    while (root->kind == LOOP_OFFSET || root->kind == LOOP_OPAQUE) root = root->operands[0];
-    return root;
-}
-
 // If `address` is in a slot, records an access to it: a read of a `type`, or with none a write.
 static void note_access(Memory *memory, const LoopInst *inst, Value address, Type type) {
-    Slot *record = map_get(&memory->slots, root_of(inst));
+    Slot *record = map_get(&memory->slots, pieces_root(inst->operands[0]));
     if (!record) return;
     int64_t offset = 0;
     for (; LLVMIsAGetElementPtrInst(address); address = LLVMGetOperand(address, 0)) {
@@ -99,7 +93,7 @@ void memory_finish(Memory *memory) {
 // Tells LLVM that what is written through one argument or allocation is not read through another,
 // by giving each a type of its own for alias analysis. Unlike `noalias`, that survives outlining.
 static Value tag_root(Unit *unit, const LoopInst *inst, Value access) {
-    const LoopInst *root = root_of(inst);
+    const LoopInst *root = pieces_root(inst->operands[0]);
     if (root->kind != LOOP_ARGUMENT && root->kind != LOOP_WORKSPACE && root->kind != LOOP_SLOT)
         return access;
     int64_t identity = root->kind == LOOP_ARGUMENT ? -1 - root->number : root->id;
@@ -116,28 +110,20 @@ static Value tag_root(Unit *unit, const LoopInst *inst, Value access) {
 }
 
 // Masked accesses take vectors, so a masked scalar is a vector of one.
-static Value as_vector(Unit *unit, Value value) {
-    Type type = LLVMTypeOf(value);
-    if (LLVMGetTypeKind(type) == LLVMVectorTypeKind) return value;
-    return LLVMBuildInsertElement(unit->builder, LLVMGetPoison(LLVMVectorType(type, 1)), value,
-                                  unit_integer(unit->i32, 0), "");
-}
-
 static Value masked_load(Unit *unit, const LoopInst *inst, Value address, Value mask) {
     Type type = unit_type(unit, inst->type);
     bool scalar = inst->type.lanes == 1;
     Value value = versions_masked_load(unit, scalar ? LLVMVectorType(type, 1) : type, address,
-                                       as_vector(unit, mask));
+                                       lanes_as_vector(unit, mask));
     tag_root(unit, inst, value);
-    return scalar ? LLVMBuildExtractElement(unit->builder, value, unit_integer(unit->i32, 0), "")
-                  : value;
+    return scalar ? lanes_at(unit, value, 0) : value;
 }
 
 static Value masked_store(Unit *unit, const LoopInst *inst, Value value, Value address,
                           Value mask) {
-    return tag_root(
-        unit, inst,
-        versions_masked_store(unit, as_vector(unit, value), address, as_vector(unit, mask)));
+    return tag_root(unit, inst,
+                    versions_masked_store(unit, lanes_as_vector(unit, value), address,
+                                          lanes_as_vector(unit, mask)));
 }
 
 // A GPU takes apart any access that it does not know to be aligned.
@@ -201,10 +187,6 @@ static Value addresses(Unit *unit, const Places *places, Value indices) {
     return LLVMBuildGEP2(unit->builder, step, places->base, &indices, 1, "");
 }
 
-static Value lane_of(Unit *unit, Value vector, int lane) {
-    return LLVMBuildExtractElement(unit->builder, vector, unit_integer(unit->i32, lane), "");
-}
-
 // The address of each lane. Idle ones get `spare`, where LLVM would branch around each.
 static Value *lane_addresses(Unit *unit, const Places *places, Value spare) {
     Value *each = NEW_ARRAY(unit->arena, Value, places->lanes), all = NULL;
@@ -212,8 +194,8 @@ static Value *lane_addresses(Unit *unit, const Places *places, Value spare) {
         all = LLVMBuildSelect(unit->builder, places->mask, addresses(unit, places, places->indices),
                               lanes_splat(unit, spare, places->lanes), "");
     for (int i = 0; i < places->lanes; i++)
-        each[i] = all ? lane_of(unit, all, i)
-                      : addresses(unit, places, lane_of(unit, places->indices, i));
+        each[i] = all ? lanes_at(unit, all, i)
+                      : addresses(unit, places, lanes_at(unit, places->indices, i));
     return each;
 }
 
@@ -235,7 +217,7 @@ static Value store_lanes(Memory *memory, const LoopInst *inst, const Places *pla
     Unit *unit = memory->unit;
     Value *each =
         lane_addresses(unit, places, places->mask ? memory_local(unit, unit->i64, 8) : NULL);
-    for (int i = 0; i < places->lanes; i++) store(memory, inst, each[i], lane_of(unit, vector, i));
+    for (int i = 0; i < places->lanes; i++) store(memory, inst, each[i], lanes_at(unit, vector, i));
     return vector;
 }
 
@@ -245,9 +227,8 @@ static Value load_unless_partial(Memory *memory, const LoopInst *inst, const Pla
     LLVMBuilderRef builder = unit->builder;
     Label ways[] = {unit_label(unit, "partial"), unit_label(unit, "whole")};
     Label joined = unit_label(unit, "loaded");
-    Type bits = LLVMIntTypeInContext(unit->context, (unsigned)places->lanes);
-    Value idle = LLVMBuildBitCast(builder, LLVMBuildNot(builder, places->mask, ""), bits, "");
-    LLVMBuildCondBr(builder, LLVMBuildIsNotNull(builder, idle, ""), ways[0], ways[1]);
+    Value some_idle = lanes_any(unit, LLVMBuildNot(builder, places->mask, ""));
+    LLVMBuildCondBr(builder, some_idle, ways[0], ways[1]);
     Value values[2];
     for (int i = 0; i < 2; i++) {
         LLVMPositionBuilderAtEnd(builder, ways[i]);
@@ -255,10 +236,7 @@ static Value load_unless_partial(Memory *memory, const LoopInst *inst, const Pla
                       : load_lanes(memory, inst, places);
         LLVMBuildBr(builder, joined);
     }
-    LLVMPositionBuilderAtEnd(builder, joined);
-    Value value = LLVMBuildPhi(builder, LLVMTypeOf(values[0]), "");
-    LLVMAddIncoming(value, values, ways, 2);
-    return value;
+    return unit_merge(unit, joined, values, ways);
 }
 
 // A masked access, a gather or a scatter: by the target's own instruction, or lane by lane.

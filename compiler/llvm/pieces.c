@@ -15,6 +15,15 @@ typedef struct Measure {
     int jumps;    // How many loops around it a jump may reach.
 } Measure;
 
+static bool is_derived(const LoopInst *value) {
+    return value->type.pointer && (value->kind == LOOP_OFFSET || value->kind == LOOP_OPAQUE);
+}
+
+const LoopInst *pieces_root(const LoopInst *value) {
+    while (is_derived(value)) value = value->operands[0];
+    return value;
+}
+
 static void note_use(Pieces *pieces, const LoopInst *user, int index) {
     const LoopInst *value = user->operands[index];
     bool escapes = value->type.pointer &&
@@ -22,7 +31,7 @@ static void note_use(Pieces *pieces, const LoopInst *user, int index) {
     for (;; value = value->operands[0]) {
         int *last_use = &pieces->measures[value->id].last_use;
         if (*last_use != INT_MAX) *last_use = escapes ? INT_MAX : pieces->position;
-        if (value->kind != LOOP_OFFSET && value->kind != LOOP_OPAQUE) return;
+        if (!is_derived(value)) return;
     }
 }
 

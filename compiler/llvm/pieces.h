@@ -16,5 +16,8 @@ bool pieces_needed(const Pieces *pieces, const LoopBlock *block);
 // Where the piece that starts at `first` ends: at `first` itself, if that has to stay behind.
 int pieces_end(const Pieces *pieces, const LoopBlock *block, int first);
 
+// The pointer that `value` is counted from; itself if there is none.
+const LoopInst *pieces_root(const LoopInst *value);
+
 // Whether `value`, or the memory that it points to, may be used after `last` is done.
 bool pieces_outlives(const Pieces *pieces, const LoopInst *value, const LoopInst *last);

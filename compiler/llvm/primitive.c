@@ -323,18 +323,14 @@ static Value float_to_integer(const Primitive *p, Value a, DType to) {
 static Value unless_far(const Primitive *p, Value is_far, Value usual,
                         Value (*general)(const Primitive *p, Value a, DType to), Value a) {
     Unit *unit = p->unit;
-    Type bits = LLVMIntTypeInContext(unit->context, (unsigned)p->inst->type.lanes);
-    is_far = LLVMBuildIsNotNull(p->builder, LLVMBuildBitCast(p->builder, is_far, bits, ""), "");
+    is_far = lanes_any(unit, is_far);
     Label ways[] = {LLVMGetInsertBlock(p->builder), unit_label(unit, "far")};
     Label joined = unit_label(unit, "converted");
     unit_branch_rarely(unit, is_far, ways[1], joined);
     LLVMPositionBuilderAtEnd(p->builder, ways[1]);
     Value rare = general(p, a, p->inst->type.dtype);
     LLVMBuildBr(p->builder, joined);
-    LLVMPositionBuilderAtEnd(p->builder, joined);
-    Value result = LLVMBuildPhi(p->builder, LLVMTypeOf(usual), "");
-    LLVMAddIncoming(result, (Value[]){usual, rare}, ways, COUNT_OF(ways));
-    return result;
+    return unit_merge(unit, joined, (Value[]){usual, rare}, ways);
 }
 
 // What becomes an index is nearly always in range, and a branch that says so is cheaper than

@@ -53,8 +53,7 @@ static void put_kind(Survey *s, const LoopInst *inst) {
 static void put_operand(Survey *s, const LoopInst *value) {
     if (!put_value(s, value)) return;
     LIST_PUSH(s->arena, s->sibling->inputs, value);
-    const LoopInst *root = value;
-    while (root->kind == LOOP_OFFSET || root->kind == LOOP_SPLAT) root = root->operands[0];
+    const LoopInst *root = value->kind == LOOP_SPLAT ? value->operands[0] : pieces_root(value);
     bool is_tagged =
         root->type.pointer &&
         (root->kind == LOOP_ARGUMENT || root->kind == LOOP_WORKSPACE || root->kind == LOOP_SLOT);

@@ -6,39 +6,27 @@
 
 enum { LOOKUP_LANES = 16, ROUND_AS_USUAL = 4 };
 
-static int lane_count(Value value) {
-    Type type = LLVMTypeOf(value);
-    return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? (int)LLVMGetVectorSize(type) : 1;
-}
-
 // The `count` lanes of `vector` from `first` on. Those outside it are 0.
 static Value window(Unit *unit, Value vector, int first, int count) {
-    int lanes = lane_count(vector);
+    int lanes = unit_lane_count(vector);
     if (first == 0 && count == lanes) return vector;
-    Value *picks = NEW_ARRAY(unit->arena, Value, count);
+    int *picks = NEW_ARRAY(unit->arena, int, count);
     for (int i = 0; i < count; i++)
-        picks[i] = unit_integer(unit->i32, first + i >= 0 && first + i < lanes ? first + i : lanes);
-    return LLVMBuildShuffleVector(unit->builder, vector, LLVMConstNull(LLVMTypeOf(vector)),
-                                  LLVMConstVector(picks, (unsigned)count), "");
+        picks[i] = first + i >= 0 && first + i < lanes ? first + i : lanes;
+    return lanes_pick(unit, vector, LLVMConstNull(LLVMTypeOf(vector)), picks, count);
 }
 
 // `before` in the lanes below `first`, and `part` from there on.
 static Value splice(Unit *unit, Value before, Value part, int first, int lanes) {
     Value moved = window(unit, part, -first, lanes);
     if (first == 0) return moved;
-    Value *picks = NEW_ARRAY(unit->arena, Value, lanes);
-    for (int i = 0; i < lanes; i++) picks[i] = unit_integer(unit->i32, i < first ? i : lanes + i);
-    return LLVMBuildShuffleVector(unit->builder, before, moved,
-                                  LLVMConstVector(picks, (unsigned)lanes), "");
-}
-
-static Value as_vector(Unit *unit, Value value) {
-    if (LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind) return value;
-    return LLVMBuildBitCast(unit->builder, value, LLVMVectorType(LLVMTypeOf(value), 1), "");
+    int *picks = NEW_ARRAY(unit->arena, int, lanes);
+    for (int i = 0; i < lanes; i++) picks[i] = i < first ? i : lanes + i;
+    return lanes_pick(unit, before, moved, picks, lanes);
 }
 
 static Value scale_register(Unit *unit, DType dtype, Value a, Value b) {
-    int lanes = lane_count(a), bits = 8 * dtype_bytes(dtype) * lanes;
+    int lanes = unit_lane_count(a), bits = 8 * dtype_bytes(dtype) * lanes;
     const char *name = arena_format(unit->arena, "llvm.x86.avx512.mask.scalef.p%c.%d",
                                     dtype == DTYPE_F32 ? 's' : 'd', bits);
     Value all = LLVMConstAllOnes(LLVMIntTypeInContext(unit->context, lanes == 16 ? 16 : 8));
@@ -67,8 +55,7 @@ static Value neon_products(Unit *unit, const char *instruction, Value *arguments
     Type types[] = {sums, LLVMGetElementType(sums) == unit->i32
                               ? LLVMVectorType(unit->i8, 16)
                               : LLVMVectorType(LLVMBFloatTypeInContext(unit->context), 8)};
-    bool is_overloaded = LLVMIntrinsicIsOverloaded(LLVMLookupIntrinsicID(name, strlen(name)));
-    return unit_intrinsic(unit, name, types, is_overloaded ? 2 : 0, arguments, count);
+    return unit_intrinsic(unit, name, types, 2, arguments, count);
 }
 
 Value special_matrix(Unit *unit, const Target *target, const LoopInst *inst, Value *operands) {
@@ -110,7 +97,7 @@ static Value dot_register(Unit *unit, const Target *target, Op op, const Value *
         return neon_products(unit, machine_dot_name(target, op),
                              VALUES(parts[2], parts[0], parts[1]));
     if (target->architecture == ARCHITECTURE_WASM32) return wasm_products(unit, op, parts);
-    int bits = 32 * lane_count(parts[0]);
+    int bits = 32 * unit_lane_count(parts[0]);
     if (op == OP_DOT_BYTES || op == OP_DOT_BF16) {
         const char *stem = op == OP_DOT_BYTES ? "avx512.vpdpbusd" : "avx512bf16.dpbf16ps";
         return unit_intrinsic(unit, arena_format(unit->arena, "llvm.x86.%s.%d", stem, bits), NULL,
@@ -134,7 +121,7 @@ static Value by_registers(Unit *unit, const Target *target, const LoopInst *inst
     for (int first = 0; first < lanes; first += width) {
         Value parts[3] = {0};
         for (int i = 0; i < (inst->op == OP_LOOKUP ? 1 : inst->operand_count); i++)
-            parts[i] = window(unit, as_vector(unit, operands[i]), first, width);
+            parts[i] = window(unit, lanes_as_vector(unit, operands[i]), first, width);
         Value part = inst->op == OP_LOOKUP  ? lookup_register(unit, inst, parts[0])
                      : inst->op == OP_SCALE ? scale_register(unit, dtype, parts[0], parts[1])
                                             : dot_register(unit, target, inst->op, parts);
@@ -145,7 +132,7 @@ static Value by_registers(Unit *unit, const Target *target, const LoopInst *inst
 
 // The instructions make two lanes and two zeros, and LLVM finds them only if it is asked for that.
 Value special_from_f64(Unit *unit, Value vector, DType to) {
-    int lanes = lane_count(vector);
+    int lanes = unit_lane_count(vector);
     Type types[] = {unit_type(unit, loop_type(to, 4)), unit_type(unit, loop_type(DTYPE_F64, 4))};
     Value result = NULL, joined = lanes_count_up(unit, &(LoopInst){.type = {DTYPE_I32, 4}});
     for (int first = 0; first < lanes; first += 2) {
@@ -167,7 +154,7 @@ static Value call_each_lane(Unit *unit, const Target *own, const char *name, DTy
     LLVMBuilderRef builder = unit->builder;
     if (!own && dtype == DTYPE_F32) name = arena_format(unit->arena, "%sf", name);
     Value *vectors = NEW_ARRAY(unit->arena, Value, count);
-    for (int i = 0; i < count; i++) vectors[i] = as_vector(unit, operands[i]);
+    for (int i = 0; i < count; i++) vectors[i] = lanes_as_vector(unit, operands[i]);
     Type type = LLVMTypeOf(vectors[0]);
     Label ways[] = {LLVMGetInsertBlock(builder), unit_label(unit, "lane")};
     Label done = unit_label(unit, "called");
@@ -184,7 +171,7 @@ static Value call_each_lane(Unit *unit, const Target *own, const char *name, DTy
     Value next = LLVMBuildAdd(builder, lane, unit_integer(unit->i32, 1), "");
     LLVMAddIncoming(lane, (Value[]){unit_integer(unit->i32, 0), next}, ways, 2);
     LLVMAddIncoming(so_far, (Value[]){vectors[0], result}, ways, 2);
-    Value end = unit_integer(unit->i32, lane_count(result));
+    Value end = unit_integer(unit->i32, unit_lane_count(result));
     LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntEQ, next, end, ""), done, ways[1]);
     LLVMPositionBuilderAtEnd(builder, done);
     return LLVMBuildBitCast(builder, result, LLVMTypeOf(operands[0]), "");
@@ -211,8 +198,7 @@ static Value compute_rarely(Unit *unit, const Target *target, const LoopInst *in
     LLVMBuilderRef builder = unit->builder;
     Value is_rare = LLVMBuildFreeze(builder, operands[0], "");
     Value usual = operands[inst->operand_count - 1];
-    Type mask = LLVMIntTypeInContext(unit->context, (unsigned)inst->type.lanes);
-    Value any = LLVMBuildIsNotNull(builder, LLVMBuildBitCast(builder, is_rare, mask, ""), "");
+    Value any = lanes_any(unit, is_rare);
     Label before = LLVMGetInsertBlock(builder);
     Label rare = unit_label(unit, "rare"), joined = unit_label(unit, "usual");
     unit_branch_rarely(unit, any, rare, joined);
@@ -222,11 +208,7 @@ static Value compute_rarely(Unit *unit, const Target *target, const LoopInst *in
     Value mixed = LLVMBuildSelect(builder, is_rare, slow, usual, "");
     Label after = LLVMGetInsertBlock(builder);
     LLVMBuildBr(builder, joined);
-
-    LLVMPositionBuilderAtEnd(builder, joined);
-    Value result = LLVMBuildPhi(builder, LLVMTypeOf(usual), "");
-    LLVMAddIncoming(result, (Value[]){usual, mixed}, (Label[]){before, after}, 2);
-    return result;
+    return unit_merge(unit, joined, (Value[]){usual, mixed}, (Label[]){before, after});
 }
 
 // The host of a GPU has no estimates, and gives something better.
@@ -236,9 +218,7 @@ static Value estimate(Unit *unit, const Target *target, Op op, Value a) {
         const char *name = op == OP_NEAR_EXP2    ? "llvm.nvvm.ex2.approx.ftz.f"
                            : op == OP_NEAR_RSQRT ? "llvm.nvvm.rsqrt.approx.ftz.f"
                                                  : "llvm.nvvm.rcp.approx.ftz.f";
-        // Which of them are overloaded depends on the version of LLVM.
-        bool is_overloaded = LLVMIntrinsicIsOverloaded(LLVMLookupIntrinsicID(name, strlen(name)));
-        return unit_intrinsic(unit, name, &type, is_overloaded, VALUES(a));
+        return unit_intrinsic(unit, name, &type, 1, VALUES(a));
     }
     if (op == OP_NEAR_EXP2) return unit_intrinsic(unit, "llvm.exp2", &type, 1, VALUES(a));
     if (op == OP_NEAR_RSQRT) a = unit_intrinsic(unit, "llvm.sqrt", &type, 1, VALUES(a));

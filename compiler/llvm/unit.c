@@ -22,6 +22,11 @@ static bool is_vector(Type type) { return LLVMGetTypeKind(type) == LLVMVectorTyp
 
 static Type element_of(Type type) { return is_vector(type) ? LLVMGetElementType(type) : type; }
 
+int unit_lane_count(Value value) {
+    Type type = LLVMTypeOf(value);
+    return is_vector(type) ? (int)LLVMGetVectorSize(type) : 1;
+}
+
 Type unit_lanes_of(Type like, Type element) {
     return is_vector(like) ? LLVMVectorType(element, LLVMGetVectorSize(like)) : element;
 }
@@ -98,6 +103,28 @@ Label unit_label(Unit *unit, const char *name) {
     return LLVMAppendBasicBlockInContext(unit->context, function, name);
 }
 
+Value unit_merge(Unit *unit, Label joined, Value *values, Label *ways) {
+    LLVMPositionBuilderAtEnd(unit->builder, joined);
+    Value merged = LLVMBuildPhi(unit->builder, LLVMTypeOf(values[0]), "");
+    LLVMAddIncoming(merged, values, ways, 2);
+    return merged;
+}
+
+Value unit_begin(Unit *unit, const char *name, Type type, Span span) {
+    Value function = unit_function(unit, name, type, NULL);
+    LLVMPositionBuilderAtEnd(unit->builder,
+                             LLVMAppendBasicBlockInContext(unit->context, function, ""));
+    debug_function(unit, function, span);
+    debug_locate(unit, span);
+    return function;
+}
+
+Value *unit_arguments(Unit *unit, Value function) {
+    Value *arguments = NEW_ARRAY(unit->arena, Value, LLVMCountParams(function));
+    LLVMGetParams(function, arguments);
+    return arguments;
+}
+
 Value unit_call(Unit *unit, const char *name, Type result, int variadic, Value *arguments,
                 int count) {
     int fixed = variadic ? variadic : count;
@@ -114,8 +141,9 @@ Value unit_call(Unit *unit, const char *name, Type result, int variadic, Value *
 
 Value unit_intrinsic(Unit *unit, const char *name, Type *overloads, int overload_count,
                      Value *arguments, int count) {
+    unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
     Value function = LLVMGetIntrinsicDeclaration(
-        unit->module, LLVMLookupIntrinsicID(name, strlen(name)), overloads, (size_t)overload_count);
+        unit->module, id, overloads, LLVMIntrinsicIsOverloaded(id) ? (size_t)overload_count : 0);
     // The type that an intrinsic gives to a vector of bytes depends on the version of LLVM.
     for (int i = 0; i < count; i++)
         arguments[i] = LLVMBuildBitCast(unit->builder, arguments[i],
@@ -181,12 +209,13 @@ void unit_promise_pure(Unit *unit, Value call) {
     unit_promise(unit, call, "willreturn");
 }
 
-Value unit_opaque(Unit *unit, Value value) {
+Value unit_hold(Unit *unit, Value value, const char *constraints, bool in_place) {
     Type type = LLVMTypeOf(value), signature = LLVMFunctionType(type, &type, 1, false);
-    const char same_register[] = "=r,0";
-    Value copy = LLVMGetInlineAsm(signature, "", 0, same_register, sizeof same_register - 1, false,
-                                  false, LLVMInlineAsmDialectATT, false);
-    Value call = LLVMBuildCall2(unit->builder, signature, copy, &value, 1, "");
-    unit_promise_pure(unit, call);
+    Value empty = LLVMGetInlineAsm(signature, "", 0, constraints, strlen(constraints), in_place,
+                                   false, LLVMInlineAsmDialectATT, false);
+    Value call = LLVMBuildCall2(unit->builder, signature, empty, &value, 1, "");
+    if (!in_place) unit_promise_pure(unit, call);
     return call;
 }
+
+Value unit_opaque(Unit *unit, Value value) { return unit_hold(unit, value, "=r,0", false); }

@@ -38,6 +38,7 @@ void unit_initialize(Architecture architecture);
 
 // Narrow floats are their bits, as integers, so LLVM never computes with them.
 Type unit_type(Unit *unit, LoopType type);
+int unit_lane_count(Value value); // 1 for a scalar.
 // `element`, with as many lanes as `like` has.
 Type unit_lanes_of(Type like, Type element);
 // A constant in every lane of `type`.
@@ -51,11 +52,16 @@ Value unit_string(Unit *unit, const char *text);
 Value unit_function(Unit *unit, const char *name, Type type, const Target *target);
 void unit_attribute(Unit *unit, Value function, unsigned index, const char *name, uint64_t value);
 Label unit_label(Unit *unit, const char *name); // At the end of the builder's function.
+// Goes on at `joined`, with the one of two `values` that control brings from each of the `ways`.
+Value unit_merge(Unit *unit, Label joined, Value *values, Label *ways);
+// Starts a function that runs on any CPU.
+Value unit_begin(Unit *unit, const char *name, Type type, Span span);
+Value *unit_arguments(Unit *unit, Value function);
 
 // Calls a function of the runtime or libm. Arguments from `variadic` on are, if that is not 0.
 Value unit_call(Unit *unit, const char *name, Type result, int variadic, Value *arguments,
                 int count);
-// `overloads` are the types that complete the intrinsic's name.
+// `overloads` are the types that complete the intrinsic's name, if in this LLVM any do.
 Value unit_intrinsic(Unit *unit, const char *name, Type *overloads, int overload_count,
                      Value *arguments, int count);
 // Starts the loop that ends with `latch` on 32 bytes. A tiny one that lies across two lines of the
@@ -66,6 +72,8 @@ void unit_mark_rare(Unit *unit, Value choice);
 void unit_branch_rarely(Unit *unit, Value condition, Label rare, Label usual);
 void unit_promise(Unit *unit, Value call, const char *attribute);
 void unit_promise_pure(Unit *unit, Value call); // It only computes its result.
+// Passes a value through empty assembly, which LLVM may move unless it is `in_place`.
+Value unit_hold(Unit *unit, Value value, const char *constraints, bool in_place);
 // The same integer, of which LLVM then knows nothing.
 Value unit_opaque(Unit *unit, Value value);
 void unit_metadata(Unit *unit, Value instruction, const char *kind, LLVMMetadataRef node);
@@ -114,6 +122,12 @@ Value special_from_f64(Unit *unit, Value vector, DType to);
 Value compress_translate(Unit *unit, const Target *target, const LoopInst *inst, Value *operands);
 Value lanes_constant(Unit *unit, const LoopInst *inst);
 Value lanes_count_up(Unit *unit, const LoopInst *inst);
+Value lanes_at(Unit *unit, Value vector, int lane);
+Value lanes_as_vector(Unit *unit, Value value); // A scalar becomes a vector of one.
+Value lanes_as_bits(Unit *unit, Value bools);   // An integer with a bit for each.
+Value lanes_any(Unit *unit, Value bools);
+// Lane i is lane `picks[i]` of two vectors of one length, or anything if that is negative.
+Value lanes_pick(Unit *unit, Value left, Value right, const int *picks, int count);
 Value lanes_splat(Unit *unit, Value scalar, int lanes);
 Value lanes_join(Unit *unit, const LoopInst *inst, Value *scalars);
 Value lanes_shuffle(Unit *unit, const LoopInst *inst, Value *operands);
