@@ -171,15 +171,11 @@ static LoopInst *load_strided(Tile *tile, const Node *read, const TilePosition *
     // The members of a record, such as a complex number, share the same whole vectors.
     const Frame *frame = read->frame;
     int last = frame->shape.rank - 1, member = 0, span = (lanes - 1) * step + 1;
-    Sym cursors[MAX_AXES];
-    for (int a = 0; a < tile->stage->rank; a++) cursors[a] = tile->cursor[a][position->copy[a]];
     int64_t index = 0;
     if (last >= 0 && sym_is(frame->shape.extents[last], step) &&
         sym_is(frame->strides[last], size) &&
-        sym_is_constant(sym_substitute(read->index[last], tile->stage->rank,
-                                       tile->emitter->graph->axes, cursors),
-                        &index) &&
-        index >= 0 && index < step)
+        sym_is_constant(tile_index(tile, read->index[last], position), &index) && index >= 0 &&
+        index < step)
         member = (int)index, span = lanes * step;
 
     Sym offset = sym_add_int(tile_offset(tile, read, position, false), (Int128)-member * size);

@@ -63,8 +63,7 @@ void emit_runtime_call(Emitter *emitter, const char *name, int count, LoopInst *
     LoopBuilder *builder = &emitter->builder;
     LoopType type = loop_type(DTYPE_I32, 1);
     LoopInst *status = loop_call(builder, name, type, count, arguments);
-    LoopInst *ok = loop_constant(builder, type, constant_integer(KDSL_OK));
-    open_failure(builder, loop_binary(builder, OP_EQ, status, ok));
+    open_failure(builder, emit_with(builder, OP_EQ, status, KDSL_OK));
     LOOP_APPEND(builder, LOOP_FAIL, LOOP_VOID, status);
     loop_close(builder);
 }
@@ -193,12 +192,11 @@ static void check_reach(Emitter *emitter, const Bytes *bytes) {
     LoopBuilder *builder = &emitter->builder;
     int bits = emitter->target->address_bits;
     if ((int64_t)1 << bits >= SIZE_LIMIT) return;
-    LoopInst *limit =
-        loop_constant(builder, bytes->end->type, constant_integer((int64_t)1 << bits));
+
     const char *text =
         arena_format(builder->arena, "`%s` does not fit in an address space of 2**%d bytes",
                      bytes->parameter->name, bits);
-    fail_unless(emitter, loop_binary(builder, OP_LT, bytes->end, limit), ERROR_ARGUMENT,
+    fail_unless(emitter, emit_with(builder, OP_LT, bytes->end, (int64_t)1 << bits), ERROR_ARGUMENT,
                 bytes->parameter->span, &text, 0, NULL);
 }
 
@@ -242,19 +240,15 @@ static void check_dense(Emitter *emitter, const Function *kernel) {
 // A GPU cannot reach an element that is not aligned.
 static void check_aligned(Emitter *emitter, const Parameter *parameter) {
     LoopBuilder *builder = &emitter->builder;
-    LoopType u64 = loop_type(DTYPE_U64, 1);
     int bytes = dtype_bytes(dtype_component(parameter->dtype));
     LoopInst *address = loop_address(builder, emit_pointer(emitter, parameter->storage));
-    LoopInst *rest =
-        loop_binary(builder, OP_MOD, address, loop_constant(builder, u64, constant_integer(bytes)));
+    LoopInst *rest = emit_with(builder, OP_MOD, address, bytes);
     const char *text =
         arena_format(builder->arena, "on a GPU, the address of `%s` must be a multiple of %d",
                      parameter->name, bytes);
     if (bytes > 1)
-        fail_unless(
-            emitter,
-            loop_binary(builder, OP_EQ, rest, loop_constant(builder, u64, constant_integer(0))),
-            ERROR_ARGUMENT, parameter->span, &text, 0, NULL);
+        fail_unless(emitter, emit_with(builder, OP_EQ, rest, 0), ERROR_ARGUMENT, parameter->span,
+                    &text, 0, NULL);
 }
 
 void emit_pointer_checks(Emitter *emitter, const Function *kernel) {

@@ -18,8 +18,7 @@ static void add_in_halves(Emitter *gpu, LoopInst *place, LoopInst *value) {
         loop_ptx(builder, low->type, "atom.shared.add.u32 $0, [$1], $2;", INSTS(place, low));
     LoopInst *sum =
         loop_binary(builder, OP_ADD, value, loop_convert(builder, old, value->type.dtype));
-    LoopInst *half = loop_constant(builder, sum->type, constant_integer(32));
-    LoopInst *high = loop_convert(builder, loop_binary(builder, OP_SHR, sum, half), DTYPE_U32);
+    LoopInst *high = loop_convert(builder, emit_with(builder, OP_SHR, sum, 32), DTYPE_U32);
     loop_open_if(builder, loop_binary(builder, OP_NE, high, entry_word(gpu, 0)));
     loop_ptx(builder, LOOP_VOID, "red.shared.add.u32 [$0+4], $1;", INSTS(place, high));
     loop_close(builder);

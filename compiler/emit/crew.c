@@ -98,15 +98,13 @@ LoopInst *crew_shuffle(Emitter *gpu, Crew crew, const char *mode, LoopInst *valu
     DType dtype = value->type.dtype;
     if (dtype_bytes(dtype) == sizeof(uint64_t)) {
         LoopInst *word = loop_to_word(builder, value, DTYPE_U64);
-        LoopInst *half = loop_constant(builder, word->type, constant_integer(32));
-        LoopInst *halves[] = {word, loop_binary(builder, OP_SHR, word, half)};
+        LoopInst *halves[] = {word, emit_with(builder, OP_SHR, word, 32)};
         for (int i = 0; i < 2; i++) {
             LoopInst *moved =
                 crew_shuffle(gpu, crew, mode, loop_convert(builder, halves[i], DTYPE_U32), lane);
             halves[i] = loop_convert(builder, moved, DTYPE_U64);
         }
-        word =
-            loop_binary(builder, OP_OR, halves[0], loop_binary(builder, OP_SHL, halves[1], half));
+        word = loop_binary(builder, OP_OR, halves[0], emit_with(builder, OP_SHL, halves[1], 32));
         return loop_from_word(builder, word, dtype);
     }
     const char *text = arena_format(builder->arena, "shfl.sync.%s.b32 $0, $1, $2, %d, $3;", mode,

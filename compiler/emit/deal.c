@@ -339,13 +339,11 @@ void emit_deal(Emitter *gpu, const Deal *deal) {
     const Stage *stage = deal->stage;
     Nest nest = {stage, .tile = {.vector = -1}};
     LIST_EACH (output, stage->outputs) nest.blocked |= !deal->once && output_rounds(output);
-    Dealer w = {gpu, &gpu->builder, deal, .tile = {gpu, stage, &nest, .vector = -1, .lanes = 1},
+    Dealer w = {gpu, &gpu->builder, deal, tile_begin(gpu, &nest),
                 .axis = deal->rank ? deal->order[deal->rank - 1] : -1};
     w.tile.one_branch = true;
     w.sums = (Sums){&w.tile, w.builder, .stage = stage};
-    for (int a = 0; a < stage->rank; a++)
-        w.tile.width[a] = a == w.axis ? deal->width : 1,
-        w.tile.cursor[a][0] = stage->ranges[a].start;
+    if (w.axis >= 0) w.tile.width[w.axis] = deal->width;
     // Whether a term is a product depends on what the deal's version keeps, and its sum must not.
     bool strict_fp = gpu->strict_fp;
     gpu->strict_fp = true;

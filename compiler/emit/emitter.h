@@ -55,6 +55,8 @@ LoopInst *emit_address(Emitter *emitter, const Storage *storage, Sym offset, Loo
 LoopInst *emit_row_address(Emitter *emitter, const Storage *storage, Sym offset, Sym first);
 // Opens a loop from 0. `facts` may be NULL.
 LoopInst *emit_counted_loop(Emitter *emitter, const Facts *facts, Sym end, Sym step);
+// `op` of a value and an integer of the same type.
+LoopInst *emit_with(LoopBuilder *builder, Op op, LoopInst *value, int64_t number);
 // A storage's size in bytes, or -1 if that reaches SIZE_LIMIT.
 LoopInst *emit_storage_bytes(Emitter *emitter, const Storage *storage, const Facts *facts);
 
@@ -123,6 +125,8 @@ typedef struct TilePosition {
     int copy[MAX_AXES];
 } TilePosition;
 
+// One scalar copy of the body, at the first point of a nest.
+Tile tile_begin(Emitter *emitter, const Nest *nest);
 // Steps through the positions from all zeros, the vector axis fastest. False after the last.
 bool tile_next(const Tile *tile, TilePosition *position);
 // Numbers the positions that differ along `axes`.
@@ -132,6 +136,8 @@ LoopInst **tile_memory(Tile *tile, const Node *node, const TilePosition *positio
 
 // A scalar unless `node` varies along the vector axis.
 LoopInst *tile_value(Tile *tile, const Node *node, const TilePosition *position);
+// An index at the first lane, with any gathered ones left as they are.
+Sym tile_index(const Tile *tile, Sym index, const TilePosition *position);
 // The offset of a read or an index at the first lane, or with `spread` at each lane.
 Sym tile_offset(Tile *tile, const Node *node, const TilePosition *position, bool spread);
 

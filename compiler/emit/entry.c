@@ -126,9 +126,7 @@ LoopInst *entry_quotient(Emitter *gpu, LoopInst *dividend, Sym divisor) {
     LoopBuilder *builder = &gpu->builder;
     LoopInst *a = loop_convert(builder, dividend, DTYPE_U64), *quotient;
     if (!divisor->term_count) {
-        quotient =
-            loop_binary(builder, OP_FLOOR_DIV, a,
-                        loop_constant(builder, a->type, constant_integer(divisor->constant)));
+        quotient = emit_with(builder, OP_FLOOR_DIV, a, (int64_t)divisor->constant);
     } else if (entry_host_knows(gpu, divisor)) {
         LoopBuilder *host = &gpu->entry->host->builder;
         LoopInst *b = loop_convert(host, emit_sym(gpu->entry->host, divisor), DTYPE_U64);

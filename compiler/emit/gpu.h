@@ -66,7 +66,7 @@ void crew_open_loop(Emitter *gpu, const Action *loop);
 LoopInst *crew_home(Emitter *gpu, const Home *home);
 void crew_barrier(Emitter *gpu, Crew crew);
 void crew_wait_for_block(Emitter *gpu);
-// A scalar of another thread of the warp. `mode` is "bfly", "up", "down" or "idx".
+// A scalar of another thread of the warp. `mode` is "bfly", "up" or "idx".
 LoopInst *crew_shuffle(Emitter *gpu, Crew crew, const char *mode, LoopInst *value, LoopInst *lane);
 // Opens an `if` for a crew of more than `size`, and returns true; unless it never is.
 bool crew_open_if_over(Emitter *gpu, Crew crew, int size);

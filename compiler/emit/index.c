@@ -19,6 +19,11 @@ Sym emit_name(Emitter *emitter, LoopInst *value) {
     return variable;
 }
 
+LoopInst *emit_with(LoopBuilder *builder, Op op, LoopInst *value, int64_t number) {
+    return loop_binary(builder, op, value,
+                       loop_constant(builder, value->type, constant_integer(number)));
+}
+
 static LoopInst *evaluate(Emitter *emitter, Sym sym, Map *atoms);
 
 // With no sign to allow for, a division takes a third of the instructions, unless it is a shift.

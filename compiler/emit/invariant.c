@@ -15,11 +15,8 @@ static bool always_in_range(const Tile *tile, const Node *read, const TilePositi
     const Emitter *emitter = tile->emitter;
     const Frame *frame = read->frame;
     if (read->operand_count || frame != frame->storage->frame) return false;
-    Sym cursors[MAX_AXES];
-    for (int a = 0; a < tile->stage->rank; a++) cursors[a] = tile->cursor[a][position->copy[a]];
     for (int d = 0; d < frame->shape.rank; d++) {
-        Sym index =
-            sym_substitute(read->index[d], tile->stage->rank, emitter->graph->axes, cursors);
+        Sym index = tile_index(tile, read->index[d], position);
         if (prove_le(emitter->gang->facts, emitter->graph->zero, index) != ANSWER_YES ||
             prove_lt(emitter->gang->facts, index, frame->shape.extents[d]) != ANSWER_YES)
             return false;

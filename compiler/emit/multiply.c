@@ -38,13 +38,6 @@ static Sym digit(const Multiplier *w, int count, bool low) {
     return (low ? sym_mod : sym_div)(w->lane, graph_number(w->gpu->graph, count));
 }
 
-static Tile tile_at_start(const Multiplier *w, const Nest *nest) {
-    Tile tile = {w->gpu, w->m->stage, nest, .vector = -1, .lanes = 1};
-    for (int a = 0; a < tile.stage->rank; a++)
-        tile.width[a] = 1, tile.cursor[a][0] = tile.stage->ranges[a].start;
-    return tile;
-}
-
 static DType word_of(const Node *part) {
     return dtype_bytes(part->dtype) < 4 ? DTYPE_U32 : part->dtype;
 }
@@ -175,7 +168,7 @@ static void take_steps(const Multiplier *w, Sums *sums) {
     Sym buffer = named(w, emit_sym(gpu, sym_mod(step, graph_number(graph, 2))));
     Portion portions[2];
     for (int side = 0; side < 2; side++) {
-        portions[side].tile = tile_at_start(w, sums->tile->nest);
+        portions[side].tile = tile_begin(gpu, sums->tile->nest);
         load_portion(w, &m->factors[side], at, &portions[side]);
     }
     add_step(w, sums, sym_sub(graph->one, buffer),
@@ -205,7 +198,7 @@ void emit_multiply(Emitter *gpu, const Multiply *m) {
     Nest nest = {stage, .tile = {.vector = -1},
                  .blocked = output_rounds(stage->outputs.items) &&
                             stage_bound(stage, m->depth) > gpu->target->tuning.tile_sum_block};
-    Tile tile = tile_at_start(&w, &nest);
+    Tile tile = tile_begin(gpu, &nest);
     for (const Factor *factor = m->factors; factor < m->factors + 2; factor++) {
         LIST_EACH (part, factor->parts) w.buffer_bytes += multiply_bytes(m, factor, *part);
         tile.width[factor->axis] = factor->size / factor->workers;

@@ -219,16 +219,10 @@ void emit_nest(Emitter *emitter, const Nest *nest) {
     LoopBuilder *builder = &emitter->builder;
     const Stage *stage = nest->stage;
     int vector = nest->tile.vector;
-    Tile tile = {emitter,
-                 stage,
-                 nest,
-                 goes_abreast(emitter, nest),
-                 lanes_cross(emitter, nest),
-                 vector,
-                 .lanes = 1,
-                 .paired = nest_pairs_lanes(emitter, nest)};
-    for (int a = 0; a < stage->rank; a++)
-        tile.width[a] = 1, tile.cursor[a][0] = stage->ranges[a].start;
+    Tile tile = tile_begin(emitter, nest);
+    tile.abreast = goes_abreast(emitter, nest);
+    tile.crossed = lanes_cross(emitter, nest);
+    tile.paired = nest_pairs_lanes(emitter, nest);
     Sums sums = {&tile, builder, stage, .across = vector >= 0 && stage->reduced & AXIS(vector)};
     loop_stabilize(builder);
     if (nest->address) {

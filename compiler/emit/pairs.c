@@ -37,9 +37,7 @@ LoopInst *pairs_load(Tile *tile, const Node *read, const TilePosition *position)
     LoopInst *words = loop_load(builder, type, tile_address(tile, read, &even), NULL,
                                 !stage_writes(tile->stage, read->frame->storage));
     words->unaligned = true;
-    if (position->copy[tile->vector] % 2)
-        words =
-            loop_binary(builder, OP_SHR, words, loop_constant(builder, type, constant_integer(16)));
+    if (position->copy[tile->vector] % 2) words = emit_with(builder, OP_SHR, words, 16);
     return loop_from_word(builder, words, DTYPE_BF16);
 }
 

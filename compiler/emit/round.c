@@ -42,8 +42,7 @@ static LoopInst *word_of(Emitter *gpu, Sym sym) {
 }
 
 static LoopInst *with(const Scanner *w, Op op, LoopInst *value, int64_t number) {
-    return loop_binary(w->builder, op, value,
-                       loop_constant(w->builder, value->type, constant_integer(number)));
+    return emit_with(w->builder, op, value, number);
 }
 
 static LoopInst *is_positive(const Scanner *w, LoopInst *value) { return with(w, OP_NE, value, 0); }

@@ -23,9 +23,9 @@ enum {
 // One thread's copies of a factor.
 typedef struct Feed {
     const Factor *factor;
-    LoopInst *pointer,
-        *line_bytes; // Its first piece in global memory, and how far to the next line.
-    int at;          // Where the factor starts in a buffer.
+    LoopInst *pointer;    // To its first piece in global memory.
+    LoopInst *line_bytes; // From there to the next line.
+    int at;               // Where the factor starts in a buffer.
 } Feed;
 
 typedef struct Cores {
@@ -43,7 +43,7 @@ typedef struct Cores {
 } Cores;
 
 static LoopInst *with(const Cores *w, LoopInst *a, Op op, int64_t b) {
-    return loop_binary(w->builder, op, a, loop_constant(w->builder, a->type, constant_integer(b)));
+    return emit_with(w->builder, op, a, b);
 }
 
 static LoopInst *plus(const Cores *w, LoopInst *a, LoopInst *b) {
@@ -67,12 +67,8 @@ static LoopInst *place_in_panel(const Cores *w, LoopInst *line, LoopInst *piece)
 // Copies
 
 static LoopInst *tile_corner(const Cores *w, const Node *read) {
-    const Stage *stage = w->m->stage;
-    Sym starts[MAX_AXES];
-    for (int a = 0; a < stage->rank; a++) starts[a] = stage->ranges[a].start;
     return emit_address(w->gpu, read->frame->storage,
-                        sym_substitute(read->offset, stage->rank, w->gpu->graph->axes, starts),
-                        NULL);
+                        stage_at_start(w->gpu->graph, w->m->stage, read->offset), NULL);
 }
 
 static Feed open_feed(const Cores *w, const Factor *factor, int at) {

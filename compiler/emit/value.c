@@ -5,6 +5,13 @@
 #include "emit/gpu.h"
 #include "emit/sums.h"
 
+Tile tile_begin(Emitter *emitter, const Nest *nest) {
+    Tile tile = {emitter, nest->stage, nest, .vector = nest->tile.vector, .lanes = 1};
+    for (int a = 0; a < tile.stage->rank; a++)
+        tile.width[a] = 1, tile.cursor[a][0] = tile.stage->ranges[a].start;
+    return tile;
+}
+
 bool tile_next(const Tile *tile, TilePosition *position) {
     for (int turn = tile->stage->rank; turn >= 0; turn--) {
         int a = turn == tile->stage->rank ? tile->vector : turn;
@@ -33,6 +40,12 @@ LoopInst **tile_memory(Tile *tile, const Node *node, const TilePosition *positio
         map_put(arena, &tile->values, node, (const void *)values);
     }
     return &values[tile_number(tile, position, node->axes)];
+}
+
+Sym tile_index(const Tile *tile, Sym index, const TilePosition *position) {
+    Sym cursors[MAX_AXES];
+    for (int a = 0; a < tile->stage->rank; a++) cursors[a] = tile->cursor[a][position->copy[a]];
+    return sym_substitute(index, tile->stage->rank, tile->emitter->graph->axes, cursors);
 }
 
 Sym tile_offset(Tile *tile, const Node *node, const TilePosition *position, bool spread) {

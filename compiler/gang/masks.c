@@ -81,6 +81,11 @@ Vectors mask_below(Widener *w, LoopInst *count) {
     return mask_from(w, below);
 }
 
+static void region_set(Widener *w, Region *region, Vectors mask) {
+    EACH_COPY (c, w) loop_store(w->builder, region->slots.of[c], mask.of[c], NULL);
+    region->full = false;
+}
+
 void region_enter(Widener *w, Region *region, Vectors mask) {
     *region = (Region){w->region};
     LoopType type = mask_type(w);
@@ -95,11 +100,6 @@ Vectors region_mask(Widener *w, const Region *region) {
     EACH_COPY (c, w)
         mask.of[c] = loop_load(w->builder, mask_type(w), region->slots.of[c], NULL, false);
     return mask;
-}
-
-void region_set(Widener *w, Region *region, Vectors mask) {
-    EACH_COPY (c, w) loop_store(w->builder, region->slots.of[c], mask.of[c], NULL);
-    region->full = false;
 }
 
 void region_narrow(Widener *w, const Region *last, Vectors kept) {

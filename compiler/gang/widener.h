@@ -98,7 +98,6 @@ Vectors mask_below(Widener *w, LoopInst *count);
 // Makes `region` the innermost one.
 void region_enter(Widener *w, Region *region, Vectors mask);
 Vectors region_mask(Widener *w, const Region *region);
-void region_set(Widener *w, Region *region, Vectors mask);
 // Takes the lanes that `kept` lacks out of the regions from the innermost to `last`, or of all.
 void region_narrow(Widener *w, const Region *last, Vectors kept);
 // The condition that a lane of the innermost region is active; NULL if all are.

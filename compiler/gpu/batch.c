@@ -126,9 +126,7 @@ static void launch_group(Scheduler *s, Rows rows, Stages rest, Actions *out) {
 
 void batch_launch(Scheduler *outer, const Action *batch, Actions *out) {
     Scheduler *s = arena_copy(outer->graph->arena, outer, sizeof *outer);
-    Stages stages = {0};
-    LIST_EACH (local, batch->locals) map_put(s->graph->arena, &s->locals, *local, *local);
-    LIST_EACH (stage, batch->stages) LIST_PUSH(s->graph->arena, stages, *stage);
+    Stages stages = open_batch(s, batch, NULL);
     if (s->optimize) stages = merge_stages(s, halves_round_early(s, stages));
     if (s->optimize) halves_narrow_locals(s, stages);
     while (stages.count) {

@@ -32,8 +32,6 @@ Sym size_iterations(const Graph *graph, const Action *launch);
 bool size_is_never_multiple(Sym size, int divisor);
 // The least power of two that is no less than `size`, but at most `most`.
 Sym size_power(Graph *graph, Sym size, int most);
-// Whether it mentions one of the variables that are keys of `among`.
-bool size_mentions(Sym size, const Map *among);
 
 // The lists for the version where `excess` is 0 or less, and for the other. One that cannot run is
 // NULL, and then the other is `out`.
@@ -82,9 +80,6 @@ typedef LIST(Touch) Touches;
 void touches_add(Graph *graph, Touches *touches, Touch touch);
 void touches_of_stage(Graph *graph, const Stage *stage, Touches *touches);
 void touches_of_action(Graph *graph, const Action *action, Touches *touches); // And all inside it.
-// The nodes of an action's own scalars, and the reads among them.
-Nodes action_nodes(Graph *graph, const Action *action);
-Nodes action_reads(Graph *graph, const Action *action);
 
 // team.c
 
@@ -220,7 +215,6 @@ typedef struct Scatter {
     Sym keys;            // How many places its indices can name.
 } Scatter;
 
-bool scatter_is_gathered(const Graph *graph, Sym index);
 // The stage at the `point` that counts through its ordered axes.
 Stage *scatter_pin(Graph *graph, const Stage *stage, Sym point);
 // Whether a team can share out all its points, by atomics.

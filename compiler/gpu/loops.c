@@ -10,9 +10,6 @@
 
 #include "analysis/analysis.h"
 
-// Proving independence takes time as the square of the accesses to one storage.
-enum { MAX_ACCESSES = 48 };
-
 typedef struct Placer {
     Scheduler *s;
     Independence independence;
@@ -125,7 +122,7 @@ static Actions place_actions(Placer *p, Actions actions) {
         Action *action = *item;
         if (action->kind == ACTION_SCALAR && is_loaded(p, action))
             map_put(p->s->graph->arena, &p->loaded, action->scalar, action);
-        if (action->kind == ACTION_FOR || action->kind == ACTION_LOOP)
+        if (action_is_loop(action))
             place_loop(p, action, &out);
         else if (action->kind == ACTION_IF)
             place_branch(p, action, &out);

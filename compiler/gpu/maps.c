@@ -22,18 +22,8 @@ static void launch_rows(Scheduler *s, const Stage *stage, bool plain, Actions *o
 static Stage *along(Graph *graph, const Stage *stage, int axis, Sym first, int step, Sym count) {
     Sym index = sym_add(first, sym_mul_int(graph->axes[axis], step));
     Stage *part = stage_substitute(graph, stage, 1, &graph->axes[axis], &index);
-    part->ranges[axis] = (AxisRange){graph->zero, count, count, TILING_NONE};
+    part->ranges[axis] = range_whole(graph, count);
     return part;
-}
-
-// One stage with the outputs of both, or NULL unless they have the same extents.
-static const Stage *side_by_side(Graph *graph, const Stage *first, const Stage *second) {
-    for (int a = 0; a < first->rank; a++)
-        if (first->ranges[a].extent != second->ranges[a].extent) return NULL;
-    if (first->outputs.count + second->outputs.count > MAX_OUTPUTS) return NULL;
-    Stage *both = stage_copy(graph, first);
-    LIST_EACH (output, second->outputs) LIST_PUSH(graph->arena, both->outputs, *output);
-    return stage_finish(graph, *both);
 }
 
 // The stage for each few rows along `axis`, if that saves a third of its reads; or NULL.
@@ -43,8 +33,8 @@ static const Stage *rows_together(Scheduler *s, const Stage *stage, int axis) {
     Sym groups = sym_div(stage->ranges[axis].extent, graph_number(graph, count));
     const Stage *all = along(graph, stage, axis, graph->zero, count, groups);
     for (int row = 1; all && row < count; row++)
-        all = side_by_side(graph, all,
-                           along(graph, stage, axis, graph_number(graph, row), count, groups));
+        all = stage_side_by_side(
+            graph, all, along(graph, stage, axis, graph_number(graph, row), count, groups));
     if (!all || all->cost > s->tuning->merged_cost) return NULL;
     // Reads of one element through different views are different nodes, until they are made one.
     Rewrite rewrite = {.graph = graph};
@@ -107,7 +97,8 @@ void map_launch(Scheduler *s, const Stage *stage, Actions *out) {
         const Stage *piece = settled(graph, pieces.items[i].stage);
         for (int j = i + 1; j < pieces.count; j++) {
             const Stage *other = pieces.items[j].stage;
-            const Stage *both = other ? side_by_side(graph, piece, settled(graph, other)) : NULL;
+            const Stage *both =
+                other ? stage_side_by_side(graph, piece, settled(graph, other)) : NULL;
             if (both) piece = both, pieces.items[j].stage = NULL;
         }
         piece = stage_part(graph, piece, arena_format(graph->arena, "%d", i + 1));

@@ -81,8 +81,7 @@ static Sym tiled_excess(Scheduler *s, const Form *form, bool on_tensor_cores, bo
 // What a term costs once its parts are known.
 static int term_cost(Graph *graph, const Form *form) {
     AxisSet both = AXIS(form->factors[0].axis) | AXIS(form->factors[1].axis);
-    Nodes nodes = {0};
-    node_collect(graph->arena, form->whole->outputs.items->value, &(Map){0}, &nodes);
+    Nodes nodes = node_all(graph->arena, form->whole->outputs.items->value);
     int cost = 1;
     LIST_EACH (node, nodes) cost += ((*node)->axes & both) == both ? op_info((*node)->op)->cost : 0;
     return cost;
@@ -366,6 +365,7 @@ static void launch_totals(const Plan *plan, Actions *out) {
     team->action->minor = true;
 }
 
+// Only `wgmma` reaches the full rate of Hopper.
 static void launch_large(const Plan *plan, Actions *out) {
     Graph *graph = plan->s->graph;
     Sym capability = graph_variable(graph, "capability", 0, INT32_MAX),
@@ -389,7 +389,7 @@ static void launch_versions(Plan *plan, DType dtype, Actions *out) {
     cut_sums(plan, small, large, out);
     Versions sizes = size_versions(s, facts, large, out);
     if (sizes.usual) launch_tiles(plan, small, sizes.large != NULL, sizes.usual);
-    if (sizes.large && on_tensor_cores && s->tuning->warp_groups)
+    if (sizes.large && on_tensor_cores)
         launch_large(plan, sizes.large);
     else if (sizes.large)
         launch_tiles(plan, on_tensor_cores ? &large_warps : threads, false, sizes.large);

@@ -10,12 +10,6 @@ enum {
     MOST_PART_BYTES = 32, // Of all the parts at one point, for their buffers to fit.
 };
 
-static bool is_plain(const Stage *stage) {
-    LIST_EACH (output, stage->outputs)
-        if (output->place->operand_count) return false;
-    return !stage->running && !stage->ordered;
-}
-
 // Gives `map`'s one read of the product's results, and the product's axis for each of its own.
 static const Node *match_axes(Graph *graph, const Stage *product, const Stage *map, Sym *to) {
     const Node *place = product->outputs.items->place, *read = NULL;
@@ -39,7 +33,7 @@ static const Node *match_axes(Graph *graph, const Stage *product, const Stage *m
 
 bool form_can_finish(Graph *graph, const Stage *product, const Stage *map) {
     Sym to[MAX_AXES];
-    if (map->reduced || !is_plain(map) || map->outputs.count + 2 > MAX_OUTPUTS) return false;
+    if (map->reduced || !stage_is_plain(map) || map->outputs.count + 2 > MAX_OUTPUTS) return false;
     const Node *read = match_axes(graph, product, map, to);
     if (!read) return false;
     Contacts contacts = stage_contacts(graph, product, map);
@@ -47,12 +41,6 @@ bool form_can_finish(Graph *graph, const Stage *product, const Stage *map) {
         if (contact->conflict && !(contact->first_output && read_same(contact->second, read)))
             return false;
     return true;
-}
-
-static const Node *forward(Graph *graph, const Node *node, void *context) {
-    (void)graph;
-    const Output *output = context;
-    return node->kind == NODE_READ && read_same(node, output->place) ? output->value : node;
 }
 
 static Stage *combine(Graph *graph, const Stage *product, const Stage *map, bool kept,
@@ -69,7 +57,7 @@ static Stage *combine(Graph *graph, const Stage *product, const Stage *map, bool
         Sym to[MAX_AXES];
         match_axes(graph, product, map, to);
         const Stage *moved = stage_substitute(graph, map, map->rank, graph->axes, to);
-        Rewrite rewrite = {graph, forward, .context = &result};
+        Rewrite rewrite = stage_forwarding(graph, &(Stage){.outputs = {&result, 1}});
         LIST_EACH (output, moved->outputs) {
             kept &= !read_same(output->place, sum->place);
             LIST_PUSH(graph->arena, draft.outputs,
@@ -91,7 +79,7 @@ Stage *form_sum(Graph *graph, const Stage *whole, const Node *place) {
 Stage *form_finish(Graph *graph, const Form *form, const Stage *whole, const Node *place) {
     Stage draft = *whole;
     draft.outputs.items++, draft.outputs.count--, draft.reduced = 0;
-    draft.ranges[form->depth] = (AxisRange){graph->zero, graph->one, .nominal = graph->one};
+    draft.ranges[form->depth] = range_whole(graph, graph->one);
     Rewrite rewrite = {.graph = graph};
     map_put(graph->arena, &rewrite.done, form->total, place);
     return stage_rewrite(&draft, &rewrite);
@@ -192,7 +180,7 @@ bool form_find(Scheduler *s, const Stage *product, const Stage *map, bool kept, 
         stage_substitute(graph, whole, whole->rank, graph->axes, axes);
     const Stage *sum = form_sum(graph, whole, whole->outputs.items->place);
     Product found;
-    if (!is_plain(product) || !product_find(s, sum, &found)) return false;
+    if (!stage_is_plain(product) || !product_find(s, sum, &found)) return false;
     form->factors[0].axis = found.rows, form->factors[1].axis = found.columns;
     form->depth = find_depth(graph, sum);
     join(graph, form, whole->reduced, form->depth);

@@ -35,8 +35,7 @@ DType halves_find(Graph *graph, Form *form) {
     const Output *sum = form->whole->outputs.items;
     const Node *term = sum->value;
     DType dtype = DTYPE_F32;
-    Nodes nodes = {0};
-    node_collect(graph->arena, term, &(Map){0}, &nodes);
+    Nodes nodes = node_all(graph->arena, term);
     LIST_EACH (node, nodes)
         if (is_half((*node)->dtype)) dtype = (*node)->dtype;
     if (!is_half(dtype)) return dtype;
@@ -135,8 +134,7 @@ void halves_prepare(Scheduler *s, Form *form, DType dtype, Actions *out) {
 // Whether a factor is computed from a local, with one element of that for each of its own.
 static bool follows_local(Scheduler *s, const Node *factor) {
     Graph *graph = s->graph;
-    Nodes nodes = {0};
-    node_collect(graph->arena, factor, &(Map){0}, &nodes);
+    Nodes nodes = node_all(graph->arena, factor);
     LIST_EACH (item, nodes) {
         const Node *read = *item;
         if (read->kind != NODE_READ || (widens_half(factor) && read == factor->operands[0]))
@@ -190,9 +188,7 @@ Stages halves_round_early(Scheduler *s, Stages stages) {
 static const Node *in_narrower(Graph *graph, const Node *node, void *context) {
     const Storage *narrower = node->frame ? map_get(context, node->frame->storage) : NULL;
     if (!narrower) return node;
-    Node model = node_read_model(narrower->frame, node->index);
-    model.operand_count = node->operand_count, model.operands = node->operands;
-    return node_convert(graph, node_intern(graph, model), DTYPE_F32);
+    return node_convert(graph, node_moved(graph, node, narrower, node->index), DTYPE_F32);
 }
 
 // The 16-bit dtype that has all that is written to an f32 storage; or else f32.

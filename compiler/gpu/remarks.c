@@ -1,7 +1,6 @@
 // Tells a user what became of each line on the GPU, from the scheduled tree:
 //
-//     k.kdsl:3:9: remark: one launch of 3 stages, in teams of up to 1024 threads, 16 bytes at a
-//     time
+//     k.kdsl:3:9: remark: one launch of 3 stages, with a team of 256 threads for each part
 #include "gpu/launcher.h"
 
 #include <string.h>
@@ -131,8 +130,7 @@ static void remark_actions(Graph *graph, Actions actions, bool launched, Diagnos
             !sym_is(shape_size(graph->syms, &action->storage->frame->shape), 1))
             diagnostic_remark(remarks, action->storage->span, "%s is kept in %s",
                               storage_phrase(graph->arena, action->storage), place_of(action));
-        if (!launched && (action->kind == ACTION_FOR || action->kind == ACTION_LOOP) &&
-            !launches_strip(action, action->body))
+        if (!launched && action_is_loop(action) && !launches_strip(action, action->body))
             diagnostic_remark(remarks, action->span, "the host runs this loop%s",
                               action->obstacle ? action->obstacle : "");
         if ((action->kind == ACTION_SCALAR || action->kind == ACTION_SCOPE) && action->obstacle)

@@ -111,9 +111,7 @@ static const Node *in_smaller(Graph *graph, const Node *node, void *context) {
     Node moved = *node;
     for (int d = 0; d < node->frame->shape.rank; d++)
         if (is_row_number(e->layout, node->index[d])) moved.index[d] = graph->zero;
-    Node model = node_read_model(smaller->frame, moved.index);
-    model.operand_count = node->operand_count, model.operands = node->operands;
-    return node_intern(graph, model);
+    return node_moved(graph, node, smaller, moved.index);
 }
 
 Row row_enter(const Layout *l, Stages stages) {

@@ -115,24 +115,6 @@ static const Node *for_gpu(Graph *graph, const Node *node, void *context) {
     return scalar;
 }
 
-static Actions rewrite_actions(Rewrite *rewrite, Actions actions) {
-    Arena *arena = rewrite->graph->arena;
-    Actions out = {0};
-    LIST_EACH (item, actions) {
-        const Action *old = *item;
-        Action *action = action_add(rewrite->graph, *old, &out);
-        action->values = (Nodes){0}, action->stages = (Stages){0};
-        if (old->value) action->value = node_rewrite(rewrite, old->value);
-        LIST_EACH (value, old->values)
-            LIST_PUSH(arena, action->values, node_rewrite(rewrite, *value));
-        LIST_EACH (stage, old->stages)
-            LIST_PUSH(arena, action->stages, stage_rewrite(*stage, rewrite));
-        action->body = rewrite_actions(rewrite, old->body);
-        action->otherwise = rewrite_actions(rewrite, old->otherwise);
-    }
-    return out;
-}
-
 static void add_stage(Rebuilder *b, const Stage *stage) {
     if (!b->batch.stages.count) b->batch.span = stage->span, b->batch.facts = stage->facts;
     LIST_PUSH(b->r->graph->arena, b->batch.stages, stage);
@@ -156,8 +138,7 @@ static void add_remote_scalar(Rebuilder *b, Action *const *item, const Map *last
     Graph *graph = b->r->graph;
     const Action *action = *item;
     const Node *value = node_rewrite(&(Rewrite){graph, for_gpu, .context = b}, action->value);
-    Nodes nodes = {0};
-    node_collect(graph->arena, value, &(Map){0}, &nodes);
+    Nodes nodes = node_all(graph->arena, value);
     bool lasts = nodes.count <= MOST_NODES_IN_LINE;
     LIST_EACH (node, nodes) {
         Action *const *write =
@@ -203,7 +184,7 @@ static Actions rebuild(Resolver *r, Actions actions) {
         } else if (old->kind == ACTION_LAUNCH) {
             flush(&b);
             Action launch = *old;
-            launch.body = rewrite_actions(&(Rewrite){graph, for_gpu, .context = &b}, old->body);
+            launch.body = actions_rewrite(old->body, &(Rewrite){graph, for_gpu, .context = &b});
             action_add(graph, launch, &b.out);
         } else {
             bool waits = is_remote(r, action_reads(graph, old));

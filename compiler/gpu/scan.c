@@ -280,7 +280,7 @@ static const Stage *scan_of_totals(Graph *graph, const Columns *c) {
     Stage stage = *stage_part(graph, c->stage, "starts");
     int axis = axis_of(&stage), count = stage_members(&stage);
     Sym extent = sym_add_int(c->parts, -1);
-    stage.ranges[axis] = (AxisRange){graph->zero, extent, extent, TILING_NONE};
+    stage.ranges[axis] = range_whole(graph, extent);
     const Node *totals[MAX_MEMBERS] = {0};
     for (int m = 0; m < count; m++)
         totals[m] = total_at(graph, c, m, sym_add_int(graph->axes[axis], 1));

@@ -16,8 +16,7 @@ static const Node *unconverted(const Node *node) {
 // Whether `node` reads anything that may be written at `place`; `place` itself is `excused`.
 static bool reads_target(Graph *graph, const Stage *stage, const Node *node, const Node *place,
                          bool excused) {
-    Nodes nodes = {0};
-    node_collect(graph->arena, node, &(Map){0}, &nodes);
+    Nodes nodes = node_all(graph->arena, node);
     LIST_EACH (item, nodes) {
         const Node *read = *item;
         if (read->kind == NODE_READ && read->frame->storage == place->frame->storage &&
@@ -25,12 +24,6 @@ static bool reads_target(Graph *graph, const Stage *stage, const Node *node, con
             !(read->view && place->view && view_disjoint(stage->facts, read->view, place->view)))
             return true;
     }
-    return false;
-}
-
-bool scatter_is_gathered(const Graph *graph, Sym index) {
-    for (int k = 0; k < MAX_RANK; k++)
-        if (sym_mentions(index, graph->gathered[k])) return true;
     return false;
 }
 
@@ -61,7 +54,7 @@ static Scatter scatter_of(Graph *graph, const Stage *stage, int output) {
     if (scatter.term && scatter.combine == OP_SUB)
         scatter.combine = OP_ADD, scatter.term = NODE(graph, OP_NEG, value->dtype, scatter.term);
     for (int d = 0; d < place->frame->shape.rank; d++)
-        if (scatter_is_gathered(graph, place->index[d]))
+        if (graph_is_gathered(graph, place->index[d]))
             scatter.keys = size_product(scatter.keys,
                                         size_clamp(place->frame->shape.extents[d], 0, SIZE_LIMIT));
     scatter.keys = graph_name(graph, "keys", scatter.keys);
@@ -104,8 +97,7 @@ Stage *scatter_pin(Graph *graph, const Stage *stage, Sym point) {
     }
     Stage *pinned = stage_substitute(graph, stage, count, from, to);
     for (int a = 0; a < stage->rank; a++)
-        if (stage->ordered & AXIS(a))
-            pinned->ranges[a] = (AxisRange){graph->zero, graph->one, graph->one, TILING_NONE};
+        if (stage->ordered & AXIS(a)) pinned->ranges[a] = range_whole(graph, graph->one);
     pinned->ordered = 0;
     return pinned;
 }

@@ -40,22 +40,6 @@ Sym size_power(Graph *graph, Sym size, int most) {
     return graph_name(graph, "power", power);
 }
 
-typedef struct Search {
-    const Map *among;
-    bool found;
-} Search;
-
-static void note_atom(const Atom *atom, void *context) {
-    Search *search = context;
-    search->found |= map_get(search->among, atom->self) != NULL;
-}
-
-bool size_mentions(Sym size, const Map *among) {
-    Search search = {among, false};
-    sym_visit(size, note_atom, &search);
-    return search.found;
-}
-
 Versions size_versions(Scheduler *s, const Facts *facts, Sym excess, Actions *out) {
     Answer small = prove_le(facts, excess, s->graph->zero);
     if (small != ANSWER_UNKNOWN)

@@ -32,7 +32,7 @@ static Proofs *proofs_of(const Guesser *g, Sym size) {
 }
 
 static Sym tighten(const Guesser *g, Sym size, Sym best, Sym guess) {
-    if (guess == best || size_mentions(guess, g->inner)) return best;
+    if (guess == best || mentions_any(guess, g->inner, NULL)) return best;
     Proofs *proofs = proofs_of(g, size);
     if (!map_get(&proofs->answers, guess))
         map_put(g->s->graph->arena, &proofs->answers, guess,
@@ -70,7 +70,7 @@ static Sym at_least(const Atom *atom, void *context) {
 
 // The checks inside may be all that keeps an extent in range, so it is clamped.
 static Sym bound(Scheduler *s, Sym size, const Facts *facts, const Map *inner) {
-    if (size_mentions(size, inner)) {
+    if (mentions_any(size, inner, NULL)) {
         Guesser g = {s, facts, inner};
         Sym best = bound_by_parameters(&g, size);
         best = tighten(&g, size, best, sym_rewrite(size, at_most, &g));
@@ -99,7 +99,7 @@ void survey_enter(Scheduler *s, const Action *loop, Map *inner) {
 
 const Facts *survey_local_facts(const Action *batch, const Storage *local) {
     LIST_EACH (stage, batch->stages)
-        if (stage_writes(*stage, local) || stage_reads(*stage, local)) return (*stage)->facts;
+        if (stage_touches(*stage, local)) return (*stage)->facts;
     return batch->facts;
 }
 
@@ -117,7 +117,8 @@ static Sym guess(Surveyor *v, Sym extent, const Facts *facts) {
 // The bound on a tile is close, but that on a row of a sparse matrix is the size of the matrix.
 static Sym likely_of(const Surveyor *v, Sym extent, Sym most) {
     const Tuning *tuning = v->s->tuning;
-    bool is_loose = size_mentions(extent, v->inner) && sym_range(most).high > tuning->team_points;
+    bool is_loose =
+        mentions_any(extent, v->inner, NULL) && sym_range(most).high > tuning->team_points;
     return is_loose ? size_clamp(most, 0, tuning->uneven_points) : most;
 }
 

@@ -48,14 +48,14 @@ static Box box_of(Graph *graph, const Stage *stage, const Node *place, bool with
         Sym own = index[d] = place->index[d], extent = place->frame->shape.extents[d];
         Sym axis = graph->axes[all.rank];
         AxisSet column = graph_axes_of(graph, own);
-        if (column ? !with_columns : !scatter_is_gathered(graph, own)) continue;
+        if (column ? !with_columns : !graph_is_gathered(graph, own)) continue;
         index[d] = axis;
         if (column) {
             own = graph->axes[__builtin_ctz(column)];
             extent = stage->ranges[__builtin_ctz(column)].extent;
             index[d] = sym_substitute(place->index[d], 1, &own, &axis);
         }
-        all.ranges[all.rank++] = (AxisRange){graph->zero, extent, extent, TILING_NONE};
+        all.ranges[all.rank++] = range_whole(graph, extent);
         box.size = sym_mul(box.size, extent), box.index = sym_add(sym_mul(box.index, extent), own);
         box.number = sym_add(sym_mul(box.number, extent), axis);
     }
@@ -74,9 +74,8 @@ typedef struct Copy {
 static Copy copy_of(Graph *graph, const Box *box, const Node *place, DType dtype, Sym size) {
     const Storage *storage = storage_new(graph->syms, STORAGE_LOCAL, "%tally", box->all->span,
                                          dtype, &(Shape){1, {size}});
-    Node model = node_read_model(storage->frame, &box->index);
-    model.operand_count = place->operand_count, model.operands = place->operands;
-    return (Copy){node_intern(graph, model), node_element(graph, storage, &box->number)};
+    return (Copy){node_moved(graph, place, storage, &box->index),
+                  node_element(graph, storage, &box->number)};
 }
 
 static Stage *unordered(Graph *graph, const Stage *like, const Node *place, const Node *value) {

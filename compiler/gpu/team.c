@@ -54,8 +54,7 @@ Stage *team_pin(Team *team, Action *loop, const Stage *stage, AxisSet axes, int 
         to[i] = sym_add(range->start, team_add_dimension(team, loop, range->extent));
     }
     Stage *pinned = stage_substitute(graph, stage, count, from, to);
-    for (int i = 0; i < count; i++)
-        pinned->ranges[order[i]] = (AxisRange){graph->zero, graph->one, graph->one, TILING_NONE};
+    for (int i = 0; i < count; i++) pinned->ranges[order[i]] = range_whole(graph, graph->one);
     return pinned;
 }
 
@@ -216,9 +215,7 @@ static void find_spoiled(Team *team, Actions actions) {
 static void team_batch(Team *team, const Action *batch, Actions *out) {
     Scheduler s = *team->s;
     s.locals = (Map){0};
-    Stages stages = {0};
-    LIST_EACH (local, batch->locals) map_put(s.graph->arena, &s.locals, *local, *local);
-    LIST_EACH (stage, batch->stages) LIST_PUSH(s.graph->arena, stages, *stage);
+    Stages stages = open_batch(&s, batch, NULL);
     if (s.optimize) stages = merge_stages(&s, stages);
     LIST_EACH (local, batch->locals)
         if (stages_touch(stages, *local))
@@ -306,7 +303,7 @@ static int count_parts(Actions actions) {
     int count = 0;
     LIST_EACH (item, actions) {
         const Action *action = *item;
-        count += action->stages.count + (action->kind == ACTION_FOR || action->kind == ACTION_LOOP);
+        count += action->stages.count + action_is_loop(action);
         count += count_parts(action->body) + count_parts(action->otherwise);
     }
     return count;

@@ -26,18 +26,3 @@ void touches_of_action(Graph *graph, const Action *action, Touches *touches) {
     LIST_EACH (inner, action->body) touches_of_action(graph, *inner, touches);
     LIST_EACH (inner, action->otherwise) touches_of_action(graph, *inner, touches);
 }
-
-Nodes action_nodes(Graph *graph, const Action *action) {
-    Nodes nodes = {0};
-    Map seen = {0};
-    if (action->value) node_collect(graph->arena, action->value, &seen, &nodes);
-    LIST_EACH (value, action->values) node_collect(graph->arena, *value, &seen, &nodes);
-    return nodes;
-}
-
-Nodes action_reads(Graph *graph, const Action *action) {
-    Nodes nodes = action_nodes(graph, action), reads = {0};
-    LIST_EACH (node, nodes)
-        if ((*node)->kind == NODE_READ) LIST_PUSH(graph->arena, reads, *node);
-    return reads;
-}

@@ -20,11 +20,9 @@ static bool contradicts(const Wide *wide, Multiple multiple) {
 
 static bool demand(Team *team, Wide *wide, Multiple multiple) {
     Graph *graph = team->s->graph;
-    if (!multiple.value || size_mentions(multiple.value, &team->inner) ||
-        graph_axes_of(graph, multiple.value))
+    if (!multiple.value || mentions_any(multiple.value, &team->inner, NULL) ||
+        graph_axes_of(graph, multiple.value) || graph_is_gathered(graph, multiple.value))
         return false;
-    for (int k = 0; k < MAX_RANK; k++)
-        if (sym_mentions(multiple.value, graph->gathered[k])) return false;
     if (sym_content(multiple.value) % multiple.modulus == 0) return true;
     if (contradicts(wide, multiple)) return false;
     LIST_EACH (known, wide->multiples)
@@ -44,14 +42,13 @@ static bool demand_aligned(Team *team, Wide *wide, const Deal *deal, const Node 
     LIST_EACH (d, team->action->dimensions) LIST_PUSH(graph->arena, variables, d->offset);
     LIST_EACH (index, team->indices) LIST_PUSH(graph->arena, variables, *index);
     Multiple multiple = {.modulus = bytes < WIDE_BYTES ? bytes : WIDE_BYTES};
-    Sym rest = access->offset, starts[MAX_AXES];
+    Sym rest = access->offset;
     LIST_EACH (variable, variables) {
         multiple.value = sym_coefficient(rest, *variable);
         if (!demand(team, wide, multiple)) return false;
         rest = sym_substitute(rest, 1, variable, &graph->zero);
     }
-    for (int a = 0; a < deal->stage->rank; a++) starts[a] = deal->stage->ranges[a].start;
-    multiple.value = sym_substitute(rest, deal->stage->rank, graph->axes, starts);
+    multiple.value = stage_at_start(graph, deal->stage, rest);
     return demand(team, wide, multiple);
 }
 

@@ -411,10 +411,12 @@ static Target *gpu_target(Arena *arena, const Tuning *tuning) {
                           .vector_bits = 128, .vector_registers = 64, .tuning = *tuning);
     target->has_fma = target->has_f16 = target->has_rounding = true;
     target->has_bf16 = true;
+    // Its estimates are within 2 last places, which leaves room under most functions' bounds. A
+    // CPU's are too coarse to save steps.
+    target->has_estimate = true;
 #define RETUNE(name, value) target->tuning.name = value;
 #include "machine/gpu.def"
 #undef RETUNE
-    target->has_estimate = target->tuning.use_estimates;
     return target;
 }
 

@@ -108,7 +108,7 @@ static void apply_split(Scheduler *s, const Stage *whole, int vector, int points
     Stage second = {whole->name, .rank = 1, .reduced = AXIS(0), .span = whole->span,
                     .facts = whole->facts};
     Sym blocks = sym_min(sym_max(sym_ceil_div(total, size), graph->one), most);
-    second.ranges[0] = (AxisRange){graph->zero, blocks, blocks, TILING_NONE};
+    second.ranges[0] = range_whole(graph, blocks);
     const Storage *partials[MAX_OUTPUTS] = {0};
     for (int i = 0; i < whole->outputs.count; i++) {
         Output output = whole->outputs.items[i];
@@ -140,8 +140,8 @@ static void apply_split(Scheduler *s, const Stage *whole, int vector, int points
 typedef struct Sweep {
     int depth;        // The reduced axis that is cut.
     int width, strip; // The most results that it keeps at once, and the multiple that they come in.
-    int elements,
-        height; // Its rows at a time hold about `elements`, and are a multiple of `height`.
+    // Its rows at a time hold about `elements`, and are a multiple of `height`.
+    int elements, height;
     Cut direction;
 } Sweep;
 

@@ -26,8 +26,6 @@ typedef struct Seam {
 
 typedef LIST(Seam) Seams;
 
-static Sym range_end(const AxisRange *range) { return sym_add(range->start, range->extent); }
-
 // What holds at each of a stage's points.
 static const Facts *box_facts(const Graph *graph, const Stage *stage) {
     const Facts *facts = stage->facts;

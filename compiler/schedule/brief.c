@@ -52,8 +52,7 @@ void brief_find_recurrences(Scheduler *s, Actions actions, bool repeated) {
             if (repeated && !stage_axes(*stage))
                 map_put(s->graph->arena, &s->recurrent, storage, storage);
         }
-        brief_find_recurrences(
-            s, action->body, repeated || action->kind == ACTION_FOR || action->kind == ACTION_LOOP);
+        brief_find_recurrences(s, action->body, repeated || action_is_loop(action));
         brief_find_recurrences(s, action->otherwise, repeated);
     }
 }

@@ -22,12 +22,6 @@ typedef struct Checked {
     int count; // Of all these actions.
 } Checked;
 
-static bool same_box(const Stage *a, const Stage *b) {
-    for (int axis = 0; axis < a->rank; axis++)
-        if (a->rank != b->rank || a->ranges[axis].extent != b->ranges[axis].extent) return false;
-    return a->rank == b->rank;
-}
-
 static bool add_extremes(Arena *arena, Checked *checked, const Action *batch) {
     Stage *all = &checked->extremes;
     LIST_EACH (item, batch->stages) {
@@ -35,7 +29,7 @@ static bool add_extremes(Arena *arena, Checked *checked, const Action *batch) {
         const Output *output = stage->outputs.items;
         if (!stage->last_check || !stage->rank || stage->reduced != AXIS(stage->rank) - 1 ||
             (output->combine != OP_MINIMUM && output->combine != OP_MAXIMUM) ||
-            batch->locals.count || (all->rank && !same_box(all, stage)) ||
+            batch->locals.count || (all->rank && !stage_same_box(all, stage)) ||
             all->outputs.count == MAX_OUTPUTS / 2)
             return false;
         // An index such as `arange(N)` needs its check in stages that do not gather by it.
@@ -54,8 +48,7 @@ static bool add_extremes(Arena *arena, Checked *checked, const Action *batch) {
 // Finds the reduction that a scalar comes from, if any. False if there are several.
 static bool find_source(Arena *arena, const Checked *checked, const Node *value,
                         const void **source) {
-    Nodes nodes = {0};
-    node_collect(arena, value, &(Map){0}, &nodes);
+    Nodes nodes = node_all(arena, value);
     // An element such as the `y[i]` of `y[i] += ...` may be read before the checks.
     if (value->kind == NODE_READ && !value->operand_count &&
         !map_get(&checked->sources, value->frame->storage))
@@ -117,8 +110,7 @@ static bool is_extreme(const Checked *checked, const Node *index) {
 // Whether an index comes from other parameters than those that are checked, and so has its own
 // check.
 static bool is_unrelated(Arena *arena, const Checked *checked, const Node *index) {
-    Nodes nodes = {0};
-    node_collect(arena, index, &(Map){0}, &nodes);
+    Nodes nodes = node_all(arena, index);
     LIST_EACH (node, nodes) {
         const Storage *storage = (*node)->frame ? (*node)->frame->storage : NULL;
         if (storage && (storage->kind == STORAGE_LOCAL || stage_reads(&checked->extremes, storage)))
@@ -157,7 +149,7 @@ static int find_user(Scheduler *s, const Checked *checked, Stages stages) {
     if (user < 0) return -1;
     const Stage *stage = stages.items[user];
     Product product;
-    if (!same_box(&checked->extremes, stage) || stage->reduced & AXIS(0) ||
+    if (!stage_same_box(&checked->extremes, stage) || stage->reduced & AXIS(0) ||
         stage_bound(stage, 0) < s->tuning->least_prepared || product_find(s, stage, &product))
         return -1;
     // A large local would rather share tiles with its other stages.
@@ -235,15 +227,11 @@ static void schedule_user(Scheduler *s, const Checked *checked, const Stage *who
 // not.
 static Stages find_stages(Scheduler *s, Actions actions, const char *part, Checked *checked) {
     Graph *graph = s->graph;
-    Stages stages = {0};
     if (!s->optimize || !find_checked(graph->arena, actions, checked) ||
         must_guard(s, checked->batch))
-        return stages;
+        return (Stages){0};
     checked->extremes = *stage_finish(graph, checked->extremes);
-    LIST_EACH (local, checked->batch->locals) map_put(graph->arena, &s->locals, *local, *local);
-    LIST_EACH (stage, checked->batch->stages)
-        LIST_PUSH(graph->arena, stages, stage_part(graph, *stage, part));
-    return merge_stages(s, stages);
+    return merge_stages(s, open_batch(s, checked->batch, part));
 }
 
 // Takes the points of `whole` one at a time, each after its own check.
@@ -285,7 +273,7 @@ static bool is_sparse_row(Scheduler *s, const Checked *checked, Stages stages) {
     for (int i = 1; i < stages.count; i++)
         if (stages.items[i]->rank) return false;
     return row->rank == 1 && !row->running && row->cost <= s->tuning->brief_cost &&
-           same_box(&checked->extremes, row) && count_indices(s->graph, checked, row) > 0 &&
+           stage_same_box(&checked->extremes, row) && count_indices(s->graph, checked, row) > 0 &&
            !stage_conflicts(s->graph, &checked->extremes, row) &&
            prove_le(row->facts, row->ranges[0].extent, s->graph->one) != ANSWER_YES;
 }
@@ -333,8 +321,7 @@ int schedule_checked(const Scheduler *outer, Actions actions, Threading threadin
     LIST_EACH (local, checked.batch->locals) {
         int first = stages.count, last = -1;
         for (int i = 0; i < stages.count; i++)
-            if (stage_reads(stages.items[i], *local) || stage_writes(stages.items[i], *local))
-                first = first < i ? first : i, last = i;
+            if (stage_touches(stages.items[i], *local)) first = first < i ? first : i, last = i;
         if (first > user || last < user) continue;
         map_put(graph->arena, &s.locals, *local, NULL);
         add_scratch(&s, *local, stages.items[first]->facts, out);

@@ -63,8 +63,7 @@ bool cluster_window(const Scheduler *s, const Cluster *cluster, const Storage *s
         const Stage *stage = cluster->stages.items[i];
         const Member *member = &cluster->members[i];
         if (i == skipped) continue;
-        if (!member->joined && (stage_reads(stage, storage) || stage_writes(stage, storage)))
-            return false;
+        if (!member->joined && stage_touches(stage, storage)) return false;
         LIST_EACH (read, stage->reads)
             if ((*read)->frame->storage == storage && !widen(s, window, stage, member, *read, d))
                 return false;

@@ -120,8 +120,7 @@ double cost_cycles(const Scheduler *s, const Stage *stage, const RegisterTile *t
 }
 
 int cost_scalar(const Scheduler *s, const Node *value) {
-    Nodes nodes = {0};
-    node_collect(s->graph->arena, value, &(Map){0}, &nodes);
+    Nodes nodes = node_all(s->graph->arena, value);
     int cost = 0;
     LIST_EACH (node, nodes)
         cost +=

@@ -110,12 +110,8 @@ static Demand *demand_of(Finder *f, const Storage *storage) {
 static void count_readers(Finder *f, Actions actions) {
     LIST_EACH (item, actions) {
         const Action *action = *item;
-        Nodes nodes = {0};
-        Map seen = {0};
-        if (action->value) node_collect(f->arena, action->value, &seen, &nodes);
-        LIST_EACH (value, action->values) node_collect(f->arena, *value, &seen, &nodes);
-        LIST_EACH (node, nodes)
-            if ((*node)->frame) demand_of(f, (*node)->frame->storage)->need = always;
+        Nodes reads = action_reads(f->s->graph, action);
+        LIST_EACH (read, reads) demand_of(f, (*read)->frame->storage)->need = always;
         LIST_EACH (stage, action->stages)
             LIST_EACH (read, (*stage)->reads) demand_of(f, (*read)->frame->storage)->unseen++;
         for (int i = 0; action->kind == ACTION_PRINT && i < action->source->item_count; i++)
@@ -221,7 +217,7 @@ static void find_needs(Finder *f, Actions actions, bool in_for) {
             continue;
         }
         find_needs(f, action->otherwise, in_for);
-        bool loops = action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
+        bool loops = action_is_loop(action);
         f->loops += loops;
         find_needs(f, action->body, in_for || action->kind == ACTION_FOR);
         f->loops -= loops;

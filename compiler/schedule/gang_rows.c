@@ -36,7 +36,7 @@ static int sweep_depth(const Packer *p, Sym index, Sym extent) {
 }
 
 static bool is_fixed(const Packer *p, Sym index, Sym extent) {
-    return !gang_mentions(index, &p->inner, NULL) && !graph_axes_of(p->graph, index) &&
+    return !mentions_any(index, &p->inner, NULL) && !graph_axes_of(p->graph, index) &&
            prove_le(p->facts, p->graph->zero, index) == ANSWER_YES &&
            prove_lt(p->facts, index, extent) == ANSWER_YES;
 }
@@ -72,8 +72,7 @@ static void find_rows(Packer *p, Actions actions) {
     Arena *arena = p->graph->arena;
     LIST_EACH (item, actions) {
         const Action *action = *item;
-        Nodes nodes = {0};
-        if (action->value) node_collect(arena, action->value, &(Map){0}, &nodes);
+        Nodes nodes = action->value ? node_all(arena, action->value) : (Nodes){0};
         LIST_EACH (node, nodes) note_read(p, *node);
         LIST_EACH (stage, action->stages) {
             p->stage = *stage;
@@ -82,7 +81,7 @@ static void find_rows(Packer *p, Actions actions) {
         }
         if (action->kind == ACTION_BIND) map_put(arena, &p->inner, action->variable, action);
         LIST_EACH (d, action->dimensions) map_put(arena, &p->inner, d->offset, action);
-        bool loops = action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
+        bool loops = action_is_loop(action);
         if (loops) LIST_PUSH(arena, p->loops, action);
         find_rows(p, action->body);
         find_rows(p, action->otherwise);
@@ -102,7 +101,7 @@ static void add_copy(Packer *p, Row *row, Actions *out) {
         index[d] = a < 0 ? row->read->index[d] : graph->axes[a];
         if (a < 0) continue;
         shape.extents[a] = frame->shape.extents[d];
-        draft.ranges[a] = (AxisRange){graph->zero, shape.extents[a], shape.extents[a]};
+        draft.ranges[a] = range_whole(graph, shape.extents[a]);
     }
     row->copy = storage_new(graph->syms, STORAGE_LOCAL, frame->storage->name, p->gang->span,
                             frame->dtype, &shape);
@@ -118,24 +117,9 @@ static const Node *read_copy(Graph *graph, const Node *node, void *context) {
     const Packer *p = context;
     LIST_EACH (row, p->rows) {
         if (!is_in_row(row, node)) continue;
-        Node model = node_read_model(row->copy->frame, node->index + row->first);
-        model.operand_count = node->operand_count, model.operands = node->operands;
-        return node_intern(graph, model);
+        return node_moved(graph, node, row->copy, node->index + row->first);
     }
     return node;
-}
-
-static void rewrite_actions(Rewrite *rewrite, Actions actions, Actions *out) {
-    LIST_EACH (old, actions) {
-        Action *action = action_add(rewrite->graph, **old, out);
-        if (action->value) action->value = node_rewrite(rewrite, action->value);
-        action->stages = (Stages){0};
-        LIST_EACH (stage, (*old)->stages)
-            LIST_PUSH(rewrite->graph->arena, action->stages, stage_rewrite(*stage, rewrite));
-        action->body = action->otherwise = (Actions){0};
-        rewrite_actions(rewrite, (*old)->body, &action->body);
-        rewrite_actions(rewrite, (*old)->otherwise, &action->otherwise);
-    }
 }
 
 const Action *gang_copy_rows(Graph *graph, const Action *loop) {
@@ -146,6 +130,7 @@ const Action *gang_copy_rows(Graph *graph, const Action *loop) {
     Action *copy = arena_copy(graph->arena, loop, sizeof *loop);
     copy->body = (Actions){0};
     LIST_EACH (row, p.rows) add_copy(&p, row, &copy->body);
-    rewrite_actions(&(Rewrite){graph, read_copy, .context = &p}, loop->body, &copy->body);
+    Actions rest = actions_rewrite(loop->body, &(Rewrite){graph, read_copy, .context = &p});
+    LIST_EACH (action, rest) LIST_PUSH(graph->arena, copy->body, *action);
     return copy;
 }

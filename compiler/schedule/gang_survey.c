@@ -41,23 +41,6 @@ static void mark(Walker *w, Map *map, const void *thing, bool holds) {
     if (holds) map_put(w->s->graph->arena, map, thing, thing);
 }
 
-typedef struct Search {
-    const Map *among;
-    Sym except;
-    bool found;
-} Search;
-
-static void search_atom(const Atom *atom, void *context) {
-    Search *search = context;
-    search->found |= atom->self != search->except && map_get(search->among, atom->self);
-}
-
-bool gang_mentions(Sym sym, const Map *among, Sym except) {
-    Search search = {among, except, false};
-    sym_visit(sym, search_atom, &search);
-    return search.found;
-}
-
 static void add(GangCost *total, GangCost part, double plain_times, double ganged_times) {
     total->plain += part.plain * plain_times, total->ganged += part.ganged * ganged_times;
 }
@@ -95,10 +78,10 @@ static double access_cost(Walker *w, const Node *access, bool indexed, bool writ
     bool own = map_get(&w->inner, access->frame->storage), masked = w->divided || w->ragged;
     // One that no inner loop changes is made ahead of them.
     if (w->depth && !writes && !own && !indexed && !access->axes &&
-        !gang_mentions(access->offset, &w->inner, w->counter))
+        !mentions_any(access->offset, &w->inner, w->counter))
         return 0;
     int64_t size = dtype_bytes(access->dtype), bytes = 0;
-    Sym stride = indexed || gang_mentions(access->offset, &w->varying, w->counter)
+    Sym stride = indexed || mentions_any(access->offset, &w->varying, w->counter)
                      ? NULL
                      : sym_coefficient(access->offset, w->counter);
     if (stride && !own && sym_is_constant(stride, &bytes) && bytes % size == 0) {
@@ -136,7 +119,7 @@ static bool walk_node(Walker *w, const Node *node, bool writes, GangCost *cost) 
     bool indexed = false;
     for (int i = 0; i < node->operand_count; i++)
         indexed |= walk_node(w, node->operands[i], false, cost);
-    bool varies = indexed || (node->offset && gang_mentions(node->offset, &w->varying, NULL));
+    bool varies = indexed || (node->offset && mentions_any(node->offset, &w->varying, NULL));
     double plain = node->kind == NODE_COMPUTE ? op_info(node->op)->cost : node->kind == NODE_READ;
     double vector = plain;
     if (node->frame) {
@@ -182,7 +165,7 @@ static GangCost walk_stage(Walker *w, const Stage *stage) {
     GangCost point = {0};
     bool ragged = false;
     for (int a = 0; a < stage->rank; a++)
-        ragged |= gang_mentions(stage->ranges[a].extent, &w->varying, NULL);
+        ragged |= mentions_any(stage->ranges[a].extent, &w->varying, NULL);
     bool outer = w->ragged;
     w->priced = (Map){0}, w->ragged |= ragged;
     w->unrolled = cost_points(w->s, stage) <= MAX_UNROLL ? cost_points(w->s, stage) : 1;
@@ -202,7 +185,7 @@ static GangCost walk_stage(Walker *w, const Stage *stage) {
     double points = 1;
     for (int a = 0; a < stage->rank; a++) {
         Sym extent = stage->ranges[a].extent;
-        if (gang_mentions(extent, &w->varying, NULL))
+        if (mentions_any(extent, &w->varying, NULL))
             extents.of[a] = fmin(extents.of[a], tuning->typical_count);
         else if (extent->term_count && extents.of[a] > (double)gang_scales[w->scale])
             extents.of[a] = (double)gang_scales[w->scale], note_extent(w, extent);
@@ -240,7 +223,7 @@ static void walk_storage(Walker *w, const Storage *storage, const Facts *facts) 
         bytes = graph_number(w->s->graph, (int64_t)most);
     else
         bytes = sym_max(sym_rewrite(bytes, at_start, w), sym_rewrite(bytes, at_end, w));
-    if (gang_mentions(bytes, &w->inner, NULL))
+    if (mentions_any(bytes, &w->inner, NULL))
         obstruct(w, "the size of a temporary differs between its iterations",
                  "bound that size with an `assert`, or use one that is known before the loop");
     else
@@ -270,7 +253,7 @@ static GangCost walk_loop(Walker *w, const Action *loop) {
     if (loop->kind == ACTION_FOR) {
         const Dimension *d = loop->dimensions.items;
         map_put(w->s->graph->arena, &w->inner, d->offset, d->end);
-        ragged = gang_mentions(d->end, &w->varying, NULL);
+        ragged = mentions_any(d->end, &w->varying, NULL);
         rounds = fmin(ragged ? rounds : tuning->typical_extent,
                       fmax(1, (double)prove_high(loop->facts, d->end)));
     }

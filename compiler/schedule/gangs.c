@@ -13,9 +13,6 @@
 
 #include <math.h>
 
-// Proving independence takes time as the square of the accesses to one storage.
-enum { MAX_ACCESSES = 48 };
-
 // Where a loop stands.
 typedef struct Setting {
     bool threaded; // Inside a loop that has the threads.
@@ -138,7 +135,7 @@ static void add_gang(Scheduler *s, const Action *loop, const Prospect *prospect,
 static void add_plain(Surveyor *surveyor, const Action *loop, Setting setting, Actions *out) {
     Action *copy = action_add(surveyor->s->graph, *loop, out);
     setting.threaded |= loop->parallel && loop->source->parallel;
-    setting.repeated |= loop->kind == ACTION_FOR || loop->kind == ACTION_LOOP;
+    setting.repeated |= action_is_loop(loop);
     if (loop->kind == ACTION_LOOP && !setting.fallback) {
         copy->obstacle = "each round of a `while` waits for the one before";
         copy->help = "put it inside a loop whose iterations are independent";

@@ -40,8 +40,6 @@ typedef struct Surveyor {
 
 // `loop` is a `for` that is not yet scheduled.
 const Prospect *gang_survey(Surveyor *surveyor, const Action *loop);
-// Whether `sym` mentions one of the variables `among`, other than `except`.
-bool gang_mentions(Sym sym, const Map *among, Sym except);
 
 // gang_rows.c: the loop as a gang would run it, which may be `loop` itself.
 const Action *gang_copy_rows(Graph *graph, const Action *loop);

@@ -124,7 +124,7 @@ void generator_shrink(Scheduler *s, Stages inside, int number) {
     Rewrite reads = {graph, move_read, .context = &move};
     Rewrite writes = node_relocation(graph, storage, small, 0, sym_mul_int(range->start, -1));
     LIST_EACH (stage, inside)
-        if (stage_reads(*stage, storage) || stage_writes(*stage, storage))
+        if (stage_touches(*stage, storage))
             *stage = stage_rewrite(*stage, stage_writes(*stage, storage) ? &writes : &reads);
     map_put(graph->arena, &s->locals, storage, NULL);
     map_put(graph->arena, &s->locals, small, small);

@@ -38,14 +38,6 @@ static bool match_axes(Graph *graph, const Stage *model, const Stage *stage, Con
     return true;
 }
 
-static const Node *forward(Graph *graph, const Node *node, void *context) {
-    (void)graph;
-    const Stage *writer = context;
-    LIST_EACH (output, writer->outputs)
-        if (node->kind == NODE_READ && read_same(node, output->place)) return output->value;
-    return node;
-}
-
 static bool share_work(Arena *arena, const Stage *first, const Stage *second) {
     Map nodes = {0};
     LIST_EACH (node, first->nodes)
@@ -82,19 +74,10 @@ static int count_reductions(const Stage *stage) {
     return count;
 }
 
-static bool is_plain(const Stage *stage) {
-    LIST_EACH (output, stage->outputs)
-        if (output->place->operand_count) return false;
-    return !stage->running && !stage->ordered;
-}
-
 static const Stage *join_in_step(Graph *graph, const Stage *first, const Stage *second) {
-    for (int a = 0; a < first->rank; a++)
-        if (first->ranges[a].extent != second->ranges[a].extent) return NULL;
-    Stage draft = *stage_copy(graph, first);
-    draft.facts = second->facts;
-    LIST_EACH (output, second->outputs) LIST_PUSH(graph->arena, draft.outputs, *output);
-    return stage_finish(graph, draft);
+    Stage *both = stage_side_by_side(graph, first, second);
+    if (both) both->facts = second->facts;
+    return both;
 }
 
 // Scatters to different storage go in step if they have indices or values in common.
@@ -126,7 +109,7 @@ static const Stage *join(Scheduler *s, const Stage *first, const Stage *second) 
         first->cost + second->cost > s->tuning->merged_cost)
         return NULL;
     if (first->ordered) return join_scatters(graph, first, second);
-    if (!is_plain(first) || !is_plain(second)) return NULL;
+    if (!stage_is_plain(first) || !stage_is_plain(second)) return NULL;
     Contacts contacts = stage_contacts(graph, first, second);
     int to[MAX_AXES];
     if (!(contacts.count || share_work(graph->arena, first, second)) ||
@@ -143,7 +126,7 @@ static const Stage *join(Scheduler *s, const Stage *first, const Stage *second) 
         LIST_EACH (late, second->outputs) overwritten |= read_same(early->place, late->place);
         if (!overwritten) LIST_PUSH(graph->arena, draft.outputs, *early);
     }
-    Rewrite rewrite = {.graph = graph, .change = forward, .context = (void *)first};
+    Rewrite rewrite = stage_forwarding(graph, first);
     LIST_EACH (late, second->outputs) {
         Output output = *late;
         output.value = node_rewrite(&rewrite, late->value);
@@ -160,7 +143,7 @@ typedef struct Relay {
 } Relay;
 
 static bool find_relay(Scheduler *s, const Stage *source, const Stage *copy, Relay *relay) {
-    if (copy->outputs.count != 1 || copy->reduced || !is_plain(copy)) return false;
+    if (!stage_is_map(copy)) return false;
     const Output *output = copy->outputs.items;
     const Node *value = output->value;
     *relay = (Relay){.read = value};
@@ -301,6 +284,15 @@ static const Stage *turn_around(Graph *graph, Stages earlier, const Stage *stage
     return stage;
 }
 
+Stages open_batch(Scheduler *s, const Action *batch, const char *part) {
+    Graph *graph = s->graph;
+    LIST_EACH (local, batch->locals) map_put(graph->arena, &s->locals, *local, *local);
+    Stages stages = {0};
+    LIST_EACH (stage, batch->stages)
+        LIST_PUSH(graph->arena, stages, part ? stage_part(graph, *stage, part) : *stage);
+    return stages;
+}
+
 Stages merge_stages(Scheduler *s, Stages stages) {
     Map apart = {0};
     for (bool changed = true; changed;) {
@@ -365,18 +357,11 @@ Actions merge_actions(const Scheduler *s, Actions actions, const char *part) {
         action->otherwise = merge_actions(s, action->otherwise, part);
         Scheduler own = *s;
         own.locals = (Map){0};
-        LIST_EACH (local, action->locals) map_put(graph->arena, &own.locals, *local, *local);
-        Stages stages = {0};
-        LIST_EACH (stage, action->stages)
-            LIST_PUSH(graph->arena, stages, stage_part(graph, *stage, part));
-        action->stages = merge_stages(&own, stages);
+        action->stages = merge_stages(&own, open_batch(&own, action, part));
         action->locals.count = action->locals.capacity = 0;
-        LIST_EACH (local, (*old)->locals) {
-            bool used = false;
-            LIST_EACH (stage, action->stages)
-                used |= stage_writes(*stage, *local) || stage_reads(*stage, *local);
-            if (used) LIST_PUSH(graph->arena, action->locals, *local);
-        }
+        LIST_EACH (local, (*old)->locals)
+            if (stages_touch(action->stages, *local))
+                LIST_PUSH(graph->arena, action->locals, *local);
     }
     return out;
 }

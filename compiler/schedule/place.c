@@ -30,8 +30,7 @@ static void shrink_local(Scheduler *s, const Cluster *cluster, const Dimension *
         Rewrite shrink = node_relocation(graph, storage, small, d,
                                          sym_mul_int(sym_add(window.start, tiles->offset), -1));
         LIST_EACH (stage, inside)
-            if (stage_reads(*stage, storage) || stage_writes(*stage, storage))
-                *stage = stage_rewrite(*stage, &shrink);
+            if (stage_touches(*stage, storage)) *stage = stage_rewrite(*stage, &shrink);
         map_put(graph->arena, &s->locals, storage, NULL);
         map_put(graph->arena, &s->locals, small, small);
         return;
@@ -63,7 +62,7 @@ static void enter_tile(Stage *stage, const Member *member, const Dimension *tile
         stage->facts =
             facts_add_le(stage->facts, sym_add(tiles->offset, tiles->extent), tiles->total);
     if (!member->overhangs) return;
-    Sym end = sym_min(sym_add(range->start, range->extent), sym_add(whole.start, whole.extent));
+    Sym end = sym_min(range_end(range), range_end(&whole));
     range->start = sym_max(range->start, whole.start);
     range->extent = sym_sub(end, range->start);
 }

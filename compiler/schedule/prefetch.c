@@ -7,12 +7,6 @@
 
 #include <limits.h>
 
-static bool same_box(const Stage *a, const Stage *b) {
-    for (int axis = 0; axis < a->rank; axis++)
-        if (a->rank != b->rank || a->ranges[axis].extent != b->ranges[axis].extent) return false;
-    return a->rank == b->rank;
-}
-
 // Whether an access goes through a parameter once, in order.
 static bool is_stream(const Graph *graph, const Stage *stage, const Node *access) {
     return access->frame->storage->kind != STORAGE_LOCAL && !access->operand_count &&
@@ -84,7 +78,8 @@ void stages_prefetch(Scheduler *s, Stages stages, Sym variable, Sym step) {
         const Stage *stage = stages.items[i];
         LIST_EACH (item, stage->reads) {
             const Node *read = stage->bordered ? read_interior(graph, *item) : *item;
-            if (!read->frame || !same_box(host, stage) || !is_stream(graph, stage, read)) continue;
+            if (!read->frame || !stage_same_box(host, stage) || !is_stream(graph, stage, read))
+                continue;
             if (i == chosen && heavy) continue;
             if (is_updated(s, stages, stage, read->frame->storage)) continue;
             Node access = *read;
@@ -94,7 +89,7 @@ void stages_prefetch(Scheduler *s, Stages stages, Sym variable, Sym step) {
             fetch(s, host, access);
         }
         LIST_EACH (output, stage->outputs)
-            if (heavy && i > chosen && same_box(host, stage) &&
+            if (heavy && i > chosen && stage_same_box(host, stage) &&
                 is_stream(graph, stage, output->place))
                 fetch(s, host, *output->place);
     }

@@ -113,8 +113,7 @@ static void repeat(Pricer *p, Price *price, double rounds, Touches all) {
 // What a stage touches in a box of these extents. An element with no neighbour takes a whole line.
 static Touches touches_in(Pricer *p, const Stage *stage, const Extents *box) {
     Graph *graph = p->s.graph;
-    Sym starts[MAX_AXES];
-    for (int a = 0; a < stage->rank; a++) starts[a] = stage->ranges[a].start;
+
     Touches touches = {0};
     Nodes accesses = stage_accesses(graph, stage);
     LIST_EACH (access, accesses) {
@@ -127,7 +126,7 @@ static Touches touches_in(Pricer *p, const Stage *stage, const Extents *box) {
             if (stride && fabs(evaluate(p, stride)) < line) run *= box->of[a];
         }
         touch(p, &touches,
-              (Touch){*access, sym_substitute((*access)->offset, stage->rank, graph->axes, starts),
+              (Touch){*access, stage_at_start(graph, stage, (*access)->offset),
                       elements / run * (run < elements ? fmax(run * size, line) : run * size)});
     }
     return touches;

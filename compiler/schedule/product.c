@@ -67,8 +67,6 @@ static Point enter_panel(Scheduler *s, const Stage *block, const Side *side, Sta
     return point;
 }
 
-static Sym range_end(const AxisRange *range) { return sym_add(range->start, range->extent); }
-
 static bool reads_along(const Graph *graph, const Stage *block, const Node *part, int axis) {
     LIST_EACH (read, block->reads)
         if (!((*read)->axes & ~part->axes) && (*read)->axes & block->reduced &&

@@ -39,8 +39,7 @@ static bool reads_before_writing(Graph *graph, const Stage *reader) {
 }
 
 static bool overwrites_inputs(Graph *graph, const Stage *stage, const Node *value) {
-    Nodes nodes = {0};
-    node_collect(graph->arena, value, &(Map){0}, &nodes);
+    Nodes nodes = node_all(graph->arena, value);
     LIST_EACH (node, nodes)
         if ((*node)->kind == NODE_READ && stage_writes(stage, (*node)->frame->storage)) return true;
     return false;

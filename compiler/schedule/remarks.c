@@ -105,7 +105,7 @@ static bool remark_actions(Graph *graph, Actions actions, Standing outer, Diagno
             diagnostic_remark(remarks, action->span,
                               "takes another pass only where the values turn out to need a shift");
         // The scheduler's own loops have no place in the source.
-        bool loops = action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
+        bool loops = action_is_loop(action);
         Standing inner = {outer.target, outer.in_loop || loops,
                           outer.in_tile || (loops && !action->span.source),
                           outer.in_gang || action->lanes};

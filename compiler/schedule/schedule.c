@@ -23,9 +23,7 @@ typedef struct Context {
 
 static void schedule_batch(Scheduler s, const Action *batch, Context context, Actions *out) {
     Arena *arena = s.graph->arena;
-    LIST_EACH (local, batch->locals) map_put(arena, &s.locals, *local, *local);
-    Stages stages = {0};
-    LIST_EACH (stage, batch->stages) LIST_PUSH(arena, stages, *stage);
+    Stages stages = open_batch(&s, batch, NULL);
     if (s.optimize && !context.ganged) stages = merge_inner_sums(&s, stages);
     if (s.optimize) stages = merge_stages(&s, stages);
     if (s.optimize && !context.ganged) stages = merge_shifts(&s, stages);
@@ -34,12 +32,10 @@ static void schedule_batch(Scheduler s, const Action *batch, Context context, Ac
     Actions body = {0};
     if (context.ganged)
         schedule_in_gang(&s, stages, &body);
-    else if (s.optimize && context.repeated)
-        schedule_tiled(&s, stages, context.threading,
-                       schedule_brief(&s, stages, context.threading, true, &body));
     else if (s.optimize)
-        schedule_stages(&s, stages, context.threading,
-                        schedule_brief(&s, stages, context.threading, false, &body));
+        (context.repeated ? schedule_tiled : schedule_stages)(
+            &s, stages, context.threading,
+            schedule_brief(&s, stages, context.threading, context.repeated, &body));
     else
         schedule_stages(&s, stages, context.threading, &body);
     if (body.count == 1 && body.items[0]->nest)
@@ -73,7 +69,7 @@ static void schedule_action(Scheduler s, Action *old, Context outer, Actions *ou
     Action *action = action_add(s.graph, *old, out);
     if (action->kind == ACTION_ALLOCATE) guard_allocation(&s, action);
     Context inner = outer;
-    inner.repeated |= action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
+    inner.repeated |= action_is_loop(action);
     // Nothing inside a program's own parallel loop starts more threads.
     action->parallel &= outer.threading == THREADING_FREE && !outer.ganged;
     inner.ganged |= action->lanes > 0;

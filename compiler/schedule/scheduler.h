@@ -29,6 +29,9 @@ typedef enum Threading {
     THREADING_FREE,
 } Threading;
 
+// Proving independence takes time as the square of the accesses to one storage.
+enum { MAX_ACCESSES = 48 };
+
 enum { MAX_NEEDED = 2 * MAX_AXES };
 
 // Some work matters only if all of these sizes are positive, or `never` does.
@@ -80,7 +83,10 @@ static inline int decide_number(Scheduler *s, const Stage *stage, Knob knob, int
 
 // Each function that takes `out` appends actions to it.
 
-// merge.c: joins stages that can share one loop nest, and drops what nothing reads.
+// merge.c: adds the locals of a batch to the scheduler's, and gives a list of its stages that may
+// be changed. They are named as this `part`, unless it is NULL.
+Stages open_batch(Scheduler *s, const Action *batch, const char *part);
+// Joins stages that can share one loop nest, and drops what nothing reads.
 Stages merge_stages(Scheduler *s, Stages stages);
 // The same in a copy of some actions, whose stages are named as this `part`.
 Actions merge_actions(const Scheduler *s, Actions actions, const char *part);
@@ -154,13 +160,12 @@ void schedule_tiled(Scheduler *s, Stages stages, Threading threading, Actions *o
 
 // place.c: schedules stages that are in program order, with scratch for their locals.
 void schedule_stages(Scheduler *s, Stages stages, Threading threading, Actions *out);
+// Allocates the locals that `user` is the first to need.
+void allocate_locals(Scheduler *s, const Stage *user, Actions *out);
 
 // recompute.c: the stages without the `own` locals that their readers can compute for themselves.
 // Empty if there are none.
 Stages stages_recompute(Scheduler *s, Stages stages, const Map *own);
-
-// Allocates the locals that `user` is the first to need.
-void allocate_locals(Scheduler *s, const Stage *user, Actions *out);
 
 // gangs.c: marks the loops whose iterations run one in each lane, in a copy of a tree that is not
 // yet scheduled; and schedules the stages inside one.

@@ -36,14 +36,9 @@ static bool direct(Graph *graph, const Stage *stage, const Node *place, const No
     return seen == stage_axes(stage) && !(directions->forward & directions->backward);
 }
 
-static bool is_simple(const Stage *stage) {
-    return stage->outputs.count == 1 && !stage->reduced && !stage->ordered &&
-           !stage->outputs.items->place->operand_count;
-}
-
 const Stage *shift_join(Scheduler *s, const Stage *copy, const Stage *update) {
     Graph *graph = s->graph;
-    if (!is_simple(copy) || !is_simple(update) || copy->rank != update->rank) return NULL;
+    if (!stage_is_map(copy) || !stage_is_map(update) || copy->rank != update->rank) return NULL;
     for (int a = 0; a < copy->rank; a++)
         if (prove_eq(update->facts, copy->ranges[a].extent, update->ranges[a].extent) != ANSWER_YES)
             return NULL;

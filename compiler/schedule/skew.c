@@ -219,8 +219,7 @@ static void add_follower(Skew *skew, const Map *rings, Actions *out) {
         const Storage *ring = map_get(rings, track->storage);
         Rewrite move = node_relocation(graph, track->storage, ring, skew->wave.dimension,
                                        sym_sub(shift, track->offset));
-        if (ring && (stage_reads(stage, track->storage) || stage_writes(stage, track->storage)))
-            stage = stage_rewrite(stage, &move);
+        if (ring && stage_touches(stage, track->storage)) stage = stage_rewrite(stage, &move);
     }
     stage->cached = skew->wave.time != NULL;
     if (stage->reduced) {

@@ -37,14 +37,7 @@ static bool is_copy(const Swap *swap, const Stage *stage) {
 static const Node *in_twin(Graph *graph, const Node *node, void *context) {
     const Grid *grid = node->kind == NODE_READ ? grid_of(context, node->frame->storage) : NULL;
     if (!grid) return node;
-    Node model = node_read_model(grid->twin->frame, node->index);
-    model.operand_count = node->operand_count, model.operands = node->operands;
-    return node_intern(graph, model);
-}
-
-static bool is_map(const Stage *stage) {
-    return !stage->reduced && !stage->ordered && stage->outputs.count == 1 &&
-           !stage->outputs.items->place->operand_count;
+    return node_moved(graph, node, grid->twin, node->index);
 }
 
 // Whether `copy` only puts what `compute` made of a grid back into it, and all over it.
@@ -52,7 +45,7 @@ static bool writes_back(Graph *graph, const Action *loop, const Stage *compute, 
                         const Stage *copy) {
     const Output *back = copy->outputs.items;
     const Storage *grid = back->place->frame->storage;
-    if (made->place->operand_count || !is_map(copy) || compute->rank != copy->rank ||
+    if (made->place->operand_count || !stage_is_map(copy) || compute->rank != copy->rank ||
         back->value->kind != NODE_READ || !read_same(back->value, made->place) ||
         !stage_reads(compute, grid) || copy->rank != grid->frame->shape.rank ||
         sym_mentions(back->place->offset, loop->dimensions.items->offset))
@@ -98,8 +91,9 @@ static bool others_allow(Graph *graph, const Swap *swap) {
         LIST_EACH (access, accesses) {
             const Storage *storage = (*access)->frame->storage;
             if (!paired && stage_writes(swap->compute, storage)) return false;
-            if (grid_of(swap, storage) && ((*access)->frame != storage->frame ||
-                                           (stage_writes(*stage, storage) && !is_map(*stage))))
+            if (grid_of(swap, storage) &&
+                ((*access)->frame != storage->frame ||
+                 (stage_writes(*stage, storage) && !stage_is_map(*stage))))
                 return false;
         }
     }

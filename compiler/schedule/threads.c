@@ -13,8 +13,7 @@
 static bool is_repeatable(Graph *graph, const Action *action) {
     if (action->kind != ACTION_SCALAR)
         return action->kind == ACTION_BIND || action->kind == ACTION_CHECK;
-    Nodes nodes = {0};
-    node_collect(graph->arena, action->value, &(Map){0}, &nodes);
+    Nodes nodes = node_all(graph->arena, action->value);
     LIST_EACH (node, nodes)
         if ((*node)->frame && (*node)->frame->storage->kind != STORAGE_IN) return false;
     return true;

@@ -89,17 +89,11 @@ const Node *read_interior(Graph *graph, const Node *read) {
     return node_rewrite(&(Rewrite){graph, assume_inside}, read);
 }
 
-static bool is_gathered(const Graph *graph, const Node *access, Sym index) {
-    for (int k = 0; k < access->operand_count; k++)
-        if (sym_mentions(index, graph->gathered[k])) return true;
-    return false;
-}
-
 // No border but `wrap` takes an index further from a position on its axis than it was. So if `$0`
 // is always one, `clamp($0 + 2, N)` lies from `$0` to `$0 + 2`, and a reflection from `$0 - 2` on.
 bool access_reach(const Graph *graph, const Stage *stage, const Node *access, int d, Sym ends[2]) {
     ends[0] = ends[1] = access->index[d];
-    if (!is_gathered(graph, access, ends[0])) return true;
+    if (!access->operand_count || !graph_is_gathered(graph, ends[0])) return true;
     int k = 0;
     while (k < access->operand_count && ends[0] != graph->gathered[k]) k++;
     const Node *border = k < access->operand_count ? access->operands[k] : NULL;
@@ -110,7 +104,7 @@ bool access_reach(const Graph *graph, const Stage *stage, const Node *access, in
     int axis = index_axis(graph, ends[0], &(int64_t){0});
     if (axis < 0) return false;
     const AxisRange *range = &stage->ranges[axis];
-    Sym home = graph->axes[axis], stop = sym_add(range->start, range->extent);
+    Sym home = graph->axes[axis], stop = range_end(range);
     ends[1] = border->op == OP_CLAMP ? home : sym_sub(sym_mul_int(home, 2), ends[0]);
     return prove_le(stage->facts, graph->zero, range->start) == ANSWER_YES &&
            prove_le(stage->facts, stop, border->operands[1]->offset) == ANSWER_YES;

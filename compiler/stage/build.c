@@ -29,8 +29,7 @@ static void add(Batcher *batcher, const Inst *inst, Action action) {
 static const Node *await(Batcher *batcher, const Node *value) {
     if (value->kind != NODE_READ && !value->operand_count) return value;
     Arena *arena = batcher->graph->arena;
-    Stage reader = {0};
-    node_collect(arena, value, &(Map){0}, &reader.nodes);
+    Stage reader = {.nodes = node_all(arena, value)};
     LIST_EACH (node, reader.nodes)
         if ((*node)->kind == NODE_READ) LIST_PUSH(arena, reader.reads, *node);
     if (reader.reads.count) batch_run_before(batcher, &reader);

@@ -30,6 +30,29 @@ AxisSet graph_axes_of(const Graph *graph, Sym sym) {
     return search.found;
 }
 
+bool graph_is_gathered(const Graph *graph, Sym sym) {
+    for (int k = 0; k < MAX_RANK; k++)
+        if (sym_mentions(sym, graph->gathered[k])) return true;
+    return false;
+}
+
+typedef struct KeySearch {
+    const Map *among;
+    Sym except;
+    bool found;
+} KeySearch;
+
+static void note_key(const Atom *atom, void *context) {
+    KeySearch *search = context;
+    search->found |= atom->self != search->except && map_get(search->among, atom->self);
+}
+
+bool mentions_any(Sym sym, const Map *among, Sym except) {
+    KeySearch search = {among, except, false};
+    sym_visit(sym, note_key, &search);
+    return search.found;
+}
+
 const char *name_once(Arena *arena, Map *taken, const char *name) {
     void **slot = map_slot(arena, taken, name, strlen(name));
     if (!*slot) *slot = NEW(arena, int);
@@ -145,6 +168,12 @@ const Node *node_element(Graph *graph, const Storage *storage, const Sym *index)
     return node_intern(graph, node_read_model(storage->frame, index));
 }
 
+const Node *node_moved(Graph *graph, const Node *read, const Storage *storage, const Sym *index) {
+    Node moved = node_read_model(storage->frame, index);
+    moved.operand_count = read->operand_count, moved.operands = read->operands;
+    return node_intern(graph, moved);
+}
+
 const Node *node_rewrite(Rewrite *rewrite, const Node *node) {
     const Node *result = map_get(&rewrite->done, node);
     if (result) return result;
@@ -199,9 +228,7 @@ static const Node *relocate(Graph *graph, const Node *node, void *context) {
     if (node->kind != NODE_READ || node->frame->storage != r->from) return node;
     Node moved = *node;
     moved.index[r->dimension] = sym_add(moved.index[r->dimension], r->shift);
-    Node model = node_read_model(r->to->frame, moved.index);
-    model.operand_count = node->operand_count, model.operands = node->operands;
-    return node_intern(graph, model);
+    return node_moved(graph, node, r->to, moved.index);
 }
 
 Rewrite node_relocation(Graph *graph, const Storage *from, const Storage *to, int dimension,
@@ -216,6 +243,12 @@ void node_collect(Arena *arena, const Node *node, Map *seen, Nodes *nodes) {
     for (int i = 0; i < node->operand_count; i++)
         node_collect(arena, node->operands[i], seen, nodes);
     LIST_PUSH(arena, *nodes, node);
+}
+
+Nodes node_all(Arena *arena, const Node *node) {
+    Nodes nodes = {0};
+    node_collect(arena, node, &(Map){0}, &nodes);
+    return nodes;
 }
 
 bool node_widens(const Node *node) {

@@ -56,6 +56,10 @@ typedef LIST(const Node *) Nodes;
 
 Graph *graph_new(Arena *arena, SymTable *syms);
 AxisSet graph_axes_of(const Graph *graph, Sym sym);
+// Whether it mentions a gathered index.
+bool graph_is_gathered(const Graph *graph, Sym sym);
+// Whether it mentions a variable that is a key of `among`, other than `except`.
+bool mentions_any(Sym sym, const Map *among, Sym except);
 
 static inline Sym graph_number(const Graph *graph, int64_t value) {
     return sym_constant(graph->syms, value);
@@ -95,6 +99,8 @@ const Node *node_convert(Graph *graph, const Node *value, DType dtype);
 Node node_read_model(const Frame *frame, const Sym *index);
 // An element of a storage's own frame.
 const Node *node_element(Graph *graph, const Storage *storage, const Sym *index);
+// The same, with the gathered indices and the guard of `read`.
+const Node *node_moved(Graph *graph, const Node *read, const Storage *storage, const Sym *index);
 
 // Rebuilds expressions from the leaves up. `change`, if set, sees each node once, with its operands
 // already rebuilt, and returns it or its replacement. Replacements may also be put in `done`.
@@ -118,6 +124,8 @@ Rewrite node_relocation(Graph *graph, const Storage *from, const Storage *to, in
 
 // Appends the nodes under `node` that are not in `seen`, operands first.
 void node_collect(Arena *arena, const Node *node, Map *seen, Nodes *nodes);
+// All of them, with itself last.
+Nodes node_all(Arena *arena, const Node *node);
 
 // Whether it converts an integer to a wider one that has all the same values.
 bool node_widens(const Node *node);

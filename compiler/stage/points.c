@@ -1,9 +1,6 @@
 // Which element of each operand an instruction needs for one element of its result.
 #include "stage/uses.h"
 
-static int index_count(const Inst *inst) { return inst->operand_count - 1; }
-
-// The shape that a gather reads or a scatter writes.
 unsigned repeated_axes(const Inst *value) {
     if (value->op != OP_REINDEX && value->op != OP_LOAD) return 0;
     const IndexMap *map = value->op == OP_LOAD ? &value->view->map : value->map;
@@ -30,7 +27,8 @@ Shape kept_shape(const Inst *value) {
     return shape;
 }
 
-bool is_running(const Inst *root) { return root->op == OP_CUMSUM || root->op == OP_SCAN; }
+// Whether a reduction has a result at every point.
+static bool is_running(const Inst *root) { return root->op == OP_CUMSUM || root->op == OP_SCAN; }
 
 Stage root_axes(Graph *graph, const Inst *root, Point *point) {
     Shape shape = kept_shape(root);
@@ -53,7 +51,7 @@ Stage root_axes(Graph *graph, const Inst *root, Point *point) {
         if (reduced & AXIS(d)) stage.reduced |= AXIS(stage.rank);
         if (ordered & AXIS(d)) stage.ordered |= AXIS(stage.rank);
         point->index[d] = graph->axes[stage.rank];
-        stage.ranges[stage.rank++] = (AxisRange){graph->zero, extent, extent, TILING_NONE};
+        stage.ranges[stage.rank++] = range_whole(graph, extent);
     }
     stage.running = is_running(root) && stage.reduced;
     if (stage.running) stage.combiner = root->combiner;
@@ -121,7 +119,7 @@ static Point gathered_point(const Inst *inst, int number, const Point *point, co
         return result;
     }
     for (int d = 0; d < inst->axis; d++) result.index[rank++] = point->index[d];
-    for (int k = 0; k < index_count(inst); k++) result.index[rank++] = gathered[k];
+    for (int k = 0; k < inst->operand_count - 1; k++) result.index[rank++] = gathered[k];
     for (int d = inst->axis + index_rank; d < gathered_shape(inst).rank; d++)
         result.index[rank++] = point->index[d];
     return result;

@@ -250,9 +250,8 @@ static const Stage *split_axes(Graph *graph, const Stage *stage, const Shape *st
     Sym from[] = {split.quotient, graph->axes[outer]};
     Sym to[] = {from[1], sym_add(sym_mul(from[1], split.width), graph->axes[inner])};
     Stage *result = stage_substitute(graph, stage, 2, from, to);
-    result->ranges[outer] = (AxisRange){graph->zero, split.count, split.count, TILING_NONE};
-    result->ranges[result->rank++] =
-        (AxisRange){graph->zero, split.width, split.width, TILING_NONE};
+    result->ranges[outer] = range_whole(graph, split.count);
+    result->ranges[result->rank++] = range_whole(graph, split.width);
     if (stage->reduced & AXIS(outer)) result->reduced |= AXIS(inner);
     int order[MAX_AXES];
     for (int a = 0; a < result->rank; a++) order[a] = a == inner ? outer + 1 : a + (a > outer);

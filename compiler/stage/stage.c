@@ -92,6 +92,18 @@ Stage *stage_rewrite(const Stage *stage, Rewrite *rewrite) {
     return stage_finish(graph, draft);
 }
 
+static const Node *forward(Graph *graph, const Node *node, void *context) {
+    (void)graph;
+    const Stage *writer = context;
+    LIST_EACH (output, writer->outputs)
+        if (node->kind == NODE_READ && read_same(node, output->place)) return output->value;
+    return node;
+}
+
+Rewrite stage_forwarding(Graph *graph, const Stage *writer) {
+    return (Rewrite){graph, forward, .context = (void *)writer};
+}
+
 Stage *stage_substitute(Graph *graph, const Stage *stage, int count, const Sym *from,
                         const Sym *to) {
     Rewrite rewrite = node_substitution(graph, count, from, to);
@@ -102,6 +114,15 @@ Stage *stage_substitute(Graph *graph, const Stage *stage, int count, const Sym *
         range->nominal = sym_substitute(range->nominal, count, from, to);
     }
     return result;
+}
+
+Stage *stage_side_by_side(Graph *graph, const Stage *first, const Stage *second) {
+    if (!stage_same_box(first, second) ||
+        first->outputs.count + second->outputs.count > MAX_OUTPUTS)
+        return NULL;
+    Stage *both = stage_copy(graph, first);
+    LIST_EACH (output, second->outputs) LIST_PUSH(graph->arena, both->outputs, *output);
+    return stage_finish(graph, *both);
 }
 
 Stage *stage_permute(Graph *graph, const Stage *stage, const int *to) {
@@ -151,6 +172,29 @@ const Stage *stage_collapse(Graph *graph, const Stage *stage) {
         }
     }
     return stage;
+}
+
+bool stage_same_box(const Stage *a, const Stage *b) {
+    if (a->rank != b->rank) return false;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->ranges[axis].extent != b->ranges[axis].extent) return false;
+    return true;
+}
+
+bool stage_is_plain(const Stage *stage) {
+    LIST_EACH (output, stage->outputs)
+        if (output->place->operand_count) return false;
+    return !stage->running && !stage->ordered;
+}
+
+bool stage_is_map(const Stage *stage) {
+    return stage->outputs.count == 1 && !stage->reduced && stage_is_plain(stage);
+}
+
+Sym stage_at_start(const Graph *graph, const Stage *stage, Sym index) {
+    Sym starts[MAX_AXES];
+    for (int a = 0; a < stage->rank; a++) starts[a] = stage->ranges[a].start;
+    return sym_substitute(index, stage->rank, graph->axes, starts);
 }
 
 AxisSet stage_axes(const Stage *stage) {
@@ -246,9 +290,13 @@ bool stage_reads(const Stage *stage, const Storage *storage) {
     return false;
 }
 
+bool stage_touches(const Stage *stage, const Storage *storage) {
+    return stage_reads(stage, storage) || stage_writes(stage, storage);
+}
+
 bool stages_touch(Stages stages, const Storage *storage) {
     LIST_EACH (stage, stages)
-        if (stage_reads(*stage, storage) || stage_writes(*stage, storage)) return true;
+        if (stage_touches(*stage, storage)) return true;
     return false;
 }
 
@@ -290,9 +338,7 @@ bool stage_conflicts(Graph *graph, const Stage *first, const Stage *second) {
 
 int index_axis(const Graph *graph, Sym index, int64_t *step) {
     AxisSet axes = graph_axes_of(graph, index);
-    if (__builtin_popcount(axes) != 1) return -1;
-    for (int k = 0; k < MAX_RANK; k++)
-        if (sym_mentions(index, graph->gathered[k])) return -1;
+    if (__builtin_popcount(axes) != 1 || graph_is_gathered(graph, index)) return -1;
     int axis = __builtin_ctz(axes);
     Sym coefficient = sym_coefficient(index, graph->axes[axis]);
     return coefficient && sym_is_constant(coefficient, step) ? axis : -1;
@@ -306,7 +352,7 @@ bool index_bounds(const Graph *graph, const Stage *stage, Sym index, Sym *low, S
         int64_t step = 0;
         if (!coefficient || !sym_is_constant(coefficient, &step)) return false;
         corners[step < 0][a] = range->start;
-        corners[step >= 0][a] = sym_add_int(sym_add(range->start, range->extent), -1);
+        corners[step >= 0][a] = sym_add_int(range_end(range), -1);
     }
     *low = sym_substitute(index, stage->rank, graph->axes, corners[0]);
     *high = sym_substitute(index, stage->rank, graph->axes, corners[1]);

@@ -23,6 +23,12 @@ typedef struct AxisRange {
     Tiling tiling;
 } AxisRange;
 
+static inline AxisRange range_whole(const Graph *graph, Sym extent) {
+    return (AxisRange){graph->zero, extent, extent, TILING_NONE};
+}
+
+static inline Sym range_end(const AxisRange *range) { return sym_add(range->start, range->extent); }
+
 // Writes `value` to `place`; or, with a `combine`, its reduction along the stage's reduced axes.
 typedef struct Output {
     const Node *place, *value;
@@ -60,8 +66,7 @@ typedef struct Carry {
     const Node *state[MAX_MEMBERS];
     const Node *lost; // If set, what rounding has taken from a sum's state.
     Sym resume;
-    bool
-        seeds; // The steps go on from `state`. Otherwise it is combined with each of their results.
+    bool seeds;  // The steps go on from `state`, which otherwise meets each of their results.
     bool silent; // Nothing else is written.
 } Carry;
 
@@ -118,15 +123,25 @@ const Node *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const 
 
 // Rewrites the values and the places.
 Stage *stage_rewrite(const Stage *stage, Rewrite *rewrite);
+// The rewrite that takes the values of `writer` in place of reads of what it writes.
+Rewrite stage_forwarding(Graph *graph, const Stage *writer);
 // Replaces atoms in every index and range.
 Stage *stage_substitute(Graph *graph, const Stage *stage, int count, const Sym *from,
                         const Sym *to);
+// One stage with the outputs of both; NULL unless they have the same box, and it has room for them.
+Stage *stage_side_by_side(Graph *graph, const Stage *first, const Stage *second);
 // Axis `a` becomes axis `to[a]`.
 Stage *stage_permute(Graph *graph, const Stage *stage, const int *to);
 
 // Joins the axes that memory does not tell apart. Those that are gone keep an extent of 1.
 const Stage *stage_collapse(Graph *graph, const Stage *stage);
 
+bool stage_same_box(const Stage *a, const Stage *b); // By their extents alone.
+// Whether it is neither a scan nor a scatter; and whether it also has one output, and no reduction.
+bool stage_is_plain(const Stage *stage);
+bool stage_is_map(const Stage *stage);
+// An index at its first point.
+Sym stage_at_start(const Graph *graph, const Stage *stage, Sym index);
 // The axes that may have more than one point.
 AxisSet stage_axes(const Stage *stage);
 // Those axes and `vector`, which may be -1, in the order of their loops: output axes outside
@@ -151,7 +166,8 @@ bool stage_is_loose(Graph *graph, const Stage *stage); // In any of those.
 bool stage_gathers(const Graph *graph, const Stage *stage, int vector);
 bool stage_writes(const Stage *stage, const Storage *storage);
 bool stage_reads(const Stage *stage, const Storage *storage);
-bool stages_touch(Stages stages, const Storage *storage); // In either way.
+bool stage_touches(const Stage *stage, const Storage *storage); // In either way.
+bool stages_touch(Stages stages, const Storage *storage);
 
 // A read or a place of each of two stages, in the same storage.
 typedef struct Contact {

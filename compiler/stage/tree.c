@@ -19,7 +19,7 @@ static void note_outputs(Arena *arena, const Stage *stage, Map *written) {
 bool actions_jump(Actions actions, ActionKind kind) {
     LIST_EACH (item, actions) {
         const Action *action = *item;
-        bool loops = action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
+        bool loops = action_is_loop(action);
         if (action->kind == kind ||
             (!loops && (actions_jump(action->body, kind) || actions_jump(action->otherwise, kind))))
             return true;
@@ -30,6 +30,39 @@ bool actions_jump(Actions actions, ActionKind kind) {
 const Stage *action_stage(const Action *action) {
     if (action->multiply) return action->multiply->stage;
     return action->nest ? action->nest->stage : action->deal ? action->deal->stage : NULL;
+}
+
+Nodes action_nodes(Graph *graph, const Action *action) {
+    Nodes nodes = {0};
+    Map seen = {0};
+    if (action->value) node_collect(graph->arena, action->value, &seen, &nodes);
+    LIST_EACH (value, action->values) node_collect(graph->arena, *value, &seen, &nodes);
+    return nodes;
+}
+
+Nodes action_reads(Graph *graph, const Action *action) {
+    Nodes nodes = action_nodes(graph, action), reads = {0};
+    LIST_EACH (node, nodes)
+        if ((*node)->kind == NODE_READ) LIST_PUSH(graph->arena, reads, *node);
+    return reads;
+}
+
+Actions actions_rewrite(Actions actions, Rewrite *rewrite) {
+    Arena *arena = rewrite->graph->arena;
+    Actions out = {0};
+    LIST_EACH (item, actions) {
+        const Action *old = *item;
+        Action *action = action_add(rewrite->graph, *old, &out);
+        action->values = (Nodes){0}, action->stages = (Stages){0};
+        if (old->value) action->value = node_rewrite(rewrite, old->value);
+        LIST_EACH (value, old->values)
+            LIST_PUSH(arena, action->values, node_rewrite(rewrite, *value));
+        LIST_EACH (stage, old->stages)
+            LIST_PUSH(arena, action->stages, stage_rewrite(*stage, rewrite));
+        action->body = actions_rewrite(old->body, rewrite);
+        action->otherwise = actions_rewrite(old->otherwise, rewrite);
+    }
+    return out;
 }
 
 void actions_note_writes(Arena *arena, Actions actions, Map *written) {

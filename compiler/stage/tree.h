@@ -87,8 +87,7 @@ typedef struct Dimension {
 typedef enum ActionKind {
     ACTION_SCALAR,   // Computes `value`, which later nodes know as `scalar`.
     ACTION_BIND,     // Gives `variable` the `value`.
-    ACTION_ALLOCATE, // `storage` exists from here to the end of the list; but not if `value` is
-                     // false.
+    ACTION_ALLOCATE, // `storage` exists from here to the end of the list, unless `value` is false.
     ACTION_CHECK,    // The IR's check `source`, on the operands `values`.
     ACTION_PRINT,  // The IR's print `source`, whose items are described in `storage` for the call.
     ACTION_INVOKE, // The IR's invoke `source`, which needs no schedule.
@@ -180,6 +179,10 @@ Tree tree_build(Arena *arena, const Function *kernel, const Tuning *tuning, bool
 // Appends a copy of `model` to `out`, and returns it.
 Action *action_add(Graph *graph, Action model, Actions *out);
 
+static inline bool action_is_loop(const Action *action) {
+    return action->kind == ACTION_FOR || action->kind == ACTION_LOOP;
+}
+
 // What holds at the start of every iteration of one of the program's own loops.
 const Facts *action_iteration_facts(const Action *loop);
 
@@ -191,6 +194,11 @@ bool actions_jump(Actions actions, ActionKind kind);
 
 // The stage that a nest, a deal or a product's tile runs, or NULL.
 const Stage *action_stage(const Action *action);
+// The nodes of an action's own scalars, and the reads among them.
+Nodes action_nodes(Graph *graph, const Action *action);
+Nodes action_reads(Graph *graph, const Action *action);
+// A copy, with every scalar and stage rewritten.
+Actions actions_rewrite(Actions actions, Rewrite *rewrite);
 
 // The copies of the body in a step that differ along `axes`.
 int tile_copies(const RegisterTile *tile, AxisSet axes);

@@ -119,8 +119,7 @@ static void number_block(Placer *placer, const Block *block) {
             if (inst->items[i].storage) use_storage(placer, inst->items[i].storage, position);
         for (int i = 0; inst->op == OP_INVOKE && i < inst->instance->parameters.count; i++)
             use_storage(placer, inst->instance->parameters.items[i].storage, position);
-        if (inst->op == OP_FOR || inst->op == OP_LOOP || inst->op == OP_IF)
-            number_block(placer, inst->body);
+        if (inst_owns_blocks(inst)) number_block(placer, inst->body);
         if (inst->op == OP_IF) number_block(placer, inst->otherwise);
         placement(placer, inst)->end = placer->order.count;
     }

@@ -28,9 +28,6 @@ unsigned repeated_axes(const Inst *value);
 // The shape in which a value is stored, which has those elements once.
 Shape kept_shape(const Inst *value);
 
-// Whether a reduction has a result at every point.
-bool is_running(const Inst *root);
-
 // The axes of a root's stage, and the point that the root is evaluated at. For a reduction that is
 // a point of its operands, and for a scatter one of its value. Extents of 1 get no axis.
 Stage root_axes(Graph *graph, const Inst *root, Point *point);

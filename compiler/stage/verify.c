@@ -194,7 +194,7 @@ static void verify_actions(Verifier *v, Actions actions);
 // What an action declares for its own body.
 static void verify_inside(Verifier *v, const Action *action) {
     int outer = v->declared.count;
-    bool loops = action->kind == ACTION_FOR || action->kind == ACTION_LOOP || action->launch;
+    bool loops = action_is_loop(action) || action->launch;
     if (action->kind == ACTION_FOR || action->kind == ACTION_SIEVE) verify_for(v, action);
     verify_node(v, action->sieve);
     if (action->kind == ACTION_LAUNCH) verify_launch(v, action);
