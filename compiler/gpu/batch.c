@@ -2,6 +2,8 @@
 // team, and those that share rows to a team for each row. Any other has launches of its own.
 #include "gpu/launcher.h"
 
+#include <math.h>
+
 int batch_dense_axis(const Graph *graph, const Stage *stage) {
     AxisSet axes = stage_axes(stage);
     int best = -1;
@@ -50,7 +52,8 @@ void batch_launch_stage(Scheduler *s, const Stage *stage, Actions *out) {
 static bool is_small(const Scheduler *s, const Stage *stage) {
     double points = 1, in_order = 1;
     for (int a = 0; a < stage->rank; a++) {
-        points *= (double)stage_bound(stage, a);
+        // A team counts through the other axes even if this one is empty.
+        points *= fmax(1, (double)stage_bound(stage, a));
         if (stage->ordered & AXIS(a)) in_order *= (double)stage_bound(stage, a);
     }
     return points <= s->tuning->team_points &&

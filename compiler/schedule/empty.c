@@ -15,6 +15,8 @@ enum { MAX_REMNANT = 8 };
 
 static const Need never = {.never = true}, always = {0};
 
+static bool is_always(Need need) { return !need.count && !need.never; }
+
 static bool has_size(const Need *need, Sym size) {
     for (int i = 0; i < need->count; i++)
         if (need->sizes[i] == size) return true;
@@ -216,11 +218,16 @@ static void find_needs(Finder *f, Actions actions, bool in_for) {
             note_need(f, action, need), pass_launch(f, action, need);
             continue;
         }
-        find_needs(f, action->otherwise, in_for);
+        // A loop may have a version for the host too, in which the launch's reads would seem to
+        // come later.
+        bool launches = action->kind == ACTION_IF && action->body.count &&
+                        action->body.items[action->body.count - 1]->kind == ACTION_LAUNCH;
+        if (!launches) find_needs(f, action->otherwise, in_for);
         bool loops = action_is_loop(action);
         f->loops += loops;
         find_needs(f, action->body, in_for || action->kind == ACTION_FOR);
         f->loops -= loops;
+        if (launches) find_needs(f, action->otherwise, in_for);
         if (action->kind == ACTION_BIND) {
             map_put(f->arena, &f->visible, action->variable, NULL);
         } else if (action->kind == ACTION_BATCH) {
@@ -271,7 +278,7 @@ static Sym least_size(const Scheduler *s, Need need) {
 }
 
 static void guard(Scheduler *s, Need need, Actions **out) {
-    if (!need.count && !need.never) return;
+    if (is_always(need)) return;
     *out = &add_choice(s, s->graph->one, least_size(s, need), *out)->body;
     s->met = both(s->met, need);
 }
@@ -329,7 +336,7 @@ typedef struct Remnant {
 static bool implies(Need a, Need b) {
     for (int i = 0; i < b.count; i++)
         if (!has_size(&a, b.sizes[i])) return false;
-    return true;
+    return a.never || !b.never;
 }
 
 static const Stage *without_terms(Graph *graph, const Stage *stage) {
@@ -375,7 +382,7 @@ void guard_reductions(Scheduler *s, const Action *batch, AddStage *add, Actions 
         if (!(*stage)->reduced || (*stage)->rank < 2) continue;
         Need need = within(&s->sizes, box_need(*stage, ~0u));
         need = unmet(s, batch->stages.items[0]->facts, need);
-        if (!need.count || ++tried > MAX_REMNANT) continue;
+        if (is_always(need) || ++tried > MAX_REMNANT) continue;
         Remnant remnant = find_remnant(s->graph, batch, need);
         if (!remnant.saves || remnant.is_heavy || remnant.stages.count > MAX_REMNANT) continue;
         Action *choice = add_choice(s, s->graph->one, least_size(s, need), *out);
