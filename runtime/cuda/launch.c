@@ -24,9 +24,8 @@ _Static_assert(sizeof(Function) <= sizeof(kdsl_rt_cuda_function),
                "a function has room for its state");
 
 // The driver's lists of options hold integers too.
-static void *as_option(uintptr_t value) {
-    return (void *)value;
-} // NOLINT(performance-no-int-to-ptr)
+// NOLINTNEXTLINE(performance-no-int-to-ptr)
+static void *as_option(uintptr_t value) { return (void *)value; }
 
 // The driver may put off compiling until a context needs the code, so this asks for it at once, and
 // what it was given for the log outlasts the call.

@@ -57,7 +57,7 @@ static bool take(Call *call, int index) {
     return argument_scalar(call->kernel, index, argument, &call->tensors[index]);
 }
 
-static PyObject *tuple_of(const int64_t *numbers, int count) {
+PyObject *tuple_of(const int64_t *numbers, int count) {
     PyObject *tuple = PyTuple_New(count);
     for (int i = 0; tuple && i < count; i++) {
         PyObject *item = PyLong_FromLongLong(numbers[i]);

@@ -119,6 +119,8 @@ static inline bool is_for_gpu(const kdsl_kernel *kernel) {
            kernel->parameters[kernel->parameter_count - 1].role == KDSL_STREAM;
 }
 
+PyObject *tuple_of(const int64_t *numbers, int count);
+
 // Takes the pending exception, to end the call that this thread is in. False if it cannot.
 bool interrupt_with_exception(void);
 

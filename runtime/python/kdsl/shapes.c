@@ -12,15 +12,6 @@ static bool take(const kdsl_kernel *kernel, int index, Argument *argument, kdsl_
     return !PyErr_Occurred();
 }
 
-static PyObject *shape_of(const kdsl_tensor *tensor) {
-    PyObject *shape = PyTuple_New(tensor->rank > 0 ? tensor->rank : 0);
-    for (int axis = 0; shape && axis < tensor->rank; axis++) {
-        PyObject *extent = PyLong_FromLongLong(tensor->shape[axis]);
-        if (!extent || PyTuple_SetItem(shape, axis, extent) != 0) Py_CLEAR(shape);
-    }
-    return shape;
-}
-
 static PyObject *infer(const kdsl_kernel *kernel, PyObject *values, Argument *arguments,
                        kdsl_tensor *tensors) {
     int count = (int)kernel->parameter_count;
@@ -35,7 +26,7 @@ static PyObject *infer(const kdsl_kernel *kernel, PyObject *values, Argument *ar
     }
     PyObject *shapes = PyTuple_New(count);
     for (int i = 0; shapes && i < count; i++) {
-        PyObject *shape = shape_of(&tensors[i]);
+        PyObject *shape = tuple_of(tensors[i].shape, tensors[i].rank > 0 ? tensors[i].rank : 0);
         if (!shape || PyTuple_SetItem(shapes, i, shape) != 0) Py_CLEAR(shapes);
     }
     return shapes;
