@@ -25,7 +25,7 @@ MOST_ELEMENTS, MOST_LINES = 120, 20
 
 SAME_NAMES = """abs sign minimum maximum clip where floor ceil round trunc sqrt exp exp2 expm1 log
 log2 log1p sin cos tanh sum prod mean max min argmax cumsum arange array broadcast_to transpose
-copy log10 add multiply cumprod var einsum"""
+copy log10 add multiply cumprod var einsum pad roll concatenate sort"""
 NUMPY = {name: getattr(np, name) for name in SAME_NAMES.split()} | {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -34,6 +34,7 @@ NUMPY = {name: getattr(np, name) for name in SAME_NAMES.split()} | {
     "cummax": np.maximum.accumulate,
     "logsumexp": lambda x, axis: np.log(np.exp(x).sum(axis)),
     "scan": lambda f, x, axis: f.accumulate(x, axis),
+    "sliding_window_view": np.lib.stride_tricks.sliding_window_view,
     "logaddexp": np.logaddexp,
     "softmax": lambda x, axis=-1: np.exp(x) / np.exp(x).sum(axis, keepdims=True),
 }
@@ -63,7 +64,9 @@ logsumexp({x}, axis={i}); einsum("ij,kj,k->ji", {x}, {y}, {z}); einsum("...ii->.
 {x}[1]; {x}[..., -1]; {x}[::-1]; {x}[1:]; {x}[..., ::2]; {x}[-2::-1].T; {x}[1, None, 1:]
 {x}[1:] - {x}[:-1]; {x}[[1, 0, 1]]; {x}[:, array([[0, 1], [1, 1]])]; {x}[[0, 1, 0], [1, 1, 1]]
 {x}[arange({x}.shape[0])]; {x}[arange({x}.shape[0]), argmax({x}, axis=1)]
-{x}[..., arange({x}.shape[-1]) % 2, arange({x}.shape[-1])]
+{x}[..., arange({x}.shape[-1]) % 2, arange({x}.shape[-1])]; roll({x}, -2, axis={i})
+pad({x}[:], (1, 2)); pad({x}[:], 2, "reflect"); pad({x}[:], (0, 2), "edge"); pad({x}[:], 1, "wrap")
+concatenate(({x}, {x} * {x}), axis={i}); sliding_window_view({x}[:], 2, {i}); sort({x}, axis={i})
 """
 SHORTHANDS = {"{e}": "exp({x} - {top})", "{top}": "max({x}, axis={i}, keepdims=True)"}
 
@@ -209,6 +212,7 @@ h[{m}] += sin(h[{m}] * {x}); h[{m}, {n}] *= cos({y}); h.T[{n}] *= cos({y})
 h[:, ids] = sin(h * {x}); h.reshape(-1)[1 : N + 1] *= cos({x}); h[1:] = sin(h[:-1] + {x})
 {u}[...] = sin(h.T @ (h @ {x}) / 9); {s}[...] = sin({y}); {s}[...] += {y} * {y} / 8
 {s}[...] *= cos({y}); {s}[...] = maximum({s}, sin({y})); {s}[...] = sin(sum({x}[: {n}] * {y}))
+{u}[...] = sin(b.T @ sin(b @ {u}))
 """
 VECTORS = "{u}; {u}; a; h[{m}]; b[{m}]; ({u} * sin({y})); sin({u} + a); a[ids]"
 SCALARS = "{s}; {s}; c; {u}[{n}]; a[{n}]; h[{m}, {n}]; b[{m}, {n}]; mean({u} * {u}); max({u})"

@@ -75,6 +75,10 @@ EXACT = [
     "a[b > 0]",
     "a[:, :: M % 3 + 1]",
     "a.astype({{f8e4m3|f8e5m2}}) * b",
+    f"max(abs(a.astype(f32)), {REDUCED})",
+    "a.astype(i32) ** abs(b).astype({{i32|u8}})",
+    "u[clip(a.astype({{i8|i32}}), 0, N - 1)]",
+    "imag(prod(complex(f32(1) * (a > 0), f32(1) * (a <= 0)), {{0|1}}))",
 ]
 
 INTEGER = [
@@ -88,6 +92,9 @@ ROUNDING = [
     *each("arccos arcsin arctanh", "a / 4"),
     *each("arctan2 hypot logaddexp divide", "a + 0.5, {{b|u}}"),
     *each("softmax log_softmax", f"a, {AXIS}"),
+    # Some rows are too far from 0 for one pass, and are done again.
+    *each("softmax log_softmax", f"a + 100 * b[:, :1], {AXIS}"),
+    f"var(a + {{{{0|64}}}} * (b[:, :1] > 1), {AXIS})",
     *each("logsumexp std var nanmean nanstd nanvar average", f"a, {REDUCED}"),
     *each("norm vector_norm", f"a, {AXIS}, ord={{{{1|2|3|inf}}}}"),
     *each("linspace logspace", "a[0, 0], 1, N, dtype=TYPE"),
@@ -113,6 +120,12 @@ STATEMENTS = [
     "let t = a[:, 1:].reshape(M, N - 1, 1); a += 1; t{{[...]|[0]}} *= 2; a[:, 1:] += t[..., 0]",
     "if u[0] > 0 { return }",
     "a[b > 0] = {{1|-b[b > 0]}}",
+    "var t = a; t = b * u if u[0] > 0 else {{a + 1|a[::-1]}}; a = t",
+    "for i in range(M) { let j = i64(abs(b[i, 0])) % M; a[j] = {{maximum|minimum}}(a[j], b[i]) }",
+    "parallel for i in range(M) { a[i] = sort(b[i]) + a[i, 0] }",
+    "var t = complex(a.astype(f32), f32(1)); "
+    "t[abs(u[: minimum(N, 3)]).astype(i64) % M] *= complex(f32(0), f32(1)); "
+    "a = (real(t) - 2 * imag(t)).astype(TYPE)",
     "a **= 2",
     "a //= abs(b) + 1",
     "a %= abs(b) + 1",

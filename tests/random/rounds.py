@@ -62,6 +62,7 @@ def draw_flags(rng, on_gpu):
         *sometimes(0.2, run.STRICT),
         *sometimes(0.45, "--schedule-seed", str(rng.randrange(1, 1 << 30))),
         *sometimes(0.4, "--miniature"),
+        *sometimes(0.05, "--remarks"),
         *sometimes(0.15, STRIDED),
         *sometimes(0.85, QUICK),
     )
@@ -144,6 +145,8 @@ class Round:
         samples = module.samples(self.seed, rng)
         if module is gangs and not self.on_gpu and self.rng.random() < 0.7:
             self.flags += (FORCED,)
+        if module is schedules and not self.on_gpu and self.rng.random() < 0.3:
+            self.flags += ("--fast-bf16",)  # Its numbers are never subnormal.
         trial = Trial(self.harness(folder), self.flags)
         fault = trial.run(samples, self.rng, rng)
         self.counts += trial.counts

@@ -45,7 +45,7 @@ def draw_call(signature, rng, given=()):
 
 def samples(_, rng):
     """A few of the kernels."""
-    text = SOURCE.read_text()
+    text = SOURCE.read_text() + SOURCE.with_stem("schedules_more").read_text()
     pattern = re.compile(r"^kernel (\w+)(.*)\n(?:[ \n].*\n)*?}\n", re.M)
     kernels, helpers = list(pattern.finditer(text)), pattern.sub("", text)
     return {
