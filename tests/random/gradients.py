@@ -21,7 +21,8 @@ LEAVES = ("a", "b", "c")
 BATCH = 2
 STEP = 2e-4
 TOLERANCE = 1e-5
-MOST_ELEMENTS, MOST_LINES = 120, 20
+MOST_ELEMENTS = 120
+MOST_LINES = [20, 20, 20, 48]  # A long program takes seconds to compile.
 
 SAME_NAMES = """abs sign minimum maximum clip where floor ceil round trunc sqrt exp exp2 expm1 log
 log2 log1p sin cos tanh sum prod mean max min argmax cumsum arange array broadcast_to transpose
@@ -325,9 +326,10 @@ BODIES = [ROWS.replace("LOOP", "for"), ROWS.replace("LOOP", "parallel for"), WHO
 
 
 def draw(rng, kind, name):
+    most_lines = rng.choice(MOST_LINES)
     while True:
         program = kind(rng)
-        if sum(x[0].size for x in program.point) > MOST_ELEMENTS or len(program.lines) > MOST_LINES:
+        if sum(x[0].size for x in program.point) > MOST_ELEMENTS or len(program.lines) > most_lines:
             continue
         sample = program.sample(name)
         with suppress(UndecidedError):

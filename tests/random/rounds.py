@@ -110,6 +110,8 @@ class Round:
         device = rng.choices(["cpu", "cuda"], [4, 1])[0]
         self.on_gpu = (options.device or device) == "cuda"
         self.seed, self.flags = rng.randrange(1000, 1 << 40), draw_flags(rng, self.on_gpu)
+        if options.flags is not None:
+            self.flags = (*[CUDA] * self.on_gpu, *options.flags.split())
         self.threads = [str(n) for n in rng.sample(THREADS, 2)]
         self.gpu = {"SM": rng.choice("89") + "0", "BACKWARDS": rng.choice(["", "1"])}
         self.options, self.counts = options, Counter(programs=GENERATORS[self.generator].programs)

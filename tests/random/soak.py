@@ -50,6 +50,7 @@ def parse_options(words=None):
     add("--seed", type=int, default=0, help="it decides every program and option")
     add("--restart", action="store_true", help="forget how far this seed has come")
     add("--round", type=int, metavar="N", help="run only this round, and record nothing")
+    add("--flags", help="with --round: the compiler's, in place of those that it draws")
     add("--only", action="append", choices=GENERATORS, metavar="NAME", help="of %(choices)s")
     add("--device", choices=["cpu", "cuda"], help="only this one; `cuda` is simulated")
     add("--jobs", type=positive, default=len(os.sched_getaffinity(0)), help="rounds at once")
@@ -60,6 +61,8 @@ def parse_options(words=None):
     options.build = options.build.resolve()
     if not (options.build / "tests/random/compiled").exists():
         parser.error(f"{options.build} has no built tests: ./dev soak makes them")
+    if options.flags is not None and options.round is None:
+        parser.error("--flags needs --round")
     options.only = sorted(set(options.only or ()))
     options.name = "-".join(
         map(str, [options.seed, *options.only, *filter(None, [options.device])])
@@ -71,6 +74,7 @@ def parse_options(words=None):
 
 def describe(options, number, outcome):
     words = [f"--seed {options.seed} --round {number}", *(f"--only {n}" for n in options.only)]
+    words += [f"--flags='{options.flags}'"] * (options.flags is not None)
     words += [f"--device {options.device}"] * bool(options.device)
     return (
         f"FAIL round {number}, {outcome.generator} {outcome.report.rstrip()}\n"
