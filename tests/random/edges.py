@@ -189,8 +189,8 @@ def draw_call(dtype, rng, given=()):
     ]
 
 
-def samples(seed, _):
-    kernels = {f"k{n}": Kernel(seed * KERNELS + n) for n in range(KERNELS)}
+def samples(seed, _, count=KERNELS):
+    kernels = {f"k{n}": Kernel(seed * count + n) for n in range(count)}
     return {
         name: Sample(kernel.source(name), partial(draw_call, kernel.dtype), "HW")
         for name, kernel in kernels.items()

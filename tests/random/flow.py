@@ -116,5 +116,5 @@ def write(seed, name):
     return Sample(text, draw_call, "NM", helpers=helpers, meaning=meaning, calls=2)
 
 
-def samples(seed, _):
-    return {f"k{n}": write(seed * KERNELS + n, f"k{n}") for n in range(KERNELS)}
+def samples(seed, _, count=KERNELS):
+    return {f"k{n}": write(seed * count + n, f"k{n}") for n in range(count)}

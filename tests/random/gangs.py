@@ -206,9 +206,9 @@ def draw_call(dtype, rng, given=()):
     ]
 
 
-def samples(seed, rng):
+def samples(seed, rng, count=KERNELS):
     """Each has a schedule that puts its outer loop in gangs of some shape."""
-    bodies = {f"k{n}": Body(seed * KERNELS + n) for n in range(KERNELS)}
+    bodies = {f"k{n}": Body(seed * count + n) for n in range(count)}
     return {
         name: Sample(
             body.kernel(name),

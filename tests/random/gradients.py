@@ -337,6 +337,6 @@ def draw(rng, kind, name):
             return sample
 
 
-def samples(seed, _):
-    rng, kinds = random.Random(seed), [*[Program] * (KERNELS - 1), Statements]
+def samples(seed, _, count=KERNELS):
+    rng, kinds = random.Random(seed), [*[Program] * (count - 1), Statements]
     return {f"k{n}": draw(rng, kind, f"k{n}") for n, kind in enumerate(kinds)}

@@ -60,6 +60,6 @@ def write(rng, name, form):
     return Sample(text, partial(draw_call, dtype), "MN", ROOM, HELPERS, tolerance=tolerance)
 
 
-def samples(seed, _):
+def samples(seed, _, count=KERNELS):
     rng = random.Random(seed)
-    return {f"k{n}": write(rng, f"k{n}", f) for n, f in enumerate(rng.sample([*FORMS], KERNELS))}
+    return {f"k{n}": write(rng, f"k{n}", f) for n, f in enumerate(rng.sample([*FORMS], count))}

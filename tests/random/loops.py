@@ -104,9 +104,9 @@ def first_unbuilt(harness, source, texts, flags):
     return ""
 
 
-def samples(seed, _):
+def samples(seed, _, count=KERNELS):
     rng = random.Random(seed)
-    dtypes = {f"k{n}": rng.choice(list(DTYPES)) for n in range(KERNELS)}
+    dtypes = {f"k{n}": rng.choice(list(DTYPES)) for n in range(count)}
     return {
         name: Sample(write_kernel(rng, name, dtype), partial(draw_call, dtype), "NMKB")
         for name, dtype in dtypes.items()

@@ -188,8 +188,8 @@ def draw_call(dtype, rng, given=()):
     ]
 
 
-def samples(seed, _):
-    nests = {f"k{n}": Nest(seed * KERNELS + n) for n in range(KERNELS)}
+def samples(seed, _, count=KERNELS):
+    nests = {f"k{n}": Nest(seed * count + n) for n in range(count)}
     return {
         name: Sample(nest.kernel(name), partial(draw_call, nest.dtype), "NM")
         for name, nest in nests.items()

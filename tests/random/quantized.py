@@ -111,8 +111,8 @@ def draw_call(tensors, rng, given=()):
     return arguments + [(name, False, np.array(size, "i8")) for name, size in sizes.items()]
 
 
-def samples(seed, _):
-    kernels = {f"k{n}": draw_kernel(random.Random(seed * 99 + n), f"k{n}") for n in range(KERNELS)}
+def samples(seed, _, count=KERNELS):
+    kernels = {f"k{n}": draw_kernel(random.Random(seed * 99 + n), f"k{n}") for n in range(count)}
     return {
         name: Sample(text, partial(draw_call, tensors), "".join(SIZES))
         for name, (text, tensors) in kernels.items()

@@ -64,7 +64,7 @@ def draw_flags(rng, on_gpu):
         *sometimes(0.4, "--miniature"),
         *sometimes(0.05, "--remarks"),
         *sometimes(0.15, STRIDED),
-        *sometimes(0.85, QUICK),
+        *sometimes(0.9, QUICK),
     )
 
 
@@ -131,9 +131,9 @@ class Round:
         return [f"KDSL_SIMULATE_{name}={value}" for name, value in self.gpu.items() if value]
 
     def programs(self, folder):
-        seeds = range(self.seed, self.seed + run.BATCH)
+        seeds = range(self.seed, self.seed + self.counts["programs"])
         kernels = [run.make_cases(seed, run.STRICT in self.flags, self.on_gpu) for seed in seeds]
-        others = [each for each in (INTERPRETER, WORK) if self.rng.random() < 0.15]
+        others = [each for each in (INTERPRETER, WORK) if self.rng.random() < 0.1]
         harness = self.harness(folder, Soaking)
         harness.rng, harness.counts = self.rng, self.counts
         if not (failures := harness.test(kernels, [self.flags, *others])):
@@ -144,7 +144,7 @@ class Round:
 
     def samples(self, folder, module):
         rng = np.random.default_rng(self.seed)
-        samples = module.samples(self.seed, rng)
+        samples = module.samples(self.seed, rng, self.counts["programs"])
         if module is gangs and not self.on_gpu and self.rng.random() < 0.7:
             self.flags += (FORCED,)
         if module is schedules and not self.on_gpu and self.rng.random() < 0.3:
@@ -206,26 +206,26 @@ def cpu_seconds():
 
 class Generator(NamedTuple):
     weight: float
-    programs: int  # In a round.
+    programs: int  # In a round: enough that starting the compiler costs little beside them.
     play: object
 
 
-def sampled(weight, module):
-    return Generator(weight, module.KERNELS, partial(Round.samples, module=module))
+def sampled(weight, programs, module):
+    return Generator(weight, programs, partial(Round.samples, module=module))
 
 
 GENERATORS = {
-    "programs": Generator(10, run.BATCH, Round.programs),
-    "library": sampled(4, library),
-    "schedules": sampled(3, schedules),
-    "loops": sampled(2, loops),
-    "gangs": sampled(2, gangs),
-    "nests": sampled(2, nests),
-    "edges": sampled(2, edges),
-    "updates": sampled(1, updates),
-    "quantized": sampled(1, quantized),
-    "flow": sampled(1, flow),
-    "gradients": sampled(0.3, gradients),
+    "programs": Generator(10, 60, Round.programs),
+    "library": sampled(4, 30, library),
+    "schedules": sampled(2, 10, schedules),
+    "loops": sampled(2, 24, loops),
+    "gangs": sampled(2, 24, gangs),
+    "nests": sampled(2, 40, nests),
+    "edges": sampled(2, 40, edges),
+    "updates": sampled(1, 24, updates),
+    "quantized": sampled(1, 10, quantized),
+    "flow": sampled(1, 30, flow),
+    "gradients": sampled(0.8, 8, gradients),
     "races": Generator(0.1, 100, partial(Round.script, where="--build")),
     "traffic": Generator(0.3, 10, partial(Round.script, where="--kdsl")),
     "formatting": Generator(0.3, run.BATCH, Round.formatting),

@@ -43,14 +43,14 @@ def draw_call(signature, rng, given=()):
     return arguments + [(name, False, np.array(size, "int64")) for name, size in sizes.items()]
 
 
-def samples(_, rng):
+def samples(_, rng, count=KERNELS):
     """A few of the kernels."""
     text = SOURCE.read_text() + SOURCE.with_stem("schedules_more").read_text()
     pattern = re.compile(r"^kernel (\w+)(.*)\n(?:[ \n].*\n)*?}\n", re.M)
     kernels, helpers = list(pattern.finditer(text)), pattern.sub("", text)
     return {
         found[1]: Sample(found[0], partial(draw_call, found[2]), "MNK", ROOM, helpers)
-        for found in (kernels[n] for n in rng.choice(len(kernels), KERNELS, replace=False))
+        for found in (kernels[n] for n in rng.choice(len(kernels), count, replace=False))
     }
 
 

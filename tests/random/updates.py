@@ -235,15 +235,15 @@ def excess_work(build, source, kernels):
             yield name, f"{many[name]:g} cycles for a long table, and {few[name]:g} for a short one"
 
 
-def draw(seed):
+def draw(seed, count=KERNELS):
     rng = random.Random(seed)
-    return {f"k{i}": rng.choice([Stencil, Stencil, Sparse])(rng) for i in range(KERNELS)}
+    return {f"k{i}": rng.choice([Stencil, Stencil, Sparse])(rng) for i in range(count)}
 
 
-def samples(seed, _):
+def samples(seed, _, count=KERNELS):
     return {
         name: Sample(kernel.source(name), kernel.call, "HWDK", ROOM)
-        for name, kernel in draw(seed).items()
+        for name, kernel in draw(seed, count).items()
     }
 
 
