@@ -149,10 +149,12 @@ LoopInst *emit_pointer(Emitter *emitter, const Storage *storage) {
 static LoopInst *add_terms(Emitter *emitter, LoopInst *pointer, LoopInst **terms, int count,
                            LoopInst **lanes) {
     for (int t = 0; t < count; t++) {
-        if (terms[t]->type.lanes == 1)
+        if (terms[t]->type.lanes == 1) {
             pointer = loop_offset(&emitter->builder, pointer, terms[t]);
-        else
+        } else {
+            assert(lanes);
             *lanes = combine(emitter, OP_ADD, *lanes, terms[t]);
+        }
     }
     return pointer;
 }

@@ -60,6 +60,7 @@ static LoopType partial_type(const Sums *sums, const Output *output, int copy) {
 LoopInst *sums_slot(LoopBuilder *builder, LoopInst *value) {
     LoopInst *slot =
         loop_slot(builder, (int64_t)value->type.lanes * dtype_bytes(value->type.dtype));
+    slot->safe = true;
     loop_store(builder, slot, value, NULL);
     return slot;
 }

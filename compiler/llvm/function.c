@@ -383,7 +383,8 @@ static bool translate_inst(Translator *t, const LoopInst *inst) {
     case LOOP_FAIL: routine_return(t, operands[0]); return false;
     default: define(t, inst, translate_value(t, inst, operands));
     }
-    if (inst->kind == LOOP_SLOT) LIST_PUSH(unit->arena, t->scope->slots, t->values[inst->id]);
+    if (inst->kind == LOOP_SLOT && !memory_is_register(&t->memory, inst))
+        LIST_PUSH(unit->arena, t->scope->slots, t->values[inst->id]);
     return true;
 }
 

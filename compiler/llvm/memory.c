@@ -37,12 +37,19 @@ Value memory_offset(Unit *unit, Value pointer, Value bytes) {
     return LLVMBuildGEP2(unit->builder, unit->i8, pointer, &bytes, 1, "");
 }
 
+bool memory_is_register(const Memory *memory, const LoopInst *inst) {
+    return inst->kind == LOOP_SLOT && inst->safe &&
+           memory->target->architecture != ARCHITECTURE_NVPTX &&
+           inst->number <= memory->target->vector_bits / 8;
+}
+
 static Value slot(Memory *memory, const LoopInst *inst) {
     Unit *unit = memory->unit;
     unsigned alignment = 1;
     while (alignment < inst->number && alignment < (unsigned)memory->target->vector_bits / 8)
         alignment *= 2;
     Value local = memory_local(unit, LLVMArrayType2(unit->i8, (uint64_t)inst->number), alignment);
+    if (memory_is_register(memory, inst)) return local;
     Slot *record =
         MAKE(unit->arena, Slot, local, versions_lifetime(unit, true, local), inst->number);
     map_put(unit->arena, &memory->slots, inst, record);
@@ -92,7 +99,9 @@ void memory_finish(Memory *memory) {
 
 // Tells LLVM that what is written through one argument or allocation is not read through another,
 // by giving each a type of its own for alias analysis. Unlike `noalias`, that survives outlining.
-static Value tag_root(Unit *unit, const LoopInst *inst, Value access) {
+static Value tag_root(Memory *memory, const LoopInst *inst, Value access) {
+    if (memory_is_register(memory, inst->operands[0])) return access;
+    Unit *unit = memory->unit;
     const LoopInst *root = pieces_root(inst->operands[0]);
     if (root->kind != LOOP_ARGUMENT && root->kind != LOOP_WORKSPACE && root->kind != LOOP_SLOT)
         return access;
@@ -110,18 +119,20 @@ static Value tag_root(Unit *unit, const LoopInst *inst, Value access) {
 }
 
 // Masked accesses take vectors, so a masked scalar is a vector of one.
-static Value masked_load(Unit *unit, const LoopInst *inst, Value address, Value mask) {
+static Value masked_load(Memory *memory, const LoopInst *inst, Value address, Value mask) {
+    Unit *unit = memory->unit;
     Type type = unit_type(unit, inst->type);
     bool scalar = inst->type.lanes == 1;
     Value value = versions_masked_load(unit, scalar ? LLVMVectorType(type, 1) : type, address,
                                        lanes_as_vector(unit, mask));
-    tag_root(unit, inst, value);
+    tag_root(memory, inst, value);
     return scalar ? lanes_at(unit, value, 0) : value;
 }
 
-static Value masked_store(Unit *unit, const LoopInst *inst, Value value, Value address,
+static Value masked_store(Memory *memory, const LoopInst *inst, Value value, Value address,
                           Value mask) {
-    return tag_root(unit, inst,
+    Unit *unit = memory->unit;
+    return tag_root(memory, inst,
                     versions_masked_store(unit, lanes_as_vector(unit, value), address,
                                           lanes_as_vector(unit, mask)));
 }
@@ -138,7 +149,7 @@ static Value load(Memory *memory, const LoopInst *inst, Type type, Value address
     Unit *unit = memory->unit;
     Type stored = type == unit->i1 ? unit->i8 : type;
     note_access(memory, inst, address, stored);
-    Value value = tag_root(unit, inst, LLVMBuildLoad2(unit->builder, stored, address, ""));
+    Value value = tag_root(memory, inst, LLVMBuildLoad2(unit->builder, stored, address, ""));
     align(memory, inst, value, stored);
     if (inst->constant_memory)
         unit_metadata(unit, value, "invariant.load", LLVMMDNodeInContext2(unit->context, NULL, 0));
@@ -149,7 +160,7 @@ static Value store(Memory *memory, const LoopInst *inst, Value address, Value va
     Unit *unit = memory->unit;
     note_access(memory, inst, address, NULL);
     if (LLVMTypeOf(value) == unit->i1) value = LLVMBuildZExt(unit->builder, value, unit->i8, "");
-    Value access = tag_root(unit, inst, LLVMBuildStore(unit->builder, value, address));
+    Value access = tag_root(memory, inst, LLVMBuildStore(unit->builder, value, address));
     align(memory, inst, access, LLVMTypeOf(value));
     if (inst->streaming) {
         LoopType type = inst->operands[1]->type;
@@ -257,8 +268,8 @@ static Value access_lanes(Memory *memory, const LoopInst *inst, Value *operands)
     Value mask = places.mask ? places.mask
                              : unit_integer(LLVMVectorType(unit->i1, (unsigned)type.lanes), true);
     if (loads && dense) mask = versions_load_mask(unit, target, mask, type.lanes);
-    return loads ? masked_load(unit, inst, address, mask)
-                 : masked_store(unit, inst, operands[stored], address, mask);
+    return loads ? masked_load(memory, inst, address, mask)
+                 : masked_store(memory, inst, operands[stored], address, mask);
 }
 
 static Value prefetch(Unit *unit, Value address, int64_t level) {

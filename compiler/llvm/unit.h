@@ -151,6 +151,9 @@ typedef struct Memory {
 // Stack space in the entry block of the builder's function.
 Value memory_local(Unit *unit, Type type, unsigned alignment);
 Value memory_offset(Unit *unit, Value pointer, Value bytes);
+// Whether it is a CPU's slot for one vector that is written before it is read. That seldom stays
+// in memory, so marking its life and its accesses would only take LLVM's time.
+bool memory_is_register(const Memory *memory, const LoopInst *inst);
 Value memory_translate(Memory *memory, const LoopInst *inst, Value *operands);
 // Gives a value to what slots may read before it is written. Call it once all is translated.
 void memory_finish(Memory *memory);
