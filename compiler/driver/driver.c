@@ -31,7 +31,6 @@ static ExitStatus report_abandonment(const char *why) {
 }
 
 static void *run_job(void *context) {
-    backend_use_huge_pages();
     Job *job = context;
     Session *session = &job->session;
     jmp_buf escape;

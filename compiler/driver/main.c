@@ -50,7 +50,7 @@ int main(int argc, char **argv) {
     if (driver_lacks_address_space())
         mallopt(M_ARENA_MAX, 1);
     else
-        mallopt(M_TOP_PAD, 16 << 20);
+        mallopt(M_TOP_PAD, 32 << 20);
 #endif
     catch_llvm_failures();
     backend_skip_idle_passes();

@@ -46,9 +46,6 @@ void backend_unload(Jit *jit);
 // Saves time in all compilations of the process. Call it once, before any.
 void backend_skip_idle_passes(void);
 
-// Asks that the calling thread's next few megabytes of heap come in huge pages.
-void backend_use_huge_pages(void);
-
 // LLVM cannot go on after some errors, and would abort. From now on it calls `stop` instead, for
 // the whole process. That must not return.
 void backend_on_fatal_error(void (*stop)(const char *reason));

@@ -10,7 +10,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "linker/linker.h"
 
@@ -167,16 +166,7 @@ static void compile_part(const Worker *worker, Part *part) {
     LLVMContextDispose(context);
 }
 
-// A thread's heap grows into what is given back here. Page faults took a fifteenth of a build.
-void backend_use_huge_pages(void) {
-    enum { HUGE_PAGE = 2 << 20, BYTES = 7 * HUGE_PAGE };
-    char *block = malloc(BYTES);
-    if (block) madvise(block + (-(uintptr_t)block % HUGE_PAGE), BYTES - HUGE_PAGE, MADV_HUGEPAGE);
-    free(block);
-}
-
 static void *take_parts(void *context) {
-    backend_use_huge_pages();
     const Worker *worker = context;
     Work *work = worker->work;
     for (int next; (next = atomic_fetch_add(&work->taken, 1)) < work->count;)

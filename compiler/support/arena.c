@@ -1,4 +1,4 @@
-// A bump allocator over zeroed chunks. Under AddressSanitizer a poisoned gap follows each piece.
+// A bump allocator of zeroed pieces. Under AddressSanitizer a poisoned gap follows each piece.
 #include "support/arena.h"
 
 #include <stdalign.h>
@@ -34,9 +34,11 @@ typedef struct ArenaChunk {
     alignas(max_align_t) char bytes[];
 } ArenaChunk;
 
-static char *add_chunk(Arena *arena, size_t bytes) {
+// In a thread's heap `calloc` touches every page at once, so a chunk for many pieces does without.
+static char *add_chunk(Arena *arena, size_t bytes, bool zeroed) {
     size_t slack = bytes < HUGE_PAGE ? 0 : HUGE_PAGE;
-    ArenaChunk *chunk = calloc(1, sizeof(ArenaChunk) + slack + bytes);
+    size_t size = sizeof(ArenaChunk) + slack + bytes;
+    ArenaChunk *chunk = zeroed ? calloc(1, size) : malloc(size);
     if (!chunk) arena_abandon(arena, "out of memory");
     *chunk = (ArenaChunk){arena->chunks, bytes + (arena->chunks ? arena->chunks->total : 0)};
     arena->chunks = chunk;
@@ -56,15 +58,15 @@ void *arena_allocate(Arena *arena, size_t bytes) {
         size_t size = FIRST_CHUNK;
         while (arena->chunks && size < arena->chunks->total && size < LARGEST_CHUNK) size *= 2;
         // A large piece gets a chunk to itself, so that the rest of the current one is not wasted.
-        if (bytes > size / 4) return add_chunk(arena, bytes);
-        arena->next = add_chunk(arena, size);
+        if (bytes > size / 4) return add_chunk(arena, bytes, true);
+        arena->next = add_chunk(arena, size, false);
         arena->end = arena->next + size;
         ASAN_POISON_MEMORY_REGION(arena->next, size);
     }
     char *piece = arena->next;
     arena->next += padded;
     ASAN_UNPOISON_MEMORY_REGION(piece, bytes);
-    return piece;
+    return memset(piece, 0, bytes);
 }
 
 void *arena_copy(Arena *arena, const void *from, size_t bytes) {
