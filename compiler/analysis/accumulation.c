@@ -55,8 +55,8 @@ static bool same_indices(Finder *finder, const Inst *a, const Inst *b, int depth
     Inst like = *b;
     like.operands = a->operands;
     InstKey keys[2];
-    inst_key(a, &keys[0]);
-    inst_key(&like, &keys[1]);
+    inst_key(finder->arena, a, &keys[0]);
+    inst_key(finder->arena, &like, &keys[1]);
     return keys[0].count == keys[1].count &&
            !memcmp(keys[0].words, keys[1].words, sizeof *keys->words * (size_t)keys->count);
 }

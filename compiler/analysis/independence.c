@@ -110,7 +110,7 @@ static void add_access(Survey *survey, const Inst *inst, const View *view) {
     InstKey key;
     Inst load = {
         .op = OP_LOAD, .dtype = view->frame->dtype, .shape = view->map.shape, .view = view};
-    inst_key(&load, &key);
+    inst_key(survey->arena, &load, &key);
     key.words[key.count++] = access.writes;
     void **first = inst_key_slot(survey->arena, &survey->first_access, &key);
     if (*first && !survey->independence->excuses &&

@@ -1,4 +1,4 @@
-// Numbers the scalar values of a kernel, without changing it.
+// Numbers the values of a kernel, without changing it.
 #include "analysis/twins.h"
 
 typedef struct Numbering {
@@ -22,17 +22,17 @@ static void number(Inst *inst, void *context) {
     note_write(inst, numbering);
     if (inst->op == OP_FOR || inst->op == OP_LOOP) block_walk(inst->body, note_write, numbering);
     numbering->same[inst->id] = inst;
-    bool is_value = !inst_is_statement(inst);
-    Inst copy = *inst, *operands[MAX_RANK + 1];
-    if (inst->op != OP_BIND && (!is_value || inst->shape.rank)) return;
+    if (inst->op != OP_BIND && inst_is_statement(inst)) return;
 
-    copy.operands = operands;
+    Inst copy = *inst;
+    copy.operands = NEW_ARRAY(numbering->arena, Inst *, inst->operand_count);
+    shape_rewrite(&copy.shape, &numbering->rewriter);
     for (int i = 0; i < inst->operand_count; i++)
-        operands[i] = numbering->same[inst->operands[i]->id];
+        copy.operands[i] = numbering->same[inst->operands[i]->id];
     if (inst->op == OP_SYM) copy.sym = numbering->rewriter.apply(inst->sym, numbering->twins);
     if (inst->op == OP_LOAD) copy.view = view_rewrite(inst->view, &numbering->rewriter);
     InstKey key;
-    inst_key(&copy, &key);
+    inst_key(numbering->arena, &copy, &key);
     if (inst->op == OP_LOAD)
         key.words[key.count++] = (uintptr_t)map_get(&numbering->versions, inst_storage(inst));
     void **slot = inst_key_slot(numbering->arena, &numbering->first, &key);

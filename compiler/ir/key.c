@@ -8,8 +8,10 @@ static void add_shape(InstKey *key, const Shape *shape) {
     for (int i = 0; i < shape->rank; i++) add_pointer(key, shape->extents[i]);
 }
 
-void inst_key(const Inst *inst, InstKey *key) {
-    key->count = 0;
+void inst_key(Arena *arena, const Inst *inst, InstKey *key) {
+    int most = 4 + inst->operand_count + 2 * inst->shape.rank;
+    if (inst->op == OP_REINDEX) most += 3 * inst->map->source_rank;
+    *key = (InstKey){0, NEW_ARRAY(arena, uint64_t, most)};
     add_word(key, inst->op | inst->dtype << 8 | (unsigned)inst->shape.rank << 16);
     add_shape(key, &inst->shape);
     for (int i = 0; i < inst->operand_count; i++) add_pointer(key, inst->operands[i]);

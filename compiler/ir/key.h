@@ -7,10 +7,10 @@
 // There is always room for a caller to append a word.
 typedef struct InstKey {
     int count;
-    uint64_t words[5 * MAX_RANK];
+    uint64_t *words;
 } InstKey;
 
-void inst_key(const Inst *inst, InstKey *key);
+void inst_key(Arena *arena, const Inst *inst, InstKey *key);
 
 // As `map_slot`.
 void **inst_key_slot(Arena *arena, Map *map, const InstKey *key);

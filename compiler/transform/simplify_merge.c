@@ -166,7 +166,7 @@ static Inst *settle(Merger *merger, Inst *inst) {
     if (op_info(inst->op)->op_class == CLASS_MOVE) folded = fold_move(merger, inst);
     InstKey key;
     if (!folded) {
-        inst_key(inst, &key);
+        inst_key(merger->builder.arena, inst, &key);
         folded = find_equal(merger, inst, &key);
     }
     return folded;
@@ -175,7 +175,7 @@ static Inst *settle(Merger *merger, Inst *inst) {
 static bool cannot_fail(Merger *merger, Inst *check) {
     const Inst *condition = check->operands[0];
     if (condition->op == OP_CONSTANT) return condition->constant.integer;
-    return find_equal(merger, check, &(InstKey){2, {OP_CHECK, (uintptr_t)condition}}) != check;
+    return find_equal(merger, check, &(InstKey){2, (uint64_t[]){OP_CHECK, (uintptr_t)condition}}) != check;
 }
 
 static void visit(Inst *inst, void *context) {
