@@ -133,8 +133,13 @@ class Body:
     def accumulate(self):
         name = self.pick(*self.updates)
         rows = ["1, 3", "0, 2:5", lambda: f"1, {self.index(16)}", "0, ids[i : i + 1]"]
-        place = f"{name}[{'0' if name == 'total' else self.pick(*rows)}]"
-        return self.updates[name].replace("@", place).replace("?", self.value())
+        index, named = "0" if name == "total" else self.pick(*rows), ""
+        # The checker does not see that two scans are equal, so such an index needs a name.
+        if "cummax" in index:
+            at = self.fresh()
+            index, named = f"1, {at}", f"let {at} = {index.removeprefix('1, ')}; "
+        place = f"{name}[{index}]"
+        return named + self.updates[name].replace("@", place).replace("?", self.value())
 
     def loop(self, depth):
         name, outer = self.fresh(), self.jumps

@@ -52,6 +52,8 @@ def cpus():
 
 
 def draw_flags(rng, on_gpu):
+    """`strided` tensors, and LLVM's full effort, each triple a round's time, and so are rare."""
+
     def sometimes(probability, *flags):
         return flags * (rng.random() < probability)
 
@@ -63,7 +65,7 @@ def draw_flags(rng, on_gpu):
         *sometimes(0.45, "--schedule-seed", str(rng.randrange(1, 1 << 30))),
         *sometimes(0.4, "--miniature"),
         *sometimes(0.05, "--remarks"),
-        *sometimes(0.15, STRIDED),
+        *sometimes(0.05, STRIDED),
         *sometimes(0.9, QUICK),
     )
 
@@ -107,7 +109,7 @@ class Round:
         self.rng = rng = random.Random(f"{options.seed}/{number}")
         names = options.only or list(GENERATORS)
         (self.generator,) = rng.choices(names, [GENERATORS[name].weight for name in names])
-        device = rng.choices(["cpu", "cuda"], [4, 1])[0]
+        device = rng.choices(["cpu", "cuda"], [7, 1])[0]
         self.on_gpu = (options.device or device) == "cuda"
         self.seed, self.flags = rng.randrange(1000, 1 << 40), draw_flags(rng, self.on_gpu)
         if options.flags is not None:
@@ -215,7 +217,7 @@ def sampled(weight, programs, module):
 
 
 GENERATORS = {
-    "programs": Generator(10, 60, Round.programs),
+    "programs": Generator(16, 40, Round.programs),
     "library": sampled(4, 30, library),
     "schedules": sampled(2, 10, schedules),
     "loops": sampled(2, 24, loops),
@@ -225,7 +227,7 @@ GENERATORS = {
     "updates": sampled(1, 24, updates),
     "quantized": sampled(1, 10, quantized),
     "flow": sampled(1, 30, flow),
-    "gradients": sampled(0.8, 8, gradients),
+    "gradients": sampled(0.5, 8, gradients),
     "races": Generator(0.1, 100, partial(Round.script, where="--build")),
     "traffic": Generator(0.3, 10, partial(Round.script, where="--kdsl")),
     "formatting": Generator(0.3, run.BATCH, Round.formatting),
