@@ -87,7 +87,7 @@ def valid_cases(programs, tried):
             tried.add(key)
             try:
                 yield Case.of(program)
-            except (UndecidedError, NameError, Jump):  # A declaration or a loop was taken away.
+            except (UndecidedError, NameError, ValueError, Jump):  # The edit left no valid program.
                 continue
 
 
