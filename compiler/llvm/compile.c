@@ -131,6 +131,7 @@ static void emit(const Unit *unit, LLVMCodeGenFileType type, Text *out) {
 void compile_generate(const Unit *unit, BackendFormat format, Text *out) {
     verify(unit);
     compile_run_passes(unit, tidying);
+    if (unit->options->quick) versions_guard_loads(unit);
     if (format == BACKEND_LLVM)
         print_module(unit, out);
     else

@@ -29,6 +29,7 @@ typedef struct Work {
     const Part **owners; // Of each function that the module defines.
     int count;
     LLVMMemoryBufferRef bitcode;
+    const BackendOptions *options;
     atomic_int taken;
 } Work;
 
@@ -38,14 +39,10 @@ typedef struct Worker {
     pthread_t thread;
 } Worker;
 
-#define EACH(Kind, item, module)                                                                   \
-    for (Value item = LLVMGetFirst##Kind(module); item; (item) = LLVMGetNext##Kind(item))
-
 static int64_t weight_of(Value function) {
     int64_t weight = FUNCTION_WEIGHT + BLOCK_WEIGHT * (int64_t)LLVMCountBasicBlocks(function);
-    for (Label block = LLVMGetFirstBasicBlock(function); block;
-         block = LLVMGetNextBasicBlock(block))
-        EACH(Instruction, inst, block) weight++;
+    EACH (BasicBlock, block, function)
+        EACH (Instruction, inst, block) weight++;
     return weight;
 }
 
@@ -72,7 +69,7 @@ static int count_parts(const Unit *unit, int64_t total, int64_t heaviest) {
 static void deal(const Unit *unit, Work *work) {
     LIST(Load) loads = {0};
     int64_t total = 0;
-    EACH(Function, function, unit->module) {
+    EACH (Function, function, unit->module) {
         if (LLVMIsDeclaration(function)) continue;
         Load load = {weight_of(function), loads.count};
         LIST_PUSH(unit->arena, loads, load);
@@ -133,7 +130,7 @@ static LLVMModuleRef read_part(const Work *work, Part *part, LLVMContextRef cont
     LLVMPassManagerRef reader = LLVMCreateFunctionPassManagerForModule(module);
     LIST(Value) others = {0};
     int index = 0;
-    EACH(Function, function, module) {
+    EACH (Function, function, module) {
         if (LLVMIsDeclaration(function)) continue;
         if (work->owners[index++] == part)
             LLVMRunFunctionPassManager(reader, function);
@@ -141,8 +138,8 @@ static LLVMModuleRef read_part(const Work *work, Part *part, LLVMContextRef cont
             LIST_PUSH(&part->arena, others, function);
     }
     LLVMDisposePassManager(reader);
-    EACH(Global, variable, module)
-    if (part != work->parts && !is_copied(variable)) LLVMSetInitializer(variable, NULL);
+    EACH (Global, variable, module)
+        if (part != work->parts && !is_copied(variable)) LLVMSetInitializer(variable, NULL);
     LIST_EACH (function, others) {
         if (LLVMGetFirstUse(*function)) declare_instead(&part->arena, module, *function);
         LLVMDeleteFunction(*function);
@@ -159,7 +156,7 @@ static void compile_part(const Worker *worker, Part *part) {
     part->object.arena = &part->arena;
     if (setjmp(escape) == 0) {
         Unit unit = {&part->arena, context, read_part(worker->work, part, context),
-                     .machine = worker->machine};
+                     .machine = worker->machine, .options = worker->work->options};
         compile_run_passes(&unit, "globaldce");
         compile_generate(&unit, BACKEND_OBJECT, &part->object);
     }
@@ -209,12 +206,12 @@ static void compile_parts(const Unit *unit, Work *work) {
 
 bool parts_generate(const Unit *unit, Text *out) {
     Arena *arena = unit->arena;
-    Work work = {0};
+    Work work = {.options = unit->options};
     deal(unit, &work);
     if (work.count < 2) return false;
-    EACH(Function, function, unit->module) expose(function);
-    EACH(Global, variable, unit->module)
-    if (!is_copied(variable)) expose(variable);
+    EACH (Function, function, unit->module) expose(function);
+    EACH (Global, variable, unit->module)
+        if (!is_copied(variable)) expose(variable);
     compile_parts(unit, &work);
     Text *objects = NEW_ARRAY(arena, Text, work.count);
     const char *failure = NULL;

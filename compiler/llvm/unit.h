@@ -78,6 +78,9 @@ Value unit_hold(Unit *unit, Value value, const char *constraints, bool in_place)
 Value unit_opaque(Unit *unit, Value value);
 void unit_metadata(Unit *unit, Value instruction, const char *kind, LLVMMetadataRef node);
 
+#define EACH(Kind, item, whole)                                                                    \
+    for (__auto_type item = LLVMGetFirst##Kind(whole); item; (item) = LLVMGetNext##Kind(item))
+
 // compile.c: a module's way from nothing to code.
 
 LLVMTargetMachineRef compile_machine(Arena *arena, const Target *target, const char *cpu,
@@ -204,4 +207,5 @@ Value versions_load_mask(Unit *unit, const Target *target, Value mask, int lanes
 Value versions_masked_store(Unit *unit, Value value, Value address, Value mask);
 Value versions_lifetime(Unit *unit, bool start, Value local);
 // Gives an entry NVVM's "maxntid" or "minctasm".
+void versions_guard_loads(const Unit *unit);
 void versions_annotate(Unit *unit, Value entry, const char *name, int number);

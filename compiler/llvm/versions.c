@@ -32,6 +32,20 @@ Value versions_load_mask(Unit *unit, const Target *target, Value mask, int lanes
     return LLVMBuildAnd(unit->builder, mask, all, "");
 }
 
+// For x86, LLVM's quick selector may fold the load of one float into a vector blend, which reads
+// past the tensor. It folds no volatile load.
+void versions_guard_loads(const Unit *unit) {
+    if (strncmp(LLVMGetTarget(unit->module), "x86", 3) != 0) return;
+    EACH (Function, function, unit->module)
+        EACH (BasicBlock, block, function)
+            EACH (Instruction, inst, block) {
+                if (!LLVMIsALoadInst(inst)) continue;
+                LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(inst));
+                if (kind == LLVMFloatTypeKind || kind == LLVMDoubleTypeKind)
+                    LLVMSetVolatile(inst, true);
+            }
+}
+
 Value versions_masked_store(Unit *unit, Value value, Value address, Value mask) {
     const char *name = is_one_address(address) ? "llvm.masked.store" : "llvm.masked.scatter";
     Type overloads[] = {LLVMTypeOf(value), LLVMTypeOf(address)};

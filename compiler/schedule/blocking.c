@@ -105,33 +105,24 @@ static void apply_split(Scheduler *s, const Stage *whole, int vector, int points
         return;
     }
 
-    Stage second = {whole->name, .rank = 1, .reduced = AXIS(0), .span = whole->span,
-                    .facts = whole->facts};
     Sym blocks = sym_min(sym_max(sym_ceil_div(total, size), graph->one), most);
-    second.ranges[0] = range_whole(graph, blocks);
-    const Storage *partials[MAX_OUTPUTS] = {0};
-    for (int i = 0; i < whole->outputs.count; i++) {
-        Output output = whole->outputs.items[i];
-        if (!output.combine) continue;
-        partials[i] = storage_new(graph->syms, STORAGE_LOCAL, "partials", whole->span,
-                                  output.value->dtype, &(Shape){1, {most}});
-        add_scratch(s, partials[i], whole->facts, out);
-        output.value = node_element(graph, partials[i], graph->axes);
-        LIST_PUSH(graph->arena, second.outputs, output);
-    }
+    Stage *second = stage_total(graph, whole, range_whole(graph, blocks), most);
+    LIST_EACH (output, second->outputs)
+        add_scratch(s, output->value->frame->storage, whole->facts, out);
     Stage *first = stage_part(graph, whole, "part");
     Actions *inside = out;
     Sym block = sym_div(cut_axis(s, first, axis, size, CUT_PARALLEL, &inside), size);
-    for (int i = 0; i < whole->outputs.count; i++) {
-        Output *output = &first->outputs.items[i];
-        *output = (Output){partials[i] ? node_element(graph, partials[i], &block) : output->place,
-                           output->value, .combine = output->combine};
+    const Output *sum = second->outputs.items;
+    LIST_EACH (output, first->outputs) {
+        const Node *place = output->place;
+        if (output->combine) place = node_element(graph, (sum++)->value->frame->storage, &block);
+        *output = (Output){place, output->value, .combine = output->combine};
     }
     first = stage_finish(graph, *first);
     RegisterTile tile = propose_tile(s, first, vector);
     if (vector >= 0) tile.spread = AXIS(vector);
     add_nest(s, first, decide_tile(s, first, tile), NEST_PLAIN, inside);
-    add_nest_along(s, stage_part(graph, stage_finish(graph, second), "total"), -1, out);
+    add_nest_along(s, second, -1, out);
 }
 
 // Sweeping. With vectors along an output axis, a register tile would walk down the reduced axis and

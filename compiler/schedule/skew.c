@@ -164,19 +164,11 @@ static const Stage *add_partials(const Skew *skew, const Follower *follower, Act
     Sym rows = follower_rows(graph, follower), first = sym_div(follower->origin, skew->height);
     Sym tiles = sym_sub(sym_ceil_div(sym_add(follower->origin, rows), skew->height), first);
     tiles = clamp(skew, "tiles", sym_mul(tiles, sym_min(rows, graph->one)), 0, SIZE_LIMIT);
-    Stage total = {stage->name, .rank = 1, .reduced = AXIS(0), .span = stage->span,
-                   .facts = stage->facts};
-    total.ranges[0] = (AxisRange){sym_sub(first, skew->first), tiles, tiles, TILING_NONE};
-    LIST_EACH (whole, stage->outputs) {
-        if (!whole->combine) continue;
-        Output output = *whole;
-        const Storage *partials = storage_new(graph->syms, STORAGE_LOCAL, "partials", stage->span,
-                                              output.value->dtype, &(Shape){1, {skew->tiles}});
-        add_scratch(skew->s, partials, NULL, out);
-        output.value = node_element(graph, partials, graph->axes);
-        LIST_PUSH(graph->arena, total.outputs, output);
-    }
-    return stage_part(graph, stage_finish(graph, total), "total");
+    AxisRange range = {sym_sub(first, skew->first), tiles, tiles, TILING_NONE};
+    Stage *total = stage_total(graph, stage, range, skew->tiles);
+    LIST_EACH (output, total->outputs)
+        add_scratch(skew->s, output->value->frame->storage, NULL, out);
+    return total;
 }
 
 // Has the reductions of a stage write the results of one `tile`.

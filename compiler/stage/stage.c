@@ -191,6 +191,30 @@ bool stage_is_map(const Stage *stage) {
     return stage->outputs.count == 1 && !stage->reduced && stage_is_plain(stage);
 }
 
+Stage *stage_total(Graph *graph, const Stage *like, AxisRange range, Sym most) {
+    // A place may still name an axis of one point, which the total does not have.
+    Sym starts[MAX_AXES];
+    for (int a = 0; a < like->rank; a++) starts[a] = like->ranges[a].start;
+    Rewrite pin = node_substitution(graph, like->rank, graph->axes, starts);
+    Stage total = {like->name, .rank = 1, .reduced = AXIS(0), .span = like->span,
+                   .facts = like->facts};
+    total.ranges[0] = range;
+    LIST_EACH (whole, like->outputs) {
+        if (!whole->combine) continue;
+        Output output = *whole;
+        output.place = node_rewrite(&pin, whole->place);
+        if (whole->finish) {
+            output.finish = node_rewrite(&pin, whole->finish);
+            output.result = node_rewrite(&pin, whole->result);
+        }
+        const Storage *partials = storage_new(graph->syms, STORAGE_LOCAL, "partials", like->span,
+                                              whole->value->dtype, &(Shape){1, {most}});
+        output.value = node_element(graph, partials, graph->axes);
+        LIST_PUSH(graph->arena, total.outputs, output);
+    }
+    return stage_part(graph, stage_finish(graph, total), "total");
+}
+
 Sym stage_at_start(const Graph *graph, const Stage *stage, Sym index) {
     Sym starts[MAX_AXES];
     for (int a = 0; a < stage->rank; a++) starts[a] = stage->ranges[a].start;

@@ -117,6 +117,10 @@ Stage *stage_part(Graph *graph, const Stage *stage, const char *part);
 Stage *stage_map(Graph *graph, const Stage *like, const char *part, AxisSet axes, const Node *place,
                  const Node *value);
 
+// The part of `like`, which reduces to scalars, that reduces a `range` of partial results to them.
+// Those of each output that is a reduction are in a new local storage of `most` elements.
+Stage *stage_total(Graph *graph, const Stage *like, AxisRange range, Sym most);
+
 // The stage's point in a new local storage that holds its box along `axes`.
 const Node *stage_scratch(Graph *graph, const Stage *stage, AxisSet axes, const char *name,
                           DType dtype);

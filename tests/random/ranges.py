@@ -325,16 +325,24 @@ def off_grid(x, spacing):
     return (x.low != x.high) | (np.rint(x.low / spacing) != x.low / spacing)
 
 
-def accumulated(result, before, trips, is_product):
+def extreme(x, power):
+    """Where `x ** power` is outside the middle half of the floats' exponents."""
+    exponents = (np.abs(np.log2(np.abs(np.where(end == 0, 1, end)))) for end in (x.low, x.high))
+    return np.maximum(*exponents) * power > np.finfo(x.low.dtype).maxexp / 2
+
+
+def accumulated(result, before, term, trips, is_product):
     """One step's `result` in a loop of up to `trips`, whose steps may be taken in any order."""
     if KIND[result.dtype] == COMPLEX and not is_product:
         pairs = zip(result.parts(), before.parts(), strict=True)
-        return join(*(accumulated(*pair, trips, False) for pair in pairs))
+        return join(*(accumulated(*pair, None, trips, False) for pair in pairs))
     if result.dtype not in WIDER:
         return result
     ends = (end.astype(WIDER[result.dtype]) for end in (result.low, result.high))
     if is_product:
-        return either_zero(widened(result.dtype, *ends, 2))
+        # The terms may overflow, or underflow, before they meet the start.
+        wild = extreme(convert(term, result.dtype), trips) | extreme(before, 1)
+        return forget(either_zero(widened(result.dtype, *ends, 2)), wild)
     size = magnitude(result) + magnitude(before)
     inexact = off_grid(result, 1 / 256) | off_grid(before, 1 / 256) | (size * trips > 2**15)
     return either_zero(widened(result.dtype, *ends, trips, size * inexact))

@@ -155,9 +155,10 @@ class Statements(Expressions):
 
         def meaning(_, view, *values):
             result = combine(view, *values)
-            may_move = trips > 1 and result.dtype == view.dtype
-            if may_move and (len(values) == 1 or any(map(view.equals, values))):
-                result = ranges.accumulated(result, view, trips, symbol == "*")
+            if trips > 1 and result.dtype == view.dtype:
+                *others, term = sorted(values, key=view.equals, reverse=True)
+                if all(map(view.equals, others)):
+                    result = ranges.accumulated(result, view, term, trips, symbol == "*")
             store(view, result)
 
         return Statement(form, (place, *operands), meaning, places=1)
