@@ -325,7 +325,7 @@ def off_grid(x, spacing):
     return (x.low != x.high) | (np.rint(x.low / spacing) != x.low / spacing)
 
 
-def extreme(x, power):
+def outlying(x, power):
     """Where `x ** power` is outside the middle half of the floats' exponents."""
     exponents = (np.abs(np.log2(np.abs(np.where(end == 0, 1, end)))) for end in (x.low, x.high))
     return np.maximum(*exponents) * power > np.finfo(x.low.dtype).maxexp / 2
@@ -341,7 +341,7 @@ def accumulated(result, before, term, trips, is_product):
     ends = (end.astype(WIDER[result.dtype]) for end in (result.low, result.high))
     if is_product:
         # The terms may overflow, or underflow, before they meet the start.
-        wild = extreme(convert(term, result.dtype), trips) | extreme(before, 1)
+        wild = outlying(convert(term, result.dtype), trips) | outlying(before, 1)
         return forget(either_zero(widened(result.dtype, *ends, 2)), wild)
     size = magnitude(result) + magnitude(before)
     inexact = off_grid(result, 1 / 256) | off_grid(before, 1 / 256) | (size * trips > 2**15)
