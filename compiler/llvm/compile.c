@@ -13,6 +13,7 @@
 // to share and hoist index arithmetic. `memory.c` relies on there being one `sroa`, at the start.
 static const char tidying[] =
     "function(sroa,early-cse,simplifycfg,loop-mssa(licm),early-cse,instsimplify,adce)";
+static const char quick_tidying[] = "function(sroa,early-cse)";
 
 const char *backend_version(void) { return LLVM_VERSION_STRING; }
 
@@ -130,7 +131,7 @@ static void emit(const Unit *unit, LLVMCodeGenFileType type, Text *out) {
 
 void compile_generate(const Unit *unit, BackendFormat format, Text *out) {
     verify(unit);
-    compile_run_passes(unit, tidying);
+    compile_run_passes(unit, unit->options->quick ? quick_tidying : tidying);
     if (unit->options->quick) versions_guard_loads(unit);
     if (format == BACKEND_LLVM)
         print_module(unit, out);
