@@ -60,6 +60,8 @@ static void unpack(Dealer *w, const Node *read, Packet packet) {
         TilePosition position = position_of(w, point);
         *tile_memory(&w->tile, read, &position) = value;
     }
+    // Any byte but 0 is true, and is stored as 1.
+    if (read->dtype == DTYPE_BOOL) return;
     map_put(w->builder->arena, &w->packets, read,
             arena_copy(w->builder->arena, &packet, sizeof packet));
 }
