@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Tests `kdsl fmt` on scrambled sources. docs/testing.md gives the method."""
+"""Tests `kdsl fmt` on scrambled sources. docs/random-programs.md gives the method."""
 
 import argparse
 import random

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Tests the compiler on random programs, against NumPy. docs/testing.md gives the method."""
+"""Tests the compiler on random programs, against NumPy. See docs/random-programs.md."""
 
 import argparse
 import itertools

@@ -2,7 +2,7 @@
 """Runs every generator of random programs under random options, for a time or up to a count.
 
 The same command repeats the rounds that failed, and goes on from where it stopped.
-docs/testing.md gives the method.
+docs/random-programs.md gives the method.
 """
 
 import argparse
