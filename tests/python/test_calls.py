@@ -176,7 +176,7 @@ def test_a_call_keeps_no_references(ops):
 
 
 def test_signatures_and_docstrings(ops):
-    assert list(inspect.signature(ops.count).parameters) == ["lambda_", "N", "y", "total", "device"]
+    assert list(inspect.signature(ops.count).parameters) == ["lambda_", "N", "y", "total"]
     assert "kernel twice(x: f32[], out y: f32[])" in ops.__doc__.splitlines()
     assert ops.add.__doc__.splitlines() == [
         "Adds two vectors.",

@@ -118,8 +118,7 @@ def test_what_a_module_shows(ops):
         "(x: T[..., N], gain: T = 1.0, out y: T[..., N], out m: T[...])"
     )
     assert str(inspect.signature(ops.fill)) == (
-        "(value: 'T', batch: 'i64' = None, *, y: 'T[..., 2]' = None, T: '(i32, f32, f64)' = None, "
-        "device=None)"
+        "(value: 'T', batch: 'i64' = None, *, y: 'T[..., 2]' = None, T: '(i32, f32, f64)' = None)"
     )
     bound = inspect.signature(ops.echo).bind(last=0)
     bound.apply_defaults()

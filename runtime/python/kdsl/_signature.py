@@ -49,7 +49,7 @@ class Parameter(NamedTuple):
 class Signature:
     """`positional` has the index of each parameter that goes by position, and `named` of all.
 
-    The keyword in `device` is -1 there. It takes an underscore if a parameter has its name.
+    The keyword `device` is -1 there. It takes an underscore if a parameter has its name.
     """
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
@@ -69,10 +69,10 @@ class Signature:
             self.named[each.name] = self.named[usable] = index
             if index not in inferred:
                 self.add(index, usable)
-        self.device = "device"
-        while self.device in self.named:
-            self.device += "_"
-        self.named[self.device] = -1
+        device = "device"
+        while device in self.named:
+            device += "_"
+        self.named[device] = -1
 
     def add(self, index: int, name: str) -> None:
         each = self.parameters[index]
@@ -99,11 +99,10 @@ class Signature:
         return each.dtype_name + each.shape
 
     def for_inspect(self, is_pure: bool = False) -> inspect.Signature:
-        """A pure function takes no `out` or device, and returns the `out`s and `inout`s."""
+        """A pure function takes no `out`, and returns those and the `inout`s."""
         shown = sorted(self.shown, key=lambda each: each.kind)
         if not is_pure:
-            device = inspect.Parameter(self.device, inspect.Parameter.KEYWORD_ONLY, default=None)
-            return inspect.Signature([*shown, device])
+            return inspect.Signature(shown)
         taken = [each for each in shown if self.parameters[self.named[each.name]].role != "out"]
         types = [self.type_of(each) for each in self.parameters if each.role in ("out", "inout")]
         returned = types[0] if len(types) == 1 else f"tuple[{', '.join(types)}]"

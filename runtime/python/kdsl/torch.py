@@ -75,7 +75,7 @@ def schema_of(kernel: Kernel) -> str:
         positional.append(form.format(schema_type(each), names[index]))
     named = [f"ScalarType? {names[signature.named[p.name]]}=None" for p in having(kernel, "type")]
     if not having(kernel, "in", "inout"):
-        named.append(f"Device? {signature.device}=None")
+        named.append(f"Device? {names[-1]}=None")
     parameters = ", ".join([*positional, *["*"] * bool(named), *named])
     return f"({parameters}) -> ({', '.join('Tensor' for _ in having(kernel, 'out'))})"
 
@@ -242,7 +242,7 @@ class Operator:
 
     def device_for(self, arguments: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
         """The keyword that names the device, which is taken out of `named`."""
-        keyword = self.kernel._signature.device
+        keyword = next(name for name, index in self.kernel._signature.named.items() if index < 0)
         tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
         device = tensors[0].device if tensors else named.pop(keyword, None)
         return {keyword: device or torch.get_default_device()}
