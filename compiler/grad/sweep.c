@@ -131,6 +131,8 @@ static void reverse_inst(Sweep *sweep, Traced *node) {
         pull_back_load(sweep, node, g);
     } else if (inst->op == OP_GATHER) {
         adjoint_add_gathered(sweep, inst, g);
+    } else if (inst->op == OP_REINDEX) { // Only a broadcast that is gathered from has its own.
+        adjoint_add(sweep, inst, g);
     } else {
         pull_back(sweep, node, g);
     }
