@@ -156,7 +156,7 @@ class Round:
         self.counts += trial.counts
         if not fault:
             return ""
-        fault = trial.shrink(fault)
+        fault = trial.shrink(fault, samples)
         self.saved.mkdir(parents=True, exist_ok=True)
         words = trial.write({fault.name: fault.sample}, self.saved)
         words += ["--simulate"] * self.on_gpu
@@ -167,9 +167,10 @@ class Round:
             elif not re.search(rf"\bout {name}:", fault.sample.text):
                 words.append(f"{name}={value}")
         command = shlex.join(["kdsl", "run" if fault.arguments else "build", "case.kdsl", *words])
-        text = f"# {command}\n{(self.saved / 'case.kdsl').read_text()}"
+        # The command comes last, so that the lines keep their numbers.
+        text = f"{(self.saved / 'case.kdsl').read_text()}# {command}\n"
         (self.saved / "case.kdsl").write_text(text)
-        return f"{fault.kind}\n{fault.detail}\n{text}# Saved in {self.saved}\n"
+        return f"{fault.kind}\n{fault.detail}\n{text.lstrip()}# Saved in {self.saved}\n"
 
     def formatting(self, folder):
         sources = dict(formatting.random_programs(range(self.seed, self.seed + run.BATCH)))

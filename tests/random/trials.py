@@ -230,8 +230,13 @@ class Trial:
                 return None
         return found if found and found.kind == fault.kind else None
 
-    def shrink(self, fault):
+    def shrink(self, fault, samples):
         self.limit, before, tried = PATIENCE, None, set()
+        if not self.again(fault):  # A GPU's random schedule depends on the numbers of the lines.
+            sample = fault.sample
+            above = source_of(samples).partition(sample.text)[0]
+            blank = "\n" * (above.count("\n") - sample.helpers.count("\n"))
+            fault = fault._replace(sample=sample._replace(helpers=blank + sample.helpers))
         while fault is not before:
             before = fault
             for edit in (fewer_lines, smaller_sizes, fewer_parameters):
