@@ -154,6 +154,10 @@ static Need effects(Finder *f, Actions actions, Map *own) {
         const Action *action = *item;
         ActionKind kind = action->kind;
         if (kind == ACTION_CHECK || kind == ACTION_PRINT || kind == ACTION_LOOP) return always;
+        // A GPU's host has nests already, for the variables that it keeps.
+        if (kind == ACTION_NEST &&
+            !map_get(own, action->nest->stage->outputs.items->place->frame->storage))
+            return always;
         if (kind == ACTION_INVOKE && !map_get(own, action->source->view->frame->storage))
             need = either(need, extent_need(action->source->view->map.shape.extents[1]));
         if (kind == ACTION_ALLOCATE) map_put(f->arena, own, action->storage, action);
