@@ -4,6 +4,7 @@ Each node has a `form`, its source text with `{}` for the operands, and a `meani
 their values. Integers (extents, subscripts, ranges) are plain text, which kdsl and Python share.
 """
 
+import math
 import re
 import zlib
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from operations import HELPERS
 from ranges import UndecidedError
 
 MOST_ITERATIONS = 2000
+MOST_ELEMENTS = 1 << 22  # Of an argument. A program with more is drawn again.
 
 
 class BoundsError(Exception):
@@ -192,6 +194,8 @@ class Parameter(NamedTuple):
     def contents(self, seed, sizes):
         rng = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
         shape = [eval(compiled(str(extent)), dict(sizes)) for extent in self.shape]
+        if math.prod(shape) > MOST_ELEMENTS:
+            raise UndecidedError
         if self.role == "out":
             return ranges.anything(self.dtype, shape)
         if self.below is None:
