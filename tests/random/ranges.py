@@ -338,6 +338,8 @@ def accumulated(result, before, term, trips, is_product):
         return join(*(accumulated(*pair, None, trips, False) for pair in pairs))
     if result.dtype not in WIDER:
         return result
+    if trips == 1:
+        return either_zero(result)
     ends = (end.astype(WIDER[result.dtype]) for end in (result.low, result.high))
     if is_product:
         # The terms may overflow, or underflow, before they meet the start.

@@ -151,11 +151,12 @@ class Statements(Expressions):
 
     def step(self, form, place, operands, combine, symbol):
         """Stores `combine(view, *values)`. The compiler may reorder what a loop accumulates."""
-        trips = self.scope.trips if not self.strict and symbol in ("+", "-", "*") else 1
+        trips, in_loop = self.scope.trips, self.scope.trips > 1 or self.scope.indices
+        may_move = in_loop and not self.strict and symbol in ("+", "-", "*")
 
         def meaning(_, view, *values):
             result = combine(view, *values)
-            if trips > 1 and result.dtype == view.dtype:
+            if may_move and result.dtype == view.dtype:
                 *others, term = sorted(values, key=view.equals, reverse=True)
                 if all(map(view.equals, others)):
                     result = ranges.accumulated(result, view, term, trips, symbol == "*")
