@@ -151,7 +151,8 @@ class Statements(Expressions):
 
     def step(self, form, place, operands, combine, symbol):
         """Stores `combine(view, *values)`. The compiler may reorder what a loop accumulates."""
-        trips, in_loop = self.scope.trips, self.scope.trips > 1 or self.scope.indices
+        trips = self.scope.trips
+        in_loop = trips > 1 or bool(self.scope.windows or self.scope.indices)
         may_move = in_loop and not self.strict and symbol in ("+", "-", "*")
 
         def meaning(_, view, *values):
