@@ -239,7 +239,7 @@ class Trial:
             fault = fault._replace(sample=sample._replace(helpers=blank + sample.helpers))
         while fault is not before:
             before = fault
-            for edit in (fewer_lines, smaller_sizes, fewer_parameters):
+            for edit in (one_to_a_line, fewer_lines, smaller_sizes, fewer_parameters):
                 while smaller := next(filter(None, map(self.again, new(edit(fault), tried))), None):
                     fault = smaller
         return fault
@@ -278,6 +278,12 @@ def fewer_lines(fault):
     # A meaning follows the helpers, but takes the kernel for granted.
     for body in () if sample.meaning and fault.arguments else shorter(lines):
         yield fault._replace(sample=sample._replace(text=head + body + end))
+
+
+def one_to_a_line(fault):
+    """So that each statement can go by itself."""
+    text = re.sub(r"(?<={) +|; +|(?<=[^ \n]) +(?=})", "\n", fault.sample.text)
+    yield fault._replace(sample=fault.sample._replace(text=text))
 
 
 def smaller_sizes(fault):
