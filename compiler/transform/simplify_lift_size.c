@@ -80,9 +80,22 @@ static bool is_short(const Outline *outline, const Inst *inst) {
     return most_elements(&terms, outline->tuning->short_axis) <= outline->tuning->short_axis;
 }
 
-bool lift_fit(const Outline *outline, Block *block, Sym spare, Sym *widest) {
+static void find_bound(const Atom *atom, void *context) {
+    const Block **block = context;
+    if (*block && block_contains(*block, atom->origin)) *block = NULL;
+}
+
+// A shape's size; or the most that it can be, if only the translation in `block` finds that out.
+static Sym width_before(const Outline *outline, const Block *block, const Shape *shape) {
     SymTable *syms = outline->kernel->syms;
-    Sizer sizer = {outline, sym_arena(syms)};
+    Sym width = shape_size(syms, shape);
+    sym_visit(width, find_bound, (void *)&block);
+    return block ? width
+                 : sym_constant(syms, most_elements(shape, outline->tuning->lifted_elements));
+}
+
+bool lift_fit(const Outline *outline, Block *block, Sym spare, Sym *widest) {
+    Sizer sizer = {outline, sym_arena(outline->kernel->syms)};
     block_walk(block, note_inst, &sizer);
     LIST_EACH (inst, outline->insts) note_original(&sizer, *inst);
     Map needed = {0};
@@ -99,7 +112,7 @@ bool lift_fit(const Outline *outline, Block *block, Sym spare, Sym *widest) {
             continue;
         }
         if (!fits_piece || is_short(outline, inst)) return false;
-        Sym width = shape_size(syms, &rest);
+        Sym width = width_before(outline, block, &rest);
         *widest = *widest ? sym_max(*widest, width) : width;
     }
     return true;
