@@ -275,7 +275,9 @@ bool stage_find_quad(const Graph *graph, const Stage *stage, const Node *access,
     int before = 0;
     while (find_neighbour(stage, access, is_place, -before - 1)) before++;
     for (int m = 0; m < QUAD; m++) {
-        const Node *member = find_neighbour(stage, access, is_place, m - before % QUAD);
+        // Another node may be the same element, in another frame.
+        int shift = m - before % QUAD;
+        const Node *member = shift ? find_neighbour(stage, access, is_place, shift) : access;
         if (!member) return false;
         if (quad) quad[m] = member;
     }
