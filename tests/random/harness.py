@@ -105,6 +105,19 @@ def decode_answer(stream, case, strided):
     return status, message, None if status else outputs
 
 
+def settled(case, answer):
+    """The same answer with one NaN for all, since the language leaves their bits open."""
+    status, message, outputs = answer
+    if not outputs or None in outputs.values():
+        return answer
+    kept = []
+    for name, expected in case.outputs.items():
+        got = from_bytes(outputs[name], expected.dtype, expected.low.shape)
+        parts = (got.real, got.imag) if got.dtype.kind == "c" else (got,)
+        kept += [(x[x == x].tobytes(), (x == x).tobytes()) for x in parts]
+    return status, message, kept
+
+
 def judge(case, answers):
     """The kind and the detail of what is wrong with a case's runs, or None."""
     status, message, outputs = answers[0]
@@ -126,7 +139,7 @@ def judge(case, answers):
                 f"{name}{list(map(int, at))} is {got[at].item()!r}, not {' to '.join(ends)}; "
                 f"{np.sum(~good)} of {good.size} elements are wrong"
             )
-    if any(answer != answers[0] for answer in answers):
+    if any(a != answers[0] and settled(case, a) != settled(case, answers[0]) for a in answers):
         return "runs differ", "the result depends on the threads, or on where the tensors lie"
     return None
 
