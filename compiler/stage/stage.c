@@ -60,7 +60,12 @@ Stage *stage_map(Graph *graph, const Stage *like, const char *part, AxisSet axes
     Stage draft = {like->name, like->rank, .span = like->span, .facts = like->facts};
     for (int a = 0; a < like->rank; a++) {
         draft.ranges[a] = like->ranges[a];
-        if (!(axes & AXIS(a))) draft.ranges[a].extent = draft.ranges[a].nominal = graph->one;
+        if (axes & AXIS(a)) continue;
+        // The value cannot be read at the start of an empty axis.
+        Sym extent = draft.ranges[a].extent;
+        bool may_lack = value->axes & AXIS(a) && sym_range(extent).low < 1;
+        draft.ranges[a].extent = may_lack ? sym_min(extent, graph->one) : graph->one;
+        draft.ranges[a].nominal = graph->one;
     }
     LIST_PUSH(graph->arena, draft.outputs, (Output){.place = place, .value = value});
     return stage_part(graph, stage_finish(graph, draft), part);
