@@ -7,7 +7,7 @@ import operations
 import ranges
 from dtypes import BYTES, KIND, NUMPY
 from expressions import Expressions
-from nodes import indexed, transposed
+from nodes import astype, indexed, transposed
 from program import (
     Expr,
     Extent,
@@ -79,6 +79,8 @@ class Statements(Expressions):
     def var(self):
         dtype, shape = self.dtype(), self.shape()
         x = self.full(dtype, shape) if self.chance(0.3) else self.exact(dtype, shape, self.depth())
+        if dtype in ("f32", "c64") and x.operands:  # One that is so by default takes no f64.
+            x = astype(x, dtype)
         name = self.declare("v", x, True)
         return [binding(f"var {name} = {{}}", name, x, ranges.Range.copy)]
 
