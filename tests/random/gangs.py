@@ -134,8 +134,8 @@ class Body:
         name = self.pick(*self.updates)
         rows = ["1, 3", "0, 2:5", lambda: f"1, {self.index(16)}", "0, ids[i : i + 1]"]
         index, named = "0" if name == "total" else self.pick(*rows), ""
-        # The checker does not see that two scans or loops are equal, so such an index needs a name.
-        if "cum" in index or "find" in index:
+        # The checker does not see that two scans, loops or branches are equal.
+        if re.search(r"cum|find| (if|and|or|<) ", index):
             at = self.fresh()
             index, named = f"1, {at}", f"let {at} = {index.removeprefix('1, ')}; "
         place = f"{name}[{index}]"
