@@ -173,6 +173,9 @@ def approximate(function, ulps, *operands):
     dtype = operands[0].dtype
     ends = corners(lambda *xs: function(*(x.astype(WIDER[dtype]) for x in xs)), operands)
     result = either_zero(widened(dtype, *ends, ulps), any_of(Range.open, operands))
+    x = operands[0]
+    if len(operands) == 1 and function(np.float64(-0.0)) != function(np.float64(0)):  # A pole.
+        result = forget(result, x.open() & (x.low == 0))
     return forget(result, any_of(Range.unknown, operands))
 
 
