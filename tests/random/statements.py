@@ -158,8 +158,8 @@ class Statements(Expressions):
         may_move = in_loop and not self.strict and symbol in ("+", "-", "*")
 
         def meaning(_, view, *values):
-            result = combine(view, *values)
-            if may_move and result.dtype == view.dtype:
+            result = ranges.convert(combine(view, *values), view.dtype)
+            if may_move:
                 *others, term = sorted(values, key=view.equals, reverse=True)
                 if all(map(view.equals, others)):
                     result = ranges.accumulated(result, view, term, trips, symbol == "*")
