@@ -245,8 +245,13 @@ def softmax(x, axis, may_skip_shift=False):
     axes = {"axis": axis, "keepdims": True}
     shifted = ranges.subtract(x, MAX.meaning(x, **axes))
     if may_skip_shift:
-        ends = (end.astype(ranges.WIDER[x.dtype]) for end in (shifted.low, shifted.high))
-        e = approximate(np.exp, 2 * 1.5, ranges.widened(x.dtype, *ends, 0.5))
+        ends = (
+            np.exp(
+                end + side * np.nan_to_num(np.abs(np.spacing(end))).astype(ranges.WIDER[x.dtype])
+            )
+            for end, side in ((shifted.low, -0.5), (shifted.high, 0.5))
+        )
+        e = ranges.forget(ranges.widened(x.dtype, *ends, 2 * 1.5), shifted.unknown())
     else:
         e = ranges.exp(shifted)
     return ranges.divide(e, total(e, **axes))
