@@ -41,8 +41,8 @@ typedef struct Worker {
 
 static int64_t weight_of(Value function) {
     int64_t weight = FUNCTION_WEIGHT + BLOCK_WEIGHT * (int64_t)LLVMCountBasicBlocks(function);
-    EACH (BasicBlock, block, function)
-        EACH (Instruction, inst, block) weight++;
+    LLVM_EACH (BasicBlock, block, function)
+        LLVM_EACH (Instruction, inst, block) weight++;
     return weight;
 }
 
@@ -69,7 +69,7 @@ static int count_parts(const Unit *unit, int64_t total, int64_t heaviest) {
 static void deal(const Unit *unit, Work *work) {
     LIST(Load) loads = {0};
     int64_t total = 0;
-    EACH (Function, function, unit->module) {
+    LLVM_EACH (Function, function, unit->module) {
         if (LLVMIsDeclaration(function)) continue;
         Load load = {weight_of(function), loads.count};
         LIST_PUSH(unit->arena, loads, load);
@@ -130,7 +130,7 @@ static LLVMModuleRef read_part(const Work *work, Part *part, LLVMContextRef cont
     LLVMPassManagerRef reader = LLVMCreateFunctionPassManagerForModule(module);
     LIST(Value) others = {0};
     int index = 0;
-    EACH (Function, function, module) {
+    LLVM_EACH (Function, function, module) {
         if (LLVMIsDeclaration(function)) continue;
         if (work->owners[index++] == part)
             LLVMRunFunctionPassManager(reader, function);
@@ -138,7 +138,7 @@ static LLVMModuleRef read_part(const Work *work, Part *part, LLVMContextRef cont
             LIST_PUSH(&part->arena, others, function);
     }
     LLVMDisposePassManager(reader);
-    EACH (Global, variable, module)
+    LLVM_EACH (Global, variable, module)
         if (part != work->parts && !is_copied(variable)) LLVMSetInitializer(variable, NULL);
     LIST_EACH (function, others) {
         if (LLVMGetFirstUse(*function)) declare_instead(&part->arena, module, *function);
@@ -209,8 +209,8 @@ bool parts_generate(const Unit *unit, Text *out) {
     Work work = {.options = unit->options};
     deal(unit, &work);
     if (work.count < 2) return false;
-    EACH (Function, function, unit->module) expose(function);
-    EACH (Global, variable, unit->module)
+    LLVM_EACH (Function, function, unit->module) expose(function);
+    LLVM_EACH (Global, variable, unit->module)
         if (!is_copied(variable)) expose(variable);
     compile_parts(unit, &work);
     Text *objects = NEW_ARRAY(arena, Text, work.count);

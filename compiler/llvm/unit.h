@@ -78,7 +78,7 @@ Value unit_hold(Unit *unit, Value value, const char *constraints, bool in_place)
 Value unit_opaque(Unit *unit, Value value);
 void unit_metadata(Unit *unit, Value instruction, const char *kind, LLVMMetadataRef node);
 
-#define EACH(Kind, item, whole)                                                                    \
+#define LLVM_EACH(Kind, item, whole)                                                               \
     for (__auto_type item = LLVMGetFirst##Kind(whole); item; (item) = LLVMGetNext##Kind(item))
 
 // compile.c: a module's way from nothing to code.

@@ -36,9 +36,9 @@ Value versions_load_mask(Unit *unit, const Target *target, Value mask, int lanes
 // past the tensor. It folds no volatile load.
 void versions_guard_loads(const Unit *unit) {
     if (strncmp(LLVMGetTarget(unit->module), "x86", 3) != 0) return;
-    EACH (Function, function, unit->module)
-        EACH (BasicBlock, block, function)
-            EACH (Instruction, inst, block) {
+    LLVM_EACH (Function, function, unit->module)
+        LLVM_EACH (BasicBlock, block, function)
+            LLVM_EACH (Instruction, inst, block) {
                 if (!LLVMIsALoadInst(inst)) continue;
                 LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(inst));
                 if (kind == LLVMFloatTypeKind || kind == LLVMDoubleTypeKind)

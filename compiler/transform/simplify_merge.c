@@ -175,7 +175,8 @@ static Inst *settle(Merger *merger, Inst *inst) {
 static bool cannot_fail(Merger *merger, Inst *check) {
     const Inst *condition = check->operands[0];
     if (condition->op == OP_CONSTANT) return condition->constant.integer;
-    return find_equal(merger, check, &(InstKey){2, (uint64_t[]){OP_CHECK, (uintptr_t)condition}}) != check;
+    return find_equal(merger, check, &(InstKey){2, (uint64_t[]){OP_CHECK, (uintptr_t)condition}}) !=
+           check;
 }
 
 static void visit(Inst *inst, void *context) {
