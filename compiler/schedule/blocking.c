@@ -107,12 +107,12 @@ static void apply_split(Scheduler *s, const Stage *whole, int vector, int points
 
     Sym blocks = sym_min(sym_max(sym_ceil_div(total, size), graph->one), most);
     Stage *second = stage_total(graph, whole, range_whole(graph, blocks), most);
-    LIST_EACH (output, second->outputs)
-        add_scratch(s, output->value->frame->storage, whole->facts, out);
+    const Output *sum = second->outputs.items;
+    for (int i = 0; i < second->outputs.count; i++)
+        add_scratch(s, sum[i].value->frame->storage, whole->facts, out);
     Stage *first = stage_part(graph, whole, "part");
     Actions *inside = out;
     Sym block = sym_div(cut_axis(s, first, axis, size, CUT_PARALLEL, &inside), size);
-    const Output *sum = second->outputs.items;
     LIST_EACH (output, first->outputs) {
         const Node *place = output->place;
         if (output->combine) place = node_element(graph, (sum++)->value->frame->storage, &block);
