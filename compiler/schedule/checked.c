@@ -268,7 +268,6 @@ static void schedule_singly(Scheduler *s, const Checked *checked, const Stage *w
 
 // Whether the first stage is one row that can check its own indices, and the others are scalars.
 static bool is_sparse_row(Scheduler *s, const Checked *checked, Stages stages) {
-    if (!stages.count) return false;
     const Stage *row = stages.items[0];
     for (int i = 1; i < stages.count; i++)
         if (stages.items[i]->rank) return false;
@@ -284,7 +283,8 @@ SparseRow schedule_sparse_row(const Scheduler *outer, Actions actions, Actions *
     SparseRow row = {0};
     Scheduler s = *outer;
     Stages stages = find_stages(&s, actions, "single", &checked);
-    if (!is_sparse_row(&s, &checked, stages) || !decide_flag(&s, stages.items[0], KNOB_BRIEF, true))
+    if (!stages.count || !is_sparse_row(&s, &checked, stages) ||
+        !decide_flag(&s, stages.items[0], KNOB_BRIEF, true))
         return row;
     for (int before = 0; row.count < checked.count; row.count++) {
         Action *action = actions.items[row.count];
