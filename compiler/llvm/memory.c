@@ -267,7 +267,8 @@ static Value access_lanes(Memory *memory, const LoopInst *inst, Value *operands)
     Value address = dense ? places.base : addresses(unit, &places, places.indices);
     Value mask = places.mask ? places.mask
                              : unit_integer(LLVMVectorType(unit->i1, (unsigned)type.lanes), true);
-    if (loads && dense) mask = versions_load_mask(unit, target, mask, type.lanes);
+    bool may_truncate = dtype_kind(type.dtype) < KIND_FLOAT && size < 8;
+    if (dense && (loads || may_truncate)) mask = versions_hide_mask(unit, target, mask, type.lanes);
     return loads ? masked_load(memory, inst, address, mask)
                  : masked_store(memory, inst, operands[stored], address, mask);
 }

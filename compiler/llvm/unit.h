@@ -203,7 +203,7 @@ void debug_end(Unit *unit);
 
 // Each takes one address or a vector of them, with any alignment.
 Value versions_masked_load(Unit *unit, Type type, Value address, Value mask);
-Value versions_load_mask(Unit *unit, const Target *target, Value mask, int lanes);
+Value versions_hide_mask(Unit *unit, const Target *target, Value mask, int lanes);
 Value versions_masked_store(Unit *unit, Value value, Value address, Value mask);
 Value versions_lifetime(Unit *unit, bool start, Value local);
 // Gives an entry NVVM's "maxntid" or "minctasm".

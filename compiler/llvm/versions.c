@@ -23,8 +23,9 @@ Value versions_masked_load(Unit *unit, Type type, Value address, Value mask) {
 
 // For AVX-512, LLVM 22 folds a masked load into arithmetic that has the same mask, and may then
 // unfold it as a plain load, which reads past the tensor. So it must not see that they are the
-// same. LLVM 19 does not do this.
-Value versions_load_mask(Unit *unit, const Target *target, Value mask, int lanes) {
+// same. It also makes a store of one constant lane a scalar's, and forgets to narrow an integer
+// that is truncated on the way. LLVM 19 does neither.
+Value versions_hide_mask(Unit *unit, const Target *target, Value mask, int lanes) {
     bool has_mask_registers = target->masked_bytes == 1;
     if (LLVM_VERSION_MAJOR == 19 || !has_mask_registers || lanes == 1) return mask;
     Value one = unit_opaque(unit, unit_integer(unit->i64, 1));
